@@ -1,0 +1,1 @@
+"""Reference policies, the embedded learner and Stable-Baselines3 training."""

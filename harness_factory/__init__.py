@@ -1,0 +1,1 @@
+"""Harnesses, and the campaigns that evolve them."""

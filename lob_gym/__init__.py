@@ -1,0 +1,1 @@
+"""Limit-order placement on replayed order books."""

@@ -1,0 +1,141 @@
+"""Many ticker-days as one dataset, opened lazily and split in time order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from lob_gym.data.source import InMemory, Source
+from lob_gym.data.synthetic import Synthetic
+from lob_gym.data.tape import Tape
+from lob_gym.errors import DataError, SettingError
+
+Split: TypeAlias = Literal["train", "validation", "test", "all"]
+_One: TypeAlias = "str | os.PathLike[str] | Tape | Source"
+Data: TypeAlias = "_One | Sequence[_One] | Dataset | None"
+
+WHOLE_DAYS_FROM = 4
+"""With this many dates or more, no day is shared between splits."""
+_PERCENT = {"train": (0, 50), "validation": (50, 70), "test": (70, 100), "all": (0, 100)}
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The part of one tape that belongs to a split. Its tape ends where the segment does."""
+
+    tape: Tape
+    from_ns: int
+    until_ns: int
+
+
+class Dataset:
+    """Ticker-days in date order. A tape is parsed or mapped only when a split that holds it is asked for.
+
+    Args:
+        data: an archive, a file, a folder, a :class:`Tape`, a source, or a list of these.
+            ``None`` is the built-in synthetic tape.
+        days: how many dates go to train and to validation; the rest are test. By default 50% and 20%.
+    """
+
+    def __init__(self, data: Data = None, days: tuple[int, int] | None = None) -> None:
+        self.sources: tuple[Source, ...] = tuple(sorted(_sources(data), key=lambda s: (s.date, s.ticker)))
+        if not self.sources:
+            raise DataError("data is an empty list; leave it out to use the synthetic tape")
+        self.dates = sorted({source.date for source in self.sources})
+        if len(self.sources) > 1 and "" in self.dates:
+            undated = self.sources[0].ticker
+            raise DataError(f"{undated} has no date, so it cannot be put in time order with the other tapes")
+        if days is None and len(self.dates) >= WHOLE_DAYS_FROM:
+            train = len(self.dates) // 2
+            days = train, max(1, (len(self.dates) * 7 + 5) // 10 - train)
+        if days is not None and (min(days) < 1 or sum(days) >= len(self.dates)):
+            raise SettingError(
+                f"{len(self.dates)} dates cannot give {days} to train and validation, and a test"
+            )
+        self.days = days
+        self._opened: dict[int, Tape] = {}
+
+    def __reduce__(self) -> tuple[type[Dataset], tuple[tuple[Source, ...], tuple[int, int] | None]]:
+        return Dataset, (self.sources, self.days)
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __getitem__(self, number: int) -> Tape:
+        if number not in self._opened:
+            self._opened[number] = self.sources[number].open()
+        return self._opened[number]
+
+    def segments(self, split: Split) -> list[Segment]:
+        """The split's share of each tape. Splits go by date across tickers, so test always comes last."""
+        if split not in get_args(Split):
+            raise SettingError(f"split is {split!r}; it must be one of {', '.join(get_args(Split))}")
+        if self.days is None:
+            bounds = self._shared_days(*_PERCENT[split])
+        else:
+            train, search = self.days[0], sum(self.days)
+            part = {"train": slice(train), "validation": slice(train, search), "test": slice(search, None)}
+            bounds = dict.fromkeys(self.dates[part.get(split, slice(None))], (-(2**62), 2**62))
+        segments = []
+        for number, source in enumerate(self.sources):
+            if source.date in bounds:
+                tape = self[number]
+                from_ns = max(bounds[source.date][0], tape.span_ns[0])
+                until_ns = min(bounds[source.date][1], tape.span_ns[1])
+                if from_ns <= until_ns:
+                    segments.append(Segment(tape.until(until_ns), from_ns, until_ns))
+        return segments
+
+    def _shared_days(self, from_percent: int, until_percent: int) -> dict[str, tuple[int, int]]:
+        """Lay too few days end to end, and cut that time by percent."""
+        spans = {}
+        for date in self.dates:
+            starts, ends = zip(
+                *(self[n].span_ns for n, s in enumerate(self.sources) if s.date == date), strict=True
+            )
+            spans[date] = min(starts), max(max(ends), min(starts))
+        total = sum(end - start for start, end in spans.values())
+        low, high = total * from_percent // 100, total * until_percent // 100
+        bounds, elapsed = {}, 0
+        for date, (start, end) in spans.items():
+            bounds[date] = start + low - elapsed, start + high - elapsed - (until_percent < 100)
+            elapsed += end - start
+        return bounds
+
+
+def as_dataset(data: Data) -> Dataset:
+    return data if isinstance(data, Dataset) else Dataset(data)
+
+
+def load_tape(data: Data = None) -> Tape:
+    """The one tape that ``data`` holds."""
+    dataset = as_dataset(data)
+    if len(dataset) > 1:
+        names = ", ".join(f"{source.ticker} {source.date}" for source in dataset.sources[:5])
+        raise DataError(f"expected one tape but found {len(dataset)} ({names}); Dataset opens many")
+    return dataset[0]
+
+
+def _sources(data: Data) -> list[Source]:
+    if data is None:
+        return [Synthetic()]
+    if isinstance(data, Dataset):
+        return list(data.sources)
+    items = data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
+    paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
+    sources: list[Source] = []
+    for item in items:
+        if isinstance(item, Tape):
+            sources.append(InMemory(item))
+        elif not isinstance(item, str | os.PathLike):
+            if not hasattr(item, "ticker"):
+                raise DataError(f"data must be a path, a Tape or a list of these, not {type(item).__name__}")
+            sources.append(item)
+    if paths:
+        from lob_gym.data.discover import discover  # readers import slowly, and most runs need one at most
+
+        sources += discover(paths)
+    return sources

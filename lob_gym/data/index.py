@@ -1,0 +1,119 @@
+"""Kernels that derive, once per tape, what lets the simulator skip most events."""
+
+import numpy as np
+
+from lob_gym.data.layout import (
+    ADD,
+    ASKS,
+    AUCTION,
+    BIDS,
+    BOTTOM,
+    EXECUTE,
+    FLOOR,
+    HALT,
+    HIGH,
+    LOW,
+    PRICE,
+    SIZE,
+    TOP,
+)
+from lob_gym.jit import Array, inline, kernel
+
+
+@kernel
+def carry_touch(events: Array, book: Array) -> None:
+    """Stamp each event with the latest touch that was two-sided and not crossed."""
+    bid = ask = 0
+    for i in range(len(events)):
+        quoted = (
+            book[i, BIDS, 0, SIZE] > 0
+            and book[i, ASKS, 0, SIZE] > 0
+            and 0 < book[i, BIDS, 0, PRICE] < book[i, ASKS, 0, PRICE]
+        )
+        if quoted:
+            bid, ask = book[i, BIDS, 0, PRICE], book[i, ASKS, 0, PRICE]
+        event = events[i]
+        event.bid, event.ask, event.quoted = bid, ask, quoted
+
+
+@kernel
+def link_births(events: Array, order_ids: Array, table: Array) -> None:
+    """Point each event at the one that added its order.
+
+    ``table`` is scratch space for open addressing: all -1, and a power of two above the number of adds.
+    """
+    mask = len(table) - 1
+    for i in range(len(events)):
+        event = events[i]
+        event.born = -1
+        if event.kind > EXECUTE:
+            continue
+        slot = np.int64((np.uint64(order_ids[i]) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)) & mask
+        while table[slot] >= 0 and order_ids[table[slot]] != order_ids[i]:
+            slot = (slot + 1) & mask
+        if event.kind == ADD:
+            table[slot] = i
+        event.born = table[slot]
+
+
+@inline
+def _shrunk(before: Array, after: Array, sign: int) -> tuple[int, int]:
+    """The range of signed prices, still in view, whose displayed size fell between two half-books."""
+    low, high = TOP, BOTTOM
+    levels = len(before)
+    j = 0
+    for k in range(levels):
+        if before[k, SIZE] == 0:
+            break
+        price = sign * before[k, PRICE]
+        while j < levels and after[j, SIZE] > 0 and sign * after[j, PRICE] > price:
+            j += 1
+        if j == levels:
+            break
+        if sign * after[j, PRICE] != price or after[j, SIZE] < before[k, SIZE]:
+            low, high = min(low, price), max(high, price)
+    return low, high
+
+
+@kernel
+def fill_watch(events: Array, book: Array, watch: Array) -> None:
+    """Work out, for each side and event, which resting prices the event can matter to."""
+    deepest = book.shape[2] - 1
+    for i in range(len(events)):
+        event = events[i]
+        previous = max(i - 1, 0)
+        for half in range(2):
+            sign = 1 - 2 * half
+            low, high = _shrunk(book[previous, half], book[i, half], sign)
+            price = sign * event.price
+            if event.side == sign and event.kind <= EXECUTE:
+                low, high = min(low, price), TOP if event.kind == EXECUTE else max(high, price)
+            elif event.side == -sign and event.kind == ADD:
+                low, high = min(low, price), TOP
+            watch[half, i, LOW], watch[half, i, HIGH] = low, high
+            full = book[previous, half, deepest, SIZE] > 0
+            watch[half, i, FLOOR] = sign * book[previous, half, deepest, PRICE] if full else BOTTOM
+
+
+@kernel
+def fill_clock(events: Array, shift: int, clock: Array) -> None:
+    """Count the events before each bucket of ``2 ** shift`` nanoseconds, from the first event on."""
+    i = 0
+    for bucket in range(len(clock)):
+        edge = events[0].time + (bucket << shift)
+        while i < len(events) and events[i].time < edge:
+            i += 1
+        clock[bucket] = i
+
+
+@kernel
+def mark_halts(events: Array, halted: Array) -> None:
+    """Flag the events during which trading is halted. A trade ends a halt whose resume row is missing."""
+    state = False
+    for i in range(len(events)):
+        event = events[i]
+        if event.kind == HALT:
+            state = event.price != 1
+        elif event.kind == EXECUTE or event.kind == AUCTION:
+            state = False
+        halted[i] = state

@@ -1,0 +1,45 @@
+"""The memory layout of a tape, which the index builder writes and the simulator's kernels read."""
+
+import numpy as np
+
+NS = 1_000_000_000
+"""Nanoseconds in a second."""
+
+# Kinds of event. 1 to 7 are LOBSTER's numbers.
+ADD = 1
+CANCEL = 2  # part of an order
+DELETE = 3  # all that is left of it
+EXECUTE = 4
+HIDDEN = 5
+AUCTION = 6
+HALT = 7  # its price is -1 (halted), 0 (quoting) or 1 (resumed)
+RESET = 8  # the book changed with no order event to explain it: a clear or a snapshot
+
+BUY = 1
+SELL = -1
+
+# A book is an int32 array [event, BIDS | ASKS, level, PRICE | SIZE]. An empty level is (0, 0).
+BIDS, ASKS = 0, 1
+PRICE, SIZE = 0, 1
+
+EVENT = np.dtype(
+    [
+        ("time", np.int64),  # nanoseconds after midnight
+        ("price", np.int32),
+        ("size", np.int32),
+        ("born", np.int32),  # index of the event that added this order; -1 if the file has none
+        ("bid", np.int32),  # the latest touch that was two-sided and not crossed; 0 before the first
+        ("ask", np.int32),
+        ("kind", np.int8),
+        ("side", np.int8),  # of the resting order; 0 where it is unknown
+        ("quoted", np.int16),  # 1 if the book after this very event is two-sided and not crossed
+    ],
+    align=True,
+)
+
+# A watch is an int32 array [side, event, LOW | HIGH | FLOOR] of prices times the side's sign, so that
+# higher is always better. An event can matter to an order resting at P only if LOW <= P <= HIGH, or if
+# P < FLOOR, the deepest price in view before the event. The simulator skips all others.
+LOW, HIGH, FLOOR = 0, 1, 2
+TOP = 2**31 - 1
+BOTTOM = -TOP

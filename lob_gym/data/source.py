@@ -1,0 +1,36 @@
+"""A tape that has been found but not yet opened."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from lob_gym.data.tape import Tape
+
+
+class Source(Protocol):
+    """Names one ticker-day without parsing it. Sources pickle small, so workers map the cache themselves."""
+
+    @property
+    def ticker(self) -> str: ...
+
+    @property
+    def date(self) -> str: ...
+
+    def open(self) -> Tape: ...
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A tape that the caller already holds."""
+
+    tape: Tape
+
+    @property
+    def ticker(self) -> str:
+        return self.tape.info.ticker
+
+    @property
+    def date(self) -> str:
+        return self.tape.info.date
+
+    def open(self) -> Tape:
+        return self.tape

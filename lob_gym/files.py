@@ -1,0 +1,40 @@
+"""Where the cache lives, and how a file is replaced without a reader ever seeing half of it."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import platformdirs
+
+
+def cache_root() -> Path:
+    """``LOB_GYM_CACHE`` if it is set, or else the user's cache folder."""
+    return Path(os.environ.get("LOB_GYM_CACHE") or platformdirs.user_cache_dir("lob-gym"))
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of ``path`` only if the block ends without an error.
+
+    A file that can be rebuilt and carries its own checksum may skip the wait for the disk
+    with ``durable=False``.
+    """
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace ``path`` with ``text``, in UTF-8, atomically."""
+    with replacing(path) as file:
+        file.write(text.encode())

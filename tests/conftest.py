@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests never touch the user's cache of tapes and replies."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOB_GYM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def market_data():
+    """The folder of real market data."""
+    folder = os.environ.get("LOB_GYM_TEST_DATA")
+    if not folder:
+        pytest.skip("LOB_GYM_TEST_DATA is unset, and real market data cannot be shipped")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run ``lob-gym`` in this process. Gives a ``CompletedProcess``, and checks the exit code."""
+    from harness_factory.cli import main
+
+    monkeypatch.setenv("COLUMNS", "160")
+
+    def run(*arguments, code=0):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert (stop.value.code or 0) == code, out + err
+        return subprocess.CompletedProcess([sys.executable, *arguments], code, out, err)
+
+    return run
