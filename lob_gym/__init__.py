@@ -1,1 +1,37 @@
-"""Limit-order placement on replayed order books."""
+"""Limit-order placement on replayed order books. Importing this registers the environments."""
+
+from importlib import metadata
+
+import gymnasium as gym
+
+from lob_gym.data import Dataset, Synthetic, Tape, load_tape
+from lob_gym.errors import DataError, LobGymError, SettingError
+from lob_gym.sim import Action, Market, Simulator, Task, View, feature
+
+__version__ = metadata.version("lob-gym")
+__all__ = [
+    "Action",
+    "DataError",
+    "Dataset",
+    "LobGymError",
+    "Market",
+    "SettingError",
+    "Simulator",
+    "Synthetic",
+    "Tape",
+    "Task",
+    "View",
+    "feature",
+    "load_tape",
+]
+
+ENVIRONMENTS = {"LOBPlacement-v0": 1, "LOBExecution-v0": 10}
+"""Each id, and its number of decisions."""
+
+for _id, _decisions in ENVIRONMENTS.items():
+    gym.register(
+        _id,
+        entry_point="lob_gym.envs.single:PlacementEnv",
+        vector_entry_point="lob_gym.envs.vector:PlacementVectorEnv",
+        kwargs={"decisions": _decisions},
+    )

@@ -34,7 +34,7 @@ def _cache_folder(source_folder: Path) -> str:
     return str(Path(root, digest.hexdigest()[:16]))
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, **options: bool | str) -> Function:
     config: Any = numba.config
     usual = config.CACHE_DIR
     config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
@@ -67,3 +67,8 @@ def routine(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a small function that only kernels call, into each of its callers."""
     return _compile(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+
+
+def expanded(function: Function) -> Function:
+    """Like :func:`inline`, for a function that returns an array, which without the runtime a call cannot."""
+    return _compile(function, _nrt=False, inline="always")

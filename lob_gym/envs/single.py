@@ -1,0 +1,131 @@
+"""The Gymnasium environment."""
+
+import operator
+from typing import Any, SupportsIndex
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.error import ResetNeeded
+from numpy.typing import NDArray
+
+from lob_gym.data import Data, Split
+from lob_gym.envs.common import (
+    Observation,
+    box,
+    episodes_of,
+    new_lanes,
+    seed_lanes,
+    start_info,
+    start_lanes,
+    step_result,
+)
+from lob_gym.errors import SettingError
+from lob_gym.sim import Market, Simulator, Task, kernels
+from lob_gym.sim.layout import ACTIONS, BARE_SLOTS, OUTCOME, SIGHT
+from lob_gym.sim.slots import BARE_NAMES
+from lob_gym.sim.task import Queue, Reward
+
+
+def checked_action(action: SupportsIndex) -> int:
+    try:
+        number = operator.index(action)
+    except TypeError:
+        number = -1
+    if not 0 <= number < ACTIONS:
+        raise SettingError(f"the action is {action!r}; it must be a whole number from 0 to {ACTIONS - 1}")
+    return number
+
+
+class PlacementEnv(gym.Env[Observation, Any]):
+    """Buy or sell a quantity before a deadline, against replayed order-book events.
+
+    ## Description
+    A resting order is cheaper than crossing the spread, but may not fill, and fills mostly when the price
+    moves against it. Replay cannot show how others would have reacted to our order.
+
+    ## Action space
+    ``Discrete(8)``: see :class:`lob_gym.Action`. Choosing the price already resting keeps its place.
+
+    ## Observation space
+    A float32 ``Box`` of the agent's own state and ten book levels, relative to its side. ``slots`` names them.
+
+    ## Rewards
+    ``shortfall``: an episode's rewards sum to minus its implementation shortfall, fees included, in bps.
+    ``markout``: fills against the mid at the deadline, less a tick a share unfilled, in currency a share.
+
+    ## Starting state
+    A random side, at a random time of the split; or ``options={"time": 36000.0, "side": "buy"}``.
+
+    ## Episode end
+    It terminates when all is filled, or at the deadline, when the rest crosses. It is never truncated.
+
+    ## Arguments
+    ``data`` and ``split`` as for :class:`lob_gym.Market`; the others as for :class:`lob_gym.Task`.
+
+    ## Version history
+    v0: the first.
+    """
+
+    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 2}  # noqa: RUF012
+    slots = BARE_NAMES
+
+    def __init__(
+        self,
+        data: Data = None,
+        split: Split = "train",
+        *,
+        size: int = 100,
+        horizon: float = 30.0,
+        decisions: int = 1,
+        latency: float = 0.001,
+        queue: Queue = "conservative",
+        maker_fee: float | None = None,
+        taker_fee: float | None = None,
+        reward: Reward = "shortfall",
+        render_mode: str | None = None,
+    ) -> None:
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise SettingError(f"render_mode is {render_mode!r}; it must be 'ansi', 'rgb_array' or None")
+        self.task = Task(size, horizon, decisions, latency, queue, maker_fee, taker_fee, reward)
+        self.simulator = Simulator(Market(data, split), self.task)
+        self.render_mode = render_mode
+        self.observation_space = box(BARE_SLOTS)
+        self.action_space = gym.spaces.Discrete(ACTIONS)
+        self.lanes = new_lanes(1)
+        self.sights = np.zeros(1, SIGHT)
+        self.outcomes = np.zeros(1, OUTCOME)
+        self.actions: list[int] = []
+        """The current episode's, so far."""
+        self._labels = [tape.info.label for tape in self.simulator.market.tapes]
+        self._running = False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        if seed is not None:
+            super().reset(seed=seed)
+            seed_lanes(self.lanes, seed)
+        rows = np.empty((1, BARE_SLOTS), np.float32)
+        start_lanes(self.simulator, self.lanes, self.sights, rows, options)
+        self.actions, self._running = [], True
+        return rows[0], start_info(self.sights[0], self._labels)
+
+    def step(self, action: SupportsIndex) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        if not self._running:
+            raise ResetNeeded("no episode is under way: call reset()")
+        number = checked_action(action)
+        row = np.empty(BARE_SLOTS, np.float32)
+        kernels.step_one(self.simulator.worlds, self.lanes, number, self.outcomes, self.sights, row)
+        self.actions.append(number)
+        reward, done, info = step_result(self.outcomes[0])
+        self._running = not done
+        return row, reward, done, False, info
+
+    def counterfactuals(self) -> NDArray[np.float64]:
+        """The return that each action, repeated at every decision, would have had in the episode just ended."""
+        if self._running or not self.actions:
+            raise RuntimeError(
+                "counterfactuals look ahead, so they are given only once the episode has ended"
+            )
+        returns: NDArray[np.float64] = self.simulator.counterfactuals(episodes_of(self.lanes))[0]
+        return returns

@@ -1,0 +1,194 @@
+"""The course of an episode: decisions become messages, messages become orders, and time passes."""
+
+import numpy as np
+
+from lob_gym.jit import Array, Record, inline, routine
+from lob_gym.sim.fills import apply_event, join_queue, matters, take
+from lob_gym.sim.layout import (
+    BEHIND_4,
+    CROSS,
+    HOLD,
+    IMPROVE,
+    IN_FLIGHT,
+    MARKOUT_NS,
+    MID,
+    STRETCH,
+    UNBOUNDED,
+)
+from lob_gym.sim.reading import (
+    array_at,
+    event_at,
+    index_at,
+    mid2_at,
+    tape_of,
+    touch_at,
+    watch_of,
+)
+
+
+@inline
+def random_below(lane: Record, bound: int) -> int:
+    """The lane's next SplitMix64 number (Steele, Lea and Flood, 2014), reduced to 0 .. bound - 1."""
+    bits = np.uint64(lane.random) + np.uint64(0x9E3779B97F4A7C15)
+    lane.random = np.int64(bits)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return int(np.int64((bits ^ (bits >> np.uint64(31))) % np.uint64(bound)))
+
+
+@routine
+def draw(world: Record, lane: Record) -> None:
+    """Choose the lane's next tape, start and side.
+
+    A lane that plays forward starts after its last outcome is known, and wraps round at the split's end.
+    """
+    if lane.forward and lane.position >= 0:
+        gap_ns = world.horizon_ns + MARKOUT_NS + random_below(lane, world.horizon_ns)
+        lane.position = (lane.position + gap_ns) % world.positions
+    else:
+        lane.position = random_below(lane, world.positions)
+    stretches = array_at(world.stretches, (world.stretch_count,), STRETCH)
+    low, high = 0, len(stretches) - 1
+    while low < high:
+        middle = (low + high + 1) >> 1
+        if stretches[middle].position <= lane.position:
+            low = middle
+        else:
+            high = middle - 1
+    stretch = stretches[low]
+    lane.tape, lane.start_ns = stretch.tape, stretch.from_ns + lane.position - stretch.position
+    lane.sign = 1 - 2 * random_below(lane, 2)
+
+
+@inline
+def begin(world: Record, lane: Record) -> None:
+    """Start the episode that the lane's tape, start and side name."""
+    tape = tape_of(world, lane.tape)
+    lane.now_ns = lane.start_ns
+    lane.cursor = index_at(tape, lane.start_ns)
+    lane.arrival_mid2 = lane.sign * mid2_at(tape, lane.cursor)
+    lane.unfilled = world.size
+    lane.decision = lane.done = lane.resting = lane.paid = lane.passive = 0
+    lane.at_deadline = lane.beyond_book = lane.first_fill_ns = lane.last_fill_ns = 0
+    lane.sent = lane.delivered = lane.delay_ns = lane.spent_count = lane.spent_elsewhere = 0
+    lane.value = lane.markout_sum = 0.0
+
+
+@inline
+def next_decision_ns(world: Record, lane: Record) -> int:
+    """When the step that follows the lane's latest decision ends; after the last one, the deadline."""
+    return int(lane.start_ns + world.horizon_ns * lane.decision // world.decisions)
+
+
+@inline
+def limit_of(action: int, near: int, far: int, tick: int) -> int:
+    """The signed limit price that an action means, given the signed touch. ``HOLD`` has none."""
+    spread = (far - near) // tick
+    if action == CROSS:
+        return UNBOUNDED
+    if action == MID:
+        return near + spread // 2 * tick
+    if action == IMPROVE:
+        return near + tick if spread > 1 else near
+    return near - (4 if action == BEHIND_4 else action) * tick
+
+
+@inline
+def send(world: Record, lane: Record, action: int, near: int, far: int) -> None:
+    """Make a decision, priced from the touch that the agent saw. Messages arrive in the order sent."""
+    if lane.decision == 0:
+        lane.first_action = action
+    lane.decision += 1
+    arrives_ns = lane.now_ns + world.latency_ns + lane.delay_ns
+    lane.delay_ns = 0
+    if action == HOLD:
+        return
+    if lane.sent > lane.delivered:
+        arrives_ns = max(arrives_ns, lane.arrives_ns[(lane.sent - 1) % IN_FLIGHT])
+    if lane.sent - lane.delivered == IN_FLIGHT:
+        lane.sent -= 1  # only added delays can fill the ring; the newest message gives way
+    lane.arrives_ns[lane.sent % IN_FLIGHT] = arrives_ns
+    lane.limit[lane.sent % IN_FLIGHT] = limit_of(action, near, far, tape_of(world, lane.tape).tick)
+    lane.sent += 1
+
+
+@inline
+def decide(world: Record, lane: Record, action: int) -> None:
+    near, far = touch_at(tape_of(world, lane.tape), lane.cursor, lane.sign)
+    send(world, lane, action, near, far)
+
+
+@inline
+def next_arrival_ns(lane: Record) -> int:
+    return int(lane.arrives_ns[lane.delivered % IN_FLIGHT]) if lane.delivered < lane.sent else UNBOUNDED
+
+
+@inline
+def receive(lane: Record) -> tuple[bool, int]:
+    """Take the next message off the wire: whether it calls for a new order, and that order's limit."""
+    limit = lane.limit[lane.delivered % IN_FLIGHT]
+    lane.delivered += 1
+    if lane.unfilled == 0 or (lane.resting and lane.price == limit):
+        return False, limit
+    lane.resting = 0
+    return True, limit
+
+
+@inline
+def _deliver(tape: Record, lane: Record) -> None:
+    is_new, limit = receive(lane)
+    if not is_new:
+        return
+    if limit >= touch_at(tape, lane.cursor, lane.sign)[1] or not event_at(tape, lane.cursor).quoted:
+        take(tape, lane, lane, limit)
+    if lane.unfilled > 0:
+        join_queue(tape, lane, limit)
+
+
+@inline
+def _resting_range(group: Array) -> tuple[int, int]:
+    low, high = UNBOUNDED, -UNBOUNDED
+    for lane in group:
+        if lane.resting:
+            low, high = min(low, lane.price), max(high, lane.price)
+    return low, high
+
+
+@inline
+def _replay(tape: Record, group: Array, last: int, fifo: int) -> None:
+    """Apply the events up to ``last`` to every resting order of the group, in one pass."""
+    watch = watch_of(tape, group[0].sign)
+    low, high = _resting_range(group)
+    i = group[0].cursor + 1
+    while low <= high:
+        while i <= last and not matters(watch, np.uint64(i), low, high):
+            i += 1
+        if i > last:
+            break
+        shares = 0
+        for lane in group:
+            if lane.resting and matters(watch, i, lane.price, lane.price):
+                shares += apply_event(tape, lane, lane, i, event_at(tape, i).size, fifo)
+        if shares:
+            low, high = _resting_range(group)
+        i += 1
+    for lane in group:
+        lane.cursor = last
+
+
+@routine
+def run_until(world: Record, group: Array, until_ns: int) -> None:
+    """Let time pass for lanes that play the same episode, each alone in its own copy of the market."""
+    tape = tape_of(world, group[0].tape)
+    while True:
+        arrives_ns = UNBOUNDED
+        for lane in group:
+            arrives_ns = min(arrives_ns, next_arrival_ns(lane))
+        _replay(tape, group, index_at(tape, min(arrives_ns, until_ns)), world.fifo)
+        if arrives_ns > until_ns:
+            break
+        for lane in group:
+            if next_arrival_ns(lane) == arrives_ns:
+                _deliver(tape, lane)
+    for lane in group:
+        lane.now_ns = until_ns

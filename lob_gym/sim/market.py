@@ -1,0 +1,70 @@
+"""The tapes of one split, and the times at which an episode may start on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lob_gym.data import Data, Segment, Split, as_dataset
+from lob_gym.data.layout import NS
+from lob_gym.errors import DataError
+from lob_gym.sim.layout import MARKOUT_NS, STRETCH
+from lob_gym.sim.task import Task
+
+Records: TypeAlias = NDArray[Any]
+"""A structured array with one of the dtypes in :mod:`lob_gym.sim.layout`."""
+
+
+class Market:
+    """One split of a dataset. Its tapes end where the split does, so nothing later can be read."""
+
+    def __init__(self, data: Data = None, split: Split = "train") -> None:
+        self.dataset = as_dataset(data)
+        self.split = split
+        self.segments: Sequence[Segment] = self.dataset.segments(split)
+        self.tapes = [segment.tape for segment in self.segments]
+
+    def __reduce__(self) -> tuple[type[Market], tuple[Data, Split]]:
+        return Market, (self.dataset, self.split)
+
+    @property
+    def label(self) -> str:
+        """The data, in a few words. It says so if any of it is synthetic."""
+        labels = [tape.info.label for tape in self.tapes]
+        if len(labels) <= 3:
+            return ", ".join(labels) or ", ".join(source.ticker for source in self.dataset.sources[:3])
+        note = " (synthetic)" if any(label.endswith("(synthetic)") for label in labels) else ""
+        return f"{len(labels)} tapes, {self.tapes[0].info.date} to {self.tapes[-1].info.date}{note}"
+
+    def starts(self, task: Task) -> Records:
+        """The ``STRETCH`` rows of times at which an episode may start; there may be none.
+
+        The book must be two-sided and not crossed, and the episode and its markout must end before the
+        split does and before any halt.
+        """
+        length_ns = task.horizon_ns + MARKOUT_NS
+        parts = [np.zeros(0, STRETCH)]
+        for number, segment in enumerate(self.segments):
+            quoted, halts = segment.tape.quoted_ns, segment.tape.halts_ns
+            ends = np.append(halts[:, 0] - 1, segment.until_ns)
+            end = ends[np.searchsorted(halts[:, 0], quoted[:, 0], "right")]
+            rows = np.zeros(len(quoted), STRETCH)
+            rows["tape"] = number
+            rows["from_ns"] = np.maximum(quoted[:, 0], segment.from_ns)
+            rows["until_ns"] = np.minimum(quoted[:, 1], end - length_ns + 1)
+            parts.append(rows[rows["from_ns"] < rows["until_ns"]])
+        stretches = np.concatenate(parts, dtype=STRETCH)
+        lengths = stretches["until_ns"] - stretches["from_ns"]
+        stretches["position"] = np.cumsum(lengths) - lengths
+        return stretches
+
+    def too_short(self, task: Task) -> DataError:
+        longest = max((segment.until_ns - segment.from_ns for segment in self.segments), default=0)
+        return DataError(
+            f"{self.label} is too short for an episode in the {self.split!r} split: one needs "
+            f"{task.horizon:g} s and a {MARKOUT_NS / NS:g} s markout, from a two-sided book and with no halt, "
+            f"and the split covers {longest / NS:,.1f} s"
+        )

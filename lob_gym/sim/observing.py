@@ -1,0 +1,157 @@
+"""Kernels that write observations. They read a ``SIGHT`` and the tape up to its time, and nothing else."""
+
+import numpy as np
+
+from lob_gym.data.layout import DELETE, HIDDEN, PRICE, SIZE
+from lob_gym.jit import Array, Record, inline, kernel, routine
+from lob_gym.sim.layout import (
+    BOOK_LEVELS,
+    DEEPEST_QUEUE,
+    EVENT_SLOTS,
+    HISTORY,
+    HISTORY_SLOTS,
+    LEVEL_SLOTS,
+    OWN_SLOTS,
+    SLOT_BOUND,
+)
+from lob_gym.sim.reading import (
+    array_at,
+    event_at,
+    index_at,
+    levels_at,
+    mid2_at,
+    prefetch,
+    tape_of,
+    touch_at,
+)
+
+_LOG1P = np.log1p(np.arange(4096)).astype(np.float32)
+
+
+@inline
+def log_size(shares: int) -> float:
+    if shares < len(_LOG1P):
+        return _LOG1P[np.uint64(shares)]  # type: ignore[no-any-return]
+    return np.log(np.float32(shares + 1))  # type: ignore[no-any-return]
+
+
+@inline
+def clip(value: float) -> float:
+    return max(-SLOT_BOUND, min(SLOT_BOUND, value))
+
+
+@inline
+def look(world: Record, lane: Record, sight: Record) -> None:
+    """Write down what the lane's trader knows of their own order."""
+    tape = tape_of(world, lane.tape)
+    near, far = touch_at(tape, lane.cursor, lane.sign)
+    sight.tape, sight.sign, sight.start_ns, sight.now_ns = lane.tape, lane.sign, lane.start_ns, lane.now_ns
+    own = sight.own
+    own[0] = 1 - lane.decision / world.decisions
+    own[1] = lane.unfilled / world.size
+    own[2] = lane.resting
+    own[3] = clip((near - lane.price) / tape.tick) if lane.resting else 0.0
+    own[4] = log_size(min(lane.ahead, DEEPEST_QUEUE)) if lane.resting else 0.0
+    own[5] = clip((near + far - lane.arrival_mid2) / (2 * tape.tick))
+
+
+@inline
+def write_book(tape: Record, i: int, sight: Record, depth: int, row: Array) -> None:
+    """The own state, then ``depth`` levels a side: price from the mid in ticks, and log size."""
+    for slot in range(OWN_SLOTS):
+        row[slot] = sight.own[slot]
+    mid, per_tick = mid2_at(tape, i) / 2, sight.sign / tape.tick
+    for opposite in range(2):
+        levels = levels_at(tape, i, sight.sign * (1 - 2 * opposite))
+        for level in range(depth):
+            at = np.uint64(OWN_SLOTS + LEVEL_SLOTS * level + 2 * opposite)
+            size = levels[level, SIZE] if level < len(levels) else 0
+            row[at] = clip((levels[level, PRICE] - mid) * per_tick) if size else 0.0
+            row[at + np.uint64(1)] = log_size(size)
+
+
+@routine
+def write_bare(world: Record, lane: Record, sight: Record, row: Array) -> None:
+    write_book(tape_of(world, lane.tape), lane.cursor, sight, BOOK_LEVELS, row)
+
+
+@inline
+def _write_events(tape: Record, i: int, sight: Record, count: int, row: Array) -> None:
+    mid, per_tick = mid2_at(tape, i) / 2, sight.sign / tape.tick
+    for back in range(min(count, i + 1)):
+        event = event_at(tape, i - back)
+        slots = row[EVENT_SLOTS * back :]
+        slots[0] = log_size(max(0, sight.now_ns - event.time) // 1_000_000)
+        if event.kind <= HIDDEN:
+            slots[1] = event.kind - (event.kind >= DELETE)
+            slots[2] = event.side * sight.sign
+            slots[3] = clip((event.price - mid) * per_tick)
+            slots[4] = log_size(event.size)
+
+
+@inline
+def _continues(past: Record, tape: int, start_ns: int) -> bool:
+    return bool(past.tape == tape and past.start_ns < start_ns)
+
+
+@inline
+def _write_history(past: Record, sight: Record, selection: Record, row: Array) -> None:
+    """The lane's latest episodes whose outcome was known by now, newest first."""
+    if not _continues(past, sight.tape, sight.start_ns):
+        return
+    values, places = past.values, selection.history_at
+    entry, shown = past.count % HISTORY, 0
+    for _ in range(min(past.count, HISTORY)):
+        entry = (entry if entry else HISTORY) - 1
+        if past.known_ns[entry] > sight.now_ns:
+            continue
+        for field in range(HISTORY_SLOTS):
+            if places[field] >= 0:
+                slot = np.uint64(places[field] + shown * selection.history_stride)
+                row[slot] = values[np.uint64(entry * HISTORY_SLOTS + field)]
+        shown += 1
+        if shown == selection.history:
+            return
+
+
+@kernel
+def remember(pasts: Array, outcomes: Array) -> None:
+    """Add each finished episode to its lane's history. A lane that has jumped back starts a new one."""
+    for k in range(len(outcomes)):
+        past, outcome = pasts[k], outcomes[k]
+        if not outcome.done:
+            continue
+        if not _continues(past, outcome.tape, outcome.start_ns):
+            past.count = 0
+        entry = past.count % HISTORY
+        past.count, past.tape, past.start_ns = past.count + 1, outcome.tape, outcome.start_ns
+        past.known_ns[entry] = outcome.known_ns
+        values = past.values[entry * HISTORY_SLOTS :]
+        values[0] = outcome.first_action + 1
+        values[1] = clip(outcome.episode_return)
+        values[2] = outcome.fill_ratio
+        values[3] = clip(outcome.time_to_fill) if outcome.passive_filled else 0.0
+        values[4] = clip(outcome.signed_markout) if outcome.passive_filled else 0.0
+
+
+@kernel
+def observe(
+    worlds: Array, selections: Array, columns: Array, sights: Array, pasts: Array, lanes: Array, out: Array
+) -> None:
+    """Write the selected slots, and zeros elsewhere, into the rows of ``out`` that ``lanes`` names."""
+    world, selection = worlds[0], selections[0]
+    for k in lanes:
+        sight, row = sights[k], out[k]
+        tape = tape_of(world, sight.tape)
+        i = index_at(tape, sight.now_ns)
+        for column in columns[sight.tape]:
+            prefetch(column.address + i * column.stride)
+        for slot in range(len(row)):
+            row[slot] = 0.0
+        if selection.history:
+            _write_history(pasts[k], sight, selection, row)
+        _write_events(tape, i, sight, selection.events, row[selection.events_at :])
+        write_book(tape, i, sight, selection.levels, row)
+        for column in columns[sight.tape]:
+            value = array_at(column.address + i * column.stride, (1,), np.float32)[0]
+            row[column.slot] = value * sight.sign if column.directional else value

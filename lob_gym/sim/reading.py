@@ -1,0 +1,125 @@
+"""How kernels read a tape, given its ``TAPE`` record."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from lob_gym.data.layout import EVENT, PRICE, SIZE
+from lob_gym.jit import Array, Record, expanded, inline
+from lob_gym.sim.layout import TAPE, UNBOUNDED
+
+
+def _array_at(_typing: Any, address: Any, shape: Any, dtype: Any) -> Any:
+    kind = types.Array(dtype.dtype, len(shape), "C")
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        extents = cgutils.unpack_tuple(builder, arguments[1])
+        strides = [
+            context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+        ]
+        for extent in reversed(extents[1:]):
+            strides.insert(0, builder.mul(strides[0], extent))
+        data = builder.inttoptr(arguments[0], array.data.type)
+        context.populate_array(
+            array, data=data, shape=extents, strides=strides, itemsize=strides[-1], meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(types.int64, types.UniTuple(types.intp, len(shape)), dtype), generate
+
+
+def _prefetch(_typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        read, keep_close, data = word(0), word(3), word(1)
+        builder.call(function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), read, keep_close, data])
+        return context.get_dummy_value()
+
+    return types.void(types.int64), generate
+
+
+array_at: Any = intrinsic(_array_at)
+"""The array at an address. It is ``numba.carray`` for code compiled without numba's runtime."""
+prefetch: Any = intrinsic(_prefetch)
+"""Start loading an address into the cache. It never faults, whatever the address."""
+
+
+@inline
+def half_of(sign: int) -> int:
+    """The half of the book in which orders of this sign rest."""
+    return (1 - sign) >> 1
+
+
+@inline
+def tape_of(world: Record, number: int) -> Record:
+    return array_at(world.tapes, (world.tape_count,), TAPE)[np.uint64(number)]
+
+
+@inline
+def event_at(tape: Record, i: int) -> Record:
+    return array_at(tape.events, (tape.count,), EVENT)[np.uint64(i)]
+
+
+@expanded
+def levels_at(tape: Record, i: int, sign: int) -> Array:
+    """One side of the book after event ``i``, as [level, PRICE | SIZE]."""
+    address = tape.book + (2 * i + half_of(sign)) * tape.levels * 8
+    return array_at(address, (tape.levels, 2), np.int32)
+
+
+@expanded
+def watch_of(tape: Record, sign: int) -> Array:
+    return array_at(tape.watch[half_of(sign)], (tape.count, 3), np.int32)
+
+
+@inline
+def bucket_of(tape: Record, time_ns: int) -> int:
+    return int(max(0, min((time_ns - tape.origin_ns) >> tape.shift, tape.buckets - 2)))
+
+
+@inline
+def index_at(tape: Record, time_ns: int) -> int:
+    """The last event stamped at or before ``time_ns``, which must not precede the tape."""
+    clock = array_at(tape.clock, (tape.buckets,), np.int32)
+    bucket = bucket_of(tape, time_ns)
+    low, high = min(clock[bucket], tape.count), min(clock[bucket + 1], tape.count)
+    while low < high:
+        middle = (low + high) >> 1
+        if event_at(tape, middle).time <= time_ns:
+            low = middle + 1
+        else:
+            high = middle
+    return int(max(low - 1, 0))
+
+
+@inline
+def mid2_at(tape: Record, i: int) -> int:
+    """Twice the mid, which is an integer."""
+    event = event_at(tape, i)
+    return int(event.bid + event.ask)
+
+
+@inline
+def touch_at(tape: Record, i: int, sign: int) -> tuple[int, int]:
+    """The signed best price on our side, and on the other."""
+    event = event_at(tape, i)
+    bid, ask = np.int64(event.bid), np.int64(event.ask)
+    return (int(bid), int(ask)) if sign > 0 else (int(-ask), int(-bid))
+
+
+@inline
+def displayed(tape: Record, i: int, sign: int, price: int) -> int:
+    """Shares shown at a signed price on our side; ``UNBOUNDED`` if it is deeper than the file shows."""
+    levels = levels_at(tape, i, sign)
+    for level in range(len(levels)):
+        shown = sign * levels[level, PRICE]
+        if shown <= price or levels[level, SIZE] == 0:
+            return int(levels[level, SIZE]) if shown == price else 0
+    return UNBOUNDED

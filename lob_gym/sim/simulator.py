@@ -1,0 +1,223 @@
+"""A market and a task, ready for the kernels; and batches of given episodes played on them."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lob_gym.data import Tape
+from lob_gym.data.layout import NS
+from lob_gym.data.tape import clock_time
+from lob_gym.errors import SettingError
+from lob_gym.sim import kernels
+from lob_gym.sim.layout import ACTIONS, BARE_SLOTS, EPISODE, LANE, OUTCOME, SIGHT, TAPE, WORLD
+from lob_gym.sim.market import Market, Records
+from lob_gym.sim.task import Task
+
+NO_OBSERVATIONS = np.zeros((0, BARE_SLOTS), np.float32)
+SIGNS = {"buy": 1, "sell": -1}
+
+
+class Simulator:
+    """Plays episodes of one task on one market. It has no state of its own, so threads can share it."""
+
+    def __init__(self, market: Market, task: Task | None = None) -> None:
+        self.market = market
+        self.task = task = task or Task()
+        self.stretches = market.starts(task)
+        if not len(self.stretches):
+            raise market.too_short(task)
+        last = self.stretches[-1]
+        self.positions = int(last["position"] + last["until_ns"] - last["from_ns"])
+        # The kernels reach these arrays, and the market's, by address: this object keeps them alive.
+        self._tapes = np.concatenate([_tape_record(tape, task) for tape in market.tapes], dtype=TAPE)
+        self.worlds = record(
+            WORLD,
+            tapes=self._tapes.ctypes.data,
+            tape_count=len(self._tapes),
+            stretches=self.stretches.ctypes.data,
+            stretch_count=len(self.stretches),
+            positions=self.positions,
+            size=task.size,
+            horizon_ns=task.horizon_ns,
+            decisions=task.decisions,
+            latency_ns=round(task.latency * NS),
+            fifo=task.queue == "fifo",
+            markout=task.reward == "markout",
+        )
+
+    def __reduce__(self) -> tuple[type[Simulator], tuple[Market, Task]]:
+        return Simulator, (self.market, self.task)
+
+    def but(self, **changes: Any) -> Simulator:
+        """The same market under other task settings, such as ``queue="fifo"``."""
+        return Simulator(self.market, dataclasses.replace(self.task, **changes))
+
+    @property
+    def fees(self) -> list[tuple[float, float]]:
+        """Each pair of maker and taker fees that applies on some tape."""
+        return sorted({self.task.fees(tape.info) for tape in self.market.tapes})
+
+    @property
+    def terms(self) -> str:
+        """The task and its fees in one line, to stand beside a result."""
+        task = self.task
+        fees = " or ".join(f"maker fee {maker:g}, taker fee {taker:g}" for maker, taker in self.fees)
+        decisions = "1 decision" if task.decisions == 1 else f"{task.decisions} decisions"
+        return (
+            f"size {task.size:,} in {task.horizon:g} s, {decisions}, latency {task.latency * 1000:g} ms, "
+            f"{task.queue} fills, {fees}"
+        )
+
+    def episodes(self, times: ArrayLike, sides: ArrayLike = "buy", tapes: ArrayLike = 0) -> Records:
+        """``EPISODE`` rows for start times in seconds after midnight. The arguments broadcast."""
+        times, sides, tapes = np.broadcast_arrays(np.atleast_1d(times), np.asarray(sides), np.asarray(tapes))
+        if times.dtype.kind not in "iuf" or not (np.abs(times) < 1e9).all():
+            raise SettingError("a start time must be a number of seconds after midnight")
+        if tapes.dtype.kind not in "iu" or not np.isin(sides, list(SIGNS)).all():
+            raise SettingError("a side must be 'buy' or 'sell', and a tape its number in the split")
+        episodes = np.zeros(times.size, EPISODE)
+        episodes["start_ns"] = np.round(times.ravel().astype(np.float64) * NS)
+        episodes["sign"] = np.where(sides.ravel() == "buy", 1, -1)
+        episodes["tape"] = tapes.ravel()
+        self.positions_of(episodes)
+        return episodes
+
+    def episodes_at(self, positions: NDArray[np.int64]) -> Records:
+        """Buy episodes at positions from 0 to :attr:`positions`, which count the legal start times."""
+        stretch = self.stretches[np.searchsorted(self.stretches["position"], positions, "right") - 1]
+        episodes = np.zeros(len(positions), EPISODE)
+        episodes["tape"], episodes["sign"] = stretch["tape"], 1
+        episodes["start_ns"] = stretch["from_ns"] + positions - stretch["position"]
+        return episodes
+
+    def positions_of(self, episodes: Records) -> NDArray[np.int64]:
+        """The inverse of :meth:`episodes_at`. It refuses an episode that may not be played."""
+        if (np.abs(episodes["sign"]) != 1).any():
+            raise SettingError("an episode's sign must be 1 (buy) or -1 (sell)")
+        positions = np.empty(len(episodes), np.int64)
+        for tape in np.unique(episodes["tape"]):
+            stretches, chosen = self.stretches[self.stretches["tape"] == tape], episodes["tape"] == tape
+            if not len(stretches):
+                count = len(self.market.tapes)
+                raise SettingError(f"tape {tape} has no episodes; this split has tapes 0 to {count - 1}")
+            starts = episodes["start_ns"][chosen]
+            stretch = stretches[np.searchsorted(stretches["from_ns"], starts, "right") - 1]
+            if (illegal := (starts < stretch["from_ns"]) | (starts >= stretch["until_ns"])).any():
+                first, last = int(stretches[0]["from_ns"]), int(stretches[-1]["until_ns"]) - 1
+                raise SettingError(
+                    f"no episode can start at {starts[illegal][0] / NS:.3f} s: in the {self.market.split!r} "
+                    f"split of {self.market.tapes[tape].info.label}, starts run from {first / NS:.3f} to "
+                    f"{last / NS:.3f} s ({clock_time(first)} to {clock_time(last)}), except on a crossed or "
+                    "one-sided book and around a halt"
+                )
+            positions[chosen] = stretch["position"] + starts - stretch["from_ns"]
+        return positions
+
+    def begin(self, episodes: Records) -> Batch:
+        """Start the given episodes, to be stepped together."""
+        self.positions_of(episodes)
+        lanes, sights = np.zeros(len(episodes), LANE), np.zeros(len(episodes), SIGHT)
+        for name in ("tape", "sign", "start_ns"):
+            lanes[name] = episodes[name]
+        kernels.start(self.worlds, lanes, sights, NO_OBSERVATIONS, False)
+        return Batch(self, lanes, sights, np.zeros(len(episodes), OUTCOME))
+
+    def play(self, episodes: Records, actions: ArrayLike) -> Records:
+        """The ``OUTCOME`` of each episode. ``actions`` is one action, one an episode, or [episode, decision]."""
+        plan, shape = np.asarray(actions), (len(episodes), self.task.decisions)
+        try:
+            plan = np.broadcast_to(plan[:, None] if plan.ndim == 1 else plan, shape)
+        except ValueError:
+            raise SettingError(
+                f"actions of shape {plan.shape} do not fit [episode, decision] {shape}"
+            ) from None
+        batch = self.begin(episodes)
+        for column in plan.T:
+            batch.step(column)
+        return batch.outcomes
+
+    def every_action(self, episodes: Records) -> Records:
+        """The ``OUTCOME`` of each action, repeated at every decision, as [episode, action]."""
+        self.positions_of(episodes)
+        outcomes = np.zeros((len(episodes), ACTIONS), OUTCOME)
+        episodes = np.ascontiguousarray(episodes)
+        kernels.play_every_action(self.worlds, episodes, np.zeros(ACTIONS, LANE), outcomes)
+        return outcomes
+
+    def counterfactuals(self, episodes: Records) -> NDArray[np.float64]:
+        """The return of each action, repeated at every decision, as [episode, action]."""
+        return np.array(self.every_action(episodes)["episode_return"])
+
+
+@dataclasses.dataclass
+class Batch:
+    """Episodes under way. Indexing with an array of numbers copies some, to try other actions from here."""
+
+    simulator: Simulator
+    lanes: Records
+    sights: Records
+    outcomes: Records
+
+    def __len__(self) -> int:
+        return len(self.lanes)
+
+    def __getitem__(self, numbers: NDArray[np.intp]) -> Batch:
+        return Batch(
+            self.simulator, *(part.take(numbers) for part in (self.lanes, self.sights, self.outcomes))
+        )
+
+    @property
+    def live(self) -> NDArray[np.intp]:
+        """The numbers of the episodes that have not ended."""
+        return np.flatnonzero(self.lanes["done"] == 0)
+
+    def step(self, actions: ArrayLike, delays: ArrayLike | None = None) -> None:
+        """Make one decision in each live episode. ``delays`` adds seconds to these messages' latency."""
+        checked = checked_actions(actions, len(self))
+        if delays is not None:
+            self.lanes["delay_ns"] = np.round(np.clip(np.asarray(delays, np.float64), 0, 86_400) * NS)
+        kernels.step_batch(self.simulator.worlds, self.lanes, checked, self.outcomes, self.sights)
+
+
+def checked_actions(actions: ArrayLike, count: int) -> NDArray[np.int64]:
+    """One action for each of ``count`` lanes, as the kernels take them."""
+    array = np.asarray(actions)
+    if array.shape != (count,) or array.dtype.kind not in "iu":
+        raise SettingError(f"expected {count} whole-number actions, not {array.dtype} of shape {array.shape}")
+    array = np.array(array, np.int64)
+    if count and array.view(np.uint64).max() >= ACTIONS:
+        raise SettingError(f"an action must be from 0 to {ACTIONS - 1}")
+    return array
+
+
+def record(dtype: np.dtype[np.void], **values: Any) -> Records:
+    """An array of one record."""
+    records = np.zeros(1, dtype)
+    for name, value in values.items():
+        records[name] = value
+    return records
+
+
+def _tape_record(tape: Tape, task: Task) -> Records:
+    maker_fee, taker_fee = task.fees(tape.info)
+    return record(
+        TAPE,
+        events=tape.events.ctypes.data,
+        book=tape.book.ctypes.data,
+        clock=tape.clock.ctypes.data,
+        watch=[half.ctypes.data for half in tape.watch],
+        count=len(tape),
+        levels=tape.levels,
+        buckets=len(tape.clock),
+        shift=tape.clock_shift,
+        origin_ns=tape.events[0]["time"],
+        tick=tape.info.tick,
+        lot=tape.info.lot,
+        price_scale=tape.info.price_scale,
+        maker_fee=maker_fee * tape.info.price_scale,
+        taker_fee=taker_fee * tape.info.price_scale,
+    )

@@ -1,0 +1,55 @@
+"""The names and meanings of the slots of an observation."""
+
+from dataclasses import dataclass
+
+from lob_gym.sim.layout import BOOK_LEVELS, HISTORY, RAW_EVENTS
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    meaning: str
+    directional: bool = False
+    """For a feature: computed for a buyer, and negated for a seller."""
+
+
+OWN = (
+    Slot("time_left", "share of the horizon that is left"),
+    Slot("quantity_left", "share of the order that is still unfilled"),
+    Slot("resting", "1 if an order of ours rests in the book"),
+    Slot("order_offset", "ticks by which our order is behind the best price on our side"),
+    Slot("queue_ahead", "ln(1 + shares ahead of our order); 16.1 if it is deeper than the data shows"),
+    Slot("mid_move", "ticks that the mid has moved against us since arrival"),
+)
+LEVEL = (
+    Slot("same_price", "a price on our side, in ticks from the mid (negative)"),
+    Slot("same_size", "ln(1 + shares at that price)"),
+    Slot("opposite_price", "a price on the other side, in ticks from the mid (positive)"),
+    Slot("opposite_size", "ln(1 + shares at that price)"),
+)
+EVENT = (
+    Slot("event_age", "ln(1 + milliseconds since the event)"),
+    Slot("event_kind", "1 add, 2 cancel, 3 visible trade, 4 hidden trade, 0 other"),
+    Slot("event_side", "1 if the resting order was on our side, -1 if on the other"),
+    Slot("event_price", "its price in ticks from the mid; negative is towards our side"),
+    Slot("event_size", "ln(1 + its shares)"),
+)
+PAST = (
+    Slot("past_action", "1 + the number of that episode's first action; 0 if there is no such episode"),
+    Slot("past_reward", "its total reward"),
+    Slot("past_fill_ratio", "the share of it that filled passively"),
+    Slot("past_time_to_fill", "seconds to its first passive fill; 0 if there was none"),
+    Slot("past_signed_markout", "the mid's move in our favour 5 s after its passive fills, in bps"),
+)
+PAST_FIELDS = tuple(slot.name.removeprefix("past_").upper() for slot in PAST[1:])
+
+
+def numbered(group: tuple[Slot, ...], count: int) -> tuple[str, ...]:
+    """A group's names, ``count`` times over. Number 1 is the best level, or the latest event or episode."""
+    return tuple(f"{slot.name}_{number}" for number in range(1, count + 1) for slot in group)
+
+
+OWN_NAMES = tuple(slot.name for slot in OWN)
+BARE_NAMES = OWN_NAMES + numbered(LEVEL, BOOK_LEVELS)
+FIXED_NAMES = BARE_NAMES + numbered(EVENT, RAW_EVENTS) + numbered(PAST, HISTORY)
+"""Every slot but the features', which follow these."""
