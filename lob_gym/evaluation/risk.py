@@ -1,0 +1,62 @@
+"""The figures that stand beside every score, because a mean cost alone can hide how it was reached."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lob_gym.evaluation.agent import NO_ACTION
+from lob_gym.evaluation.arena import Arena, Run
+
+
+@dataclass(frozen=True)
+class Risk:
+    cost: float
+    fill_ratio: float
+    """Share of the quantity that filled passively."""
+    time_to_fill: float | None
+    """Mean seconds to the first passive fill, over episodes that had one."""
+    markout_bps: float | None
+    tail_cost: float
+    """Mean cost of the worst 5% of episodes."""
+    tie_rate: float
+    """Share of episodes in which every allowed action would have earned the same."""
+    fallback_rate: float
+    beyond_book: float
+    """Share of the quantity priced past the levels that the data shows."""
+
+    def __str__(self) -> str:
+        wait = "none" if self.time_to_fill is None else f"{self.time_to_fill:.1f} s"
+        markout = "none" if self.markout_bps is None else f"{self.markout_bps:+.2f} bps"
+        return (
+            f"cost {self.cost:.3f}, worst 5% {self.tail_cost:.2f}, filled passively {self.fill_ratio:.0%}, "
+            f"time to fill {wait}, markout {markout}, ties {self.tie_rate:.0%}, "
+            f"fallbacks {self.fallback_rate:.0%}, beyond the book {self.beyond_book:.1%}"
+        )
+
+
+def ties(returns: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """For returns as [episode, action], the episodes in which all are equal."""
+    tied: NDArray[np.bool_] = np.ptp(returns, axis=1) < 1e-9
+    return tied
+
+
+def risk_of(arena: Arena, run: Run, counterfactuals: NDArray[np.float64] | None = None) -> Risk:
+    """Pass the episodes' ``counterfactuals`` if they are at hand."""
+    if counterfactuals is None:
+        counterfactuals = arena.simulator.counterfactuals(run.episodes)
+    outcomes, costs = run.outcomes, run.costs
+    filled = outcomes[outcomes["passive_filled"] > 0]
+    return Risk(
+        cost=float(costs.mean()),
+        fill_ratio=float(outcomes["fill_ratio"].mean()),
+        time_to_fill=float(filled["time_to_fill"].mean()) if len(filled) else None,
+        markout_bps=float(np.average(filled["signed_markout"], weights=filled["passive_filled"]))
+        if len(filled)
+        else None,
+        tail_cost=float(np.sort(costs)[-math.ceil(len(costs) / 20) :].mean()),
+        tie_rate=float(ties(counterfactuals[:, arena.view.mask]).mean()),
+        fallback_rate=float(run.fallbacks.sum() / np.count_nonzero(run.actions != NO_ACTION)),
+        beyond_book=float(outcomes["beyond_book"].mean() / arena.simulator.task.size),
+    )

@@ -1,0 +1,50 @@
+"""Which episodes an evaluation plays, and the blocks of time that count as independent."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lob_gym.data.layout import NS
+from lob_gym.errors import SettingError
+from lob_gym.sim import Records, Simulator
+
+BLOCKS = 20
+DAYS_AS_BLOCKS_FROM = 10
+MAX_STARTS = 5_000_000
+_CLOSEST_NS = NS // 10
+
+
+def spread_episodes(simulator: Simulator, starts: int, seed: int = 0) -> Records:
+    """A buy and a sell at each of ``starts`` evenly spaced times, each with its block.
+
+    The seed shifts the grid. There are fewer times if they would come closer than a tenth of a second.
+    """
+    if not 1 <= starts <= MAX_STARTS:
+        raise SettingError(f"the number of start times is {starts}; it must be from 1 to {MAX_STARTS:,}")
+    closest_ns = min(_CLOSEST_NS, simulator.task.horizon_ns)
+    starts = max(1, min(starts, simulator.positions // closest_ns))
+    gap = simulator.positions // starts
+    positions = int(np.random.default_rng(seed).integers(gap)) + gap * np.arange(starts)
+    episodes = simulator.episodes_at(positions).repeat(2)
+    episodes["sign"][1::2] = -1
+    episodes["block"] = blocks_of(simulator, episodes)
+    return episodes
+
+
+def blocks_of(simulator: Simulator, episodes: Records) -> NDArray[np.int64]:
+    """Number each episode's block: its day, given enough days, or else one of about 20 stretches of time.
+
+    A stretch is at least two horizons long. Tickers share their blocks, because they move together.
+    """
+    dates, day_of_tape = np.unique([tape.info.date for tape in simulator.market.tapes], return_inverse=True)
+    days = day_of_tape[episodes["tape"]]
+    if len(dates) >= DAYS_AS_BLOCKS_FROM:
+        return np.asarray(days, np.int64)
+    stretches = simulator.stretches
+    first, last = np.full(len(dates), 2**62), np.full(len(dates), -(2**62))
+    np.minimum.at(first, day_of_tape[stretches["tape"]], stretches["from_ns"])
+    np.maximum.at(last, day_of_tape[stretches["tape"]], stretches["until_ns"])
+    lengths = np.where(last > first, last - first, 0)
+    elapsed = (np.cumsum(lengths) - lengths - first)[days] + episodes["start_ns"]
+    count = max(1, min(BLOCKS, lengths.sum() // (2 * simulator.task.horizon_ns)))
+    blocks: NDArray[np.int64] = elapsed * count // lengths.sum()
+    return blocks

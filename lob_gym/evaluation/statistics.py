@@ -1,0 +1,73 @@
+"""Means, intervals and tests over blocks of time. Overlapping episodes are not independent; blocks nearly are."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtr, stdtrit
+
+ALPHA = 0.05
+POWER = 0.8
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean with its standard error, which is ``None`` when there is only one block."""
+
+    mean: float
+    error: float | None
+    blocks: int
+
+    @property
+    def margin(self) -> float | None:
+        """Half the width of the 95% interval."""
+        return None if self.error is None else self.error * self._quantile(1 - ALPHA / 2)
+
+    @property
+    def p_positive(self) -> float:
+        """The one-sided p-value of the claim that the true mean is above zero."""
+        if self.error is None or abs(self.mean) < _ROUNDING:
+            return 1.0
+        return float(stdtr(self.blocks - 1, -self.mean / max(self.error, _ROUNDING)))
+
+    @property
+    def detectable(self) -> float | None:
+        """The smallest true mean that this test would find four times in five."""
+        return (
+            None if self.error is None else self.error * (self._quantile(1 - ALPHA) + self._quantile(POWER))
+        )
+
+    def _quantile(self, share: float) -> float:
+        return float(stdtrit(self.blocks - 1, share))
+
+    def __neg__(self) -> Estimate:
+        return Estimate(-self.mean, self.error, self.blocks)
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".3f"
+        margin = "?" if self.margin is None else format(self.margin, spec.lstrip("+"))
+        return f"{self.mean + 0.0:{spec}} ± {margin}"
+
+
+def block_means(values: ArrayLike, blocks: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The mean and the size of each block that has any values, in the blocks' order."""
+    _, numbers, sizes = np.unique(blocks, return_inverse=True, return_counts=True)
+    return np.bincount(numbers, np.asarray(values, np.float64)) / sizes, sizes.astype(np.int64)
+
+
+def from_blocks(means: ArrayLike, sizes: ArrayLike) -> Estimate:
+    """The overall mean, with the error of a t-test on the blocks' means, weighted where sizes differ."""
+    values, weights = np.asarray(means, np.float64), np.asarray(sizes, np.float64) / np.sum(sizes)
+    mean, count = float(weights @ values), len(values)
+    if count < 2:
+        return Estimate(mean, None, count)
+    return Estimate(mean, math.sqrt(count / (count - 1) * np.sum((weights * (values - mean)) ** 2)), count)
+
+
+def estimate(values: ArrayLike, blocks: ArrayLike) -> Estimate:
+    """The mean of per-episode values. For a paired comparison, pass the differences."""
+    return from_blocks(*block_means(values, blocks))
