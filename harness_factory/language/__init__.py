@@ -1,0 +1,18 @@
+"""The harness language: its definition, its parser and its mutations."""
+
+from harness_factory.language.harness import Harness
+from harness_factory.language.mutations import Mutation, legal_mutations, mutation_schema, mutations_between
+from harness_factory.language.spec import OFFSET_OF, OFFSETS, SETTINGS, HarnessError, reference
+
+__all__ = [
+    "OFFSETS",
+    "OFFSET_OF",
+    "SETTINGS",
+    "Harness",
+    "HarnessError",
+    "Mutation",
+    "legal_mutations",
+    "mutation_schema",
+    "mutations_between",
+    "reference",
+]

@@ -1,0 +1,128 @@
+"""A harness: what an agent sees, how it deliberates, what it may do and what it remembers."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness_factory.language.parser import MAX_CHARACTERS, parse_fields
+from harness_factory.language.spec import FORMAT, OFFSETS, SETTINGS, HarnessError
+from lob_gym.files import write_text
+from lob_gym.sim import View
+from lob_gym.sim.slots import PAST_FIELDS
+
+
+@dataclass(frozen=True)
+class Harness:
+    """``Harness()`` is the starting harness. Equal harnesses have the same text and the same hash."""
+
+    book_levels: int = 1
+    lookback: int = 10
+    raw_events: bool = False
+    features: tuple[str, ...] = ()
+    decide: str = "DIRECT"
+    offsets: tuple[str, ...] = ("0", "1", "2")
+    fallback: str = "0"
+    feedback: str = "NONE"
+    feedback_fields: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for field, setting in SETTINGS.items():
+            legal, given = setting.values(), self.words(field)
+            if unknown := [word for word in given if word not in legal]:
+                raise HarnessError(f"{field} cannot be {unknown[0]!r}; legal values: {', '.join(legal)}")
+            words = tuple(word for word in legal if word in given)
+            object.__setattr__(self, field, words if setting.member else value_of(field, words[0]))
+        if self.fallback not in self.offsets:
+            raise HarnessError(
+                f"fallback {self.fallback} is not among the offsets [{', '.join(self.offsets)}]"
+            )
+        if self.feedback_fields and not self.feedback.startswith("HISTORY"):
+            raise HarnessError("feedback fields need HISTORY")
+
+    def words(self, field: str) -> tuple[str, ...]:
+        """A field's values, as the language writes them."""
+        value = getattr(self, field)
+        if isinstance(value, bool):
+            return ("ON" if value else "OFF",)
+        return tuple(map(str, value)) if isinstance(value, tuple | list | set | frozenset) else (str(value),)
+
+    @classmethod
+    def parse(cls, text: str) -> Harness:
+        """Read a harness. An error gives the line, the column and the legal values."""
+        return cls(**parse_fields(text))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Harness:
+        try:
+            with Path(path).open(encoding="utf-8-sig") as file:
+                return cls.parse(file.read(MAX_CHARACTERS + 1))
+        except UnicodeDecodeError:
+            raise HarnessError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        except HarnessError as error:
+            raise HarnessError(f"{path}: {error}") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_text(Path(path), f"# format {FORMAT}\n{self.text}\n")
+
+    @property
+    def text(self) -> str:
+        """The canonical form."""
+        return "\n".join(
+            (
+                f"OBSERVE   BOOK_LEVELS {self.book_levels} LOOKBACK {self.lookback}"
+                + " RAW_EVENTS" * self.raw_events,
+                f"AUGMENT   {' '.join(self.features) or 'NONE'}",
+                f"DECIDE    {self.decide}",
+                f"CONSTRAIN OFFSETS [{', '.join(self.offsets)}] FALLBACK {self.fallback}",
+                f"FEEDBACK  {' '.join((self.feedback, *self.feedback_fields))}",
+            )
+        )
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def hash(self) -> str:
+        """The harness's identity: the first 12 hex digits of the SHA-256 of its canonical form."""
+        return hashlib.sha256(self.text.encode()).hexdigest()[:12]
+
+    def compile(self) -> View:
+        """The slots and actions that this harness selects."""
+        last = self.feedback == "LAST_OUTCOME"
+        return View(
+            levels=self.book_levels,
+            lookback=self.lookback,
+            raw_events=self.raw_events,
+            features=self.features,
+            history=int(self.feedback.split()[1]) if self.feedback.startswith("HISTORY") else int(last),
+            history_fields=PAST_FIELDS if last else self.feedback_fields,
+            actions=tuple(OFFSETS[offset] for offset in self.offsets),
+            fallback=OFFSETS[self.fallback],
+        )
+
+    @staticmethod
+    def json_schema() -> dict[str, Any]:
+        """The JSON schema of a harness's fields, as ``dataclasses.asdict`` gives them."""
+        properties = {}
+        for field, setting in SETTINGS.items():
+            one = {"enum": [value_of(field, word) for word in setting.values()]}
+            many = {"type": "array", "items": one}
+            properties[field] = {"description": setting.meaning, **(many if setting.member else one)}
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": list(properties),
+            "additionalProperties": False,
+        }
+
+
+def value_of(field: str, word: str) -> int | bool | str:
+    """A legal word as the field's own type."""
+    default = getattr(Harness, field)
+    if isinstance(default, bool):
+        return word == "ON"
+    return int(word) if isinstance(default, int) else word

@@ -1,0 +1,107 @@
+"""Typed changes to a harness. A Factory can do nothing else."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from harness_factory.language.harness import Harness
+from harness_factory.language.spec import SETTINGS, HarnessError, Setting
+from lob_gym.sim import FEATURES
+
+
+def _kinds(setting: Setting) -> tuple[str, ...]:
+    return (
+        (f"add_{setting.member}", f"remove_{setting.member}") if setting.member else (f"set_{setting.field}",)
+    )
+
+
+KINDS = {kind: setting for setting in SETTINGS.values() for kind in _kinds(setting)}
+
+
+@dataclass(frozen=True)
+class Mutation:
+    """One change, such as ``Mutation("add_feature", "IMBALANCE")`` or ``Mutation("set_lookback", "50")``."""
+
+    kind: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.value}"
+
+    def apply(self, harness: Harness) -> Harness:
+        """The changed harness. A mutation that is unknown, illegal or changes nothing is an error.
+
+        Removing the fallback's offset moves the fallback to the first that is left, and leaving ``HISTORY``
+        drops its fields.
+        """
+        if (setting := KINDS.get(self.kind)) is None:
+            raise HarnessError(f"there is no mutation {self.kind!r}; legal kinds: {', '.join(KINDS)}")
+        value, held = str(self.value), harness.words(setting.field)
+        changes: dict[str, Any] = {setting.field: (*held, value) if setting.member else value}
+        if self.kind.startswith("remove_"):
+            changes[setting.field] = left = tuple(word for word in held if word != value)
+            if setting.field == "offsets" and not left:
+                raise HarnessError("a harness needs at least one offset")
+            if setting.field == "offsets" and harness.fallback == value:
+                changes["fallback"] = left[0]
+        if setting.field == "feedback" and not value.startswith("HISTORY"):
+            changes["feedback_fields"] = ()
+        child = dataclasses.replace(harness, **changes)
+        if child == harness:
+            raise HarnessError(f"{self} changes nothing")
+        return child
+
+
+def legal_mutations(harness: Harness, uses: Collection[str] = SETTINGS.keys()) -> list[Mutation]:
+    """Every mutation of the fields in ``uses`` that is legal from this harness and can matter."""
+    windowed = harness.raw_events or any(FEATURES[name].windowed for name in harness.features)
+    legal = []
+    for kind, setting in KINDS.items():
+        if setting.field in uses and (windowed or setting.field != "lookback"):
+            legal += [Mutation(kind, value) for value in setting.values() if _applies(kind, value, harness)]
+    return legal
+
+
+def _applies(kind: str, value: str, harness: Harness) -> bool:
+    try:
+        Mutation(kind, value).apply(harness)
+    except HarnessError:
+        return False
+    return True
+
+
+def mutations_between(start: Harness, goal: Harness) -> Iterator[Mutation]:
+    """Mutations that, in this order, turn ``start`` into ``goal``."""
+    for setting in SETTINGS.values():
+        wanted, held = goal.words(setting.field), start.words(setting.field)
+        kinds = _kinds(setting)
+        steps = [Mutation(kinds[0], word) for word in wanted if word not in held]
+        if setting.member:
+            steps += [Mutation(kinds[1], word) for word in held if word not in wanted]
+        for step in steps:
+            start = step.apply(start)
+            yield step
+
+
+def mutation_schema(mutations: Collection[Mutation]) -> dict[str, Any]:
+    """A JSON schema that admits exactly these mutations, in the subset that every provider accepts."""
+    values: dict[str, list[str]] = {}
+    for mutation in mutations:
+        values.setdefault(mutation.kind, []).append(mutation.value)
+    return {
+        "anyOf": [
+            {
+                "type": "object",
+                "properties": {
+                    "kind": {"type": "string", "enum": [kind]},
+                    "value": {"type": "string", "enum": legal},
+                },
+                "required": ["kind", "value"],
+                "additionalProperties": False,
+            }
+            for kind, legal in values.items()
+        ]
+    }

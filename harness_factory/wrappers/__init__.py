@@ -1,0 +1,1 @@
+"""Wrappers that put a harness on an environment. Their spaces never change, whatever the harness."""
