@@ -1,0 +1,23 @@
+"""The static policies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lob_gym import Action
+from lob_gym.evaluation import Context
+
+
+@dataclass(frozen=True)
+class Constant:
+    """The same action at every decision."""
+
+    action: Action
+
+    @property
+    def name(self) -> str:
+        return f"constant:{self.action.name}"
+
+    def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        return np.full(len(observations), int(self.action))

@@ -1,0 +1,55 @@
+"""Ridge regression whose strength is chosen by cross-validation over stretches of time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float64]
+
+_FOLDS = 5
+_FEWEST_ROWS = 10
+_CLIP = 4.0
+_PENALTIES = np.array([1e9, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3])
+"""Per row, on standardised inputs. The first leaves only the intercept."""
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """A linear map. Inputs are clipped to four standard deviations, so a freak book cannot dominate."""
+
+    low: Matrix
+    high: Matrix
+    weights: Matrix
+    intercept: Matrix
+
+    def __call__(self, inputs: NDArray[np.floating]) -> Matrix:
+        outputs: Matrix = np.clip(inputs, self.low, self.high) @ self.weights + self.intercept
+        return outputs
+
+
+def fit_ridge(inputs: NDArray[np.floating], targets: Matrix) -> Ridge:
+    """Rows must be in time order: neighbours overlap, so each fold is one unbroken stretch."""
+    rows, width = inputs.shape
+    if rows < _FEWEST_ROWS:
+        intercept = targets.sum(axis=0) / max(rows, 1)
+        return Ridge(np.zeros(width), np.zeros(width), np.zeros((width, targets.shape[1])), intercept)
+    centre, spread = inputs.mean(axis=0, dtype=np.float64), inputs.std(axis=0, dtype=np.float64)
+    low, high = centre - _CLIP * spread, centre + _CLIP * spread
+    x = np.clip(inputs, low, high)
+    centre, scale = x.mean(axis=0), np.where(spread > 1e-6, spread, np.inf)
+    x = np.column_stack([(x - centre) / scale, np.ones(rows)])
+
+    folds = list(zip(np.array_split(x, _FOLDS), np.array_split(targets, _FOLDS), strict=True))
+    grams = np.array([part.T @ part for part, _ in folds])
+    moments = np.array([part.T @ y for part, y in folds])
+    gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+    penalised = rows * np.diag(np.append(np.ones(width), 0.0))
+
+    def held_out_error(penalty: float) -> float:
+        weights = np.linalg.solve(gram - grams + penalty * penalised, moment - moments)
+        return float(np.sum(weights * (grams @ weights - 2 * moments)))
+
+    solution = np.linalg.solve(gram + min(_PENALTIES, key=held_out_error) * penalised, moment)
+    weights = solution[:-1] / scale[:, None]
+    return Ridge(low, high, weights, solution[-1] - centre @ weights)
