@@ -19,7 +19,7 @@ Carrier: TypeAlias = Literal["trades", "cancels", "momentum"]
 TICKER_PREFIX = "SYNTH"
 """Files of a ticker that starts with this are labelled synthetic when they are read back."""
 MAX_DRAWS = 20_000_000
-_VERSION = 1
+_VERSION = 2
 _OPEN_NS = 34_200 * NS
 
 

@@ -28,7 +28,7 @@ DEPTH = 12
 MOVE_TICKS = 3
 EDGE = 64
 # Shares of each draw, per thousand. The rest goes to the queues.
-MOVE, HINT, TAKE = 4, 100, 36
+MOVE, HINT, TAKE = 5, 130, 30
 
 
 @inline
@@ -69,7 +69,7 @@ def _react(engine: Engine, market: Record) -> None:
     if _below(market, level.orders + usual_orders + 1) >= level.orders:
         submit(engine, half, price, _size(market), True)
         if depth < 0 and level.orders:
-            engine.state[0].time += 1 + _below(market, market.mean_gap_ns)
+            engine.state[0].time += 1 + _below(market, market.mean_gap_ns // 20)
             reduce(engine, CANCEL, level.last, engine.orders[level.last].size)
         return
     number = level.first
@@ -102,6 +102,16 @@ def _refill(engine: Engine, market: Record) -> None:
             price = _price(market, half, depth)
             for _ in range(2 - engine.levels[half, price].orders):
                 submit(engine, half, price, _size(market), True)
+
+
+@routine
+def _requote(engine: Engine, market: Record) -> None:
+    """Makers replace an emptied touch at once, so that the spread says nothing of what is to come."""
+    for half in range(2):
+        price = _price(market, half, 0)
+        if engine.levels[half, price].orders == 0:
+            engine.state[0].time += market.mean_gap_ns // 100
+            submit(engine, half, price, 100 + _size(market), True)
 
 
 @routine
@@ -142,3 +152,4 @@ def trade(engine: Engine, markets: Array, until_ns: int) -> None:
             submit(engine, half, _price(market, 1 - half, 1), _size(market), False)
         else:
             _react(engine, market)
+        _requote(engine, market)
