@@ -1,0 +1,1 @@
+"""Campaigns: the loop, its gate and audit, the ledger, and the verdict."""

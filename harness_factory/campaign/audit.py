@@ -1,0 +1,147 @@
+"""The audit for look-ahead: rewrite the future, and see whether the present changes."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from baselines.constant import Constant
+from harness_factory.campaign.records import Leak
+from lob_gym import Action, Market, Simulator, Tape, View
+from lob_gym.data import Messages
+from lob_gym.data.layout import ADD, HIDDEN, NS, PRICE, SIZE
+from lob_gym.evaluation import Agent, Arena, Step
+from lob_gym.sim import FEATURES, Records
+from lob_gym.sim.layout import MARKOUT_NS
+
+PROBES = 8
+_TAIL_EVENTS = 2000
+_DEEPEST_EVENT = 60_000
+"""Probes stay within this many events of a tape's start, because each copies the tape up to its cut."""
+
+
+def scrambled(tape: Tape, cut_ns: int, until_ns: int, random: np.random.Generator) -> Tape:
+    """The tape up to ``cut_ns``, followed until ``until_ns`` by events and books that never happened."""
+    kept = tape.count_until(cut_ns)
+    rows = random.choice(np.flatnonzero(tape.events["quoted"][:kept]), _TAIL_EVENTS)
+    shifts = tape.info.tick * random.integers(1, 30, _TAIL_EVENTS) * random.choice([-1, 1], _TAIL_EVENTS)
+    shifts = np.maximum(shifts, tape.info.tick - tape.events["bid"][rows])
+    book = tape.book[rows].astype(np.int64)
+    book[..., PRICE] = np.clip(book[..., PRICE] + shifts[:, None, None], 1, 2**31 - 1)
+    book[..., SIZE] = np.sign(book[..., SIZE]) * random.integers(1, 2000, book.shape[:-1])
+    book[book[..., SIZE] == 0] = 0
+    halves = random.integers(2, size=_TAIL_EVENTS)
+    tail = Messages(
+        time=np.append(np.sort(random.integers(cut_ns + 1, until_ns, _TAIL_EVENTS - 1)), until_ns),
+        kind=random.integers(ADD, HIDDEN + 1, _TAIL_EVENTS),
+        order_id=random.permutation(tape.order_ids[rows]),
+        size=random.integers(1, 2000, _TAIL_EVENTS),
+        price=book[np.arange(_TAIL_EVENTS), halves, 0, PRICE],
+        side=1 - 2 * halves,
+    )
+    messages = Messages._make(map(np.append, tape.until(cut_ns).messages(), tail))
+    return Tape.build(tape.info, messages, np.concatenate([tape.book[:kept], book.astype(np.int32)]))
+
+
+@dataclass(frozen=True)
+class _World:
+    simulator: Simulator
+    episode: Records
+    past: Records
+    """Outcomes of earlier episodes, the last of which is still running at the cut."""
+
+    @property
+    def tape(self) -> Tape:
+        return self.simulator.market.tapes[int(self.episode["tape"][0])]
+
+
+@dataclass(frozen=True)
+class _Probe:
+    decision: int
+    cut_ns: int
+    real: _World
+    rewritten: _World
+
+    def leak(
+        self, names: tuple[str, ...], real: NDArray[np.number], other: NDArray[np.number]
+    ) -> Leak | None:
+        """The first difference between two arrays of [row, slot]. Rounding noise is not one."""
+        if np.array_equal(real, other):
+            return None
+        for row, column in np.argwhere(~np.isclose(real, other, rtol=1e-5, atol=1e-7))[:1]:
+            return Leak(
+                tape=self.real.tape.info.label,
+                time=self.cut_ns / NS,
+                slot=names[column],
+                real=float(real[row, column]),
+                scrambled=float(other[row, column]),
+            )
+        return None
+
+    def replay(self, view: View, agent: Agent) -> Leak | None:
+        def steps(world: _World) -> list[Step]:
+            arena = Arena(world.simulator, view)
+            arena.context = Arena(self.real.simulator, view).context
+            return arena.run(agent, world.episode, past=world.past, trace=True).steps[: self.decision + 1]
+
+        for real, other in zip(steps(self.real), steps(self.rewritten), strict=False):
+            leak = self.leak(view.shown, real.observations, other.observations)
+            if leak := leak or self.leak(("the agent's action",), real.actions[None], other.actions[None]):
+                return leak
+        return None
+
+
+class Audit:
+    """Replays a few episodes on the real tape, and on copies rewritten from one of their decisions onwards."""
+
+    def __init__(self, simulator: Simulator, seed: int = 0) -> None:
+        random = np.random.default_rng(seed)
+        number = int(simulator.stretches[0]["tape"])
+        tape = simulator.market.tapes[number]
+        grid = simulator.episodes_at(np.linspace(0, simulator.positions - 1, 100_000).astype(np.int64))
+        grid = grid[grid["tape"] == number]
+        first = tape.count_until(int(grid[0]["start_ns"]))
+        latest_ns = tape.events[min(first + _DEEPEST_EVENT, len(tape) - 1)]["time"]
+        reach = int(np.searchsorted(grid["start_ns"], latest_ns, "right"))
+        self._probes = []
+        for count, place in enumerate(np.sort(random.integers(max(reach, 1), size=PROBES))):
+            episodes = grid[[place // 2, max(place - 1, 0), place]]
+            episodes["sign"] = 1 - 2 * (count // 2 % 2)
+            decision = 0 if count % 2 else simulator.task.decisions - 1
+            self._probes.append(_probe(simulator, episodes, decision, random))
+
+    def of_view(self, view: View) -> Leak | None:
+        """Check the observations, and every value that the view's features take up to each cut."""
+        patient = dataclasses.replace(view, actions=tuple(Action))
+        for probe in self._probes:
+            kept = probe.real.tape.count_until(probe.cut_ns)
+            for feature in (FEATURES[name] for name in view.features):
+                real, other = (
+                    feature.column(w.tape, view.lookback)[:kept] for w in (probe.real, probe.rewritten)
+                )
+                if leak := probe.leak(tuple(slot.name for slot in feature.slots), real, other):
+                    return leak
+            if leak := probe.replay(patient, Constant(Action.BEHIND_2)):
+                return leak
+        return None
+
+    def of_agent(self, view: View, agent: Agent, episodes: int = PROBES) -> Leak | None:
+        """Check the agent's actions."""
+        return next(filter(None, (probe.replay(view, agent) for probe in self._probes[:episodes])), None)
+
+
+def _probe(simulator: Simulator, episodes: Records, decision: int, random: np.random.Generator) -> _Probe:
+    task, start_ns = simulator.task, int(episodes[-1]["start_ns"])
+    cut_ns = start_ns + task.horizon_ns * decision // task.decisions
+    tape = simulator.market.tapes[int(episodes[-1]["tape"])]
+    other = scrambled(tape, cut_ns, start_ns + task.horizon_ns + 2 * MARKOUT_NS, random)
+    alone = episodes.copy()
+    alone["tape"] = 0
+    real, rewritten = (
+        _World(world, played[-1:], world.play(played[:-1], Action.JOIN))
+        for world, played in ((simulator, episodes), (Simulator(Market(other, "all"), task), alone))
+    )
+    return _Probe(decision, cut_ns, real, rewritten)

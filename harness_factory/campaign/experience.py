@@ -1,0 +1,144 @@
+"""What a Factory reads: how each harness did, what was missed, and in which market states."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness_factory.campaign.brief import Limits
+from harness_factory.campaign.records import Record, Score, Status, incumbent_of
+from harness_factory.language import SETTINGS, Harness, Mutation, legal_mutations
+from lob_gym import Action, Simulator, View
+from lob_gym.sim import FEATURES, Observer, Records
+from lob_gym.sim.layout import SIGHT
+
+FOLDS = 5
+BINS = 5
+
+
+@dataclass(frozen=True)
+class StateTable:
+    """Each action's regret by fifths of one market state, over stretches (folds) of the training episodes."""
+
+    slot: str
+    feature: str
+    lookback: int | None
+    """``None`` if the feature has no window."""
+    regret_sums: NDArray[np.float64]
+    """[fold, bin, action]."""
+    counts: NDArray[np.int64]
+    """[fold, bin]."""
+
+    @property
+    def regrets(self) -> NDArray[np.float64]:
+        """Mean regret as [bin, action], from the state's lowest fifth to its highest."""
+        return np.asarray(self.regret_sums.sum(axis=0) / np.maximum(self.counts.sum(axis=0), 1)[:, None])
+
+    def held_out_regrets(self, actions: Sequence[Action], *, seen: bool = True) -> NDArray[np.float64]:
+        """In each fold, the regret of the actions that the other folds favour, with the state seen or not."""
+        sums = self.regret_sums[:, :, list(actions)]
+        if not seen:
+            sums = sums.sum(axis=1, keepdims=True)
+        others = sums.sum(axis=0) - sums
+        # A bin that the other folds never visited falls back on their overall choice.
+        choices = (others + 1e-6 * others.sum(axis=1, keepdims=True)).argmin(axis=2)
+        chosen = np.take_along_axis(sums, choices[:, :, None], 2)
+        return np.asarray(chosen.sum(axis=(1, 2)) / np.maximum(self.counts.sum(axis=1), 1))
+
+
+def state_tables(simulator: Simulator, episodes: Records, returns: NDArray[np.float64]) -> list[StateTable]:
+    """A table for every slot and window that the language can show, with the states read from ``simulator``."""
+    if len(episodes) < FOLDS:
+        return []
+    regrets = returns.max(axis=1, keepdims=True) - returns
+    folds = np.arange(len(episodes)) * FOLDS // len(episodes)
+    tables = []
+    for name in SETTINGS["features"].values():
+        feature = FEATURES[name]
+        for lookback in map(int, SETTINGS["lookback"].values()) if feature.windowed else [None]:
+            states = states_at(simulator, episodes, View(1, lookback or 1, features=(name,)))
+            for slot in feature.slots:
+                cells = folds * BINS + bins_of(states[slot.name], BINS)
+                sums = np.column_stack([np.bincount(cells, column, FOLDS * BINS) for column in regrets.T])
+                counts = np.bincount(cells, minlength=FOLDS * BINS).reshape(FOLDS, BINS)
+                tables.append(StateTable(slot.name, name, lookback, sums.reshape(FOLDS, BINS, -1), counts))
+    return tables
+
+
+def states_at(simulator: Simulator, episodes: Records, view: View) -> dict[str, NDArray[np.float32]]:
+    """Each of the view's slots at the start of each episode."""
+    sights = np.zeros(len(episodes), SIGHT)
+    sights["tape"], sights["sign"] = episodes["tape"], episodes["sign"]
+    sights["start_ns"] = sights["now_ns"] = episodes["start_ns"]
+    rows = np.zeros((len(episodes), len(view.shown)), np.float32)
+    for tape in np.unique(episodes["tape"]):
+        here = episodes["tape"] == tape
+        rows[here] = Observer(simulator, view).observe(sights[here])
+    return dict(zip(view.shown, rows.T, strict=True))
+
+
+def bins_of(values: NDArray[np.float32], count: int) -> NDArray[np.intp]:
+    """Each value's quantile, from 0 to ``count - 1``. Equal values share one."""
+    return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
+
+
+@dataclass(frozen=True)
+class Experience:
+    """It holds nothing from the test split, and names no ticker, date or price."""
+
+    objective: str
+    terms: str
+    """The task and its fees, in a line."""
+    unit: str
+    """Of costs and regrets."""
+    limits: Limits
+    lineage: Sequence[Record]
+    """Every generation so far. The latest score has sample episodes and the regret of each action."""
+    uses: Collection[str]
+    """The fields of a harness that may change, and matter to the agent."""
+    offsets: Collection[str]
+    """The offsets that a harness may allow."""
+    classic: bool
+    """If set, a proposal is wanted every time, and only on the current harness."""
+    seed: int
+    read_states: Callable[[], Sequence[StateTable]]
+
+    @functools.cached_property
+    def states(self) -> Sequence[StateTable]:
+        """Regret by market state, on the training episodes."""
+        return self.read_states()
+
+    @functools.cached_property
+    def harness(self) -> Harness:
+        """The best so far."""
+        return Harness.parse(incumbent_of(self.lineage).text or "")
+
+    @property
+    def score(self) -> Score:
+        """That of the best so far; in a classic campaign, of the latest episode."""
+        records = self.lineage if self.classic else [incumbent_of(self.lineage)]
+        return next(record.score for record in reversed(records) if record.score)
+
+    @functools.cached_property
+    def tried(self) -> dict[str, Record]:
+        """The first record of each harness, by hash."""
+        return {record.harness: record for record in reversed(self.lineage) if record.harness}
+
+    @functools.cached_property
+    def parents(self) -> set[str]:
+        """The hashes of the harnesses that may be mutated: those scored, whether promoted or not."""
+        if self.classic:
+            return {self.harness.hash}
+        return {name for name, record in self.tried.items() if record.score and record.status != Status.VOID}
+
+    def legal(self, parent: Harness | None = None) -> list[Mutation]:
+        """The mutations on offer from ``parent``, or from the best so far."""
+        return [
+            mutation
+            for mutation in legal_mutations(parent or self.harness, self.uses)
+            if mutation.kind != "add_offset" or mutation.value in self.offsets
+        ]

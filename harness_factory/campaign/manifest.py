@@ -1,0 +1,94 @@
+"""The manifest pins what a campaign ran on, so that a resume or a check can name whatever has changed."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import lob_gym
+from harness_factory.campaign.brief import Brief, Model
+from harness_factory.campaign.records import FORMAT
+from harness_factory.language import SETTINGS, spec
+from harness_factory.plugins import plugin_hash
+from lob_gym import Dataset
+from lob_gym.data.layout import NS
+
+_MAY_CHANGE = ("data", "plugins", "budget", "llm.concurrency", "llm.timeout", "llm.retries")
+"""Paths may move, because their content is pinned. A budget may be raised."""
+
+
+class PinnedTape(Model):
+    name: str
+    hash: str
+    events: int
+    levels: int
+    maker_fee: float
+    taker_fee: float
+    splits: dict[str, tuple[float, float]]
+    """From and until, in seconds after midnight."""
+
+
+class Manifest(Model):
+    format: int = FORMAT
+    id: str
+    package_version: str
+    language_version: int
+    features: tuple[str, ...]
+    plugins: dict[str, str]
+    """Each file's name and hash."""
+    tapes: tuple[PinnedTape, ...]
+    brief: dict[str, Any]
+    """The task, the models, the seed and all other settings."""
+
+    def differences(self, now: Manifest) -> Iterator[str]:
+        """What stops ``now`` from continuing or reproducing this campaign, each by name."""
+        old, new = _flat(self.brief), _flat(now.brief)
+        for key in sorted(old.keys() | new.keys()):
+            free = any(key == name or key.startswith(f"{name}.") for name in _MAY_CHANGE)
+            if old.get(key) != new.get(key) and not free:
+                yield f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
+        pinned, found = ({tape.name: tape for tape in manifest.tapes} for manifest in (self, now))
+        for name in sorted(pinned.keys() | found.keys()):
+            if name not in pinned or name not in found:
+                yield f"the data {name} is {'gone' if name in pinned else 'new'}"
+            elif pinned[name].hash != found[name].hash:
+                yield f"the data {name} has changed"
+        for name in sorted(self.plugins.keys() | now.plugins.keys()):
+            if self.plugins.get(name) != now.plugins.get(name):
+                yield f"the plugin {name} has changed"
+        if missing := set(self.features) - set(now.features):
+            yield f"the feature {min(missing)} is no longer registered"
+
+
+def pin(brief: Brief, dataset: Dataset) -> Manifest:
+    splits: dict[str, dict[str, tuple[float, float]]] = {}
+    for split in ("all",) if brief.classic else ("train", "validation", "test"):
+        for segment in dataset.segments(split):
+            splits.setdefault(segment.tape.info.label, {})[split] = (
+                segment.from_ns / NS,
+                segment.until_ns / NS,
+            )
+    tapes = []
+    for tape in (dataset[number] for number in range(len(dataset))):
+        maker, taker = brief.task.fees(tape.info)
+        name = tape.info.label
+        sizes = {"events": len(tape), "levels": tape.levels, "maker_fee": maker, "taker_fee": taker}
+        tapes.append(PinnedTape(name=name, hash=tape.digest, splits=splits.get(name, {}), **sizes))
+    return Manifest(
+        id=uuid.uuid4().hex,
+        package_version=lob_gym.__version__,
+        language_version=spec.FORMAT,
+        features=tuple(SETTINGS["features"].values()),
+        plugins={Path(path).name: plugin_hash(path) for path in brief.plugins},
+        tapes=tuple(tapes),
+        brief=brief.model_dump(mode="json"),
+    )
+
+
+def _flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in table.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

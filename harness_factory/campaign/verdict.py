@@ -1,0 +1,199 @@
+"""The end of a campaign: the test split is opened once, for the one harness delivered."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from baselines.constant import Constant
+from harness_factory.campaign.brief import Brief
+from harness_factory.campaign.experience import bins_of, states_at
+from harness_factory.campaign.records import (
+    ClassicSummary,
+    Comparison,
+    Record,
+    StateRegret,
+    Status,
+    Verdict,
+    incumbent_of,
+)
+from harness_factory.campaign.trials import Classic, HeldOut
+from harness_factory.language import Harness
+from lob_gym import Action, Market, Simulator, View
+from lob_gym.evaluation import Agent, Arena, Risk, best_static, estimate, risk_of, spread_episodes
+from lob_gym.evaluation.risk import ties
+from lob_gym.evaluation.statistics import ALPHA, block_means, from_blocks
+from lob_gym.sim import Records
+from lob_gym.sim.layout import IN_FLIGHT
+
+FEWEST_BLOCKS = 10
+MOST_BEYOND_BOOK = 0.25
+_STATES = View(1, 100, features=("SPREAD", "IMBALANCE", "VOLATILITY", "TRADE_FLOW"))
+_STATE_SLOTS = ("spread", "imbalance", "volatility", "trade_signs")
+
+Costs = NDArray[np.float64]
+
+
+def compare(episodes: Records, evolved: Costs, static: Costs, start: Costs | None = None) -> Comparison:
+    over_static = estimate(static - evolved, episodes["block"])
+    over_start = None if start is None else estimate(start - evolved, episodes["block"])
+    return Comparison(
+        episodes=len(episodes),
+        evolved_bps=evolved.mean(),
+        start_bps=None if start is None else start.mean(),
+        best_static_bps=static.mean(),
+        gain_vs_start=over_start,
+        gain_vs_static=over_static,
+        p_vs_start=over_start and over_start.p_positive,
+        p_vs_static=over_static.p_positive,
+    )
+
+
+def judge(test: Comparison, risks: Sequence[Risk], static: str, unchanged: bool) -> tuple[Verdict, str]:
+    """The verdict, and its reason as a sentence without the full stop."""
+    start, constant = test.gain_vs_start, test.gain_vs_static
+    assert start and constant
+    if start.blocks < FEWEST_BLOCKS:
+        return (
+            "no_evidence",
+            f"The test split holds {start.blocks} blocks, and a verdict needs {FEWEST_BLOCKS}",
+        )
+    if (beyond := max(risk.beyond_book for risk in risks)) > MOST_BEYOND_BOOK:
+        return (
+            "no_evidence",
+            f"{beyond:.0%} of the shares were priced past the visible book, so costs are guesses",
+        )
+    if unchanged:
+        return "no_evidence", "No mutation was promoted, so the starting harness is delivered"
+    if (-start).p_positive < ALPHA:
+        return "worse", f"The evolved harness costs {-start} bps more than the start"
+    if start.p_positive >= ALPHA:
+        return "no_evidence", f"The evolved harness's gain over the start, {start:+.3f} bps, could be chance"
+    gained = f"The evolved harness costs {start} bps less than the start"
+    if constant.p_positive < ALPHA:
+        return "improved", f"{gained}, and {constant} less than a constant {static}"
+    return "beats_start", f"{gained}, but its gain over a constant {static}, {constant:+.3f}, is not shown"
+
+
+def open_test(
+    brief: Brief, trial: HeldOut, lineage: Sequence[Record], evolved: Agent, start: Agent
+) -> dict[str, Any]:
+    """The fields of the result, from the delivered and the starting agent."""
+    best = incumbent_of(lineage)
+    harness = Harness.parse(best.text or "")
+    static = best_static(trial.lesson.simulator, trial.simulator)
+    simulator = Simulator(Market(trial.simulator.market.dataset, "test"), brief.task)
+    episodes = spread_episodes(simulator, trial.effort.test_starts, brief.seed)
+    returns = simulator.counterfactuals(episodes)
+    players = {
+        "evolved": (trial.arena(harness, simulator), evolved),
+        "start": (trial.arena(brief.start, simulator), start),
+        "best_static": (Arena(simulator), Constant(static)),
+    }
+    runs = {name: arena.run(agent, episodes) for name, (arena, agent) in players.items()}
+    costs = [runs[name].costs for name in ("evolved", "best_static", "start")]
+    risk = {name: risk_of(players[name][0], run, returns) for name, run in runs.items()}
+    test = compare(episodes, *costs)
+
+    verdict, summary = judge(test, list(risk.values()), static.name, harness == brief.start)
+    dates = {tape.info.date for tape in simulator.market.tapes}
+    summary += ", within this day." if len(dates) == 1 else f", over {len(dates)} test days."
+    target_met = None
+    if brief.target:
+        gain = test.gain_vs_start if brief.target.over == "start" else test.gain_vs_static
+        shown = verdict == "improved" or (verdict == "beats_start" and brief.target.over == "start")
+        target_met = bool(shown and gain and gain.mean >= brief.target.gain_bps)
+        rival = "the start" if brief.target.over == "start" else "the best static policy"
+        met = "met" if target_met else "not met"
+        summary += f" The target of {brief.target.gain_bps:g} bps over {rival} was {met}."
+    if broken := brief.limits.broken(risk["evolved"]):
+        summary += f" On the test split, {' and '.join(broken)}."
+
+    tickers = np.array([tape.info.ticker for tape in simulator.market.tapes])[episodes["tape"]]
+    parts = {str(ticker): tickers == ticker for ticker in np.unique(tickers)}
+    return {
+        "verdict": verdict,
+        "summary": summary,
+        "test": test,
+        "validation": _validation(trial, lineage, static),
+        "best_static": static.name,
+        "risk": risk,
+        "by_ticker": {
+            name: compare(episodes[part], *(c[part] for c in costs)) for name, part in parts.items()
+        },
+        "stress": _stress(players["evolved"][0], evolved, episodes, static),
+        "regret_by_state": _regret_by_state(simulator, episodes, returns, costs[0], costs[1]),
+        "target_met": target_met,
+        "limits_broken": broken,
+    }
+
+
+def _validation(trial: HeldOut, lineage: Sequence[Record], static: Action) -> Comparison:
+    best, start = incumbent_of(lineage).score, lineage[0].score
+    assert best and start
+    means, sizes = block_means(-trial.returns[:, static], trial.episodes["block"])
+    return Comparison(
+        episodes=best.episodes,
+        evolved_bps=best.cost,
+        start_bps=start.cost,
+        best_static_bps=best.actions[static.name].cost,
+        gain_vs_start=best.gain_over(start),
+        gain_vs_static=from_blocks(means - best.block_costs, sizes),
+    )
+
+
+def _stress(arena: Arena, agent: Agent, episodes: Records, static: Action) -> dict[str, Comparison]:
+    """The agent is neither retrained nor told: only the market's rules change."""
+    task = arena.simulator.task
+    queue = "fifo" if task.queue == "conservative" else "conservative"
+    latency = min(10 * task.latency, task.horizon * min(1, (IN_FLIGHT - 1) / task.decisions))
+    found = {}
+    for name, change in (
+        (f"{queue} fills", {"queue": queue}),
+        (f"latency {latency * 1000:g} ms", {"latency": latency}),
+    ):
+        other = Arena(arena.simulator.but(**change), arena.view, arena.decoy)
+        other.context = arena.context
+        static_costs = -other.simulator.play(episodes, static)["episode_return"]
+        found[name] = compare(episodes, other.run(agent, episodes).costs, static_costs)
+    return found
+
+
+def _regret_by_state(
+    simulator: Simulator, episodes: Records, returns: Costs, evolved: Costs, static: Costs
+) -> list[StateRegret]:
+    def by_third(costs: Costs, thirds: NDArray[np.intp]) -> tuple[float | None, ...]:
+        regret = costs + returns.max(axis=1)
+        return tuple(float(regret[thirds == k].mean()) if (thirds == k).any() else None for k in range(3))
+
+    states = states_at(simulator, episodes, _STATES)
+    thirds = {slot: bins_of(states[slot], 3) for slot in _STATE_SLOTS}
+    return [
+        StateRegret(slot=slot, evolved=by_third(evolved, bins), best_static=by_third(static, bins))
+        for slot, bins in thirds.items()
+    ]
+
+
+def describe_classic(trial: Classic, lineage: Sequence[Record]) -> dict[str, Any]:
+    """The fields of a classic campaign's result. It has no test split, so it claims nothing."""
+    outcomes = trial.outcomes(lineage)
+    returns = trial.simulator.counterfactuals(trial.episodes[: len(outcomes)])[:, trial.actions]
+    statuses = [record.status for record in lineage[1:]]
+    counts = ClassicSummary(
+        episodes=len(outcomes),
+        ties=int(ties(returns).sum()),
+        fills=int(np.count_nonzero(outcomes["passive_filled"])),
+        promoted=statuses.count(Status.PROMOTED),
+        invalid=statuses.count(Status.INVALID),
+        reward=outcomes["episode_return"].mean(),
+        constant_rewards={action.name: returns[:, k].mean() for k, action in enumerate(trial.actions)},
+        hindsight_reward=returns.max(axis=1).mean(),
+    )
+    summary = (
+        f"The agent's mean reward over {counts.episodes} episodes was {counts.reward:.4f}, and the best constant "
+        f"action's {max(counts.constant_rewards.values()):.4f}. Nothing was held out, so this only describes the day."
+    )
+    return {"verdict": "descriptive", "summary": summary, "classic": counts}

@@ -1,0 +1,59 @@
+"""Commands that read a campaign's folder: ``explain``, ``watch`` and ``verify``."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness_factory.cli import options as shared
+from harness_factory.cli.console import console
+
+FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="A campaign's folder.")]
+_POLL_SECONDS = 0.5
+
+
+def explain(folder: FolderArgument) -> None:
+    """Show a campaign's lineage, with each hypothesis and risk line, and its verdict."""
+    from harness_factory.campaign.explain import lineage_lines, outcome
+    from harness_factory.campaign.folder import Campaign
+
+    campaign = Campaign.open(folder)
+    for part in (*lineage_lines(campaign, hypotheses=True), "", *outcome(campaign)):
+        console.print(part)
+
+
+def watch(folder: FolderArgument) -> None:
+    """Follow a running campaign until it finishes or stops."""
+    from harness_factory.campaign.explain import outcome
+    from harness_factory.campaign.folder import Campaign
+    from harness_factory.cli.following import Follower
+
+    campaign, running = Campaign.open(folder), True
+    with Follower(owner=False) as follower:
+        while running:
+            running = campaign.result is None and campaign.folder.busy
+            campaign = Campaign.open(folder)
+            follower(campaign, campaign.manifest.brief["budget"]["generations"])
+            time.sleep(_POLL_SECONDS * running)
+    for part in ("", *outcome(campaign)):
+        console.print(part)
+    raise typer.Exit(0 if campaign.result else 1)
+
+
+def verify(folder: FolderArgument, data: shared.DataOption = None) -> None:
+    """Recompute a finished campaign's figures from its ledger and its data, and name any mismatch."""
+    from harness_factory.campaign.verify import mismatches
+
+    with console.status("Recomputing"):
+        found = mismatches(folder, data=data)
+    for mismatch in found:
+        console.print(f"mismatch: {mismatch}", soft_wrap=True)
+    if found:
+        raise typer.Exit(1)
+    console.print(f"{folder} is verified: every record and the result follow from the data.", soft_wrap=True)
+
+
+def register(app: typer.Typer) -> None:
+    for command in (explain, watch, verify):
+        app.command()(command)

@@ -1,0 +1,100 @@
+"""``lob-gym evolve``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from harness_factory.cli import options as shared
+from harness_factory.cli.console import console
+from lob_gym import SettingError
+
+_BUDGET = "Budget"
+
+
+def evolve(
+    data: shared.DataOption = None,
+    out: Annotated[Path | None, typer.Option(help="A new folder. Default: one under runs/.")] = None,
+    brief: Annotated[Path | None, typer.Option(help="A TOML file of settings, which flags override.")] = None,
+    resume: Annotated[Path | None, typer.Option(help="Finish the campaign in this folder.")] = None,
+    seed: shared.SeedOption = None,
+    harness: Annotated[Path | None, typer.Option(help="The starting harness's file.")] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option(help="learner (the default), ppo, a2c, dqn, maskable-ppo, or a model as for --factory."),
+    ] = None,
+    factory: Annotated[
+        str | None,
+        typer.Option(help="evidence (the default), random, openai:MODEL, anthropic:MODEL or local:MODEL."),
+    ] = None,
+    base_url: Annotated[str | None, typer.Option(help="The model server, if not the provider's own.")] = None,
+    classic: Annotated[
+        bool, typer.Option("--classic", help="Run the published 26-episode experiment.")
+    ] = False,
+    plugin: shared.PluginOption = None,
+    size: shared.SizeOption = None,
+    horizon: shared.HorizonOption = None,
+    decisions: shared.DecisionsOption = None,
+    latency: shared.LatencyOption = None,
+    queue: shared.QueueOption = None,
+    maker_fee: shared.MakerFeeOption = None,
+    taker_fee: shared.TakerFeeOption = None,
+    generations: Annotated[int | None, typer.Option(help="Default: 30.", rich_help_panel=_BUDGET)] = None,
+    max_minutes: Annotated[float | None, typer.Option(rich_help_panel=_BUDGET)] = None,
+    max_calls: Annotated[int | None, typer.Option(help="To models.", rich_help_panel=_BUDGET)] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(help="In and out, in all.", rich_help_panel=_BUDGET)
+    ] = None,
+    max_dollars: Annotated[float | None, typer.Option(rich_help_panel=_BUDGET)] = None,
+    train_steps: Annotated[
+        int | None, typer.Option(help="For each harness, with an RL agent.", rich_help_panel=_BUDGET)
+    ] = None,
+) -> None:
+    """Evolve a harness on the train and validation splits, then judge it once on the test split."""
+    from harness_factory.campaign import run
+    from harness_factory.campaign.explain import outcome
+    from harness_factory.cli.following import Follower
+
+    if resume and (out or brief):
+        raise SettingError(
+            "--resume takes its settings from the folder, so it goes without --out and --brief"
+        )
+    settings: dict[str, Any] = shared.given(
+        data=data,
+        seed=seed,
+        harness=harness,
+        agent=agent,
+        factory=factory,
+        classic=classic or None,
+        plugins=plugin,
+        llm=shared.given(base_url=base_url),
+        task=shared.given(
+            size=size,
+            horizon=horizon,
+            decisions=decisions,
+            latency=latency,
+            queue=queue,
+            maker_fee=maker_fee,
+            taker_fee=taker_fee,
+        ),
+        budget=shared.given(
+            generations=generations,
+            minutes=max_minutes,
+            calls=max_calls,
+            tokens=max_tokens,
+            dollars=max_dollars,
+            train_steps=train_steps,
+        ),
+    )
+    with Follower() as follower:
+        if resume:
+            campaign = run.resume(resume, listener=follower, **settings)
+        else:
+            campaign = run.evolve(brief, out=out, listener=follower, **settings)
+        follower(campaign, 0)
+    for part in ("", *outcome(campaign), f"Report: {campaign.folder.report}"):
+        console.print(part)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(evolve)

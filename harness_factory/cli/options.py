@@ -1,0 +1,48 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_TASK = "Task"
+
+DataOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--data", help="An archive, a file or a folder; may be repeated. Default: the synthetic tape."
+    ),
+]
+SeedOption = Annotated[int | None, typer.Option("--seed", min=0, help="Default: 0.")]
+PluginOption = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", help="A Python file that registers features; may be repeated."),
+]
+SizeOption = Annotated[
+    int | None, typer.Option("--size", help="Shares. Default: 100.", rich_help_panel=_TASK)
+]
+HorizonOption = Annotated[
+    float | None, typer.Option("--horizon", help="Seconds. Default: 30.", rich_help_panel=_TASK)
+]
+DecisionsOption = Annotated[
+    int | None, typer.Option("--decisions", help="Evenly spaced over the horizon.", rich_help_panel=_TASK)
+]
+LatencyOption = Annotated[
+    float | None, typer.Option("--latency", help="Seconds. Default: 0.001.", rich_help_panel=_TASK)
+]
+QueueOption = Annotated[
+    str | None, typer.Option("--queue", help="conservative (the default) or fifo.", rich_help_panel=_TASK)
+]
+MakerFeeOption = Annotated[
+    float | None,
+    typer.Option("--maker-fee", help="A share. Default: the venue's usual.", rich_help_panel=_TASK),
+]
+TakerFeeOption = Annotated[
+    float | None,
+    typer.Option("--taker-fee", help="A share. Default: the venue's usual.", rich_help_panel=_TASK),
+]
+
+
+def given(**values: object) -> dict[str, object]:
+    """The options that the user set."""
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Factories that need no model."""

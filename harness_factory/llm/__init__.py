@@ -1,0 +1,1 @@
+"""Language models as agents and as the Factory."""
