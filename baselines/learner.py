@@ -91,7 +91,7 @@ def _fit_advantages(inputs: NDArray[np.float32], returns: Matrix) -> Ridge:
 
 def _visit(batch: Batch, actions: tuple[Action, ...], random: np.random.Generator) -> list[Batch]:
     """The live states at each decision, under a policy that rests at random and seldom changes its mind."""
-    waiting = [action for action in actions if action != Action.CROSS] or [Action.CROSS]
+    waiting: list[Action] = [action for action in actions if action != Action.CROSS] or [Action.CROSS]
     habits = random.choice(waiting, len(batch))
     states = []
     for _ in range(batch.simulator.task.decisions):

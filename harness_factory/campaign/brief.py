@@ -17,6 +17,7 @@ from harness_factory.language import SETTINGS, Harness
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import load_plugins
 from lob_gym import Dataset, SettingError, Synthetic, Task
+from lob_gym.data import Split
 from lob_gym.evaluation import Risk
 
 FORMAT = 1
@@ -129,6 +130,10 @@ class Brief(Model):
     @property
     def start(self) -> Harness:
         return Harness.parse(self.harness)
+
+    @property
+    def splits(self) -> tuple[Split, ...]:
+        return ("all",) if self.classic else ("train", "validation", "test")
 
     def dataset(self) -> Dataset:
         dataset = Dataset(list(self.data) or self.synthetic)

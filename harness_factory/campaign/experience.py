@@ -65,7 +65,8 @@ def state_tables(simulator: Simulator, episodes: Records, returns: NDArray[np.fl
                 cells = folds * BINS + bins_of(states[slot.name], BINS)
                 sums = np.column_stack([np.bincount(cells, column, FOLDS * BINS) for column in regrets.T])
                 counts = np.bincount(cells, minlength=FOLDS * BINS).reshape(FOLDS, BINS)
-                tables.append(StateTable(slot.name, name, lookback, sums.reshape(FOLDS, BINS, -1), counts))
+                by_cell = sums.astype(np.float64).reshape(FOLDS, BINS, -1)
+                tables.append(StateTable(slot.name, name, lookback, by_cell, counts))
     return tables
 
 

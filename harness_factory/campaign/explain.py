@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harness_factory.campaign.folder import Campaign
+from harness_factory.campaign.gate import NO_GAIN, WITHIN_NOISE
 from harness_factory.campaign.records import ClassicSummary, Comparison, Record, Result, Status
 from lob_gym.sim.task import REPLAY_CAVEAT
 
@@ -36,9 +37,7 @@ def parent_generation(record: Record, lineage: Sequence[Record]) -> int | None:
 
 
 def heading(classic: bool) -> Text:
-    figures = (
-        f"{'reward':>8}  played" if classic else f"{'cost':>8}  gain over the best so far (validation, bps)"
-    )
+    figures = f"{'reward':>8}  played" if classic else f"{'cost':>8}  gain (validation, bps)"
     return Text(f"gen from  {'mutation':<28} {'status':<8} {figures}", "bold")
 
 
@@ -50,7 +49,7 @@ def record_line(record: Record, lineage: Sequence[Record], classic: bool) -> Tex
         line += f" {0 - record.score.cost:>8.4f}  {' '.join(record.score.samples[0].actions)}"
     elif record.score:
         line += f" {record.score.cost:>8.3f}" + (f"  {record.gain:+.3f}" if record.gain else "")
-    routine = record.reason in ("no gain", "gain within noise")
+    routine = record.reason in (NO_GAIN, WITHIN_NOISE)
     return Text(line if routine else f"{line}  {record.reason}".rstrip(), _COLOURS[record.status])
 
 

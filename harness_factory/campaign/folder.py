@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ class Seal(Model):
     """Written before the test split is read. From then on the search cannot go on."""
 
     format: int = FORMAT
+    records: int
     stopped: str
     test_openings: int
     """Of this data's test split on this machine, this campaign's included."""
@@ -41,6 +43,10 @@ class Folder:
         self.tensorboard = self.path / "tensorboard"
         self.result = self.path / "result.json"
         self._lock = self.path / ".lock"
+
+    def answers(self, stage: int | str) -> Path:
+        """The agent's answers in a generation, or in the ``test``."""
+        return self.path / "answers" / f"{stage}.npz"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -73,6 +79,12 @@ class Folder:
         ours = (".lock", ".partial")
         if self.path.exists() and any(not entry.name.endswith(ours) for entry in self.path.iterdir()):
             raise CampaignError(f"{self.path} is not empty: choose another folder")
+
+
+def unused_path(stem: Path) -> Path:
+    """``stem``, or else the first of ``stem-2``, ``stem-3`` ... that does not exist."""
+    paths = itertools.chain([stem], (Path(f"{stem}-{number}") for number in itertools.count(2)))
+    return next(path for path in paths if not path.exists())
 
 
 def store(path: Path, model: BaseModel) -> None:

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from harness_factory.campaign.brief import Limits
 from harness_factory.campaign.records import Score
 
+NO_GAIN, WITHIN_NOISE = "no gain", "gain within noise"
 _ROUNDING = 1e-9
+_NEGLIGIBLE = 0.002
+"""A gain below this share of the regret is not worth a longer harness, however steady it is."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,11 @@ class StandardErrorGate:
         if self.limits.broken(incumbent.risk):
             return []  # any harness within the limits is better than one outside them
         gain = candidate.gain_over(incumbent)
-        if gain.mean <= _ROUNDING:
-            return ["no gain"]
+        if gain.mean <= _NEGLIGIBLE * abs(incumbent.cost - incumbent.hindsight) + _ROUNDING:
+            return [NO_GAIN]
         if gain.error is None:
             return ["one block cannot show a gain"]
-        return ["gain within noise"] if gain.mean < self.errors * gain.error else []
+        return [WITHIN_NOISE] if gain.mean < self.errors * gain.error else []
 
 
 class OpenGate:

@@ -48,7 +48,7 @@ class Search:
             if lineage and not self.meter and time.monotonic() > deadline:
                 return "the budget of minutes was spent"
             try:
-                record = self._next(lineage)
+                record = self.next_record(lineage)
             except BudgetExhaustedError as error:
                 if not lineage:
                     raise
@@ -73,7 +73,7 @@ class Search:
             read_states=lambda: self.trial.states(lineage),
         )
 
-    def _next(self, lineage: Sequence[Record]) -> Record | None:
+    def next_record(self, lineage: Sequence[Record]) -> Record | None:
         if not lineage:
             fields = self._assess(self.brief.start, lineage)
             fields.setdefault("status", Status.PROMOTED)

@@ -9,18 +9,21 @@ from typing import Any
 
 import lob_gym
 from harness_factory.campaign.brief import Brief, Model
+from harness_factory.campaign.protocols import CampaignAgent, Effort
 from harness_factory.campaign.records import FORMAT
 from harness_factory.language import SETTINGS, spec
 from harness_factory.plugins import plugin_hash
 from lob_gym import Dataset
 from lob_gym.data.layout import NS
 
-_MAY_CHANGE = ("data", "plugins", "budget", "llm.concurrency", "llm.timeout", "llm.retries")
+_SEARCH_BUDGETS = (f"budget.{name}" for name in ("generations", "minutes", "calls", "tokens", "dollars"))
+_MAY_CHANGE = ("data", "plugins", *_SEARCH_BUDGETS, "llm.concurrency", "llm.timeout", "llm.retries")
 """Paths may move, because their content is pinned. A budget may be raised."""
 
 
 class PinnedTape(Model):
     name: str
+    date: str
     hash: str
     events: int
     levels: int
@@ -28,6 +31,18 @@ class PinnedTape(Model):
     taker_fee: float
     splits: dict[str, tuple[float, float]]
     """From and until, in seconds after midnight."""
+
+
+class PinnedAgent(Model):
+    name: str
+    uses: tuple[str, ...]
+    full_information: bool
+    effort: Effort
+
+    @classmethod
+    def of(cls, agent: CampaignAgent) -> PinnedAgent:
+        uses = tuple(sorted(agent.uses))
+        return cls(name=agent.name, uses=uses, full_information=agent.full_information, effort=agent.effort)
 
 
 class Manifest(Model):
@@ -39,6 +54,7 @@ class Manifest(Model):
     plugins: dict[str, str]
     """Each file's name and hash."""
     tapes: tuple[PinnedTape, ...]
+    agent: PinnedAgent
     brief: dict[str, Any]
     """The task, the models, the seed and all other settings."""
 
@@ -46,8 +62,7 @@ class Manifest(Model):
         """What stops ``now`` from continuing or reproducing this campaign, each by name."""
         old, new = _flat(self.brief), _flat(now.brief)
         for key in sorted(old.keys() | new.keys()):
-            free = any(key == name or key.startswith(f"{name}.") for name in _MAY_CHANGE)
-            if old.get(key) != new.get(key) and not free:
+            if old.get(key) != new.get(key) and key not in _MAY_CHANGE:
                 yield f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
         pinned, found = ({tape.name: tape for tape in manifest.tapes} for manifest in (self, now))
         for name in sorted(pinned.keys() | found.keys()):
@@ -62,9 +77,9 @@ class Manifest(Model):
             yield f"the feature {min(missing)} is no longer registered"
 
 
-def pin(brief: Brief, dataset: Dataset) -> Manifest:
+def pin(brief: Brief, dataset: Dataset, agent: PinnedAgent) -> Manifest:
     splits: dict[str, dict[str, tuple[float, float]]] = {}
-    for split in ("all",) if brief.classic else ("train", "validation", "test"):
+    for split in brief.splits:
         for segment in dataset.segments(split):
             splits.setdefault(segment.tape.info.label, {})[split] = (
                 segment.from_ns / NS,
@@ -75,7 +90,9 @@ def pin(brief: Brief, dataset: Dataset) -> Manifest:
         maker, taker = brief.task.fees(tape.info)
         name = tape.info.label
         sizes = {"events": len(tape), "levels": tape.levels, "maker_fee": maker, "taker_fee": taker}
-        tapes.append(PinnedTape(name=name, hash=tape.digest, splits=splits.get(name, {}), **sizes))
+        tapes.append(
+            PinnedTape(name=name, date=tape.info.date, hash=tape.digest, splits=splits.get(name, {}), **sizes)
+        )
     return Manifest(
         id=uuid.uuid4().hex,
         package_version=lob_gym.__version__,
@@ -83,12 +100,13 @@ def pin(brief: Brief, dataset: Dataset) -> Manifest:
         features=tuple(SETTINGS["features"].values()),
         plugins={Path(path).name: plugin_hash(path) for path in brief.plugins},
         tapes=tuple(tapes),
+        agent=agent,
         brief=brief.model_dump(mode="json"),
     )
 
 
 def _flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

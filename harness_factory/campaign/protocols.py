@@ -97,7 +97,7 @@ class Proposal:
 
 
 class Factory(Protocol):
-    """Proposes changes. It keeps no state: a resumed campaign gives it the same experience and needs the same answer."""
+    """Proposes changes. It keeps no state, as a resumed campaign needs the same answer to the same experience."""
 
     @property
     def name(self) -> str: ...

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from harness_factory.campaign import ledger
+from harness_factory.campaign.answers import Recording
 from harness_factory.campaign.brief import Brief, make_brief
-from harness_factory.campaign.folder import Campaign, Folder, Seal, store
+from harness_factory.campaign.folder import Campaign, Folder, Seal, store, unused_path
 from harness_factory.campaign.gate import OpenGate, StandardErrorGate
 from harness_factory.campaign.loop import Search
-from harness_factory.campaign.manifest import pin
+from harness_factory.campaign.manifest import PinnedAgent, pin
 from harness_factory.campaign.protocols import CampaignAgent, Factory
 from harness_factory.campaign.records import Record, Result, Status, incumbent_of
 from harness_factory.campaign.roles import Roles, cast
@@ -43,17 +43,17 @@ def evolve(
     ``settings`` are a brief's keys, and override it. ``data`` may also be tapes or a dataset, and ``agent``
     and ``factory`` objects of your own; such a campaign must be given them again to resume.
     """
-    given = _Objects.taken_from(settings)
+    given = Given.taken_from(settings)
     brief = make_brief(brief, **settings)
     if out is not None:
         Folder(out).require_empty()
     dataset = given.dataset(brief)
-    if not brief.classic:
-        for split in ("train", "validation", "test"):  # now, rather than after the search has been paid for
-            Simulator(Market(dataset, split), brief.task)
-    manifest = pin(brief, dataset)
+    for split in brief.splits:  # one that is too short is refused now, not after the search has been paid for
+        Simulator(Market(dataset, split), brief.task)
     folder = Folder(out if out is not None else _new_folder(dataset))
-    search = search_of(brief, dataset, given.roles(brief, folder.path))
+    roles = given.roles(brief, folder.path)
+    manifest = pin(brief, dataset, PinnedAgent.of(roles.agent))
+    search = search_of(brief, dataset, dataclasses.replace(roles, agent=Recording(roles.agent)))
     folder.path.mkdir(parents=True, exist_ok=True)
     with folder.locked():
         folder.require_empty()
@@ -63,27 +63,24 @@ def evolve(
 
 def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **settings: Any) -> Campaign:
     """Finish a campaign as if it had never stopped. Only its budget, and where its files are, may change."""
-    with Campaign.open(path).folder.locked():
-        campaign = Campaign.open(path)
-        search = reopen(campaign, campaign.folder.path, **settings)
+    with (folder := Campaign.open(path).folder).locked():
+        campaign, given = Campaign.open(path), Given.taken_from(settings)
+        brief, manifest = campaign.brief(**settings), campaign.manifest
+        dataset = given.dataset(brief)
+        if changes := list(manifest.differences(pin(brief, dataset, manifest.agent))):
+            raise ledger.CampaignError(f"{path} cannot resume: {'; '.join(changes)}")
         if campaign.result:
             return campaign
-        manifest = campaign.manifest.model_copy(update={"brief": search.brief.model_dump(mode="json")})
-        store(campaign.folder.manifest, manifest)
-        ledger.drop_cut_off_line(campaign.folder.ledger)
-        return _carry_on(dataclasses.replace(campaign, manifest=manifest), search, listener)
-
-
-def reopen(campaign: Campaign, folder: Path | None = None, **settings: Any) -> Search:
-    """A stored campaign's search, provided that nothing which it pinned has changed."""
-    given = _Objects.taken_from(settings)
-    brief = campaign.brief(**settings)
-    dataset = given.dataset(brief)
-    if changes := list(campaign.manifest.differences(pin(brief, dataset))):
-        raise ledger.CampaignError(
-            f"{campaign.folder.path} does not match its manifest: {'; '.join(changes)}"
+        roles = given.roles(brief, folder.path)
+        agent = Recording(roles.agent)
+        # Other episodes would not pair with those already scored.
+        agent.effort = dataclasses.replace(manifest.agent.effort, generations=agent.effort.generations)
+        search = search_of(brief, dataset, dataclasses.replace(roles, agent=agent))
+        store(
+            folder.manifest, manifest := manifest.model_copy(update={"brief": brief.model_dump(mode="json")})
         )
-    return search_of(brief, dataset, given.roles(brief, folder))
+        ledger.drop_cut_off_line(folder.ledger)
+        return _carry_on(dataclasses.replace(campaign, manifest=manifest), search, listener)
 
 
 def search_of(brief: Brief, dataset: Dataset, roles: Roles) -> Search:
@@ -126,6 +123,8 @@ def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> 
     from harness_factory.campaign.tensorboard import write_tensorboard
 
     folder, lineage, seal = campaign.folder, campaign.lineage, campaign.seal
+    recording = search.agent
+    assert isinstance(recording, Recording)
     if search.meter and lineage and lineage[-1].spend:
         search.meter.restore(lineage[-1].spend)
 
@@ -134,6 +133,7 @@ def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> 
             listener(dataclasses.replace(campaign, lineage=[*lineage, *new]), search.generations)
 
     def keep(record: Record) -> None:
+        recording.flush(folder.answers(record.generation))
         ledger.append(folder.ledger, record)
         tell(record)
 
@@ -142,7 +142,7 @@ def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> 
         stopped = search.run(lineage, keep)
         void = lineage[0].status == Status.VOID
         openings = 0 if void else note_opening(search.trial.simulator.market.dataset, campaign.manifest.id)
-        store(folder.seal, seal := Seal(stopped=stopped, test_openings=openings))
+        store(folder.seal, seal := Seal(records=len(lineage), stopped=stopped, test_openings=openings))
     if search.meter:
         search.meter.release()
 
@@ -152,7 +152,9 @@ def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> 
         search.agent.save(agent, harness, folder.agents / harness.hash)
         return agent
 
+    recording.answers.clear()  # of a generation that the budget cut short
     result = conclude(search, lineage, seal.stopped, stored_agent)
+    recording.flush(folder.answers("test"))
     campaign = dataclasses.replace(campaign, seal=seal, result=result)
     if result.harness:
         campaign.harness.save(folder.harness)
@@ -165,16 +167,12 @@ def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> 
 
 
 def _new_folder(dataset: Dataset) -> Path:
-    Path("runs").mkdir(exist_ok=True)
     ticker = "".join(filter(str.isalnum, dataset.sources[0].ticker))
-    stem = Path("runs", f"{ticker}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
-    return next(
-        path for k in itertools.count(1) if not (path := Path(f"{stem}-{k}") if k > 1 else stem).exists()
-    )
+    return unused_path(Path("runs", f"{ticker}-{datetime.datetime.now():%Y%m%d-%H%M%S}"))
 
 
 @dataclasses.dataclass(frozen=True)
-class _Objects:
+class Given:
     """The settings that a brief cannot store."""
 
     data: Any
@@ -182,7 +180,7 @@ class _Objects:
     factory: Factory | None
 
     @classmethod
-    def taken_from(cls, settings: dict[str, Any]) -> _Objects:
+    def taken_from(cls, settings: dict[str, Any]) -> Given:
         data = settings.get("data")
         if isinstance(data, Synthetic):
             settings["synthetic"] = dataclasses.asdict(settings.pop("data"))

@@ -17,7 +17,7 @@ from harness_factory.campaign.scoring import score_of
 from harness_factory.language import OFFSETS, Harness
 from lob_gym import Action, Dataset, Market, SettingError, Simulator, Task
 from lob_gym.data.layout import NS
-from lob_gym.evaluation import Agent, Arena, Run, spread_episodes
+from lob_gym.evaluation import Agent, Arena, spread_episodes
 from lob_gym.sim import Records
 
 CLASSIC_EPISODES = 26
@@ -54,11 +54,11 @@ class HeldOut:
     def __init__(
         self, dataset: Dataset, task: Task, agent: CampaignAgent, seed: int = 0, decoy: Dataset | None = None
     ) -> None:
-        self.agent, self.effort, self.seed, self.decoy = agent, agent.effort, seed, decoy
+        self.agent, self.effort = agent, agent.effort
         self.generations = self.effort.generations
         train = Simulator(Market(dataset, "train"), task)
         self.simulator = Simulator(Market(dataset, "validation"), task)
-        self._decoy = decoy and Simulator(Market(decoy, "all"), task)
+        self._decoy = Simulator(Market(decoy, "all"), task) if decoy else None
         episodes = spread_episodes(train, self.effort.train_starts, seed)
         self.lesson = Lesson(train, episodes, seed, decoy=self._decoy)
         self.episodes = spread_episodes(self.simulator, self.effort.validation_starts, seed)
@@ -102,9 +102,7 @@ class HeldOut:
         best = incumbent_of(lineage).score if lineage else None
         if best and half.gain_over(best).mean < 0:
             return half.model_copy(update={"dropped": True})
-        rest = arena.run(agent, self.episodes[~first])
-        parts = ("episodes", "outcomes", "actions", "fallbacks")
-        whole = Run(*(np.concatenate([getattr(run, part), getattr(rest, part)]) for part in parts))
+        whole = run + arena.run(agent, self.episodes[~first])
         return score_of(
             arena, whole, np.concatenate([self.returns[first], self.returns[~first]]), tuple(Action)
         )
@@ -164,7 +162,7 @@ def _classic_episodes(simulator: Simulator, seed: int) -> Records:
     wanted = wanted[wanted < stretches["until_ns"][-1]]
     stretch = stretches[np.searchsorted(stretches["until_ns"], wanted, "right")]
     late_ns = np.maximum(stretch["from_ns"] - wanted, 0)
-    episodes = simulator.episodes_at(stretch["position"] + wanted + late_ns - stretch["from_ns"])
+    episodes: Records = simulator.episodes_at(stretch["position"] + wanted + late_ns - stretch["from_ns"])
     episodes["sign"] = np.random.default_rng(seed).choice([1, -1], len(episodes))
     episodes["block"] = np.arange(len(episodes))
     episodes = episodes[late_ns < _CLASSIC_GAP_NS // 3]

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 _TASK = "Task"
+BUDGET = "Budget"
 
 DataOption = Annotated[
     list[str] | None,
@@ -40,6 +41,21 @@ MakerFeeOption = Annotated[
 TakerFeeOption = Annotated[
     float | None,
     typer.Option("--taker-fee", help="A share. Default: the venue's usual.", rich_help_panel=_TASK),
+]
+
+
+MaxMinutesOption = Annotated[
+    float | None, typer.Option("--max-minutes", help="In all.", rich_help_panel=BUDGET)
+]
+MaxCallsOption = Annotated[int | None, typer.Option("--max-calls", help="To models.", rich_help_panel=BUDGET)]
+MaxTokensOption = Annotated[
+    int | None, typer.Option("--max-tokens", help="In and out.", rich_help_panel=BUDGET)
+]
+MaxDollarsOption = Annotated[
+    float | None, typer.Option("--max-dollars", help="For models.", rich_help_panel=BUDGET)
+]
+BaseUrlOption = Annotated[
+    str | None, typer.Option("--base-url", help="The model server, if not the provider's own.")
 ]
 
 

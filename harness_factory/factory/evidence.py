@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
 
 from harness_factory.campaign.experience import Experience
 from harness_factory.campaign.protocols import Proposal
-from harness_factory.campaign.records import Record, Status
+from harness_factory.campaign.records import Status
 from harness_factory.factory.forecast import Forecast
-from harness_factory.language import OFFSETS, Harness, Mutation, mutations_between
+from harness_factory.language import OFFSETS, SETTINGS, Harness, Mutation, mutations_between
 from lob_gym.sim import FEATURES
 
 _PLANS = 3
 _WORTH_A_PLAN = 0.002
 """A gain, as a share of the present regret."""
+_CLOSE = 0.05
 
 
 class EvidenceFactory:
-    """First follows plans, then tries single changes.
+    """First follows plans, then tries single changes, and stops when none has anything in its favour.
 
     A plan is a harness that the regret tables favour: a market state, its window, and the actions that win
     somewhere along it. The Factory walks there one mutation at a time, through steps that the gate rejects if
@@ -31,6 +33,19 @@ class EvidenceFactory:
         reading = _Reading(experience)
         steps = (reading.next_step(goal) for goal in reading.plans())
         return next(filter(None, steps), None) or reading.single_change()
+
+
+class _Promise(IntEnum):
+    NONE = 0
+    UNKNOWN = 1
+    SOME = 2
+    STRONG = 3
+
+
+class _Case(NamedTuple):
+    promise: _Promise
+    gain: float
+    hypothesis: str
 
 
 class _Reading:
@@ -82,6 +97,8 @@ class _Reading:
         return None
 
     def _hypothesis(self, goal: Harness, child: Harness) -> str:
+        if 2 * (self.now - self.forecast.of(child).regret) > self.now - self.forecast.of(goal).regret:
+            goal = child  # the step earns most of the gain by itself
         outlook, unit = self.forecast.of(goal), self.experience.unit
         gain = f"about {self.now - outlook.regret:.2g} {unit}"
         if (state := outlook.state) is None:
@@ -98,66 +115,81 @@ class _Reading:
 
     def single_change(self) -> Proposal | None:
         """The untried change to the best harness that has most in its favour."""
-        options = list(self._single_changes())
-        return max(options, key=lambda option: option[0])[1] if options else None
-
-    def _single_changes(self) -> Iterator[tuple[tuple[int, float], Proposal]]:
-        experience = self.experience
-        earlier: dict[Mutation | None, Record] = {record.mutation: record for record in experience.lineage}
-        for mutation in experience.legal():
+        cases = {}
+        for mutation in self.experience.legal():
             child = mutation.apply(self.best)
-            if self.banned & set(child.features) or (
-                child.hash in experience.tried and not experience.classic
-            ):
-                continue
-            gain = self.now - self.forecast.of(child).regret
-            record = earlier.get(mutation)
-            if record and record.effect and record.status == Status.REJECTED:
-                if record.effect.mean <= (record.effect.error or 0) + 1e-9:
-                    continue
-                yield (
-                    (3, record.effect.mean),
-                    Proposal(mutation, f"It gained in generation {record.generation}."),
-                )
-            else:
-                rank, hypothesis = self._case_for(mutation, gain)
-                yield (
-                    (0 if record or child.hash in experience.tried else rank[0], rank[1]),
-                    Proposal(mutation, hypothesis),
-                )
+            if not self.banned & set(child.features):
+                case = self._recalled(mutation, child) or self._case_for(mutation, child)
+                if case.promise or self.experience.classic:
+                    cases[mutation] = case
+        if not cases:
+            return None
+        mutation = max(cases, key=lambda mutation: cases[mutation][:2])
+        return Proposal(mutation, cases[mutation].hypothesis)
 
-    def _case_for(self, mutation: Mutation, gain: float) -> tuple[tuple[int, float], str]:
-        score, unit = self.experience.score, self.experience.unit
-        if mutation.kind == "add_offset":
-            action = score.actions[OFFSETS[mutation.value].name]
-            why = f"Played throughout, it would have cost {action.cost:.3g} {unit}, against the agent's {score.cost:.3g}."
-            urgent = action.cost < score.cost or self.experience.limits.broken(score.risk)
-            return (4 if urgent else 1, -action.regret), why
-        if mutation.kind == "remove_offset":
-            action = score.actions[OFFSETS[mutation.value].name]
-            why = f"It is chosen in {action.chosen:.0%} of decisions, and its regret is {action.regret:.3g} {unit}."
-            harm = action.chosen * (action.cost - score.cost)
-            return (2 if harm > self.enough else 0, harm), why
+    def _recalled(self, mutation: Mutation, child: Harness) -> _Case | None:
+        """What earlier generations say of a change, if it, or its reverse, has been made before."""
+        reverse = next(mutations_between(child, self.best))
+        for record in reversed(self.experience.lineage):
+            again = record.harness == child.hash
+            if (
+                again
+                or record.mutation == mutation
+                or (record.mutation == reverse and record.status == Status.PROMOTED)
+            ):
+                effect = record.effect if record.mutation == mutation and not again else None
+                if effect and effect.mean > max(effect.error or 0, self.enough):
+                    return _Case(
+                        _Promise.STRONG, effect.mean, f"It gained in generation {record.generation}."
+                    )
+                return _Case(
+                    _Promise.NONE, -record.generation, "Nothing new is left, so this is tried again."
+                )
+        return None
+
+    def _case_for(self, mutation: Mutation, child: Harness) -> _Case:
+        gain = self.now - self.forecast.of(child).regret
+        if mutation.kind in ("add_offset", "remove_offset"):
+            return self._case_for_offset(mutation, gain)
         if mutation.kind == "add_feature":
-            alone = dataclasses.replace(self.best, features=(mutation.value,))
-            worth = (
-                self.forecast.of(dataclasses.replace(alone, features=())).regret
-                - self.forecast.of(alone).regret
-            )
+            bare, alone = (dataclasses.replace(child, features=names) for names in ((), (mutation.value,)))
+            worth = self.forecast.of(bare).regret - self.forecast.of(alone).regret
             if worth > self.enough:
-                return (
-                    3,
-                    worth,
-                ), f"Alone it is worth about {worth:.2g} {unit} in training, and may add to the rest."
-            return (1, 0.0), "Alone it says little in training, but it may help beside the rest."
-        if mutation.kind == "set_lookback":
-            return (
-                2 if gain > -0.05 * self.now else 0,
-                gain,
-            ), "The tables cannot tell this window from the best."
+                return _Case(
+                    _Promise.SOME, worth, f"Alone it is worth about {worth:.2g} {self.experience.unit}."
+                )
+            return _Case(
+                _Promise.UNKNOWN, 0, "Alone it says little in training, but it may help beside the rest."
+            )
         if mutation.kind == "remove_feature":
-            return (
-                2 if gain >= -self.enough else 0,
-                gain,
-            ), "The other slots may say the same with less noise."
-        return (1, 0.0), "The tables say nothing of this setting, so it takes a trial."
+            promise = _Promise.UNKNOWN if gain >= -self.enough else _Promise.NONE
+            return _Case(promise, gain, "The other slots may say the same with less noise.")
+        if mutation.kind in ("set_lookback", "set_book_levels"):
+            field = mutation.kind.removeprefix("set_")
+            order = list(SETTINGS[field].values())
+            beside = abs(order.index(mutation.value) - order.index(self.best.words(field)[0])) == 1
+            close = field == "lookback" and gain > -_CLOSE * self.now
+            promise = _Promise.NONE if not beside else _Promise.SOME if close else _Promise.UNKNOWN
+            return _Case(promise, gain, "The tables are too coarse to choose between neighbouring values.")
+        return _Case(_Promise.UNKNOWN, 0, "The tables say nothing of this setting, so it takes a trial.")
+
+    def _case_for_offset(self, mutation: Mutation, gain: float) -> _Case:
+        score, unit = self.experience.score, self.experience.unit
+        action = score.actions[OFFSETS[mutation.value].name]
+        outside_limits = bool(self.experience.limits.broken(score.risk))
+        if mutation.kind == "add_offset":
+            why = f"Played throughout, it would cost {action.cost:.3g} {unit}; the agent costs {score.cost:.3g}."
+            strong = action.cost < score.cost or outside_limits
+            return _Case(_Promise.STRONG if strong else _Promise.UNKNOWN, -action.regret, why)
+        why = (
+            f"It is chosen in {action.chosen:.0%} of decisions, with a regret of {action.regret:.3g} {unit}."
+        )
+        best_constant = min(score.actions[OFFSETS[offset].name].cost for offset in self.best.offsets)
+        harm = action.chosen * (action.cost - best_constant)
+        if outside_limits and action.chosen:
+            return _Case(_Promise.SOME, action.chosen, why)
+        if harm > self.enough and score.cost > best_constant + self.enough:
+            return _Case(_Promise.STRONG, harm, why)  # the agent does worse than never choosing at all
+        return _Case(
+            _Promise.UNKNOWN if harm > self.enough and gain >= -self.enough else _Promise.NONE, 0, why
+        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,8 +36,17 @@ class Run:
     """[episode, decision], as played; ``NO_ACTION`` once the episode has ended."""
     fallbacks: NDArray[np.int64]
     """For each episode, how many of the agent's answers were replaced."""
+    thinking_seconds: NDArray[np.float64]
+    """For each episode, the time charged as latency in a timed run."""
     steps: list[Step] = field(default_factory=list)
     """Every call to the agent, in order, if the run was traced."""
+
+    def __add__(self, other: Run) -> Run:
+        """Both runs' episodes, without their traces."""
+        names = (field.name for field in fields(self) if field.name != "steps")
+        return Run(
+            **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}, steps=[]
+        )
 
     @property
     def costs(self) -> NDArray[np.float64]:
@@ -82,16 +91,23 @@ class Arena:
         return Observer(self.decoy or self.simulator, self.view)
 
     def run(
-        self, agent: Agent, episodes: Records, *, past: Records | None = None, trace: bool = False
+        self,
+        agent: Agent,
+        episodes: Records,
+        *,
+        past: Records | None = None,
+        trace: bool = False,
+        timed: bool = False,
     ) -> Run:
         """Play each episode once.
 
         With feedback, the episodes are dealt to as few lanes as let each play forward in time without
-        overlap. ``past`` holds earlier outcomes, oldest first, that every lane remembers.
+        overlap. ``past`` holds earlier outcomes, oldest first, that every lane remembers. If ``timed``, and
+        the agent has ``thinking_seconds`` (one for each row of its latest answer), they delay its orders.
         """
         count = len(episodes)
         actions = np.full((count, self.simulator.task.decisions), NO_ACTION, np.int8)
-        run = Run(episodes, np.zeros(count, OUTCOME), actions, np.zeros(count, np.int64))
+        run = Run(episodes, np.zeros(count, OUTCOME), actions, np.zeros(count, np.int64), np.zeros(count))
         for tape in np.unique(episodes["tape"]):
             observer = self.observer()  # one a tape, so that only one tape's features are held at a time
             numbers = np.flatnonzero(episodes["tape"] == tape)
@@ -103,7 +119,7 @@ class Arena:
                 lanes = int((np.searchsorted(starts, known) - np.arange(len(starts))).max())
                 pasts = remembering(past).repeat(lanes)
             for first in range(0, len(numbers), lanes):
-                self._play(agent, observer, run, numbers[first : first + lanes], pasts, trace)
+                self._play(agent, observer, run, numbers[first : first + lanes], pasts, trace, timed)
         return run
 
     def _play(
@@ -114,10 +130,12 @@ class Arena:
         numbers: NDArray[np.intp],
         pasts: Records,
         trace: bool,
+        timed: bool,
     ) -> None:
         batch = self.simulator.begin(run.episodes[numbers])
         actions = np.zeros(len(batch), np.int64)
-        for decision in range(self.simulator.task.decisions):
+        delays, task = np.zeros(len(batch)), self.simulator.task
+        for decision in range(task.decisions):
             if not len(live := batch.live):
                 break
             rows = observer.observe(batch.sights, pasts, live)[live]
@@ -129,7 +147,12 @@ class Arena:
             run.fallbacks[numbers[live]] += replaced
             if trace:
                 run.steps.append(Step(numbers[live], decision, rows, actions[live]))
-            batch.step(actions)
+            if timed:
+                # An agent that is still thinking when the next decision falls due starts on it late.
+                thinking = getattr(agent, "thinking_seconds", 0.0)
+                delays[live] = np.maximum(delays[live] - task.horizon / task.decisions, 0) + thinking
+                run.thinking_seconds[numbers[live]] += thinking
+            batch.step(actions, delays if timed else None)
         run.outcomes[numbers] = batch.outcomes
         if len(pasts):
             observing.remember(pasts, batch.outcomes)

@@ -9,8 +9,6 @@ from harness_factory.cli import options as shared
 from harness_factory.cli.console import console
 from lob_gym import SettingError
 
-_BUDGET = "Budget"
-
 
 def evolve(
     data: shared.DataOption = None,
@@ -27,7 +25,7 @@ def evolve(
         str | None,
         typer.Option(help="evidence (the default), random, openai:MODEL, anthropic:MODEL or local:MODEL."),
     ] = None,
-    base_url: Annotated[str | None, typer.Option(help="The model server, if not the provider's own.")] = None,
+    base_url: shared.BaseUrlOption = None,
     classic: Annotated[
         bool, typer.Option("--classic", help="Run the published 26-episode experiment.")
     ] = False,
@@ -39,15 +37,15 @@ def evolve(
     queue: shared.QueueOption = None,
     maker_fee: shared.MakerFeeOption = None,
     taker_fee: shared.TakerFeeOption = None,
-    generations: Annotated[int | None, typer.Option(help="Default: 30.", rich_help_panel=_BUDGET)] = None,
-    max_minutes: Annotated[float | None, typer.Option(rich_help_panel=_BUDGET)] = None,
-    max_calls: Annotated[int | None, typer.Option(help="To models.", rich_help_panel=_BUDGET)] = None,
-    max_tokens: Annotated[
-        int | None, typer.Option(help="In and out, in all.", rich_help_panel=_BUDGET)
+    generations: Annotated[
+        int | None, typer.Option(help="Default: 30.", rich_help_panel=shared.BUDGET)
     ] = None,
-    max_dollars: Annotated[float | None, typer.Option(rich_help_panel=_BUDGET)] = None,
+    max_minutes: shared.MaxMinutesOption = None,
+    max_calls: shared.MaxCallsOption = None,
+    max_tokens: shared.MaxTokensOption = None,
+    max_dollars: shared.MaxDollarsOption = None,
     train_steps: Annotated[
-        int | None, typer.Option(help="For each harness, with an RL agent.", rich_help_panel=_BUDGET)
+        int | None, typer.Option(help="For each harness, with an RL agent.", rich_help_panel=shared.BUDGET)
     ] = None,
 ) -> None:
     """Evolve a harness on the train and validation splits, then judge it once on the test split."""

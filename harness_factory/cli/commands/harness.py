@@ -1,0 +1,62 @@
+"""``lob-gym harness``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness_factory.cli import options as shared
+from harness_factory.cli.console import console
+
+_TRIAL_STARTS = 200
+
+
+def check(
+    file: Annotated[Path, typer.Argument(help="A harness file.")],
+    data: shared.DataOption = None,
+    plugin: shared.PluginOption = None,
+) -> None:
+    """Validate and compile a harness, audit it for look-ahead, and trial-run each of its actions."""
+    from baselines.constant import Constant
+    from harness_factory import Harness, HarnessError
+    from harness_factory.campaign.audit import Audit
+    from harness_factory.plugins import load_plugins
+    from lob_gym import Market, Simulator
+    from lob_gym.evaluation import Arena, spread_episodes
+    from lob_gym.sim import all_slots
+    from lob_gym.sim.task import REPLAY_CAVEAT
+
+    load_plugins(plugin or ())
+    harness = Harness.load(file)
+    view = harness.compile()
+    console.print(
+        f"{harness}\n\nHash {harness.hash}. It shows {len(view.shown)} of {len(all_slots())} slots."
+    )
+    simulator = Simulator(Market(data, "train"))
+    if leak := Audit(simulator).of_view(view):
+        raise HarnessError(f"{file} looks ahead: {leak}")
+    episodes = spread_episodes(simulator, _TRIAL_STARTS)
+    console.print(
+        f"Trial run: {len(episodes)} training episodes of {simulator.market.label}; {simulator.terms}."
+    )
+    for action in view.actions:
+        run = Arena(simulator, view).run(Constant(action), episodes)
+        passive = run.outcomes["fill_ratio"].mean()
+        console.print(f"  {action.name:<9} cost {run.costs.mean():7.3f} bps, {passive:4.0%} filled passively")
+    console.print(f"{REPLAY_CAVEAT}\nThe harness is valid, runs, and passed the audit.")
+
+
+def reference(plugin: shared.PluginOption = None) -> None:
+    """Print every field of the language, with its legal values."""
+    from harness_factory import language
+    from harness_factory.plugins import load_plugins
+
+    load_plugins(plugin or ())
+    console.print(language.reference(), soft_wrap=True)
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Check a harness, or list the language.", no_args_is_help=True)
+    group.command()(check)
+    group.command()(reference)
+    app.add_typer(group, name="harness")

@@ -1,0 +1,68 @@
+"""``lob-gym paper``."""
+
+import statistics
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness_factory.cli import options as shared
+from harness_factory.cli.console import console
+
+
+def paper(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished campaign's folder.")],
+    data: Annotated[list[str], typer.Option(help="One ticker, later than the campaign's data.")],
+    out: Annotated[Path | None, typer.Option(help="A new folder. Default: one inside DIR.")] = None,
+    any_date: Annotated[bool, typer.Option("--any-date", help="Allow data that is not later.")] = False,
+    max_minutes: shared.MaxMinutesOption = None,
+    max_calls: shared.MaxCallsOption = None,
+    max_tokens: shared.MaxTokensOption = None,
+    max_dollars: shared.MaxDollarsOption = None,
+) -> None:
+    """Run the delivered harness and agent forward in time, with a paper account. There is no live broker."""
+    from rich.progress import track
+
+    from harness_factory.campaign.folder import Folder, unused_path
+    from harness_factory.campaign.paper import paper_trade
+    from lob_gym.sim.task import REPLAY_CAVEAT
+
+    if out:
+        Folder(out).require_empty()
+    account = paper_trade(
+        folder,
+        data,
+        any_date=any_date,
+        budget=shared.given(minutes=max_minutes, calls=max_calls, tokens=max_tokens, dollars=max_dollars),
+        track=lambda numbers: iter(
+            track(numbers, "Orders", console=console, transient=True, disable=not console.is_terminal)
+        ),
+    )
+    account.write(out := out or unused_path(folder / "paper"))
+    console.print(f"Paper account on {account.data}; {account.terms}.")
+    rows = {
+        "orders": f"{len(account.trades):,}",
+        "turnover": f"{account.turnover:,.2f}",
+        "fees": f"{account.fees:,.2f}",
+        "position": f"{account.position:,}",
+        "cash": f"{account.cash:,.2f}",
+        "equity": f"{account.equity:,.2f}",
+        "largest drawdown": f"{account.drawdown:,.2f}",
+    }
+    if trades := account.trades:
+        rows["mean cost, bps"] = f"{statistics.fmean(trade.shortfall_bps for trade in trades):.3f}"
+        rows["thinking, s an order"] = f"{statistics.fmean(trade.thinking_seconds for trade in trades):.2f}"
+    for name, value in rows.items():
+        console.print(f"  {name:<21}{value:>16}")
+    if account.stopped:
+        console.print(f"Trading stopped early: {account.stopped}.")
+    if any_date:
+        console.print("The data may not be later than the campaign's, so this can flatter.")
+    console.print("Sides are random, so equity is mostly luck: judge the agent by its cost.")
+    console.print(
+        f"{REPLAY_CAVEAT}\nWrote {out / 'trades.csv'} and {out / 'equity_curve.csv'}", soft_wrap=True
+    )
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(paper)
