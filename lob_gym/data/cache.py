@@ -4,39 +4,116 @@ import dataclasses
 import json
 import math
 import mmap
-from collections.abc import Callable
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
 
-from lob_gym.data.layout import EVENT
+from lob_gym.data.layout import EVENT, NS
 from lob_gym.data.tape import Tape, TapeInfo
 from lob_gym.files import cache_root, replacing
 
 FORMAT = 1
+TAPES, NOTES, UNPACKED, SCRATCH = "tapes", "tape-notes", "tape-archives", "tape-scratch"
+"""The folders that market data takes up in the cache."""
 _CHECKSUM_BYTES = 16
 _LENGTH_BYTES = 8
 _ALIGNMENT = 64
 
 
+def key_of(*parts: object) -> str:
+    """A file name that stands for these strings and numbers."""
+    return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
+
+
 def entry_path(key: str) -> Path:
-    return cache_root() / "tapes" / f"{key}.v{FORMAT}.tape"
+    return cache_root() / TAPES / f"{key}.v{FORMAT}.tape"
 
 
 def cached_tape(key: str, parse: Callable[[], Tape]) -> Tape:
     """The tape stored under ``key``. If it is missing or damaged, one process parses and the rest wait."""
+    return cached_among(key, key, lambda: store(key, parse()))
+
+
+def cached_among(key: str, batch: str, store_batch: Callable[[], None]) -> Tape:
+    """As :func:`cached_tape`, where one pass over a file stores several tapes, this one among them."""
     path = entry_path(key)
     if tape := read_entry(path):
         return tape
-    from filelock import FileLock
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
+    with locked(batch):
         if tape := read_entry(path):
             return tape
-        _write_entry(path, parse())
+        store_batch()
         return _unpack(_map(path))
+
+
+@contextmanager
+def locked(key: str) -> Iterator[None]:
+    """Hold a lock that the system frees if this process dies."""
+    from filelock import FileLock
+
+    with FileLock(folder(TAPES) / f"{key}.lock"):
+        yield
+
+
+def folder(name: str) -> Path:
+    path = cache_root() / name
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def remembered(path: Path, topic: object, compute: Callable[[], Any]) -> Any:
+    """The JSON value that ``compute`` works out from a file, kept for as long as the file is unchanged."""
+    status = path.stat()
+    stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    note = cache_root() / NOTES / f"{key_of(str(path))}-{key_of(FORMAT, stamp, topic)}.json"
+    try:
+        checksum, text = note.read_text("ascii").split("\n")
+        if checksum == key_of(text):
+            return json.loads(text)
+    except (FileNotFoundError, ValueError):
+        pass
+    # A file written twice within one step of the file system's clock keeps its stamp.
+    clock_step_ns = NS // 20 if status.st_ctime_ns % NS else 2 * NS
+    settled = time.time_ns() - status.st_ctime_ns > clock_step_ns
+    text = json.dumps(compute())
+    if settled:
+        folder(NOTES)
+        with replacing(note, durable=False) as file:
+            file.write(f"{key_of(text)}\n{text}".encode())
+    return json.loads(text)
+
+
+def entries() -> list[Path]:
+    """The stored tapes, of any format version."""
+    return sorted((cache_root() / TAPES).glob("*.tape"))
+
+
+def size_bytes() -> int:
+    return sum(path.stat().st_size for path in _files())
+
+
+def clear() -> None:
+    """Remove all market data from the cache. A process that has a tape mapped keeps it."""
+    for path in _files():
+        path.unlink(missing_ok=True)
+    for name in (NOTES, UNPACKED, SCRATCH):
+        shutil.rmtree(cache_root() / name, ignore_errors=True)
+
+
+def _files() -> list[Path]:
+    # The cache may have been pointed at a folder where the user keeps tapes of their own.
+    found = [
+        path for path in (cache_root() / TAPES).glob("*") if path.suffix in (".tape", ".lock", ".partial")
+    ]
+    for name in (NOTES, UNPACKED, SCRATCH):
+        found += filter(Path.is_file, (cache_root() / name).rglob("*"))
+    return found
 
 
 def read_entry(path: Path) -> Tape | None:
@@ -54,7 +131,7 @@ def _map(path: Path) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def _write_entry(path: Path, tape: Tape) -> None:
+def store(key: str, tape: Tape) -> None:
     """Write the header's length, a JSON header, each array aligned, and a checksum of all that."""
     arrays = tape.arrays()
     header = json.dumps(
@@ -67,7 +144,8 @@ def _write_entry(path: Path, tape: Tape) -> None:
     parts: list[bytes | memoryview] = [len(header).to_bytes(_LENGTH_BYTES, "little") + header]
     parts += [array.reshape(-1).view(np.uint8).data for array in arrays.values()]
     checksum = xxhash.xxh3_128()
-    with replacing(path, durable=False) as file:
+    folder(TAPES)
+    with replacing(entry_path(key), durable=False) as file:
         for part in parts:
             for piece in (part, bytes(-len(part) % _ALIGNMENT)):
                 checksum.update(piece)

@@ -91,31 +91,36 @@ class Tape:
 
         The side of a hidden execution is inferred from the mid, as newer feeds do not report it.
         """
-        count = len(messages.time)
+        events = np.zeros(len(messages.time), EVENT)
+        for name in ("time", "kind", "size", "price", "side"):
+            events[name] = getattr(messages, name)
+        return cls.adopt(info, events, np.array(messages.order_id, np.int64), book)
+
+    @classmethod
+    def adopt(
+        cls, info: TapeInfo, events: NDArray[Any], order_ids: NDArray[np.int64], book: NDArray[np.int32]
+    ) -> Tape:
+        """As :meth:`build`, from messages already in ``EVENT`` rows, which are completed in place."""
+        count, times = len(events), events["time"]
         if not 0 < count <= MAX_EVENTS:
             raise DataError(f"{info.label} has {count:,} events; a tape holds 1 to {MAX_EVENTS:,}")
         if book.ndim != 4 or book.shape[:2] != (count, 2) or book.shape[2] < 1 or book.shape[3] != 2:
             raise DataError(f"{info.label}: a book of shape {book.shape} does not fit {count:,} events")
-        if (backwards := np.flatnonzero(messages.time[1:] < messages.time[:-1])).size:
+        if (backwards := np.flatnonzero(times[1:] < times[:-1])).size:
             raise DataError(f"{info.label}, event {backwards[0] + 2}: time runs backwards")
         book = np.ascontiguousarray(book, np.int32)
-        order_ids = np.array(messages.order_id, np.int64)
-        events = np.zeros(count, EVENT)
-        for name in ("time", "kind", "size", "price", "side"):
-            events[name] = getattr(messages, name)
 
         index.carry_touch(events, book)
-        hidden = np.flatnonzero(messages.kind == HIDDEN)
+        hidden = np.flatnonzero(events["kind"] == HIDDEN)
         prints = events[hidden]
         lean = prints["bid"].astype(np.int64) + prints["ask"] - 2 * prints["price"].astype(np.int64)
         events["side"][hidden] = np.sign(lean) * (prints["bid"] > 0)
 
-        adds = int(np.count_nonzero(messages.kind == ADD))
+        adds = int(np.count_nonzero(events["kind"] == ADD))
         index.link_births(events, order_ids, np.full(1 << (2 * adds).bit_length(), -1, np.int32))
         watch = np.empty((2, count, 3), np.int32)
         index.fill_watch(events, book, watch)
 
-        times = events["time"]
         span_ns = int(times[-1] - times[0])
         shift = (2 * span_ns // count).bit_length()
         clock = np.empty((span_ns >> shift) + 2, np.int32)

@@ -1,0 +1,105 @@
+"""What files leave unsaid: dates in names, trading hours, the tick, and whether times were rounded."""
+
+import datetime
+import math
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lob_gym.data.layout import ADD, NS, PRICE, SIZE
+from lob_gym.errors import DataError
+
+NASDAQ = "NASDAQ"
+NEW_YORK = "America/New_York"
+US_PRICE_SCALE = 10_000
+US_TICK = 100
+US_LOT = 100
+US_OPEN_NS = 34_200 * NS
+DAY_NS = 86_400 * NS
+MAX_INT32 = 2**31 - 1
+
+_ISO_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
+_NEAR = 0.1
+"""Orders further than this share from the median price say nothing about the tick."""
+
+
+def date_in(name: str) -> str:
+    """The first year-month-day date in a name, or an empty string."""
+    for match in _ISO_DATE.finditer(name):
+        if date := iso_date(int(match[1]), int(match[3]), int(match[4])):
+            return date
+    return ""
+
+
+def iso_date(year: int, month: int, day: int) -> str:
+    try:
+        return datetime.date(year, month, day).isoformat()
+    except ValueError:
+        return ""
+
+
+def us_close_ns(date: str) -> int:
+    """16:00, or 13:00 on the eves of Independence Day and Christmas and the day after Thanksgiving."""
+    early = False
+    if date:
+        day = datetime.date.fromisoformat(date)
+        eve = (day.month, day.day) in ((7, 3), (12, 24)) and day.weekday() < 4
+        early = eve or (day.month == 11 and day.weekday() == 4 and 23 <= day.day <= 29)
+    return (13 if early else 16) * 3600 * NS
+
+
+def infer_tick(events: NDArray[Any], book: NDArray[np.int32], usual: int | None = None) -> int:
+    """The grid that new orders near the market lie on. The venue's ``usual`` tick yields only to evidence."""
+    step = max(1, len(events) // 50_000)
+    sample = events[::step]
+    shown = book[[0, -1], :, :10]
+    prices = np.concatenate([sample["price"][sample["kind"] == ADD], shown[..., PRICE][shown[..., SIZE] > 0]])
+    if not len(prices):
+        return usual or 1
+    middle = int(np.partition(prices, len(prices) // 2)[len(prices) // 2])
+    near = np.abs(prices - middle) <= _NEAR * middle
+    if len(np.unique(prices[near])) > 2:
+        prices = prices[near]
+    distinct, counts = np.unique(prices, return_counts=True)
+
+    def share_on(grid: int) -> float:
+        return float(counts[distinct % grid == 0].sum() / counts.sum())
+
+    tick = 0
+    for price in distinct[np.argsort(-counts, kind="stable")].tolist():
+        if (finer := math.gcd(tick, price)) != tick:
+            tick = finer
+            if share_on(tick) >= 0.99:
+                break
+    if usual is None or share_on(usual) < 0.9:
+        return tick
+    return tick if tick % usual == 0 and len(distinct) >= 20 else usual
+
+
+def time_step_ns(times: NDArray[np.int64]) -> int:
+    """The largest power of ten, up to a second, that divides every time."""
+    step = 1
+    while step < NS and not (times[:1000] % (10 * step)).any() and not (times % (10 * step)).any():
+        step *= 10
+    return step
+
+
+def refuse_rounded_times(
+    where: object, times: NDArray[np.int64], is_add: NDArray[np.bool_], milliseconds: bool = True
+) -> None:
+    """Feeds stamp nanoseconds, or in early years milliseconds. Spreadsheets keep five decimals or so.
+
+    On other grids, the sign of rounding is that separate orders have come to share a time.
+    """
+    step_ns = time_step_ns(times)
+    if step_ns == 1 or (milliseconds and step_ns == 1_000_000) or len(times) < 50:
+        return
+    merged = np.count_nonzero(is_add[:-1] & (times[1:] == times[:-1]))
+    if step_ns in (10_000, 100_000) or merged >= 0.01 * len(times):
+        decimals = 9 - round(math.log10(step_ns))
+        raise DataError(
+            f"{where}: times have been rounded to {decimals} decimals, as a spreadsheet does on saving; "
+            "use the original file"
+        )

@@ -1,0 +1,67 @@
+"""Databento's binary encoding, through Databento's own decoder."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from databento_dbn import DBNDecoder, DBNError, MBOMsg, Metadata, Schema, SType, SymbolMappingMsg
+from numpy.typing import NDArray
+
+from lob_gym.data.readers.conventions import DAY_NS
+from lob_gym.data.readers.databento import MBO, MboReader
+from lob_gym.data.readers.files import File
+from lob_gym.errors import DataError
+
+_CHUNK_BYTES = 2 << 20
+
+
+class Reader(MboReader):
+    def __init__(self, file: File, picks: tuple[str, ...]) -> None:
+        super().__init__(file, picks)
+        self._end_ns: int | None = None
+        self._symbols: defaultdict[int, list[tuple[str, str, str]]] = defaultdict(list)
+        """By instrument id: from which date, until which, and the symbol."""
+
+    def batches(self) -> Iterator[NDArray[Any]]:
+        decoder, started = DBNDecoder(), False
+        for chunk in self.file.chunks(_CHUNK_BYTES):
+            try:
+                decoded = decoder.write_and_decode(chunk)
+            except DBNError as error:
+                raise DataError(f"{self.file} is damaged ({error})") from None
+            orders = []
+            for record in decoded:
+                if type(record) is MBOMsg:
+                    orders.append(bytes(record)[: MBO.itemsize])  # a live capture adds ts_out at the end
+                elif isinstance(record, Metadata):
+                    if record.schema not in (Schema.MBO, None):
+                        return
+                    started = True
+                    self._learn(record)
+                elif isinstance(record, SymbolMappingMsg):
+                    self._symbols[record.instrument_id].append(("", "9", record.stype_out_symbol))
+            yield np.frombuffer(b"".join(orders), MBO)
+        if decoder.buffer() or not started:
+            raise DataError(f"{self.file} is cut off in the middle of a record")
+
+    def symbol(self, instrument_id: int, date: str) -> str:
+        names = (name for start, end, name in self._symbols[instrument_id] if start <= date < end)
+        return next(names, str(instrument_id))
+
+    def known_end_ns(self) -> int | None:
+        return self._end_ns
+
+    def _learn(self, metadata: Metadata) -> None:
+        for asked, intervals in metadata.mappings.items():
+            for interval in intervals:
+                number, name = interval["symbol"], asked
+                if metadata.stype_in == SType.INSTRUMENT_ID:
+                    number, name = name, number
+                if number.isdigit():
+                    dates = str(interval["start_date"]), str(interval["end_date"])
+                    self._symbols[int(number)].append((*dates, name))
+        one_day = metadata.end and (metadata.end - 1) // DAY_NS == metadata.start // DAY_NS
+        # These two datasets have one venue each, so a symbol is a single instrument.
+        if one_day and len(metadata.mappings) == 1 and metadata.dataset in ("GLBX.MDP3", "XNAS.ITCH"):
+            self._end_ns = metadata.end

@@ -1,0 +1,78 @@
+"""How a text table was saved: its separator, header and decimal mark, judged from its first lines."""
+
+import csv
+import re
+import statistics
+from dataclasses import dataclass
+
+from lob_gym.data.readers.files import HEAD_BYTES
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_SEPARATORS = ";\t|, "  # the comma is late, as it may be a decimal mark
+_FEWEST_COLUMNS = 4
+_MOST_OTHER_LINES = 20  # a ReadMe can quote a few rows
+
+
+@dataclass(frozen=True)
+class Table:
+    separator: str
+    decimal_comma: bool
+    skipped_lines: int
+    """Titles, blank lines and the header, above the first row."""
+    header: list[str]
+    """A lower-case name for each column, or empty."""
+    sample: list[list[str]]
+    """The first rows, each with at least ``width`` cells."""
+    width: int
+    """Columns, less empty ones at the right."""
+
+    def numbers(self, column: int) -> list[float]:
+        """The sample's cells in a column that are numbers."""
+        cells = (row[column] for row in self.sample if _NUMBER.fullmatch(row[column]))
+        return [float(cell.replace(",", ".")) for cell in cells]
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line.strip(" \r\n")], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not any(cells) or cells[0].startswith("#")
+
+
+def sniff(head: bytes) -> Table | None:
+    """The layout of a table of mostly numbers; ``None`` for any other file."""
+    if b"\0" in head:
+        return None
+    lines = re.split(r"\r*\n|\r", head.decode("utf-8-sig", "replace"))
+    lines = lines[: -1 if len(head) == HEAD_BYTES else None][:200]
+    for separator in _SEPARATORS:
+        if not any(separator in line for line in lines):
+            continue
+        rows = [split_line(line, separator) for line in lines]
+        data = [number for number, row in enumerate(rows) if _is_data(row)]
+        if data and sum(not is_blank(row) for row in rows) - len(data) <= _MOST_OTHER_LINES:
+            return _layout(separator, rows, data)
+    return None
+
+
+def _is_data(row: list[str]) -> bool:
+    cells = [cell for cell in row if cell]
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    numbered_header = any(cells == [str(n) for n in range(first, first + len(cells))] for first in (0, 1))
+    enough = len(cells) >= _FEWEST_COLUMNS and 2 * numbers >= len(cells)
+    return enough and not numbered_header and not is_blank(row)
+
+
+def _layout(separator: str, rows: list[list[str]], data: list[int]) -> Table:
+    sample = [rows[number] for number in data]
+    width = statistics.mode(max(n for n, cell in enumerate(row, 1) if cell) for row in sample)
+    above = [row for row in rows[: data[0]] if sum(map(bool, row)) >= _FEWEST_COLUMNS]
+    header = [name.lower().lstrip("# ") for name in above[-1]] if above else []
+    if len(header) == len(sample[0]) - 1:  # R gives its column of row names no heading
+        header.insert(0, "")
+    numbers = [cell for row in sample for cell in row if not cell.isdigit() and _NUMBER.fullmatch(cell)]
+    decimal_comma = sum("," in cell for cell in numbers) > sum("." in cell for cell in numbers)
+    padded = [row + [""] * (width - len(row)) for row in sample]
+    return Table(separator, decimal_comma, data[0], header, padded, width)
