@@ -1,12 +1,16 @@
 """Limit-order placement on replayed order books. Importing this registers the environments."""
 
 from importlib import metadata
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
 from lob_gym.data import Dataset, Synthetic, Tape, load_tape
 from lob_gym.errors import DataError, LobGymError, SettingError
 from lob_gym.sim import Action, Market, Simulator, Task, View, feature
+
+if TYPE_CHECKING:
+    from lob_gym.envs.parallel import PlacementParallelEnv
 
 __version__ = metadata.version("lob-gym")
 __all__ = [
@@ -23,6 +27,7 @@ __all__ = [
     "View",
     "feature",
     "load_tape",
+    "parallel_env",
 ]
 
 ENVIRONMENTS = {"LOBPlacement-v0": 1, "LOBExecution-v0": 10}
@@ -35,3 +40,10 @@ for _id, _decisions in ENVIRONMENTS.items():
         vector_entry_point="lob_gym.envs.vector:PlacementVectorEnv",
         kwargs={"decisions": _decisions},
     )
+
+
+def parallel_env(n_agents: int = 2, **settings: Any) -> "PlacementParallelEnv":
+    """A PettingZoo environment of agents who share one book. ``settings`` are those of ``gym.make``."""
+    from lob_gym.envs.parallel import PlacementParallelEnv  # PettingZoo imports slowly
+
+    return PlacementParallelEnv(n_agents, **settings)

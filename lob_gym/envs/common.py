@@ -1,6 +1,7 @@
 """What the single, vector and multi-agent environments share: spaces, seeds, reset options and infos."""
 
-from typing import Any
+import operator
+from typing import Any, SupportsIndex
 
 import numpy as np
 from gymnasium import spaces
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from lob_gym.data.layout import NS
 from lob_gym.errors import SettingError
 from lob_gym.sim import Records, Simulator, kernels
-from lob_gym.sim.layout import EPISODE, LANE, SLOT_BOUND
+from lob_gym.sim.layout import ACTIONS, EPISODE, LANE, SLOT_BOUND
 from lob_gym.sim.simulator import SIGNS
 
 Observation = NDArray[np.float32]
@@ -31,6 +32,16 @@ OPTIONS = ("time", "side", "tape")
 
 def box(slots: int) -> spaces.Box[Any]:
     return spaces.Box(-SLOT_BOUND, SLOT_BOUND, (slots,), np.float32)
+
+
+def checked_action(action: SupportsIndex) -> int:
+    try:
+        number = operator.index(action)
+    except TypeError:
+        number = -1
+    if not 0 <= number < ACTIONS:
+        raise SettingError(f"the action is {action!r}; it must be a whole number from 0 to {ACTIONS - 1}")
+    return number
 
 
 def new_lanes(count: int) -> Records:

@@ -1,6 +1,5 @@
 """The Gymnasium environment."""
 
-import operator
 from typing import Any, SupportsIndex
 
 import gymnasium as gym
@@ -12,6 +11,7 @@ from lob_gym.data import Data, Split
 from lob_gym.envs.common import (
     Observation,
     box,
+    checked_action,
     episodes_of,
     new_lanes,
     seed_lanes,
@@ -19,21 +19,13 @@ from lob_gym.envs.common import (
     start_lanes,
     step_result,
 )
+from lob_gym.envs.ladder import ladder
 from lob_gym.errors import SettingError
 from lob_gym.sim import Market, Simulator, Task, kernels
 from lob_gym.sim.layout import ACTIONS, BARE_SLOTS, OUTCOME, SIGHT
 from lob_gym.sim.slots import BARE_NAMES
 from lob_gym.sim.task import Queue, Reward
-
-
-def checked_action(action: SupportsIndex) -> int:
-    try:
-        number = operator.index(action)
-    except TypeError:
-        number = -1
-    if not 0 <= number < ACTIONS:
-        raise SettingError(f"the action is {action!r}; it must be a whole number from 0 to {ACTIONS - 1}")
-    return number
+from lob_gym.sim.trace import trace
 
 
 class PlacementEnv(gym.Env[Observation, Any]):
@@ -96,7 +88,6 @@ class PlacementEnv(gym.Env[Observation, Any]):
         self.outcomes = np.zeros(1, OUTCOME)
         self.actions: list[int] = []
         """The current episode's, so far."""
-        self._labels = [tape.info.label for tape in self.simulator.market.tapes]
         self._running = False
 
     def reset(
@@ -108,7 +99,7 @@ class PlacementEnv(gym.Env[Observation, Any]):
         rows = np.empty((1, BARE_SLOTS), np.float32)
         start_lanes(self.simulator, self.lanes, self.sights, rows, options)
         self.actions, self._running = [], True
-        return rows[0], start_info(self.sights[0], self._labels)
+        return rows[0], start_info(self.sights[0], self.simulator.market.labels)
 
     def step(self, action: SupportsIndex) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if not self._running:
@@ -120,6 +111,19 @@ class PlacementEnv(gym.Env[Observation, Any]):
         reward, done, info = step_result(self.outcomes[0])
         self._running = not done
         return row, reward, done, False, info
+
+    def render(self) -> Any:
+        """The ladder as text, or a picture of the episode so far. Neither shows anything after the clock."""
+        if self.render_mode is None:
+            gym.logger.warn("render() needs gym.make(..., render_mode='ansi') or 'rgb_array'")
+            return None
+        if self.lanes[0]["position"] < 0:
+            raise ResetNeeded("call reset() before render()")
+        if self.render_mode == "ansi":
+            return ladder(self.simulator, self.lanes[0])
+        from lob_gym.envs.picture import Picture  # matplotlib imports slowly
+
+        return Picture(trace(self.simulator, episodes_of(self.lanes), self.actions)).pixels()
 
     def counterfactuals(self) -> NDArray[np.float64]:
         """The return that each action, repeated at every decision, would have had in the episode just ended."""

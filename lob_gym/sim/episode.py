@@ -3,7 +3,7 @@
 import numpy as np
 
 from lob_gym.jit import Array, Record, inline, routine
-from lob_gym.sim.fills import apply_event, join_queue, matters, take
+from lob_gym.sim.fills import apply_event, join_queue, take
 from lob_gym.sim.layout import (
     BEHIND_4,
     CROSS,
@@ -19,11 +19,12 @@ from lob_gym.sim.reading import (
     array_at,
     event_at,
     index_at,
+    index_from,
     mid2_at,
     tape_of,
     touch_at,
-    watch_of,
 )
+from lob_gym.sim.scanning import BLOCK, lowest, relevant
 
 
 @inline
@@ -75,9 +76,9 @@ def begin(world: Record, lane: Record) -> None:
 
 
 @inline
-def next_decision_ns(world: Record, lane: Record) -> int:
-    """When the step that follows the lane's latest decision ends; after the last one, the deadline."""
-    return int(lane.start_ns + world.horizon_ns * lane.decision // world.decisions)
+def step_end_ns(world: Record, lane: Record) -> int:
+    """When the step that follows the lane's next decision ends; after the last one, the deadline."""
+    return int(lane.start_ns + world.horizon_ns * (lane.decision + 1) // world.decisions)
 
 
 @inline
@@ -140,38 +141,35 @@ def _deliver(tape: Record, lane: Record) -> None:
     if not is_new:
         return
     if limit >= touch_at(tape, lane.cursor, lane.sign)[1] or not event_at(tape, lane.cursor).quoted:
-        take(tape, lane, lane, limit)
+        take(tape, lane, lane, limit, UNBOUNDED)
     if lane.unfilled > 0:
         join_queue(tape, lane, limit)
 
 
 @inline
-def _resting_range(group: Array) -> tuple[int, int]:
-    low, high = UNBOUNDED, -UNBOUNDED
-    for lane in group:
-        if lane.resting:
-            low, high = min(low, lane.price), max(high, lane.price)
-    return low, high
+def replay_block(tape: Record, lane: Record, first: int, last: int, fifo: int) -> int:
+    """Apply a block of events, up to ``last``, to a resting order. Returns the one that completes it, or -1."""
+    events = relevant(tape, lane.sign, lane.price, first, last)
+    while events:
+        i = first + lowest(events)
+        apply_event(tape, lane, lane, i, event_at(tape, i).size, fifo)
+        if not lane.resting:
+            return i
+        events &= events - 1
+    return -1
 
 
 @inline
 def _replay(tape: Record, group: Array, last: int, fifo: int) -> None:
     """Apply the events up to ``last`` to every resting order of the group, in one pass."""
-    watch = watch_of(tape, group[0].sign)
-    low, high = _resting_range(group)
-    i = group[0].cursor + 1
-    while low <= high:
-        while i <= last and not matters(watch, np.uint64(i), low, high):
-            i += 1
-        if i > last:
-            break
-        shares = 0
+    for first in range(group[0].cursor + 1, last + 1, BLOCK):
+        resting = 0
         for lane in group:
-            if lane.resting and matters(watch, i, lane.price, lane.price):
-                shares += apply_event(tape, lane, lane, i, event_at(tape, i).size, fifo)
-        if shares:
-            low, high = _resting_range(group)
-        i += 1
+            if lane.resting:
+                replay_block(tape, lane, first, last, fifo)
+            resting += lane.resting
+        if not resting:
+            break
     for lane in group:
         lane.cursor = last
 
@@ -184,7 +182,7 @@ def run_until(world: Record, group: Array, until_ns: int) -> None:
         arrives_ns = UNBOUNDED
         for lane in group:
             arrives_ns = min(arrives_ns, next_arrival_ns(lane))
-        _replay(tape, group, index_at(tape, min(arrives_ns, until_ns)), world.fifo)
+        _replay(tape, group, index_from(tape, group[0].cursor, min(arrives_ns, until_ns)), world.fifo)
         if arrives_ns > until_ns:
             break
         for lane in group:

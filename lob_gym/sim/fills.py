@@ -1,11 +1,18 @@
 """The fill rules. Each exists here once, for every environment. Comments speak of a buy resting at P."""
 
-import numpy as np
-
-from lob_gym.data.layout import ADD, EXECUTE, FLOOR, HIGH, LOW, PRICE, SIZE
-from lob_gym.jit import Array, Record, inline, routine
+from lob_gym.data.layout import ADD, EXECUTE, FLOOR, PRICE, SIZE
+from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.layout import MARKOUT_NS, SPENT_PRICES, UNBOUNDED
-from lob_gym.sim.reading import displayed, event_at, index_at, levels_at, mid2_at, touch_at, watch_of
+from lob_gym.sim.reading import (
+    displayed,
+    event_at,
+    index_at,
+    index_from,
+    levels_at,
+    mid2_at,
+    touch_at,
+    watch_of,
+)
 
 
 @inline
@@ -69,12 +76,6 @@ def _cap(tape: Record, lane: Record, i: int) -> None:
 
 
 @inline
-def matters(watch: Array, i: int | np.uint64, low: int, high: int) -> bool:
-    """Whether event ``i`` can affect an order resting at any price from ``low`` to ``high``."""
-    return bool(((watch[i, LOW] <= high) & (watch[i, HIGH] >= low)) | (watch[i, FLOOR] > low))
-
-
-@inline
 def apply_event(tape: Record, lane: Record, spender: Record, i: int, size: int, fifo: int) -> int:
     """Apply event ``i`` to a resting order, and return the shares that it fills.
 
@@ -88,22 +89,23 @@ def apply_event(tape: Record, lane: Record, spender: Record, i: int, size: int, 
     if shares > 0:
         if event.kind == ADD:
             _spend(spender, lane.sign * event.price, shares)
-        fill_passively(tape, lane, shares, event.time)
+        fill_passively(tape, lane, shares, i, event.time)
     if lane.ahead > 0 or (fifo and lane.fifo_ahead > 0):
         _cap(tape, lane, i)
     return int(shares)
 
 
 @routine
-def fill_passively(tape: Record, lane: Record, shares: int, time_ns: int) -> None:
-    """Book a fill at our own price, and the mid's move over the next five seconds."""
+def fill_passively(tape: Record, lane: Record, shares: int, i: int, time_ns: int) -> None:
+    """Book a fill at our own price, at or just after event ``i``, and the mid's move over the next five seconds."""
     if lane.passive == 0:
         lane.first_fill_ns = time_ns
     lane.last_fill_ns = time_ns
     lane.passive += shares
     fill(lane, shares, lane.price)
-    lane.ahead = 0
-    then, later = mid2_at(tape, index_at(tape, time_ns)), mid2_at(tape, index_at(tape, time_ns + MARKOUT_NS))
+    lane.ahead = lane.fifo_ahead = 0
+    then = mid2_at(tape, index_from(tape, i, time_ns))
+    later = mid2_at(tape, index_at(tape, time_ns + MARKOUT_NS))
     lane.markout_sum += shares * lane.sign * (later - then) / then
 
 
@@ -116,7 +118,7 @@ def fill(lane: Record, shares: int, price: int) -> None:
 
 
 @inline
-def _spent(spender: Record, price: int) -> int:
+def spent_at(spender: Record, price: int) -> int:
     for k in range(spender.spent_count):
         if spender.spent_price[k] == price:
             return int(spender.spent_size[k])
@@ -139,8 +141,8 @@ def _spend(spender: Record, price: int, shares: int) -> None:
 
 
 @routine
-def take(tape: Record, lane: Record, spender: Record, limit: int) -> None:
-    """Walk the other side of the book as far as the signed ``limit``.
+def take(tape: Record, lane: Record, spender: Record, limit: int, most: int) -> None:
+    """Walk the other side of the book as far as the signed ``limit``, for at most ``most`` shares.
 
     Past the levels shown, one round lot a level is assumed, a quarter of the spread apart. Used shares that
     the table could not place are taken off the best levels, which can only raise the cost.
@@ -149,8 +151,8 @@ def take(tape: Record, lane: Record, spender: Record, limit: int) -> None:
     near, price = touch_at(tape, lane.cursor, lane.sign)
     gap = max(1, (price - near) // tape.tick // 4) * tape.tick
     unplaced = spender.spent_elsewhere
-    level = 0
-    while lane.unfilled > 0:
+    level, wanted = 0, min(most, lane.unfilled)
+    while wanted > 0:
         shown = level < len(levels) and levels[level, SIZE] > 0
         if shown:
             price, size = lane.sign * levels[level, PRICE], levels[level, SIZE]
@@ -161,11 +163,12 @@ def take(tape: Record, lane: Record, spender: Record, limit: int) -> None:
                 price, size = -tape.tick, UNBOUNDED
         if price > limit:
             return
-        size = max(0, size - _spent(spender, price))
+        size = max(0, size - spent_at(spender, price))
         skipped = min(size, unplaced)
         unplaced -= skipped
-        shares = min(size - skipped, lane.unfilled)
+        shares = min(size - skipped, wanted)
         if shares > 0:
+            wanted -= shares
             _spend(spender, price, shares)
             fill(lane, shares, price)
             lane.beyond_book += 0 if shown else shares

@@ -82,6 +82,9 @@ OUTCOME = _record(
     "reward episode_return shortfall_bps fill_ratio time_to_fill signed_markout mean_price fees",
 )
 
+# A lane's order and fills at one time, for drawing. `price` and `paid` are signed.
+MOMENT = _record("time_ns resting price ahead unfilled paid passive")
+
 # Which slots to write, and where in a row they start. `history_at` is -1 for a hidden field.
 SELECTION = _record(
     "levels events events_at history history_stride", "", ("history_at", np.int64, HISTORY_SLOTS)

@@ -26,6 +26,7 @@ class Market:
         self.split = split
         self.segments: Sequence[Segment] = self.dataset.segments(split)
         self.tapes = [segment.tape for segment in self.segments]
+        self.labels = [tape.info.label for tape in self.tapes]
 
     def __reduce__(self) -> tuple[type[Market], tuple[Data, Split]]:
         return Market, (self.dataset, self.split)
@@ -33,7 +34,7 @@ class Market:
     @property
     def label(self) -> str:
         """The data, in a few words. It says so if any of it is synthetic."""
-        labels = [tape.info.label for tape in self.tapes]
+        labels = self.labels
         if len(labels) <= 3:
             return ", ".join(labels) or ", ".join(source.ticker for source in self.dataset.sources[:3])
         note = " (synthetic)" if any(label.endswith("(synthetic)") for label in labels) else ""

@@ -41,6 +41,13 @@ def clip(value: float) -> float:
 
 
 @inline
+def note_place(tape: Record, lane: Record, sight: Record, near: int, ahead: int) -> None:
+    """Where the lane's order stands, given the best price on its side and the shares ahead of it."""
+    sight.own[3] = clip((near - lane.price) / tape.tick) if lane.resting else 0.0
+    sight.own[4] = log_size(min(ahead, DEEPEST_QUEUE)) if lane.resting else 0.0
+
+
+@inline
 def look(world: Record, lane: Record, sight: Record) -> None:
     """Write down what the lane's trader knows of their own order."""
     tape = tape_of(world, lane.tape)
@@ -50,24 +57,28 @@ def look(world: Record, lane: Record, sight: Record) -> None:
     own[0] = 1 - lane.decision / world.decisions
     own[1] = lane.unfilled / world.size
     own[2] = lane.resting
-    own[3] = clip((near - lane.price) / tape.tick) if lane.resting else 0.0
-    own[4] = log_size(min(lane.ahead, DEEPEST_QUEUE)) if lane.resting else 0.0
+    note_place(tape, lane, sight, near, lane.ahead)
     own[5] = clip((near + far - lane.arrival_mid2) / (2 * tape.tick))
 
 
 @inline
+def write_levels(levels: Array, mid: float, per_tick: float, depth: int, row: Array, opposite: int) -> None:
+    """``depth`` levels of our side or the opposite one: price from the mid in ticks, and log size."""
+    for level in range(depth):
+        at = np.uint64(OWN_SLOTS + LEVEL_SLOTS * level + 2 * opposite)
+        size = levels[level, SIZE] if level < len(levels) else 0
+        row[at] = clip((levels[level, PRICE] - mid) * per_tick) if size else 0.0
+        row[at + np.uint64(1)] = log_size(size)
+
+
+@inline
 def write_book(tape: Record, i: int, sight: Record, depth: int, row: Array) -> None:
-    """The own state, then ``depth`` levels a side: price from the mid in ticks, and log size."""
+    """The own state, then ``depth`` levels a side."""
     for slot in range(OWN_SLOTS):
         row[slot] = sight.own[slot]
     mid, per_tick = mid2_at(tape, i) / 2, sight.sign / tape.tick
     for opposite in range(2):
-        levels = levels_at(tape, i, sight.sign * (1 - 2 * opposite))
-        for level in range(depth):
-            at = np.uint64(OWN_SLOTS + LEVEL_SLOTS * level + 2 * opposite)
-            size = levels[level, SIZE] if level < len(levels) else 0
-            row[at] = clip((levels[level, PRICE] - mid) * per_tick) if size else 0.0
-            row[at + np.uint64(1)] = log_size(size)
+        write_levels(levels_at(tape, i, sight.sign * (1 - 2 * opposite)), mid, per_tick, depth, row, opposite)
 
 
 @routine

@@ -100,6 +100,12 @@ def index_at(tape: Record, time_ns: int) -> int:
 
 
 @inline
+def index_from(tape: Record, i: int, time_ns: int) -> int:
+    """:func:`index_at`, without reading the clock if the answer is still event ``i``."""
+    return i if i + 1 < tape.count and event_at(tape, i + 1).time > time_ns else index_at(tape, time_ns)
+
+
+@inline
 def mid2_at(tape: Record, i: int) -> int:
     """Twice the mid, which is an integer."""
     event = event_at(tape, i)

@@ -40,7 +40,7 @@ def settle(world: Record, lane: Record, spender: Record, outcome: Record) -> Non
     if done and lane.unfilled > 0:
         # The markout reward is settled before this, so the crossing reaches only its shortfall figure.
         lane.at_deadline = lane.unfilled
-        take(tape, lane, spender, UNBOUNDED)
+        take(tape, lane, spender, UNBOUNDED, UNBOUNDED)
     gain_bps = _gain_bps(world, tape, lane)
     if not world.markout:
         value = gain_bps

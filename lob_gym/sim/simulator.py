@@ -33,7 +33,7 @@ class Simulator:
         last = self.stretches[-1]
         self.positions = int(last["position"] + last["until_ns"] - last["from_ns"])
         # The kernels reach these arrays, and the market's, by address: this object keeps them alive.
-        self._tapes = np.concatenate([_tape_record(tape, task) for tape in market.tapes], dtype=TAPE)
+        self._tapes = np.concatenate([tape_record(tape, task) for tape in market.tapes], dtype=TAPE)
         self.worlds = record(
             WORLD,
             tapes=self._tapes.ctypes.data,
@@ -44,7 +44,7 @@ class Simulator:
             size=task.size,
             horizon_ns=task.horizon_ns,
             decisions=task.decisions,
-            latency_ns=round(task.latency * NS),
+            latency_ns=task.latency_ns,
             fifo=task.queue == "fifo",
             markout=task.reward == "markout",
         )
@@ -202,7 +202,8 @@ def record(dtype: np.dtype[np.void], **values: Any) -> Records:
     return records
 
 
-def _tape_record(tape: Tape, task: Task) -> Records:
+def tape_record(tape: Tape, task: Task) -> Records:
+    """How kernels find a tape. The caller keeps the tape alive."""
     maker_fee, taker_fee = task.fees(tape.info)
     return record(
         TAPE,

@@ -84,6 +84,10 @@ class Task:
         return round(self.horizon * NS)
 
     @property
+    def latency_ns(self) -> int:
+        return round(self.latency * NS)
+
+    @property
     def unit(self) -> str:
         """The unit of returns, and so of costs."""
         return "bps" if self.reward == "shortfall" else "currency a share"

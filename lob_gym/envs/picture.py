@@ -1,0 +1,177 @@
+"""An episode as a picture: quotes, trades, our order, its queue and its fills."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter, MaxNLocator, MultipleLocator, StrMethodFormatter
+from matplotlib.transforms import Bbox, TransformedBbox
+from numpy.typing import NDArray
+from PIL import Image
+
+from lob_gym.data.layout import EXECUTE, HIDDEN, NS
+from lob_gym.data.tape import clock_time
+from lob_gym.envs.ladder import is_bounded, price_decimals
+from lob_gym.errors import SettingError
+from lob_gym.files import replacing
+from lob_gym.sim.task import REPLAY_CAVEAT
+from lob_gym.sim.trace import Trace
+
+SUFFIXES = (".png", ".gif")
+_BID, _ASK, _OURS, _TRADE = "#0072b2", "#d55e00", "#009e73", "#444444"
+_FRAMES, _FRAME_MS, _LAST_FRAME_MS = 30, 150, 3000
+_MOST_NAMED = 12
+
+
+class Picture:
+    """Prices above, and below them the shares ahead of our order and those still unfilled."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._figure = Figure(figsize=(8, 4.8), dpi=100)
+        self._canvas: Any = FigureCanvasAgg(self._figure)
+        self._prices, self._shares = self._figure.subplots(2, sharex=True, height_ratios=(3, 1.1))
+        self._figure.subplots_adjust(left=0.11, right=0.98, top=0.84, bottom=0.13, hspace=0.08)
+        self._draw_market()
+        self._draw_order()
+        self._draw_fills()
+        self._label()
+
+    def pixels(self) -> NDArray[np.uint8]:
+        """[row, column, red | green | blue]."""
+        self._canvas.draw()
+        return np.array(np.asarray(self._canvas.buffer_rgba())[..., :3])
+
+    def save(self, path: Path) -> None:
+        """Write a PNG, or a GIF in which the episode unfolds."""
+        if path.suffix.lower() not in SUFFIXES:
+            raise SettingError(f"{path} must end in {' or '.join(SUFFIXES)}")
+        whole = Image.fromarray(self.pixels())
+        with replacing(path) as file:
+            if path.suffix.lower() == ".png":
+                whole.save(file, "PNG", optimize=True)
+                return
+            last = whole.quantize(64, Image.Quantize.FASTOCTREE)
+            frames = [
+                frame.quantize(palette=last, dither=Image.Dither.NONE)
+                for frame in [*self._unfolding(), whole]
+            ]
+            durations = [_FRAME_MS] * (len(frames) - 1) + [_LAST_FRAME_MS]
+            frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+
+    def _unfolding(self) -> list[Image.Image]:
+        frames = []
+        self._result.set_visible(False)
+        for shown in [*np.linspace(0, 1, _FRAMES, endpoint=False), 1]:
+            for axes in (self._prices, self._shares):
+                window = TransformedBbox(Bbox.from_bounds(0, 0, shown, 1), axes.transAxes)
+                for artist in (*axes.lines, *axes.collections):
+                    artist.set_clip_box(window)
+            frames.append(Image.fromarray(self.pixels()))
+        self._result.set_visible(True)
+        return frames
+
+    def _seconds(self, times_ns: Any) -> Any:
+        return np.maximum(np.asarray(times_ns) - self._trace.start_ns, 0) / NS
+
+    def _draw_market(self) -> None:
+        tape, scale = self._trace.tape, self._trace.tape.info.price_scale
+        events = tape.events[tape.count_until(self._trace.start_ns) - 1 :]
+        seconds = self._seconds(np.append(events["time"], self._trace.now_ns))
+        for name, colour in (("ask", _ASK), ("bid", _BID)):
+            prices = np.append(events[name], events[name][-1]) / scale
+            self._prices.step(
+                seconds, prices, where="post", color=colour, lw=1.2, label=name, marker=".", markevery=[-1]
+            )
+        for kind, face, label in ((EXECUTE, _TRADE, "trade"), (HIDDEN, "white", "hidden trade")):
+            trades = events[1:][events[1:]["kind"] == kind]
+            areas = np.clip(16 * np.sqrt(trades["size"] / tape.info.lot), 5, 80)
+            dots = self._seconds(trades["time"]), trades["price"] / scale
+            self._prices.scatter(*dots, areas, face, edgecolors=_TRADE, linewidths=0.6, zorder=3)
+            self._prices.scatter([], [], 16, face, edgecolors=_TRADE, linewidths=0.6, label=label)
+
+    def _draw_order(self) -> None:
+        trace = self._trace
+        moments, seconds = trace.moments, self._seconds(trace.moments["time_ns"])
+        resting = moments["resting"] == 1
+        prices = trace.sign * moments["price"][:-1] / trace.tape.info.price_scale
+        held = resting[:-1]
+        spans = prices[held], seconds[:-1][held], seconds[1:][held]
+        self._prices.hlines(*spans, color="#8fd6c0", lw=6, label="our order", zorder=1)
+        known = resting & is_bounded(moments["ahead"])
+        ahead = np.where(known, moments["ahead"], 0)
+        self._shares.fill_between(seconds, ahead, step="post", color="#c4c4c4", lw=0, label="ahead of us")
+        top = 1.45 * max(int(ahead.max()), trace.task.size)
+        if (unknown := resting & ~known).any():
+            label = "queue deeper than the data shows"
+            self._shares.fill_between(seconds, unknown * top, step="post", color="#f3e9d2", lw=0, label=label)
+        self._shares.step(seconds, moments["unfilled"], where="post", color=_OURS, label="unfilled")
+        self._shares.set_ylim(0, top)
+
+    def _draw_fills(self) -> None:
+        trace = self._trace
+        moments, lane = trace.moments, trace.lane
+        shares = -np.diff(np.append(moments["unfilled"], lane["unfilled"]))
+        paid = np.diff(np.append(moments["paid"], lane["paid"]))
+        passive = np.diff(np.append(moments["passive"], lane["passive"])) > 0
+        seconds = self._seconds(np.append(moments["time_ns"][1:], trace.now_ns))
+        for chosen, marker, colour, label in (
+            (passive, "*", _OURS, "passive fill"),
+            ((shares > 0) & ~passive, "X", "#cc79a7", "we cross"),
+        ):
+            prices = trace.sign * paid[chosen] / shares[chosen] / trace.tape.info.price_scale
+            style = {"edgecolors": "black", "linewidths": 0.6, "zorder": 4, "label": label}
+            self._prices.scatter(
+                seconds[chosen], prices, 150 if marker == "*" else 80, colour, marker=marker, **style
+            )
+
+    def _label(self) -> None:
+        trace, task, info = self._trace, self._trace.task, self._trace.tape.info
+        side = "buy" if trace.sign > 0 else "sell"
+        title = f"{info.label}, {clock_time(trace.start_ns)}: {side} {task.size:,} in {task.horizon:g} s"
+        self._figure.text(0.11, 0.955, title, size=11, weight="bold", parse_math=False)
+        self._result = self._figure.text(0.11, 0.915, result_of(trace), size=9)
+        maker, taker = task.fees(info)
+        terms = f"{task.queue.capitalize()} fills, maker fee {maker:g}, taker fee {taker:g}."
+        self._figure.text(
+            0.11, 0.012, f"{terms.replace('Fifo', 'FIFO')} {REPLAY_CAVEAT}", size=7.5, color="#666666"
+        )
+        if len(trace.actions) <= _MOST_NAMED:
+            for number, action in enumerate(trace.actions):
+                place = number * task.horizon / task.decisions, 0.985
+                across = self._prices.get_xaxis_transform()
+                self._prices.text(*place, action.name, transform=across, size=6.5, va="top", color="#666666")
+        tick = info.tick / info.price_scale
+        low, high = self._prices.dataLim.intervaly
+        margin = max(0.6 * tick, 0.12 * (high - low))
+        self._prices.set(ylim=(low - margin, high + margin), ylabel="price")
+        every = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, (high - low + 2 * margin) / tick)
+        self._prices.yaxis.set_major_locator(MultipleLocator(tick * max(1, every[1] - every[0])))
+        self._prices.yaxis.set_major_formatter(FormatStrFormatter(f"%.{price_decimals(info)}f"))
+        self._shares.set(xlim=(-0.01 * task.horizon, 1.015 * task.horizon), xlabel="seconds", ylabel="shares")
+        self._shares.yaxis.set_major_locator(MaxNLocator(3, integer=True))
+        self._shares.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        style = {
+            "frameon": False,
+            "fontsize": 8,
+            "borderaxespad": 0,
+            "columnspacing": 1.2,
+            "handletextpad": 0.5,
+        }
+        self._prices.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=7, **style)
+        self._shares.legend(loc="upper right", ncols=3, **style)
+        for axes in (self._prices, self._shares):
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.tick_params(labelsize=8)
+
+
+def result_of(trace: Trace) -> str:
+    """What the episode has come to so far."""
+    lane, outcome = trace.lane, trace.outcome
+    taken = trace.task.size - lane["unfilled"] - lane["passive"]
+    rest = (
+        f"shortfall {outcome['shortfall_bps']:.2f} bps" if lane["done"] else f"{lane['unfilled']:,} unfilled"
+    )
+    return f"{lane['passive']:,} filled passively, {taken:,} crossed; {rest}"

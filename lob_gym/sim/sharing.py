@@ -1,0 +1,178 @@
+"""Several agents in one book. They meet the tape through the same fill rules as a lone agent does."""
+
+from typing import NamedTuple
+
+from lob_gym.data.layout import PRICE, SIZE
+from lob_gym.jit import Array, Record, inline, kernel, routine
+from lob_gym.sim.episode import next_arrival_ns, receive, send, step_end_ns
+from lob_gym.sim.fills import apply_event, fill, fill_passively, join_queue, spent_at, take
+from lob_gym.sim.layout import BOOK_LEVELS, OWN_SLOTS, UNBOUNDED
+from lob_gym.sim.observing import look, note_place, write_levels
+from lob_gym.sim.reading import event_at, half_of, index_from, levels_at, mid2_at, tape_of, touch_at
+from lob_gym.sim.reward import settle
+from lob_gym.sim.scanning import BLOCK, lowest, relevant
+
+
+class SharedBook(NamedTuple):
+    lanes: Array
+    """One for each agent, all on the same tape and from the same start."""
+    spenders: Array
+    """Two more lanes, whose tables hold the displayed shares that buyers, and sellers, have used up."""
+    queue: Array
+    """Every agent's number. Those that rest on one side stand in price, then time, priority."""
+
+
+@inline
+def _seen_touch(tape: Record, lanes: Array, k: int) -> tuple[int, int]:
+    """The signed touch with the other agents' orders in it; the tape's own, if they would cross it."""
+    sign = lanes[k].sign
+    near, far = touch_at(tape, lanes[k].cursor, sign)
+    best, opposite = near, far
+    for other in range(len(lanes)):
+        if other != k and lanes[other].resting:
+            if lanes[other].sign == sign:
+                best = max(best, lanes[other].price)
+            else:
+                opposite = min(opposite, -lanes[other].price)
+    return (best, opposite) if best < opposite else (near, far)
+
+
+@inline
+def _line_up(book: SharedBook, k: int) -> None:
+    """Move agent ``k`` to just behind every resting order of an equal or higher signed price."""
+    lanes, queue = book.lanes, book.queue
+    place = kept = 0
+    for number in range(len(queue)):
+        other = queue[number]
+        if other != k:
+            queue[kept] = other
+            kept += 1
+            if lanes[other].resting and lanes[other].price >= lanes[k].price:
+                place = kept
+    for number in range(kept, place, -1):
+        queue[number] = queue[number - 1]
+    queue[place] = k
+
+
+@routine
+def _deliver(tape: Record, book: SharedBook, k: int, time_ns: int, fifo: int) -> None:
+    """An arriving order meets the tape's orders and the other agents' in price, then time, priority."""
+    lane = book.lanes[k]
+    is_new, limit = receive(lane)
+    if not is_new:
+        return
+    spender = book.spenders[half_of(lane.sign)]
+    for other in book.queue:
+        maker = book.lanes[other]
+        price = -maker.price
+        if not maker.resting or maker.sign == lane.sign or price > limit:
+            continue
+        take(tape, lane, spender, price - 1, UNBOUNDED)
+        ahead = maker.fifo_ahead if fifo else maker.ahead
+        take(tape, lane, spender, price, ahead - spent_at(spender, price))
+        shares = min(lane.unfilled, maker.unfilled)
+        if shares == 0:
+            return
+        fill(lane, shares, price)
+        fill_passively(tape, maker, shares, lane.cursor, time_ns)
+    take(tape, lane, spender, limit, UNBOUNDED)
+    if lane.unfilled > 0:
+        join_queue(tape, lane, limit)
+        _line_up(book, k)
+
+
+@routine
+def _replay(tape: Record, book: SharedBook, last: int, fifo: int) -> None:
+    """Apply the events up to ``last``. Each order meets only the shares that those before it have left."""
+    lanes = book.lanes
+    for first in range(lanes[0].cursor + 1, last + 1, BLOCK):
+        events = 0
+        for lane in lanes:
+            if lane.resting:
+                events |= relevant(tape, lane.sign, lane.price, first, last)
+        while events:
+            i = first + lowest(events)
+            for half in range(2):
+                left = int(event_at(tape, i).size)
+                for k in book.queue:
+                    if lanes[k].resting and half_of(lanes[k].sign) == half:
+                        left -= apply_event(tape, lanes[k], book.spenders[half], i, left, fifo)
+            events &= events - 1
+    for lane in lanes:
+        lane.cursor = last
+
+
+@kernel
+def step(worlds: Array, book: SharedBook, actions: Array, turns: Array, outcomes: Array) -> None:
+    """One decision of every live agent. ``turns`` orders the messages that arrive, and cross, at one time."""
+    world, lanes = worlds[0], book.lanes
+    tape, until_ns = tape_of(world, lanes[0].tape), 0
+    for k in range(len(lanes)):
+        if not lanes[k].done:
+            until_ns = step_end_ns(world, lanes[k])
+            near, far = _seen_touch(tape, lanes, k)
+            send(world, lanes[k], actions[k], near, far)
+    while True:
+        arrives_ns = UNBOUNDED
+        for lane in lanes:
+            arrives_ns = min(arrives_ns, next_arrival_ns(lane))
+        _replay(tape, book, index_from(tape, lanes[0].cursor, min(arrives_ns, until_ns)), world.fifo)
+        if arrives_ns > until_ns:
+            break
+        for k in turns:
+            if next_arrival_ns(lanes[k]) == arrives_ns:
+                _deliver(tape, book, k, arrives_ns, world.fifo)
+    for k in turns:
+        if not lanes[k].done:
+            lanes[k].now_ns = until_ns
+            settle(world, lanes[k], book.spenders[half_of(lanes[k].sign)], outcomes[k])
+
+
+@inline
+def _insert(levels: Array, sign: int, price: int, shares: int) -> None:
+    """Add shares at a signed price to one side of a book. Its deepest level may drop out."""
+    for level in range(len(levels)):
+        if levels[level, SIZE] > 0 and sign * levels[level, PRICE] == price:
+            levels[level, SIZE] += shares
+            return
+        if levels[level, SIZE] == 0 or sign * levels[level, PRICE] < price:
+            for deeper in range(len(levels) - 1, level, -1):
+                levels[deeper, PRICE], levels[deeper, SIZE] = (
+                    levels[deeper - 1, PRICE],
+                    levels[deeper - 1, SIZE],
+                )
+            levels[level, PRICE], levels[level, SIZE] = sign * price, shares
+            return
+
+
+@inline
+def _seen_levels(tape: Record, lanes: Array, k: int, sign: int, levels: Array) -> None:
+    """Fill ``levels`` with one side of the book as agent ``k`` sees it: the tape's orders and the others'."""
+    shown = levels_at(tape, lanes[k].cursor, sign)
+    for level in range(len(levels)):
+        for column in range(2):
+            levels[level, column] = shown[level, column] if level < len(shown) else 0
+    for other in range(len(lanes)):
+        if other != k and lanes[other].resting and lanes[other].sign == sign:
+            _insert(levels, sign, lanes[other].price, lanes[other].unfilled)
+
+
+@kernel
+def show(worlds: Array, book: SharedBook, sights: Array, rows: Array, levels: Array) -> None:
+    """Write each agent's sight and bare observation. ``levels`` is scratch space for one side of a book."""
+    world, lanes = worlds[0], book.lanes
+    tape = tape_of(world, lanes[0].tape)
+    mid = mid2_at(tape, lanes[0].cursor) / 2
+    for place in range(len(lanes)):
+        k = book.queue[place]
+        lane, ahead = lanes[k], lanes[k].ahead
+        for other in book.queue[:place]:
+            if lanes[other].resting and lanes[other].sign == lane.sign and lanes[other].price == lane.price:
+                ahead += lanes[other].unfilled
+        look(world, lane, sights[k])
+        note_place(tape, lane, sights[k], _seen_touch(tape, lanes, k)[0], ahead)
+        for slot in range(OWN_SLOTS):
+            rows[k, slot] = sights[k].own[slot]
+        for opposite in range(2):
+            _seen_levels(tape, lanes, k, lane.sign * (1 - 2 * opposite), levels)
+            write_levels(levels, mid, lane.sign / tape.tick, BOOK_LEVELS, rows[k], opposite)

@@ -1,0 +1,119 @@
+"""Asking for memory before it is needed. Nothing here changes a result.
+
+Episodes fall at random on a tape, so on a long one most reads wait for main memory, and for a page-table walk.
+Each read names the next (the clock, the events, the book), so a lane cannot overlap its own waits. Short loops
+over several lanes overlap the walks, and each lane's step hides the wait for the next lane's events.
+"""
+
+import numpy as np
+
+from lob_gym.data.layout import EVENT
+from lob_gym.jit import Array, Record, inline, routine
+from lob_gym.sim.episode import limit_of, step_end_ns
+from lob_gym.sim.layout import CROSS
+from lob_gym.sim.reading import array_at, bucket_of, half_of, index_at, prefetch, tape_of, touch_at
+from lob_gym.sim.scanning import BLOCK, WATCH_BYTES, lowest, relevant
+
+TOGETHER = 16
+"""Lanes that wait at once. What they ask for must fit in the second-level cache."""
+_LINE_BYTES = 64
+_EVENT_BYTES = EVENT.itemsize
+_MOST_SCANNED = 512
+_MOST_ASKED = 32
+
+
+@inline
+def _bucket(tape: Record, time_ns: int) -> tuple[int, int]:
+    """The first and last event that can be the latest at a time, from the clock alone."""
+    clock, bucket = array_at(tape.clock, (tape.buckets,), np.int32), bucket_of(tape, time_ns)
+    return int(clock[bucket] - 1), int(clock[bucket + 1] - 1)
+
+
+@inline
+def _warm_clock(tape: Record, time_ns: int) -> None:
+    prefetch(tape.clock + 4 * bucket_of(tape, time_ns))
+
+
+@inline
+def _warm_bucket(tape: Record, time_ns: int) -> None:
+    first, last = _bucket(tape, time_ns)
+    for quarter in range(5):
+        prefetch(tape.events + (first + (((last - first) * quarter) >> 2)) * _EVENT_BYTES)
+    prefetch(tape.book + last * tape.levels * 16)
+
+
+@inline
+def _warm_side(tape: Record, i: int, sign: int) -> None:
+    """Event ``i``, and one side of the book after it."""
+    levels = tape.book + (2 * i + half_of(sign)) * tape.levels * 8
+    prefetch(tape.events + i * _EVENT_BYTES)
+    prefetch(levels)
+    prefetch(levels + 48)
+
+
+@inline
+def warm_book(tape: Record, i: int) -> None:
+    """The book after event ``i``: all of it, at ten levels."""
+    for offset in (0, 64, 128, 159):
+        prefetch(tape.book + i * tape.levels * 16 + offset)
+
+
+@inline
+def _watch(tape: Record, lane: Record) -> int:
+    return int(tape.watch[half_of(lane.sign)] + lane.cursor * WATCH_BYTES)
+
+
+@routine
+def warm_starts(world: Record, lanes: Array) -> None:
+    """The events at the start of each episode just drawn."""
+    for lane in lanes:
+        if lane.done:
+            _warm_clock(tape_of(world, lane.tape), lane.start_ns)
+    for lane in lanes:
+        if lane.done:
+            _warm_bucket(tape_of(world, lane.tape), lane.start_ns)
+
+
+@routine
+def warm_steps(world: Record, lanes: Array) -> None:
+    """The events at both ends of each lane's next step."""
+    for lane in lanes:
+        tape = tape_of(world, lane.tape)
+        _warm_clock(tape, step_end_ns(world, lane))
+        _warm_side(tape, lane.cursor, lane.sign)
+        prefetch(tape.events + (lane.cursor + 1) * _EVENT_BYTES)
+        prefetch(_watch(tape, lane))
+        prefetch(lane.arrives_ns.ctypes.data)
+        prefetch(lane.limit.ctypes.data)
+    for lane in lanes:
+        _warm_bucket(tape_of(world, lane.tape), step_end_ns(world, lane))
+
+
+@inline
+def warm_watch(world: Record, lane: Record, action: int) -> None:
+    """The stretch of the watch that the lane's next step will scan."""
+    if action < CROSS:
+        tape = tape_of(world, lane.tape)
+        count = min(_bucket(tape, step_end_ns(world, lane))[1] - lane.cursor, _MOST_SCANNED)
+        for offset in range(0, (count + BLOCK) * WATCH_BYTES, _LINE_BYTES):
+            prefetch(_watch(tape, lane) + offset)
+
+
+@inline
+def warm_replay(world: Record, lane: Record, action: int) -> None:
+    """The book at the end of the lane's next step, and the first events that will matter to its new order."""
+    tape = tape_of(world, lane.tape)
+    last, asked = index_at(tape, step_end_ns(world, lane)), 0
+    warm_book(tape, last)
+    if action >= CROSS:
+        return
+    near, far = touch_at(tape, lane.cursor, lane.sign)
+    price = limit_of(action, near, far, tape.tick)
+    for first in range(lane.cursor + 1, min(last, lane.cursor + _MOST_SCANNED) + 1, BLOCK):
+        events = relevant(tape, lane.sign, price, first, last)
+        while events:
+            _warm_side(tape, first + lowest(events), lane.sign)
+            events &= events - 1
+            asked += 1
+        if asked >= _MOST_ASKED:
+            return

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from lob_gym import Action, Market, Simulator, Synthetic, Task, View
+from lob_gym.data.layout import ADD, EXECUTE, NS
+from lob_gym.sim import Observer
+from lob_gym.sim.trace import trace
+from tests.sim.cases import random_case, seeds, tasks
+from tests.sim.reference import Episode
+
+
+def assert_equals_reference(simulator, episodes, actions, delays):
+    tape, observer = simulator.market.tapes[0], Observer(simulator, View())
+    batch = simulator.begin(episodes)
+    references = [Episode(tape, simulator.task, start_ns, sign) for _, sign, start_ns, _ in episodes.tolist()]
+    for column, late in zip(actions.T, delays.T, strict=True):
+        live = batch.live
+        batch.step(column, late)
+        rows = observer.observe(batch.sights)
+        for k in live:
+            reference = references[k]
+            reward = reference.step(Action(column[k]), round(late[k] * NS))
+            expected = reference.figures() | {"reward": reward, "episode_return": reference.value}
+            actual = {name: float(batch.outcomes[k][name]) for name in expected}
+            assert actual == pytest.approx({**expected, "done": float(reference.done)}, abs=1e-7, nan_ok=True)
+            np.testing.assert_allclose(rows[k], reference.observation(), rtol=1e-5, atol=1e-6)
+    assert not len(batch.live)
+
+
+@settings(max_examples=300)
+@given(seeds, tasks)
+def test_kernels_equal_the_reference_on_random_tapes(seed, task):
+    simulator, episodes, actions = random_case(seed, task, 8)
+    delays = np.random.default_rng(seed).choice([0, 0, 0, 0.25, 3], actions.shape) * (seed % 3 == 0)
+    assert_equals_reference(simulator, episodes, actions, delays)
+
+
+@pytest.mark.parametrize("queue", ["conservative", "fifo"])
+def test_kernels_equal_the_reference_on_the_synthetic_market(queue):
+    simulator = Simulator(Market(Synthetic(seconds=300), "all"), Task(size=300, decisions=3, queue=queue))
+    rng = np.random.default_rng(0)
+    episodes = simulator.episodes(rng.uniform(34_210, 34_450, 16), ["buy", "sell"] * 8)
+    assert_equals_reference(simulator, episodes, rng.integers(8, size=(16, 3)), np.zeros((16, 3)))
+
+
+@given(seeds, tasks)
+def test_counterfactuals_equal_playing_each_action(seed, task):
+    simulator, episodes, _ = random_case(seed, task, 6)
+    together = simulator.every_action(episodes)
+    for action in Action:
+        alone = simulator.play(episodes, action)
+        for name in set(alone.dtype.names) - {"reward"}:
+            np.testing.assert_array_equal(together[name][:, action], alone[name], name)
+
+
+@given(seeds, tasks)
+def test_a_trace_is_the_episode_and_no_event_fills_more_than_its_shares(seed, task):
+    simulator, episodes, actions = random_case(seed, task, 4)
+    events = simulator.market.tapes[0].events
+    for k, outcome in enumerate(simulator.play(episodes, actions)):
+        traced = trace(simulator, episodes[k : k + 1], actions[k])
+        assert traced.outcome["episode_return"] == outcome["episode_return"]
+        ours = events["side"] == episodes[k]["sign"]
+        giving = events[np.where(ours, events["kind"] == EXECUTE, events["kind"] == ADD)]
+        gains = np.diff(traced.moments["passive"])
+        for time_ns, shares in zip(traced.moments["time_ns"][1:], gains, strict=True):
+            assert 0 <= shares <= giving["size"][giving["time"] == time_ns].sum()
+        assert gains.sum() == outcome["passive_filled"]
+
+
+def test_a_copied_batch_goes_on_alone():
+    simulator, episodes, _ = random_case(5, Task(horizon=12, decisions=2), 6)
+    batch = simulator.begin(episodes)
+    batch.step([Action.BEHIND_2] * 6)
+    copy = batch[np.arange(6)]
+    copy.step([Action.CROSS] * 6)
+    batch.step([Action.HOLD] * 6)
+    for played, last in ((copy, Action.CROSS), (batch, Action.HOLD)):
+        expected = simulator.play(episodes, [[Action.BEHIND_2, last]])
+        np.testing.assert_array_equal(played.outcomes["episode_return"], expected["episode_return"])
