@@ -1,0 +1,69 @@
+"""A language model as a trading agent."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness_factory.language import Harness
+from harness_factory.llm.asking import LanguageModel, Purpose
+from harness_factory.llm.backends import Request
+from harness_factory.llm.meter import Use
+from harness_factory.llm.procedures import PROCEDURES, shape_of
+from harness_factory.llm.prompting import observation_text, render, rules_text
+from lob_gym import Action
+from lob_gym.evaluation import NO_ACTION, Context
+
+
+class LLMAgent:
+    """It deliberates as its harness says, on the slots and actions of the context's view. It has no memory.
+
+    Attributes:
+        thinking_seconds: for each row of the latest ``act``, how long its replies took when first made.
+        bad_replies: how many decisions became the fallback, by cause.
+    """
+
+    def __init__(self, model: LanguageModel, harness: Harness, likely_use: Use) -> None:
+        self.name, self.harness = model.name, harness
+        self.thinking_seconds: NDArray[np.float64] = np.zeros(0)
+        self.bad_replies: Counter[str] = Counter()
+        self._model, self._steps = model, PROCEDURES[harness.decide]
+        self._decision = tuple(likely_use[:3].tolist())
+
+    def prompt(self, observation: NDArray[np.float32], context: Context) -> str:
+        """The text of the first call for one row. Later steps add only instructions and the model's replies."""
+        opening = observation_text(observation, context)
+        return "\n\n".join((rules_text(context), opening, render(f"steps/{self._steps[0]}")))
+
+    def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        """An action a row; ``NO_ACTION`` where a reply was bad."""
+        legal = context.view.actions
+        self.thinking_seconds = np.zeros(len(observations))
+        if len(legal) == 1:
+            return np.full(len(observations), legal[0], np.int64)
+
+        actions = np.full(len(observations), NO_ACTION, np.int64)
+        system = rules_text(context)
+        talks: dict[int, tuple[str, ...]] = dict.fromkeys(range(len(observations)), ())
+        for step in self._steps:
+            shape, instruction = shape_of(step, legal), render(f"steps/{step}")
+            schema = shape.model_json_schema()
+            for row, turns in talks.items():
+                opening = "" if turns else observation_text(observations[row], context) + "\n\n"
+                talks[row] = (*turns, opening + instruction)
+            answers = self._model.ask(
+                [Request(system, turns, schema) for turns in talks.values()],
+                Purpose(step, shape, self.harness.hash, self._decision),
+            )
+            for row, answer in zip(list(talks), answers, strict=True):
+                self.thinking_seconds[row] += answer.seconds
+                if answer.value is None:
+                    self.bad_replies[str(answer.fault)] += 1
+                    del talks[row]
+                elif step == self._steps[-1]:
+                    actions[row] = Action[answer.value.model_dump()["action"]]
+                else:
+                    talks[row] += (answer.text,)
+        return actions

@@ -1,0 +1,164 @@
+"""Puts questions to one model: from the cache if it can, within the budget, and several at a time."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel, ValidationError
+
+from harness_factory.llm.backends import Backend, Request
+from harness_factory.llm.backends.protocol import Fault
+from harness_factory.llm.meter import Meter, Tally, Use, use_of
+from harness_factory.llm.prices import Price
+from harness_factory.llm.settings import LLMSettings
+from harness_factory.llm.store import Call, Journal, Reply, ReplyCache
+
+LIKELY_REPLY_TOKENS = 100
+_TEMPLATE_TOKENS = 1000
+"""A bound on what a server adds to a prompt, besides the schema."""
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """Why requests are made, and the shape that each reply must have."""
+
+    step: str
+    shape: type[BaseModel]
+    harness: str | None = None
+    decision: tuple[float, float, float] = (0, 0, 0)
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: BaseModel | None
+    """``None`` if the reply was bad; ``fault`` then says how."""
+    fault: Fault | None
+    text: str
+    seconds: float
+
+
+@dataclass
+class Account:
+    """What the models of one run share."""
+
+    settings: LLMSettings
+    meter: Meter
+    journal: Journal
+    cache: ReplyCache = field(default_factory=ReplyCache)
+    paid: Tally = field(default_factory=Tally)
+
+
+class LanguageModel:
+    def __init__(self, name: str, backend: Backend, price: Price, account: Account) -> None:
+        self.name, self.backend, self.price, self._account = name, backend, price, account
+        self._lock = threading.Lock()
+        self._clock = 0.0
+
+    def ask(self, requests: Sequence[Request], purpose: Purpose) -> list[Answer]:
+        """One answer a request. Calls are counted in the requests' order, whatever order they end in."""
+        meter = self._account.meter
+        keys = [self._key(request) for request in requests]
+        new = {key: request for key, request in zip(keys, requests, strict=True) if key not in meter.counted}
+        # Leaving the pool waits for the calls under way, so that even after an error their replies are kept.
+        with ThreadPoolExecutor(self._account.settings.concurrency) as pool:
+            for key, reply in self._replies(new, pool):
+                meter.count(
+                    Call(
+                        key=key,
+                        model=self.name,
+                        harness=purpose.harness,
+                        step=purpose.step,
+                        decision=purpose.decision,
+                        system=new[key].system,
+                        turns=new[key].turns,
+                        reply=reply,
+                        fault=_read(reply, purpose.shape).fault,
+                    )
+                )
+        if new:
+            self._account.journal.note_paid(self._account.paid.spend)
+        return [_read(meter.counted[key].reply, purpose.shape) for key in keys]
+
+    def use(self, input_tokens: int, output_tokens: int, seconds: float = 0) -> Use:
+        dollars = self.price.of_tokens(input_tokens, output_tokens)
+        return use_of(input_tokens + output_tokens, dollars, seconds)
+
+    def _replies(self, requests: dict[str, Request], pool: ThreadPoolExecutor) -> Iterator[tuple[str, Reply]]:
+        """The replies that one call at a time would have got, each to be counted before the next is taken.
+
+        A call starts ahead of its turn only if the budget could bear it even were all those before it as
+        long as they can be. So near a cap, calls go one by one.
+        """
+        meter, waiting = self._account.meter, deque(requests.items())
+        started: deque[tuple[Future[Reply] | Reply, Use]] = deque()
+        width = self._account.settings.concurrency if self.backend.url else 1
+        for key, request in requests.items():
+            meter.admit(self.use(request.likely_tokens, LIKELY_REPLY_TOKENS))
+            while waiting and len(started) < width:
+                most = self._most(waiting[0][1])
+                if started and not meter.fits(sum((use for _, use in started), most)):
+                    break
+                idle = not any(isinstance(earlier, Future) for earlier, _ in started)
+                started.append((self._start(*waiting.popleft(), pool, idle), most))
+            reply = started.popleft()[0]
+            yield key, reply.result() if isinstance(reply, Future) else reply
+
+    def _start(
+        self, key: str, request: Request, pool: ThreadPoolExecutor, idle: bool
+    ) -> Future[Reply] | Reply:
+        account = self._account
+        if call := account.journal.calls.get(key):
+            return call.reply
+        if reply := account.cache.get(key):
+            repriced = self.price.stated or reply.dollars is None
+            return (
+                reply.model_copy(update={"dollars": self.price.of(reply.completion)}) if repriced else reply
+            )
+        account.cache.make_room()
+        self.backend.load()
+        if idle:
+            self._clock = time.monotonic()
+        # A model in this process stays on this thread, where Ctrl-C can stop it.
+        return pool.submit(self._pay, key, request) if self.backend.url else self._pay(key, request)
+
+    def _pay(self, key: str, request: Request) -> Reply:
+        began = time.monotonic()
+        completion = self.backend.complete(request)
+        with self._lock:
+            now = time.monotonic()
+            reply = Reply(
+                completion=completion,
+                dollars=self.price.of(completion),
+                seconds=now - began,
+                waited_seconds=now - self._clock,
+            )
+            self._clock = now
+            self._account.paid.add(reply)
+        self._account.cache.put(key, reply)
+        return reply
+
+    def _most(self, request: Request) -> Use:
+        size = len("".join((request.system, *request.turns, json.dumps(request.schema))).encode())
+        return self.use(size + _TEMPLATE_TOKENS, self._account.settings.max_reply_tokens)
+
+    def _key(self, request: Request) -> str:
+        parts = self.backend.identity, request.system, request.turns, request.schema
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def _read(reply: Reply, shape: type[BaseModel]) -> Answer:
+    """Some servers ignore a schema without a word, so every reply is checked here."""
+    text, fault, value = reply.completion.text, reply.completion.fault, None
+    if not fault:
+        try:
+            value = shape.model_validate_json(text)
+        except ValidationError:
+            fault = "off schema"
+    return Answer(value, fault, text, reply.seconds)

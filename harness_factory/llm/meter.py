@@ -1,0 +1,126 @@
+"""Counts what models use against a budget.
+
+A reply from the cache counts as it did when it was made, and a prompt counts once however often it is asked.
+So a rerun, or a resumed run, stops where an unbroken one does.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness_factory.campaign.brief import Budget
+from harness_factory.campaign.ledger import CampaignError
+from harness_factory.campaign.protocols import BudgetExhaustedError
+from harness_factory.campaign.records import Spend
+from harness_factory.llm.store import Call, Journal, Reply
+
+Use: TypeAlias = NDArray[np.float64]
+"""An amount of each of ``UNITS``."""
+
+UNITS = ("calls", "tokens", "dollars", "minutes")
+DEFAULT_CAPS = {"calls": 2_000, "dollars": 10.0}
+"""For a budget that limits none of the units."""
+_FEWEST_FOR_A_MEAN = 8
+"""So that one long reply, early in a harness's run, is not taken for its usual length."""
+
+
+def use_of(tokens: float = 0, dollars: float | None = 0, seconds: float = 0) -> Use:
+    """One call's. An unknown price adds nothing here; :class:`Tally` remembers that there was one."""
+    return np.array([1, tokens, dollars or 0, seconds / 60], np.float64)
+
+
+def amount(unit: str, size: float) -> str:
+    return f"{size:,.0f} {unit}" if unit in ("calls", "tokens") else f"{size:,.4g} {unit}"
+
+
+@dataclass
+class Tally:
+    use: Use = field(default_factory=lambda: np.zeros(len(UNITS)))
+    priced: bool = True
+
+    def add(self, reply: Reply) -> None:
+        tokens = reply.completion.input_tokens + reply.completion.output_tokens
+        self.use = self.use + use_of(tokens, reply.dollars, reply.waited_seconds)
+        self.priced &= reply.dollars is not None
+
+    @property
+    def spend(self) -> Spend:
+        calls, tokens, dollars, minutes = self.use.tolist()
+        return Spend(
+            calls=int(calls), tokens=int(tokens), dollars=dollars if self.priced else None, minutes=minutes
+        )
+
+
+class Meter:
+    def __init__(self, budget: Budget, journal: Journal) -> None:
+        given = budget.model_dump(include=set(UNITS), exclude_none=True)
+        self.is_default = not given
+        self.caps: Use = np.array([(given or DEFAULT_CAPS).get(unit, math.inf) for unit in UNITS], np.float64)
+        self.reserved_decisions = 0
+        """How many decisions of the dearest harness so far must stay affordable, until :meth:`release`."""
+        self.counted: dict[str, Call] = {}
+        self._journal = journal
+        self._total = Tally()
+        self._by_harness: dict[str, Tally] = {}
+        self._decision_uses: dict[str, Use] = {}
+
+    @property
+    def spend(self) -> Spend:
+        return self._total.spend
+
+    def count(self, call: Call) -> None:
+        self._journal.add(call)
+        self.counted[call.key] = call
+        self._total.add(call.reply)
+        if call.harness:
+            tally = self._by_harness.setdefault(call.harness, Tally())
+            tally.add(call.reply)
+            mean = tally.use / max(tally.use[0], _FEWEST_FOR_A_MEAN)
+            # The test may be dearer than the search has been, because its feedback has longer to grow.
+            self._decision_uses[call.harness] = np.maximum(call.decision[0] * mean, (*call.decision, 0))
+
+    def fits(self, use: Use) -> bool:
+        return not self._short_of(use).any()
+
+    def admit(self, use: Use) -> None:
+        """Raise unless this much more may be used."""
+        for number in np.flatnonzero(self._short_of(use)):
+            unit = UNITS[number]
+            budget = f"the {'default ' * self.is_default}budget of {amount(unit, self.caps[number])}"
+            if self._total.use[number] + use[number] > self.caps[number]:
+                raise BudgetExhaustedError(f"{budget} was spent")
+            raise BudgetExhaustedError(f"{budget} had room left only for the test")
+
+    def room_for(self, use: Use) -> float:
+        """How many times this much could still be used. It may be infinite."""
+        left = np.maximum(self.caps - self._total.use, 0)
+        return float((left[use > 0] / use[use > 0]).min())
+
+    def restore(self, spend: Spend) -> None:
+        """Count again the calls that a resumed campaign had made by its last record."""
+        if len(self._journal.calls) < spend.calls:
+            raise CampaignError(
+                f"the ledger counts {spend.calls} calls, but llm/calls.jsonl holds {len(self._journal.calls)}"
+            )
+        self._recount(spend.calls)
+
+    def release(self) -> None:
+        """The search is over. A generation that it left unfinished is in no record, but was paid for."""
+        self.reserved_decisions = 0
+        self._recount(len(self._journal.calls))
+
+    def _recount(self, calls: int) -> None:
+        for call in list(itertools.islice(self._journal.calls.values(), calls)):
+            if call.key not in self.counted:
+                self.count(call)
+
+    def _short_of(self, use: Use) -> NDArray[np.bool_]:
+        dearest = np.max([np.zeros(len(UNITS)), *self._decision_uses.values()], axis=0)
+        short: NDArray[np.bool_] = self._total.use + use + self.reserved_decisions * dearest > self.caps
+        return short

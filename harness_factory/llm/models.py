@@ -1,0 +1,108 @@
+"""The language models of one run, under one budget."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from harness_factory.campaign.brief import Budget
+from harness_factory.campaign.records import Spend
+from harness_factory.language import Harness
+from harness_factory.llm.agent import LLMAgent
+from harness_factory.llm.asking import LIKELY_REPLY_TOKENS, Account, LanguageModel
+from harness_factory.llm.backends import backend_for
+from harness_factory.llm.meter import Meter, Use, use_of
+from harness_factory.llm.prices import Price
+from harness_factory.llm.procedures import PROCEDURES
+from harness_factory.llm.settings import LLMSettings
+from harness_factory.llm.store import Journal
+from lob_gym import SettingError, Task
+
+MOST_STARTS = 2_000
+"""For a budget that sets no bound, such as dollars for a free model."""
+
+# Guesses, which only size a run before its first call. The meter counts what is really used.
+_RULES_TOKENS = 600
+_TOKENS_A_SLOT = 8
+_LOCAL_SECONDS, _SERVED_SECONDS = 3.0, 1.0
+
+
+class Models:
+    """Makes agents from names such as ``"openai:MODEL"``, ``"anthropic:MODEL"`` or ``"local:HUB_ID"``.
+
+    Args:
+        budget: its calls, tokens, dollars and minutes apply. If it limits none of them, default caps do.
+        folder: where to record every call, in ``llm/calls.jsonl``.
+    """
+
+    def __init__(
+        self,
+        settings: LLMSettings | None = None,
+        budget: Budget | None = None,
+        folder: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.settings, self.budget = settings or LLMSettings(), budget or Budget()
+        journal = Journal(None if folder is None else Path(folder))
+        self.meter = Meter(self.budget, journal)
+        self._account = Account(self.settings, self.meter, journal)
+        self._models: dict[str, LanguageModel] = {}
+
+    @property
+    def spend(self) -> Spend:
+        """What counts against the budget, replies from the cache included."""
+        return self.meter.spend
+
+    @property
+    def paid(self) -> Spend:
+        """The calls that really went to a model."""
+        return self._account.paid.spend
+
+    def agent(self, spec: str, harness: Harness) -> LLMAgent:
+        return LLMAgent(self.model(spec), harness, self.decision_use(harness))
+
+    def model(self, spec: str) -> LanguageModel:
+        if spec not in self._models:
+            backend = backend_for(spec, self.settings)
+            price = Price(spec.partition(":")[2], backend.url, self.settings.prices.get(spec))
+            if self.budget.dollars is not None and not price.known:
+                raise SettingError(
+                    f"the price of {spec} at {backend.url} is unknown, so a cap in dollars cannot hold. Cap calls "
+                    f'or tokens, or state it in a brief: [llm.prices] "{spec}" = [IN, OUT], for a million tokens'
+                )
+            rivals = (name for name, model in self._models.items() if model.backend.url == backend.url)
+            if self.settings.base_url and {name.partition(":")[0] for name in rivals} - {
+                spec.partition(":")[0]
+            }:
+                raise SettingError(
+                    "one base URL would be sent both providers' keys: leave it out, and set OPENAI_BASE_URL "
+                    "or ANTHROPIC_BASE_URL"
+                )
+            self._models[spec] = LanguageModel(spec, backend, price, self._account)
+        return self._models[spec]
+
+    def affordable_starts(self, harness: Harness, task: Task, runs: int = 1) -> int:
+        """How many start times, of two episodes each, fit what is left of the budget if played ``runs`` times.
+
+        It is exact for a cap on calls, and otherwise a guess from the dearest model named so far.
+        """
+        use = 2 * runs * task.decisions * self.decision_use(harness)
+        return int(min(self.meter.room_for(use), MOST_STARTS))
+
+    def decision_use(self, harness: Harness) -> Use:
+        """What one decision is likely to use."""
+        steps = len(PROCEDURES[harness.decide])
+        tokens = _RULES_TOKENS + _TOKENS_A_SLOT * len(harness.compile().shown)
+        return steps * self.call_use(tokens + LIKELY_REPLY_TOKENS * (steps - 1))
+
+    def call_use(self, input_tokens: int) -> Use:
+        """What one call to the dearest model is likely to use."""
+        uses = (
+            model.use(
+                input_tokens, LIKELY_REPLY_TOKENS, _SERVED_SECONDS if model.backend.url else _LOCAL_SECONDS
+            )
+            for model in self._models.values()
+        )
+        most: Use = np.max([use_of(input_tokens + LIKELY_REPLY_TOKENS, 0, _SERVED_SECONDS), *uses], axis=0)
+        return most
