@@ -1,6 +1,6 @@
 """The PettingZoo environment: several agents in one book."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex, TypeAlias
 
 import gymnasium as gym
@@ -117,8 +117,11 @@ class PlacementParallelEnv(ParallelEnv):  # type: ignore[misc]
         """The live agents, each of whom must have an action. Those of agents who have finished are ignored."""
         if not self.agents:
             raise ResetNeeded("no episode is under way: call reset()")
-        if unknown := [agent for agent in actions if agent not in self.numbers]:
-            raise SettingError(f"there is no agent {unknown[0]!r}; the last is {self.possible_agents[-1]!r}")
+        self.check_agents(actions)
         if missing := [agent for agent in self.agents if agent not in actions]:
             raise SettingError(f"{missing[0]} has no action; HOLD changes nothing")
         return self.agents
+
+    def check_agents(self, agents: Iterable[str]) -> None:
+        if unknown := [agent for agent in agents if agent not in self.numbers]:
+            raise SettingError(f"there is no agent {unknown[0]!r}; the last is {self.possible_agents[-1]!r}")

@@ -1,0 +1,299 @@
+"""Speed and fills, against hftbacktest, CartPole and the exchange itself, as ratios within one run.
+
+Rates on one thread are per second of CPU time. Those that are compared are timed in turn, and each keeps its
+best round. The threads row is in wall time, so it needs two idle cores.
+"""
+
+import contextlib
+import dataclasses
+import json
+import multiprocessing
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import gymnasium as gym
+import numpy as np
+import typer
+
+from harness_factory import Harness, HarnessVectorWrapper
+from lob_gym import Action, LobGymError, Market, Simulator, Tape, load_tape
+from lob_gym.data import Messages
+from lob_gym.data.cache import cached_tape, entry_path
+from lob_gym.data.layout import NS, PRICE
+from lob_gym.evaluation.twins import validate_tape
+from lob_gym.sim import FEATURES, Records
+
+ENV = "LOBPlacement-v0"
+LANES = 4096
+WORKERS = 3
+TICKS_INSIDE = {Action.IMPROVE: 1, Action.JOIN: 0, Action.BEHIND_1: -1, Action.BEHIND_2: -2}
+EVERYTHING = f"""
+OBSERVE BOOK_LEVELS 10 LOOKBACK 100 RAW_EVENTS
+AUGMENT {" ".join(FEATURES)}
+DECIDE DIRECT
+CONSTRAIN OFFSETS [0, 1, 2, 4, IMPROVE, MID, CROSS, HOLD] FALLBACK 0
+FEEDBACK HISTORY 50 REWARD FILL_RATIO TIME_TO_FILL SIGNED_MARKOUT
+"""
+Rate = Callable[[], float]
+
+
+def report(measure: str, figure: str, target: str = "", met: bool = True) -> None:
+    print(f"| {measure} | {figure} | {target and f'{target}: ' + ('met' if met else 'MISSED')} |", flush=True)
+
+
+def report_ratio(measure: str, ours: float, theirs: float, least: float) -> None:
+    figure = f"{ours / theirs:.2f}× ({ours:,.0f} against {theirs:,.0f} a second)"
+    report(measure, figure, f"≥ {least:g}×", ours >= least * theirs)
+
+
+def rate(work: Callable[[], object], count: int, calls: int, clock: Rate = time.process_time) -> Rate:
+    """A function that times ``calls`` of ``work``, after as many untimed to take over the CPU's caches."""
+
+    def measure() -> float:
+        for _ in range(2):
+            began = clock()
+            for _ in range(calls):
+                work()
+        return count * calls / (clock() - began)
+
+    return measure
+
+
+def best_of(rounds: int, *rates: Rate) -> list[float]:
+    best: list[float] = np.max([[measure() for measure in rates] for _ in range(rounds)], axis=0).tolist()
+    return best
+
+
+def stepper(
+    tape: Tape, threads: int = 1, harness: str | None = None, lanes: int = LANES
+) -> Callable[[], object]:
+    """One step of a vector environment: in each lane an episode, its reward and its two observations."""
+    envs = gym.make_vec(ENV, num_envs=lanes, data=tape, split="all", threads=threads)
+    envs = HarnessVectorWrapper(envs, Harness.parse(harness)) if harness else envs
+    envs.reset(seed=0)
+    actions = np.full(lanes, Action.JOIN)
+    for _ in range(60):  # maps the tape's pages, and fills the histories
+        envs.step(actions)
+    return lambda: envs.step(actions)
+
+
+@dataclass
+class Peer:
+    """hftbacktest on one tape. It can only go forward, so it plays passes of back-to-back episodes."""
+
+    process: "subprocess.Popen[str]"
+    simulator: Simulator
+    passes: list[Records]
+
+    def play(self, action: Action) -> Any:
+        task = self.simulator.task
+        job = {
+            "passes": [(part["start_ns"].tolist(), int(part[0]["sign"])) for part in self.passes],
+            "inside": TICKS_INSIDE[action],
+            "size": task.size,
+            "horizon_ns": task.horizon_ns,
+            "latency_ns": task.latency_ns,
+        }
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps(job), file=self.process.stdin, flush=True)
+        if not (reply := self.process.stdout.readline()):
+            raise SystemExit("the peer stopped: does --peer name a Python that has hftbacktest?")
+        return json.loads(reply)
+
+
+@contextlib.contextmanager
+def peer_on(tape: Tape, python: Path, folder: Path) -> Iterator[Peer]:
+    messages, book = tape.messages(), tape.book.astype(np.int64)
+    book[..., PRICE] //= tape.info.tick
+    columns = messages.time, messages.kind, messages.size, messages.price // tape.info.tick, messages.side
+    times, kinds, sizes, ticks, sides = (column.astype(np.int64) for column in columns)
+    np.savez(folder / "tape.npz", times=times, kinds=kinds, sizes=sizes, ticks=ticks, sides=sides, book=book)
+    simulator, passes = Simulator(Market(tape, "all")), []
+    pitch_ns = simulator.task.horizon_ns + NS // 100
+    for number in range(6):
+        passes.append(
+            simulator.episodes_at(np.arange(NS + number * pitch_ns // 6, simulator.positions, pitch_ns))
+        )
+        passes[-1]["sign"] = 1 - 2 * (number % 2)
+    command = [python, Path(__file__).with_name("benchmark_peer.py"), folder / "tape.npz"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield Peer(process, simulator, passes)
+
+
+def compare_first_fills(peer: Peer, name: str) -> None:
+    episodes, task = np.concatenate(peer.passes), peer.simulator.task
+    same = filled = 0
+    for action in TICKS_INSIDE:
+        outcomes, reply = peer.simulator.play(episodes, action), peer.play(action)
+        ours = np.where(outcomes["passive_filled"] > 0, outcomes["first_fill_ns"], -1)
+        took_on_arrival = outcomes["passive_filled"] + outcomes["at_deadline"] < task.size
+        ours = np.where(took_on_arrival, episodes["start_ns"] + task.latency_ns, ours)
+        same += int((ours == reply["fills_ns"]).sum())
+        filled += int((ours >= 0).sum())
+    count = len(episodes) * len(TICKS_INSIDE)
+    measure = f"first fill at the same nanosecond as hftbacktest {reply['version']}, {name}"
+    report(measure, f"{same:,} of {count:,} orders ({filled:,} fill)", "100%", same == count)
+
+
+def compare_speed(peer: Peer, tape: Tape, rounds: int) -> None:
+    episodes = np.random.default_rng(0).permutation(np.concatenate(peer.passes))
+    envs = gym.make_vec(ENV, num_envs=len(episodes), data=tape, split="all", threads=1)
+    options = {"time": episodes["start_ns"] / NS, "side": np.where(episodes["sign"] > 0, "buy", "sell")}
+
+    def same_episodes() -> float:
+        """A step also begins and shows the next episodes, so it does all of an episode's work."""
+        envs.reset(options=options)
+        began = time.process_time()
+        envs.step(np.full(len(episodes), Action.JOIN))
+        return len(episodes) / (time.process_time() - began)
+
+    theirs, same, drawn, harnessed = best_of(
+        rounds,
+        lambda: len(episodes) / peer.play(Action.JOIN)["seconds"],
+        same_episodes,
+        rate(stepper(tape), LANES, 10),
+        rate(stepper(tape, harness=EVERYTHING), LANES, 4),
+    )
+    report_ratio("vector environment, one thread, against hftbacktest on the same episodes", same, theirs, 10)
+    report_ratio("the same, on episodes that it draws", drawn, theirs, 10)
+    report_ratio("the same, through a harness with everything on", harnessed, theirs, 5)
+
+
+def compare_twins(tape: Tape, name: str) -> None:
+    result = validate_tape(tape)
+    same = result.fates["fifo"].same / max(result.orders, 1)
+    early = result.fates["conservative"].too_early / max(result.orders, 1)
+    figure = f"{same:.2%} of {result.orders:,} orders"
+    report(
+        f"FIFO twin has the real order's fate, {name}", figure, "≥ 99.4%" * (tape.levels > 1), same >= 0.994
+    )
+    report(f"conservative twin fills too early, {name}", f"{early:.3%}", "≤ 0.15%", early <= 0.0015)
+
+
+def compare_threads(tape: Tape, rounds: int) -> None:
+    two, one = best_of(
+        rounds, *(rate(stepper(tape, threads), LANES, 15, time.perf_counter) for threads in (2, 1))
+    )
+    report_ratio("two threads against one", two, one, 1.6)
+
+
+def compare_cartpole(tape: Tape, rounds: int) -> None:
+    def steps(env: gym.Env[Any, Any]) -> Rate:
+        actions = iter(np.random.default_rng(0).integers(2, size=10_000 * rounds).tolist())
+        joins = env.spec is not None and env.spec.id == ENV
+        env.reset(seed=0)
+        return rate(lambda: env.step(next(actions) * (not joins))[2] and env.reset(), 1, 5000)
+
+    ours, theirs = best_of(
+        rounds, steps(gym.make(ENV, data=tape, split="all")), steps(gym.make("CartPole-v1"))
+    )
+    report_ratio("`gym.make` steps, resets included, against `CartPole-v1`", ours, theirs, 0.5)
+
+
+def time_first_step(data: Path | None) -> None:
+    code = (
+        "import sys, gymnasium, lob_gym\n"
+        f"env = gymnasium.make({ENV!r}, data=sys.argv[1:] or None)\n"
+        "env.reset(seed=0)\n"
+        "env.step(0)"
+    )
+    seconds = []
+    for _ in range(4):
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-c", code, *([data] if data else [])], check=True)
+        seconds.append(time.perf_counter() - began)
+    report(
+        "start Python, import, make and first step, caches warm",
+        f"{min(seconds):.2f} s",
+        "< 2 s",
+        min(seconds) < 2,
+    )
+
+
+def repeated(tape: Tape, times: int) -> Tape:
+    """The tape played end to end, so that its episodes are as hard as the original's."""
+    span_ns = int(tape.events[-1]["time"] - tape.events[0]["time"]) + 1
+    messages = Messages._make(np.tile(column, times) for column in tape.messages())
+    messages.time[:] += np.repeat(np.arange(times) * span_ns, len(tape))
+    info = dataclasses.replace(tape.info, close_ns=tape.info.close_ns + (times - 1) * span_ns)
+    return Tape.build(info, messages, np.tile(tape.book, (times, 1, 1, 1)))
+
+
+def mapped_kilobytes(key: str, together: Any) -> int:
+    """In a worker: its share of the memory that holds the tape, while every worker has it open."""
+    step = stepper(cached_tape(key, load_tape))
+    together.wait()
+    mappings = re.findall(
+        rf"{entry_path(key).name}\n.*?\nPss: +(\d+)", Path("/proc/self/smaps").read_text(), re.S
+    )
+    together.wait()
+    step()
+    return sum(map(int, mappings))
+
+
+def compare_long_tape(tape: Tape, rounds: int) -> None:
+    tapes = [cached_tape(f"times-{times}", lambda times=times: repeated(tape, times)) for times in (10, 1)]  # type: ignore[misc]
+    long, short = best_of(2 * rounds, *(rate(stepper(each), LANES, 15) for each in tapes))
+    report_ratio("episodes on a tape ten times as long", long, short, 0.7)
+
+
+def measure_sharing(key: str) -> None:
+    if sys.platform != "linux":
+        return
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, context.Pool(WORKERS) as pool:
+        shares = pool.starmap(mapped_kilobytes, [(key, manager.Barrier(WORKERS))] * WORKERS, chunksize=1)
+    copies = sum(shares) * 1024 / entry_path(key).stat().st_size
+    report(
+        f"copies of that tape in the memory of {WORKERS} workers", f"{copies:.2f}", "one", 0 < copies < 1.01
+    )
+
+
+def main(
+    data: Annotated[Path | None, typer.Argument(help="One tape. Default: the synthetic one.")] = None,
+    peer: Annotated[Path | None, typer.Option(help="A Python that has hftbacktest 2.4.4.")] = None,
+    also: Annotated[
+        list[Path] | None, typer.Option(help="Another tape to check fills on; may be repeated.")
+    ] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Times that each rate is measured.")] = 9,
+) -> None:
+    """Print a Markdown table of each measure and its target, for 30 s JOIN episodes."""
+    tapes = [load_tape(path) for path in [data, *(also or [])]]
+    print(f"{tapes[0]!r}; {os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    if not peer:
+        print(
+            "hftbacktest is skipped. Install it in a virtual environment of its own, and pass --peer ITS_PYTHON."
+        )
+    print("\n| Measure | Result | Target |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for tape in tapes:
+            name = f"{tape.info.ticker} at {tape.levels} level{'s' * (tape.levels > 1)}"
+            compare_twins(tape, name)
+            # Out of view, hftbacktest takes a stale or empty queue where we take an unbounded one.
+            if peer and tape.levels > -min(TICKS_INSIDE.values()):
+                with peer_on(tape, peer, Path(folder)) as running:
+                    compare_first_fills(running, name)
+                    if tape is tapes[0]:
+                        compare_speed(running, tape, rounds)
+        compare_threads(tapes[0], rounds)
+        compare_cartpole(tapes[0], rounds)
+        time_first_step(data)
+        os.environ["LOB_GYM_CACHE"] = folder
+        compare_long_tape(tapes[0], rounds)
+        measure_sharing("times-10")
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(main)
+    except LobGymError as error:
+        raise SystemExit(f"error: {error}") from None

@@ -1,0 +1,112 @@
+"""hftbacktest's side of benchmark.py. It runs under another interpreter, so it imports nothing of lob-gym.
+
+Its argument is an .npz of a tape's columns. Each line of its input is a JSON job of passes over that tape, and
+each line of its output the CPU seconds that they took and the time of each order's first fill.
+"""
+
+import json
+import sys
+import time
+from typing import Any
+
+import hftbacktest as hft
+import numba
+import numpy as np
+
+EXECUTE = 4
+BOTH_CLOCKS = hft.EXCH_EVENT | hft.LOCAL_EVENT
+TRADE, DEPTH = BOTH_CLOCKS | hft.TRADE_EVENT, BOTH_CLOCKS | hft.DEPTH_EVENT
+SIDES = (hft.BUY_EVENT, hft.SELL_EVENT)
+GTC, LIMIT, FILLED = hft.GTC, hft.LIMIT, hft.FILLED
+njit: Any = numba.njit
+
+
+@njit  # type: ignore[untyped-decorator]
+def convert(times: Any, kinds: Any, sizes: Any, ticks: Any, sides: Any, book: Any) -> Any:
+    """Rows of flags, time, price in ticks and shares.
+
+    A trade comes before the change in depth that it causes, and a level that only leaves the view keeps its size.
+    """
+    rows = []
+    known = ({0: 0}, {0: 0})  # the entries only give numba the type
+    known[0].clear()
+    known[1].clear()
+    for i in range(len(times)):
+        if kinds[i] == EXECUTE:
+            rows.append((TRADE | SIDES[int(sides[i] > 0)], times[i], ticks[i], sizes[i]))
+        for half in range(2):
+            sign, levels = 1 - 2 * half, book[i, half]
+            shown = {price: size for price, size in zip(levels[:, 0], levels[:, 1]) if size}  # noqa: B905
+            for price in list(known[half]):
+                in_view = levels[-1, 1] == 0 or sign * price >= sign * levels[-1, 0]
+                if in_view and price not in shown:
+                    del known[half][price]
+                    rows.append((DEPTH | SIDES[half], times[i], price, 0))
+            for price, size in shown.items():
+                if known[half].get(price, 0) != size:
+                    known[half][price] = size
+                    rows.append((DEPTH | SIDES[half], times[i], price, size))
+    return np.array(rows)
+
+
+@njit  # type: ignore[untyped-decorator]
+def play(backtest: Any, starts_ns: Any, sign: int, inside: int, size: int, horizon_ns: int) -> Any:
+    """At each start, rest ``inside`` ticks inside the touch, wait, and cancel. -1 stands for no fill."""
+    fills_ns = np.full(len(starts_ns), -1)
+    backtest.elapse(1)
+    for k in range(len(starts_ns)):
+        backtest.elapse(starts_ns[k] - backtest.current_timestamp)
+        depth = backtest.depth(0)
+        offset = min(inside, depth.best_ask_tick - depth.best_bid_tick - 1)
+        if sign > 0:
+            backtest.submit_buy_order(0, k, depth.best_bid_tick + offset, size, GTC, LIMIT, False)
+        else:
+            backtest.submit_sell_order(0, k, depth.best_ask_tick - offset, size, GTC, LIMIT, False)
+        backtest.elapse(horizon_ns)
+        order = backtest.orders(0).get(k)
+        if order.status == FILLED:
+            fills_ns[k] = order.exch_timestamp
+        else:
+            backtest.cancel(0, k, True)
+        backtest.clear_inactive_orders(0)
+    return fills_ns
+
+
+def new_backtest(feed: Any, latency_ns: int) -> Any:
+    """The fastest set-up. Prices are whole ticks, and replies take no time."""
+    asset = (
+        hft.BacktestAsset()
+        .data([feed])
+        .linear_asset(1.0)
+        .constant_order_latency(latency_ns, 0)
+        .risk_adverse_queue_model()
+        .no_partial_fill_exchange()
+        .trading_value_fee_model(0.0, 0.0)
+        .tick_size(1.0)
+        .lot_size(1.0)
+        .roi_lb(feed["px"].min() - 5)
+        .roi_ub(feed["px"].max() + 5)
+    )
+    return hft.ROIVectorMarketDepthBacktest([asset])
+
+
+def main() -> None:
+    with np.load(sys.argv[1]) as tape:
+        rows = convert(*(tape[name] for name in ("times", "kinds", "sizes", "ticks", "sides", "book")))
+    feed = np.zeros(len(rows), hft.event_dtype)
+    feed["ev"], feed["exch_ts"], feed["px"], feed["qty"] = rows.T
+    feed["local_ts"] = feed["exch_ts"]
+    for line in sys.stdin:
+        job, seconds, fills_ns = json.loads(line), 0.0, []
+        for starts_ns, sign in job["passes"]:
+            backtest = new_backtest(feed, job["latency_ns"])
+            began = time.process_time()
+            fills = play(backtest, np.array(starts_ns), sign, job["inside"], job["size"], job["horizon_ns"])
+            seconds += time.process_time() - began
+            backtest.close()
+            fills_ns += fills.tolist()
+        print(json.dumps({"version": hft.__version__, "seconds": seconds, "fills_ns": fills_ns}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

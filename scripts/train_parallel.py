@@ -1,0 +1,134 @@
+"""Train one PPO policy that every agent of the shared book plays, and score it on the validation split."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+import lob_gym
+from harness_factory import Harness
+from harness_factory.wrappers.parallel import HarnessParallelWrapper
+from lob_gym import Action, Dataset, LobGymError
+from lob_gym.sim.task import REPLAY_CAVEAT
+
+Rows = NDArray[np.float32]
+_LANES = 64
+
+
+class SharedBooks(VecEnv):
+    """Each agent of each book is a lane of one ``VecEnv``.
+
+    SB3 steps every lane every time, so an agent that has finished idles, with a blank observation and no
+    reward, until the last one in its book has. That changes no return.
+    """
+
+    def __init__(self, books: list[Any]) -> None:
+        self.books, self.names = books, books[0].possible_agents
+        spaces = books[0].observation_space(self.names[0]), books[0].action_space(self.names[0])
+        super().__init__(len(books) * len(self.names), *spaces)
+        self._blank = np.zeros(spaces[0].shape, np.float32)
+
+    def _rows(self, books: list[Any], observations: list[dict[str, Rows]]) -> Rows:
+        pairs = zip(books, observations, strict=True)
+        return np.array(
+            [seen[a] if a in book.agents else self._blank for book, seen in pairs for a in self.names]
+        )
+
+    def reset(self) -> Rows:
+        observations = [book.reset(seed)[0] for book, seed in zip(self.books, self._seeds, strict=False)]
+        self._reset_seeds()
+        return self._rows(self.books, observations)
+
+    def step_async(self, actions: NDArray[np.int64]) -> None:
+        self._actions = actions.reshape(len(self.books), -1)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones = [], [], []
+        for book, actions in zip(self.books, self._actions, strict=True):
+            seen, earned, *_ = book.step(dict(zip(self.names, actions, strict=True)))
+            rewards += [earned.get(agent, 0.0) for agent in self.names]
+            dones += [not book.agents] * len(self.names)
+            observations.append(seen if book.agents else book.reset()[0])
+        rows = self._rows(self.books, observations)
+        return rows, np.array(rewards, np.float32), np.array(dones), [{} for _ in dones]
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [
+            getattr(self.books[lane // len(self.names)], attr_name) for lane in self._get_indices(indices)
+        ]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise NotImplementedError("a lane is an agent, not an environment")
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        raise NotImplementedError("a lane is an agent, not an environment")
+
+    def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def close(self) -> None:
+        for book in self.books:
+            book.close()
+
+
+def mean_cost_bps(book: Any, policy: Callable[[Rows], Any], episodes: int) -> float:
+    """With every agent playing ``policy``. Each policy meets the same episodes."""
+    total = 0.0
+    for episode in range(episodes):
+        seen, _ = book.reset(seed=0 if episode == 0 else None)
+        while book.agents:
+            actions = policy(np.array([seen[agent] for agent in book.agents]))
+            seen, rewards, *_ = book.step(dict(zip(book.agents, actions, strict=True)))
+            total += sum(rewards.values())
+    return -total / episodes / len(book.possible_agents)
+
+
+def main(
+    data: Annotated[list[str] | None, typer.Option(help="Default: the synthetic tape.")] = None,
+    agents: Annotated[int, typer.Option(help="In each book.")] = 4,
+    decisions: Annotated[int, typer.Option(help="In each episode.")] = 5,
+    harness: Annotated[Path | None, typer.Option(help="A harness file that every agent wears.")] = None,
+    steps: Annotated[int, typer.Option(min=1, help="Of all agents together.")] = 300_000,
+    episodes: Annotated[int, typer.Option(min=1, help="To score on.")] = 2000,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: Annotated[Path | None, typer.Option(help="Where to save the model.")] = None,
+) -> None:
+    """Train a shared policy by self-play, and print its cost beside that of each constant action."""
+    dataset = Dataset(data)
+
+    def new_book(split: str) -> Any:
+        book = lob_gym.parallel_env(agents, data=dataset, split=split, decisions=decisions)
+        return HarnessParallelWrapper(book, Harness.load(harness)) if harness else book
+
+    held_out = new_book("validation")
+    books = SharedBooks([new_book("train") for _ in range(max(1, _LANES // agents))])
+    rollout = {"n_steps": 32, "batch_size": 8 * books.num_envs, "n_epochs": 4}
+    model = PPO("MlpPolicy", books, 1e-3, **rollout, gamma=1.0, ent_coef=0.01, seed=seed, device="cpu")  # type: ignore[arg-type]
+    model.learn(steps)
+    if out:
+        model.save(out)
+
+    print(f"{agents} agents in one book; validation split of {held_out.simulator.market.label}.")
+    print(f"{held_out.simulator.terms}. Mean cost in bps when all play:")
+    cost_bps = mean_cost_bps(held_out, lambda rows: model.predict(rows, deterministic=True)[0], episodes)
+    print(f"  {'shared PPO':<11}{cost_bps:8.3f}")
+    for action in Action:
+        if not harness or held_out.action_masks()["trader_0"][action]:
+            cost_bps = mean_cost_bps(held_out, lambda rows, a=action: [a] * len(rows), episodes)  # type: ignore[misc]
+            print(f"  {action.name:<11}{cost_bps:8.3f}")
+    print(REPLAY_CAVEAT)
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(main)
+    except LobGymError as error:
+        raise SystemExit(f"error: {error}") from None
