@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 from harness_factory.campaign.experience import Experience
 from harness_factory.campaign.protocols import Proposal
-from harness_factory.campaign.records import Status
+from harness_factory.campaign.records import Score, Status
 from harness_factory.factory.forecast import Forecast
 from harness_factory.language import OFFSETS, SETTINGS, Harness, Mutation, mutations_between
 from lob_gym.sim import FEATURES
 
 _PLANS = 3
 _WORTH_A_PLAN = 0.002
-"""A gain, as a share of the present regret."""
+_WORTH_LEADING = 0.005
 _CLOSE = 0.05
+"""These three are gains, as shares of the present regret."""
 
 
 class EvidenceFactory:
@@ -48,9 +49,27 @@ class _Case(NamedTuple):
     hypothesis: str
 
 
+def _leader(experience: Experience) -> tuple[Harness, Score]:
+    """The cheapest harness scored. The gate may have found its gain too noisy, and one more step may settle that."""
+    best, score = experience.harness, experience.score
+    if experience.classic:
+        return best, score
+    for record in experience.tried.values():
+        other = record.score
+        eligible = other and not other.dropped and not experience.limits.broken(other.risk)
+        if (
+            other
+            and eligible
+            and score.cost - other.cost > _WORTH_LEADING * abs(score.cost - score.hindsight)
+        ):
+            best, score = Harness.parse(record.text or ""), other
+    return best, score
+
+
 class _Reading:
     def __init__(self, experience: Experience) -> None:
-        self.experience, self.best = experience, experience.harness
+        self.experience = experience
+        self.best, self.score = _leader(experience)
         leaked = {record.leak.slot for record in experience.lineage if record.leak}
         self.banned = {name for name, feature in FEATURES.items() if leaked & {s.name for s in feature.slots}}
         self.forecast = Forecast([state for state in experience.states if state.feature not in self.banned])
@@ -116,7 +135,7 @@ class _Reading:
     def single_change(self) -> Proposal | None:
         """The untried change to the best harness that has most in its favour."""
         cases = {}
-        for mutation in self.experience.legal():
+        for mutation in self.experience.legal(self.best):
             child = mutation.apply(self.best)
             if not self.banned & set(child.features):
                 case = self._recalled(mutation, child) or self._case_for(mutation, child)
@@ -125,13 +144,15 @@ class _Reading:
         if not cases:
             return None
         mutation = max(cases, key=lambda mutation: cases[mutation][:2])
-        return Proposal(mutation, cases[mutation].hypothesis)
+        return Proposal(mutation, cases[mutation].hypothesis, self.best)
 
     def _recalled(self, mutation: Mutation, child: Harness) -> _Case | None:
         """What earlier generations say of a change, if it, or its reverse, has been made before."""
-        reverse = next(mutations_between(child, self.best))
+        reverse, name = next(mutations_between(child, self.best)), child.hash
+        if name in self.experience.tried and not self.experience.classic:
+            return _Case(_Promise.NONE, 0, "")
         for record in reversed(self.experience.lineage):
-            again = record.harness == child.hash
+            again = record.harness == name
             if (
                 again
                 or record.mutation == mutation
@@ -151,6 +172,8 @@ class _Reading:
         gain = self.now - self.forecast.of(child).regret
         if mutation.kind in ("add_offset", "remove_offset"):
             return self._case_for_offset(mutation, gain)
+        if len(child.offsets) == 1:
+            return _Case(_Promise.NONE, 0, "With one action allowed, this can matter only later.")
         if mutation.kind == "add_feature":
             bare, alone = (dataclasses.replace(child, features=names) for names in ((), (mutation.value,)))
             worth = self.forecast.of(bare).regret - self.forecast.of(alone).regret
@@ -174,7 +197,7 @@ class _Reading:
         return _Case(_Promise.UNKNOWN, 0, "The tables say nothing of this setting, so it takes a trial.")
 
     def _case_for_offset(self, mutation: Mutation, gain: float) -> _Case:
-        score, unit = self.experience.score, self.experience.unit
+        score, unit = self.score, self.experience.unit
         action = score.actions[OFFSETS[mutation.value].name]
         outside_limits = bool(self.experience.limits.broken(score.risk))
         if mutation.kind == "add_offset":

@@ -1,0 +1,179 @@
+"""Give five searches the same number of evaluations on synthetic markets, and score what each delivers.
+
+An evaluation trains the learner through one new harness and plays the validation split. What a search
+delivers is then scored on a fresh day of the same market. Needs the "rivals" extra.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gepa
+import numpy as np
+import optuna
+import typer
+
+from harness_factory import Harness, legal_mutations
+from harness_factory.campaign.brief import make_brief
+from harness_factory.campaign.gate import OpenGate, StandardErrorGate
+from harness_factory.campaign.loop import Search
+from harness_factory.campaign.protocols import Factory, Gate
+from harness_factory.campaign.records import Record, Score, incumbent_of
+from harness_factory.campaign.roles import LearnerAgent
+from harness_factory.campaign.trials import HeldOut
+from harness_factory.factory.chance import RandomFactory
+from harness_factory.factory.evidence import EvidenceFactory
+from harness_factory.language import SETTINGS
+from lob_gym import Dataset, Market, Simulator, Synthetic, Task
+from lob_gym.data.synthetic import Carrier
+from lob_gym.evaluation import estimate, spread_episodes
+
+CARRIERS: tuple[Carrier, ...] = ("trades", "cancels", "momentum")
+NEAR_BPS = 0.05
+AGENT = LearnerAgent(Task())
+
+
+class Problem(HeldOut):
+    """One market. On odd seeds the start allows only IMPROVE, so a feature pays only with a new action."""
+
+    def __init__(self, seed: int, budget: int, seconds: float) -> None:
+        market = Synthetic(seed, carrier=CARRIERS[seed % 3], seconds=seconds)
+        super().__init__(Dataset(market.generate()), Task(), AGENT, seed)
+        self.seed, self.budget = seed, budget
+        self.start = Harness(offsets=("IMPROVE",), fallback="IMPROVE") if seed % 2 else Harness()
+        self._fresh = Simulator(Market(dataclasses.replace(market, seed=seed + 10**6).generate(), "all"))
+        self._fresh_episodes = spread_episodes(self._fresh, 10_000)
+        self.score = functools.cache(self._score)
+        self.fresh_cost = functools.cache(self._fresh_cost)
+
+    def _score(self, harness: Harness) -> Score:
+        score = super().assess(harness, ())
+        assert isinstance(score, Score)
+        return score
+
+    def assess(self, harness: Harness, lineage: Sequence[Record]) -> Score:
+        return self.score(harness)
+
+    def _fresh_cost(self, harness: Harness) -> float:
+        run = self.arena(harness, self._fresh).run(self.prepared(harness), self._fresh_episodes)
+        return float(run.costs.mean())
+
+    def running_best(self, evaluated: Sequence[Harness]) -> list[Harness]:
+        return [min(evaluated[: k + 1], key=lambda h: self.score(h).cost) for k in range(len(evaluated))]
+
+
+# Each search returns what it would have delivered after 0, 1, 2 ... evaluations.
+
+
+def by_factory(factory: Factory, gate: Gate, problem: Problem) -> list[Harness]:
+    brief = make_brief(harness=problem.start, seed=problem.seed, budget={"generations": problem.budget})
+    lineage: list[Record] = []
+    Search(brief, problem, AGENT, factory, gate).run(lineage)
+    return [Harness.parse(incumbent_of(lineage[: k + 1]).text or "") for k in range(len(lineage))]
+
+
+def by_tpe(problem: Problem) -> list[Harness]:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=problem.seed))
+    evaluated = {problem.start: None}
+    while len(evaluated) <= problem.budget:
+        trial, fields = study.ask(), dict[str, Any]()
+        for field in sorted(AGENT.uses):
+            values = list(SETTINGS[field].values())
+            if SETTINGS[field].member:
+                fields[field] = [value for value in values if trial.suggest_categorical(value, [False, True])]
+            else:
+                fields[field] = trial.suggest_categorical(field, values)
+        fields["offsets"] = fields["offsets"] or problem.start.offsets
+        harness = Harness(**fields, fallback=fields["offsets"][0])
+        evaluated[harness] = None
+        study.tell(trial, problem.score(harness).cost)
+    return problem.running_best(list(evaluated))
+
+
+class GepaAdapter:
+    """The validation blocks are GEPA's instances. With no model to reflect, it mutates at random."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.evaluated = problem, {problem.start: None}
+        self.random = np.random.default_rng(problem.seed)
+
+    def evaluate(self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False) -> Any:
+        self.evaluated[harness := Harness.parse(candidate["harness"])] = None
+        scores = [-self.problem.score(harness).block_costs[block] for block in batch]
+        return gepa.EvaluationBatch(
+            outputs=scores, scores=scores, trajectories=batch if capture_traces else None
+        )
+
+    def make_reflective_dataset(self, *_: Any, **__: Any) -> dict[str, list[dict[str, str]]]:
+        return {"harness": [{}]}
+
+    def propose_new_texts(self, candidate: Mapping[str, str], *_: Any, **__: Any) -> dict[str, str]:
+        parent = Harness.parse(candidate["harness"])
+        mutations = legal_mutations(parent, AGENT.uses)
+        return {"harness": mutations[self.random.integers(len(mutations))].apply(parent).text}
+
+    def log(self, message: str) -> None:
+        """It is also GEPA's logger, and a silent one."""
+
+
+def by_gepa(problem: Problem) -> list[Harness]:
+    adapter: Any = GepaAdapter(problem)
+    blocks = list(range(len(problem.score(problem.start).blocks)))
+    result: Any = gepa.optimize(
+        {"harness": problem.start.text},
+        blocks,
+        adapter=adapter,
+        skip_perfect_score=False,
+        reflection_minibatch_size=len(blocks),
+        max_metric_calls=100 * problem.budget * len(blocks),
+        stop_callbacks=lambda gepa_state: len(adapter.evaluated) > problem.budget,
+        logger=adapter,
+        seed=problem.seed,
+    )
+    return [
+        *problem.running_best(list(adapter.evaluated))[:-1],
+        Harness.parse(result.best_candidate["harness"]),
+    ]
+
+
+SEARCHES: dict[str, Callable[[Problem], list[Harness]]] = {
+    "evidence (ours)": functools.partial(by_factory, EvidenceFactory(), StandardErrorGate()),
+    "random mutation": functools.partial(by_factory, RandomFactory(), StandardErrorGate()),
+    "promote everything": functools.partial(by_factory, RandomFactory(), OpenGate()),
+    "Optuna TPE": by_tpe,
+    "GEPA": by_gepa,
+}
+
+
+def main(markets: int = 20, first_seed: int = 0, evaluations: int = 30, seconds: float = 23_400) -> None:
+    """Each search gets `evaluations` besides the start, on days that last `seconds`."""
+    costs, used, needed = (np.zeros((len(SEARCHES), markets)) for _ in range(3))
+    for column in range(markets):
+        problem = Problem(first_seed + column, evaluations, seconds)
+        for row, search in enumerate(SEARCHES.values()):
+            path = search(problem)
+            costs[row, column], used[row, column] = problem.fresh_cost(path[-1]), len(path) - 1
+            near = (
+                k
+                for k, harness in enumerate(path)
+                if problem.fresh_cost(harness) <= costs[0, column] + NEAR_BPS
+            )
+            needed[row, column] = next(near, np.inf)
+        typer.echo(f"seed {problem.seed}: {costs[:, column].round(3)} {needed[:, column]}", err=True)
+
+    print(
+        f"| Search | Fresh cost, bps | More than ours | Evaluations used | Came within {NEAR_BPS} of ours | After |"
+    )
+    print("|---|---|---|---|---|---|")
+    for row, name in enumerate(SEARCHES):
+        excess = f"{estimate(costs[row] - costs[0], np.arange(markets)):+.3f}" if row else ""
+        reached, after = np.isfinite(needed[row]), np.minimum(needed[row], evaluations).mean()
+        bound = "" if reached.all() else "over "
+        figures = f"{costs[row].mean():.3f} | {excess} | {used[row].mean():.1f}"
+        print(f"| {name} | {figures} | {reached.sum()} of {markets} | {bound}{after:.1f} |")
+
+
+if __name__ == "__main__":
+    typer.run(main)
