@@ -1,0 +1,82 @@
+"""A comparison's folder."""
+
+import csv
+import dataclasses
+import io
+import itertools
+import json
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from baselines.comparison.plot import figure_of
+from baselines.comparison.results import FORMAT, Comparison, Row
+from baselines.comparison.tensorboard import write_tensorboard
+from lob_gym.files import replacing, write_text
+
+CSV, JSON, PLOT, TENSORBOARD = OUTPUTS = ("results.csv", "results.json", "comparison.png", "tensorboard")
+
+
+def write_comparison(comparison: Comparison, folder: Path) -> None:
+    """Earlier results in the folder move to ``earlier/1``, ``earlier/2`` and so on."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".results.lock"):
+        if present := [name for name in OUTPUTS if (folder / name).exists()]:
+            numbered = (folder / "earlier" / str(number) for number in itertools.count(1))
+            (archive := next(path for path in numbered if not path.exists())).mkdir(parents=True)
+            for name in present:
+                (folder / name).rename(archive / name)
+        write_text(folder / JSON, as_json(comparison) + "\n")
+        write_text(folder / CSV, as_csv(comparison))
+        with replacing(folder / PLOT) as file:
+            figure_of(comparison).savefig(file, format="png", dpi=120)
+        write_tensorboard(comparison, folder / TENSORBOARD)
+
+
+def _record(row: Row) -> dict[str, Any]:
+    names = {name: getattr(row, name) for name in ("agent", "label", "ticker", "queue", "episodes")}
+    return names | {"blocks": row.cost.blocks, "seeds": len(row.seed_costs)} | row.figures
+
+
+def as_json(comparison: Comparison) -> str:
+    trainings = [
+        {"agent": entry.name, "seed": saved.origin.seed}
+        | saved.model_dump(include={"curve", "cpu_seconds", "wall_seconds"})
+        for entry in comparison.entries
+        for saved in entry.saved
+    ]
+    stored = {
+        "format": FORMAT,
+        **{
+            name: getattr(comparison, name)
+            for name in ("data", "split", "terms", "harness", "test_openings", "notes")
+        },
+        "task": dataclasses.asdict(comparison.task),
+        "unit": comparison.task.unit,
+        "rows": [
+            _record(row) | {"seed_costs": row.seed_costs, "block_costs": row.block_costs}
+            for rows in comparison.tables.values()
+            for row in rows
+        ],
+        "trainings": trainings,
+    }
+    return json.dumps(stored, indent=1, allow_nan=False)
+
+
+def as_csv(comparison: Comparison) -> str:
+    records = [
+        _record(row)
+        | {"data": comparison.data, "split": comparison.split, "terms": comparison.terms[row.queue]}
+        for rows in comparison.tables.values()
+        for row in rows
+    ]
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerows([records[0], *(map(_cell, record.values()) for record in records)])
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # or a spreadsheet would run it
+    return f"{value:.6g}" if isinstance(value, float) else value

@@ -1,0 +1,76 @@
+"""A comparison as a picture: each agent against the best static policy, and how the trained ones learnt."""
+
+import textwrap
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from baselines.comparison.entries import BEST_STATIC, BOUND, Entry
+from baselines.comparison.results import POOLED, Comparison, Row
+from lob_gym.sim.task import REPLAY_CAVEAT
+
+_GREY, _DARK = "#8a9099", "#30343a"
+
+
+def figure_of(comparison: Comparison) -> Figure:
+    """Of the pooled results."""
+    tables = {queue: rows for (queue, ticker), rows in comparison.tables.items() if ticker == POOLED}
+    trained = [entry for entry in comparison.entries if any(saved.curve for saved in entry.saved)]
+    colours = {entry.name: f"C{number}" for number, entry in enumerate(trained)}
+    first, panels = next(iter(tables)), len(tables) + bool(trained)
+    figure = Figure(figsize=(2.5 + 5 * panels, 2.6 + 0.26 * len(tables[first])), layout="constrained")
+    axes = figure.subplots(1, panels, squeeze=False)[0]
+    for panel, (queue, rows) in zip(axes, tables.items(), strict=False):
+        _differences(panel, rows, colours)
+        panel.set(
+            title=f"{queue} fills", xlabel=f"cost less the best static policy's, {comparison.task.unit}"
+        )
+    if trained:
+        _curves(axes[-1], trained, colours)
+        axes[-1].set(
+            title="training, a line a seed", xlabel="steps", ylabel=f"validation cost, {comparison.task.unit}"
+        )
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(
+        f"{comparison.heading(first, POOLED)}\n{comparison.terms[first]}", size=10, parse_math=False
+    )
+    legend = (
+        f"Left is better. Bars are paired 95% intervals over blocks of time; ticks are seeds. {REPLAY_CAVEAT}"
+    )
+    figure.supxlabel(textwrap.fill(legend, 30 + 70 * panels), size=8, color=_DARK)
+    return figure
+
+
+def _differences(axes: Axes, rows: Sequence[Row], colours: dict[str, str]) -> None:
+    axes.axvline(0, color=_DARK, linewidth=0.8)
+    for place, row in enumerate(rows):
+        fixed = row.agent.startswith("constant:") or row.label == BOUND
+        colour = colours.get(row.agent, _GREY if fixed else _DARK)
+        face = "white" if row.label == BOUND else colour
+        margin = None if row.agent == BEST_STATIC else row.vs_static.margin
+        axes.errorbar(row.vs_static.mean, place, xerr=margin, fmt="o", color=colour, markerfacecolor=face)
+        if len(row.seed_costs) > 1:
+            seeds = [cost - row.cost.mean + row.vs_static.mean for cost in row.seed_costs]
+            axes.plot(seeds, [place] * len(seeds), "|", color=colour, markersize=11)
+    titles = [textwrap.shorten(row.title, 60) for row in rows]
+    axes.set_yticks(range(len(rows)), titles, size=9, parse_math=False)
+    axes.invert_yaxis()
+
+
+def _curves(axes: Axes, entries: Sequence[Entry], colours: dict[str, str]) -> None:
+    for entry in entries:
+        for number, saved in enumerate(entry.saved):
+            steps, costs = [point.steps for point in saved.curve], [point.cost for point in saved.curve]
+            axes.plot(
+                steps,
+                costs,
+                ".-",
+                color=colours[entry.name],
+                linewidth=1,
+                label=None if number else entry.name,
+            )
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.legend(frameon=False)

@@ -1,0 +1,209 @@
+"""Plays every entry on the same episodes, a tape at a time, and pairs it with the best static policy."""
+
+from __future__ import annotations
+
+import dataclasses
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from baselines.comparison.entries import BEST_STATIC, BOUND, FULL_INFORMATION, Entry, constant_entry
+from baselines.comparison.results import POOLED, Comparison, Row
+from baselines.saved import overlap
+from lob_gym import Market, SettingError, Simulator
+from lob_gym.data import Split
+from lob_gym.evaluation import Arena, Run, best_static, estimate, risk_of, spread_episodes
+from lob_gym.evaluation.openings import note_opening
+from lob_gym.evaluation.statistics import block_means
+from lob_gym.sim import Records
+from lob_gym.sim.task import REPLAY_CAVEAT
+
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""Like ``map``, or a pool's: it gives the results in order."""
+
+STARTS = 6_000
+CHOSEN_ON: dict[str, tuple[Split, ...]] = {
+    "train": ("validation",),
+    "validation": ("train",),
+    "test": ("train", "validation"),
+}
+"""For each split that can be scored, those on which the best static policy is chosen."""
+_FEWEST_BLOCKS = 10
+_BEYOND_BOOK = 0.05
+
+
+@dataclass(frozen=True)
+class TapeJob:
+    simulator: Simulator
+    episodes: Records
+    """All on one tape."""
+    entries: tuple[Entry, ...]
+
+
+def score_tape(job: TapeJob) -> list[list[Run]]:
+    """For each entry, a run of each of its agents."""
+    return [
+        [Arena(job.simulator, entry.view).run(agent, job.episodes) for agent in entry.agents]
+        or [_in_hindsight(job.simulator, job.episodes)]
+        for entry in job.entries
+    ]
+
+
+def score(
+    simulator: Simulator,
+    entries: Sequence[Entry],
+    *,
+    harness: str = "",
+    starts: int = STARTS,
+    seed: int = 0,
+    both_queues: bool = False,
+    mapper: Mapper = map,
+) -> Comparison:
+    """Score the entries, and the best static policy, on the simulator's split.
+
+    Args:
+        starts: how many start times to play, each as a buy and as a sell.
+        both_queues: whether to play the same agents again under the other queue model.
+    """
+    market, task = simulator.market, simulator.task
+    if market.split not in CHOSEN_ON:
+        raise SettingError(f"split is {market.split!r}; it must be one of {', '.join(CHOSEN_ON)}")
+    names = [BEST_STATIC, *(entry.name for entry in entries)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise SettingError(f"two agents are named {twice[0]!r}")
+    for entry in entries:
+        refuse_leak(entry, market)
+    episodes = spread_episodes(simulator, starts, seed)
+    others = [Simulator(Market(market.dataset, split), task) for split in CHOSEN_ON[market.split]]
+    queues = dict.fromkeys([task.queue, *(("conservative", "fifo") if both_queues else ())])
+    openings = note_opening(market.dataset, uuid.uuid4().hex) if market.split == "test" else None
+
+    rows: list[Row] = []
+    for queue in queues:
+        static = constant_entry(best_static(*(other.but(queue=queue) for other in others)), BEST_STATIC)
+        rows += _rows(simulator.but(queue=queue), episodes, [static, *entries], mapper)
+    return Comparison(
+        data=market.label,
+        split=market.split,
+        task=task,
+        terms={queue: simulator.but(queue=queue).terms for queue in queues},
+        harness=harness,
+        entries=tuple(entries),
+        rows=tuple(rows),
+        notes=tuple(_notes(simulator, entries, rows, openings)),
+        test_openings=openings,
+    )
+
+
+def refuse_leak(entry: Entry, market: Market) -> None:
+    for origin in (saved.origin for saved in entry.saved):
+        if market.split == "test" and overlap(origin.trained_on + origin.selected_on, market):
+            raise SettingError(
+                f"{entry.name} was trained or chosen on part of this test split (on {origin.data}), so it "
+                "cannot be tested there; give it later data"
+            )
+
+
+def _in_hindsight(simulator: Simulator, episodes: Records) -> Run:
+    outcomes = simulator.every_action(episodes)
+    best = outcomes["episode_return"].argmax(axis=1)
+    chosen = outcomes[np.arange(len(episodes)), best]
+    count = len(episodes)
+    return Run(episodes, chosen, best[:, None].astype(np.int8), np.zeros(count, np.int64), np.zeros(count))
+
+
+def _rows(simulator: Simulator, episodes: Records, entries: Sequence[Entry], mapper: Mapper) -> Iterator[Row]:
+    """The first entry is the best static policy."""
+    parts = [episodes[episodes["tape"] == tape] for tape in np.unique(episodes["tape"])]
+    runs: dict[str, list[Run]] = {}
+    for portable, over in ((True, mapper), (False, map)):
+        group = tuple(dataclasses.replace(e, saved=()) for e in entries if e.portable == portable)
+        tapes = list(over(score_tape, [TapeJob(simulator, part, group) for part in parts]))
+        for number, entry in enumerate(group):
+            runs[entry.name] = [_joined(seed) for seed in zip(*(tape[number] for tape in tapes), strict=True)]
+
+    episodes = np.concatenate(parts)
+    returns, static = simulator.counterfactuals(episodes), runs[BEST_STATIC][0].costs
+    tickers = np.array([tape.info.ticker for tape in simulator.market.tapes])[episodes["tape"]]
+    scopes = [(POOLED, np.ones(len(episodes), np.bool_))]
+    if len(names := np.unique(tickers).tolist()) > 1:
+        scopes += [(name, tickers == name) for name in names]
+    for ticker, chosen in scopes:
+        blocks = episodes["block"][chosen]
+        for entry in entries:
+            seeds = [_part(run, chosen) for run in runs[entry.name]]
+            costs = np.mean([run.costs for run in seeds], axis=0)
+            excess = costs - static[chosen]
+            yield Row(
+                agent=entry.name,
+                label=entry.label or _exposure(entry, simulator.market),
+                ticker=ticker,
+                queue=simulator.task.queue,
+                episodes=len(costs),
+                cost=estimate(costs, blocks),
+                vs_static=estimate(excess, blocks),
+                seed_costs=tuple(float(run.costs.mean()) for run in seeds),
+                risk=risk_of(
+                    Arena(simulator, entry.view), _joined(seeds), np.tile(returns[chosen], (len(seeds), 1))
+                ),
+                block_costs=tuple(block_means(costs, blocks)[0].tolist()),
+                block_vs_static=tuple(block_means(excess, blocks)[0].tolist()),
+            )
+
+
+_COLUMNS = [field.name for field in dataclasses.fields(Run) if field.name != "steps"]
+
+
+def _joined(runs: Sequence[Run]) -> Run:
+    return Run(*(np.concatenate([getattr(run, column) for run in runs]) for column in _COLUMNS))
+
+
+def _part(run: Run, chosen: NDArray[np.bool_]) -> Run:
+    return Run(*(getattr(run, column)[chosen] for column in _COLUMNS))
+
+
+_TRAINED_HERE, _CHOSEN_HERE = "trained here", "chosen here"
+
+
+def _exposure(entry: Entry, market: Market) -> str:
+    origins = [saved.origin for saved in entry.saved]
+    if any(overlap(origin.trained_on, market) for origin in origins):
+        return _TRAINED_HERE
+    return _CHOSEN_HERE if any(overlap(origin.selected_on, market) for origin in origins) else ""
+
+
+def _notes(
+    simulator: Simulator, entries: Sequence[Entry], rows: Sequence[Row], openings: int | None
+) -> Iterator[str]:
+    market, labels = simulator.market, {row.label for row in rows}
+    yield (
+        f"Costs are in {simulator.task.unit}; lower is better. ± is a 95% interval over blocks of time, for "
+        f"each row alone. The best static policy was chosen on {' and '.join(CHOSEN_ON[market.split])}."
+    )
+    if FULL_INFORMATION in labels:
+        yield "Full-information: it learnt from the reward of every action, which only a replay can give."
+    if BOUND in labels:
+        yield (
+            "Hindsight plays each episode's best constant action, knowing the future: a bound, not a policy."
+            + (" An agent that changes its action can pass it." if simulator.task.decisions > 1 else "")
+        )
+    if _CHOSEN_HERE in labels:
+        yield "Chosen here: its checkpoint was the best on this split, which flatters it."
+    if _TRAINED_HERE in labels or market.split == "train":
+        yield "Whatever was trained on these episodes is flattered by them."
+    for entry in entries:
+        if data := {saved.origin.data for saved in entry.saved} - {market.label}:
+            yield f"{entry.name} was trained on {'; '.join(sorted(data))}."
+    if (blocks := rows[0].cost.blocks) < _FEWEST_BLOCKS:
+        yield f"There are only {blocks} blocks, too few to show that one agent beats another."
+    if (beyond := max(row.risk.beyond_book for row in rows)) > _BEYOND_BOOK:
+        yield f"Up to {beyond:.0%} of an agent's shares were priced past the levels that the data shows."
+    if len({tape.info.date for tape in market.tapes}) == 1:
+        yield "These results hold within this day."
+    if openings:
+        yield f"This test split has now been opened {'once' if openings == 1 else f'{openings} times'} on this machine."
+    yield REPLAY_CAVEAT

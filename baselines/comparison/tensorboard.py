@@ -1,0 +1,95 @@
+"""A comparison as TensorBoard logs: a run for each agent, with the same tags whatever its kind."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from tensorboardX import SummaryWriter
+from tensorboardX.summary import Summary, hparams
+
+from baselines.comparison.results import POOLED, Comparison, Row
+from baselines.comparison.table import as_markdown, plain
+from baselines.saved import SavedAgent
+
+_METRICS = (
+    "cost",
+    "vs_static",
+    "vs_static_margin",
+    "fill_ratio",
+    "time_to_fill",
+    "markout_bps",
+    "tail_cost",
+    "fallback_rate",
+)
+
+
+def write_tensorboard(comparison: Comparison, folder: Path) -> None:
+    split, (first, *_) = comparison.split, comparison.tables.values()
+    curves = {entry.name: _mean_curve(entry.saved) for entry in comparison.entries if entry.saved}
+    longest = max((steps for curve in curves.values() for steps in curve), default=0)
+    for row, name in zip(first, _run_names(first), strict=True):
+        with SummaryWriter(str(folder / name)) as writer:
+            for other in (other for other in comparison.rows if other.agent == row.agent):
+                _write_row(writer, _prefix(comparison, other), other)
+            settings = {
+                "agent": row.title,
+                "data": comparison.data,
+                "seeds": len(row.seed_costs),
+                "train_steps": max(curves.get(row.agent, ()), default=0),
+                "decisions": comparison.task.decisions,
+                "queue": row.queue,
+            }
+            # add_hparams would make a second run for each agent.
+            for summary in hparams(settings, {f"{split}/{metric}": 0 for metric in _METRICS}):
+                writer.file_writer.add_summary(summary)
+            # On validation, what does not learn is a level line against the curves of what does.
+            level = dict.fromkeys((0, longest), row.cost.mean) if split == "validation" and longest else {}
+            for steps, cost in (curves.get(row.agent) or level).items():
+                writer.add_scalar("training/validation_cost", cost, steps)
+    with SummaryWriter(str(folder)) as writer:
+        writer.add_text("comparison", "\n\n".join(_pages(comparison)), 0)
+        writer.add_text("harness", f"<pre>{html.escape(comparison.harness)}</pre>", 0)
+
+
+def _prefix(comparison: Comparison, row: Row) -> str:
+    queue = [] if row.queue == comparison.task.queue else [row.queue]
+    return "_".join([comparison.split, *queue, *([] if row.ticker == POOLED else [row.ticker])])
+
+
+def _write_row(writer: SummaryWriter, prefix: str, row: Row) -> None:
+    for metric in _METRICS:
+        # A figure that does not exist keeps its tag, as NaN, of which add_scalar would complain.
+        value = np.nan if row.figures[metric] is None else row.figures[metric]
+        writer.file_writer.add_summary(
+            Summary(value=[{"tag": f"{prefix}/{metric}", "simple_value": value}]), 0
+        )
+    for block, (cost, excess) in enumerate(zip(row.block_costs, row.block_vs_static, strict=True)):
+        writer.add_scalar(f"{prefix}_by_block/cost", cost, block)
+        writer.add_scalar(f"{prefix}_by_block/vs_static", excess, block)
+
+
+def _mean_curve(saved: Sequence[SavedAgent]) -> dict[int, float]:
+    costs: dict[int, list[float]] = {}
+    for point in (point for one in saved for point in one.curve):
+        costs.setdefault(point.steps, []).append(point.cost)
+    return {steps: float(np.mean(seeds)) for steps, seeds in sorted(costs.items())}
+
+
+def _run_names(rows: list[Row]) -> Iterator[str]:
+    """Safe as folder names, and all different."""
+    taken: set[str] = set()
+    for row in rows:
+        name = re.sub(r"[^A-Za-z0-9]+", "-", row.title).strip("-")[:80] or "agent"
+        while name.lower() in taken:
+            name += "-2"
+        taken.add(name.lower())
+        yield name
+
+
+def _pages(comparison: Comparison) -> Iterator[str]:
+    for (queue, ticker), rows in comparison.tables.items():
+        yield f"**{plain(comparison.heading(queue, ticker))}**"
+        yield from (comparison.terms[queue], as_markdown(rows))
+    yield from map(plain, comparison.notes)

@@ -1,0 +1,94 @@
+"""A trained policy as plain arrays, so that it runs, saves and loads without torch or pickle."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from baselines.ridge import Matrix
+from lob_gym import Action
+from lob_gym.evaluation import Context
+
+_CLIP = 5.0
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Standardises each slot. It is fitted once, on training episodes, and never moves again."""
+
+    centre: NDArray[np.float32]
+    gain: NDArray[np.float32]
+    """One over the standard deviation; zero for a slot that never varied, of which nothing was learnt."""
+
+    @classmethod
+    def fit(cls, rows: NDArray[np.float32]) -> Scaling:
+        spread = rows.std(axis=0, dtype=np.float64)
+        gain = 1 / np.where(spread > 1e-6, spread, np.inf)
+        return cls(rows.mean(axis=0, dtype=np.float64).astype(np.float32), gain.astype(np.float32))
+
+    def __call__(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        scaled = rows - self.centre
+        scaled *= self.gain
+        return np.clip(scaled, -_CLIP, _CLIP, out=scaled)
+
+
+@dataclass(frozen=True)
+class Network:
+    """A perceptron with tanh between its layers. It plays the action with the highest output."""
+
+    name: str
+    slots: tuple[str, ...]
+    scaling: Scaling
+    layers: tuple[tuple[Matrix, Matrix], ...]
+    """Weights as [input, output], and biases."""
+    actions: tuple[Action, ...] = tuple(Action)
+    """Those that it chooses among: all eight, unless it was trained with masks."""
+
+    def inputs(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.float32]:
+        """All that the network reads of an observation, before scaling."""
+        return observations[:, context.columns(self.slots)]
+
+    def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        # In float64, so that a row's action does not depend on the rounding of the batch that it is in.
+        values: Matrix = self.scaling(self.inputs(observations, context)).astype(np.float64)
+        for weights, biases in self.layers[:-1]:
+            values = np.tanh(values @ weights + biases)
+        weights, biases = self.layers[-1]
+        actions = np.array(self.actions, np.int64)
+        return actions[(values @ weights + biases)[:, actions].argmax(axis=1)]
+
+
+class StoredNetwork(BaseModel):
+    """A network as JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    slots: tuple[str, ...]
+    actions: tuple[Action, ...]
+    centre: list[float]
+    gain: list[float]
+    layers: list[tuple[list[list[float]], list[float]]]
+
+    @classmethod
+    def of(cls, network: Network) -> StoredNetwork:
+        return cls(
+            slots=network.slots,
+            actions=network.actions,
+            centre=network.scaling.centre.tolist(),
+            gain=network.scaling.gain.tolist(),
+            layers=[(weights.tolist(), biases.tolist()) for weights, biases in network.layers],
+        )
+
+    def network(self, name: str) -> Network:
+        """Raises ``ValueError`` if the shapes do not fit together."""
+        layers = tuple((np.array(weights), np.array(biases)) for weights, biases in self.layers)
+        widths = [len(self.slots), *(len(biases) for _, biases in layers)]
+        fitting = all(weights.shape == (widths[k], widths[k + 1]) for k, (weights, _) in enumerate(layers))
+        scaled = len(self.centre) == len(self.gain) == widths[0]
+        if not (layers and self.actions and fitting and scaled and widths[-1] == len(Action)):
+            raise ValueError("its layers do not fit its slots and actions")
+        scaling = Scaling(np.array(self.centre, np.float32), np.array(self.gain, np.float32))
+        return Network(name, self.slots, scaling, layers, self.actions)

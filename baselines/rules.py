@@ -1,0 +1,72 @@
+"""Reference policies that need no training."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from lob_gym import Action
+from lob_gym.evaluation import Arena, Context
+from lob_gym.sim import Records
+
+_THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
+
+
+@dataclass(frozen=True)
+class SubmitAndLeave:
+    """Join the touch once, and leave the order there (Nevmyvaka, Feng and Kearns, 2006).
+
+    A constant ``JOIN`` differs in that it follows the touch at every decision.
+    """
+
+    name = "submit-and-leave"
+
+    def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        first = observations[:, context.columns(["time_left"])[0]] == 1
+        return np.where(first, int(Action.JOIN), int(Action.HOLD))
+
+
+@dataclass(frozen=True)
+class RandomAgent:
+    """Any allowed action, equally likely.
+
+    The draw is a hash of the seed and the observation. So it has no state, and gives the same result however
+    the episodes are shared among processes.
+    """
+
+    seed: int = 0
+    patient: bool = False
+    """Whether to avoid crossing, which ends an episode before its later states are seen."""
+    name = "random"
+
+    def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        allowed = context.view.actions
+        if self.patient:
+            allowed = tuple(action for action in allowed if action != Action.CROSS) or allowed
+        rows = np.ascontiguousarray(observations[:, context.columns(context.view.shown)])
+        draws = [xxhash.xxh3_64_intdigest(row.data, self.seed) % len(allowed) for row in rows]
+        return np.array(allowed, np.int64)[np.array(draws, np.intp)]
+
+
+@dataclass(frozen=True)
+class QueueImbalance:
+    """Cross when the other side's queue is nearly gone, step back when ours is, and otherwise improve.
+
+    The thinner queue at the touch tends to empty first, and the price to move that way (Gould and Bonart,
+    "Queue imbalance as a one-tick-ahead price predictor in a limit order book", 2016).
+    """
+
+    threshold: float = 0.7
+    name = "imbalance"
+
+    def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        ours, theirs = np.expm1(observations[:, context.columns(["same_size_1", "opposite_size_1"])]).T
+        imbalance = (ours - theirs) / np.maximum(ours + theirs, 1)
+        waiting = np.where(imbalance < -self.threshold, int(Action.BEHIND_1), int(Action.IMPROVE))
+        return np.where(imbalance > self.threshold, int(Action.CROSS), waiting)
+
+
+def fit_imbalance(arena: Arena, episodes: Records) -> QueueImbalance:
+    """The rule whose threshold costs least on these episodes."""
+    return min(map(QueueImbalance, _THRESHOLDS), key=lambda rule: arena.run(rule, episodes).costs.mean())

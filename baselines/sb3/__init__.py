@@ -1,0 +1,1 @@
+"""Training with Stable-Baselines3. Only ``recipes`` can be imported without the ``sb3`` extra."""

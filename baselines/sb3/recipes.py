@@ -1,0 +1,81 @@
+"""Each algorithm's settings, chosen on train and validation splits. Importing this needs no torch."""
+
+from __future__ import annotations
+
+import importlib.util
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lob_gym import SettingError
+from lob_gym.errors import MissingExtraError
+
+MAX_STEPS = 10**10
+_ROUNDS = 12
+_FEWEST_ROLLOUTS = 48
+_FEWEST_LANES = 8
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    """By default."""
+    lanes: int
+    rollout: int
+    """Steps of each lane between updates."""
+    learning_rate: float
+    """At the start. It falls to nothing, round by round."""
+    settings: Mapping[str, Any]
+    """For the algorithm's constructor."""
+    batches: int = 4
+    """That a rollout is cut into."""
+    hidden: tuple[int, ...] = (32, 32)
+    weight_decay: float = 0.0
+    hedged: bool = True
+
+
+_PPO = Recipe(2_000_000, 1024, 16, 3e-3, {"n_epochs": 3, "gae_lambda": 0.8, "ent_coef": 0.01})
+RECIPES = {
+    "ppo": _PPO,
+    "a2c": Recipe(
+        4_000_000, 512, 4, 3e-3, {"gae_lambda": 0.8, "ent_coef": 0.01, "normalize_advantage": True}
+    ),
+    "dqn": Recipe(1_500_000, 256, 4, 2e-3, {}, batches=1),
+    "maskable-ppo": _PPO,
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How a number of steps is laid out. A checkpoint follows each round."""
+
+    rounds: int
+    lanes: int
+    round_steps: int
+
+    @classmethod
+    def of(cls, recipe: Recipe, steps: int) -> Schedule:
+        """A short training gets fewer lanes, so that it still has updates enough to learn from."""
+        if not 1 <= steps <= MAX_STEPS:
+            raise SettingError(f"the number of steps is {steps:,}; it must be from 1 to {MAX_STEPS:,}")
+        lanes = min(recipe.lanes, max(_FEWEST_LANES, steps // (_FEWEST_ROLLOUTS * recipe.rollout)))
+        rollouts = math.ceil(steps / (lanes * recipe.rollout))
+        rounds = max(1, min(_ROUNDS, rollouts // 4), math.ceil(steps / recipe.steps * _ROUNDS))
+        return cls(rounds, lanes, round(rollouts / rounds) * lanes * recipe.rollout)
+
+    @property
+    def steps(self) -> int:
+        """Those asked for, to the nearest whole rollout in each round."""
+        return self.rounds * self.round_steps
+
+
+def recipe_for(algorithm: str) -> Recipe:
+    if algorithm not in RECIPES:
+        raise SettingError(f"no algorithm is named {algorithm!r}; use {', '.join(RECIPES)}")
+    return RECIPES[algorithm]
+
+
+def require_sb3(what: str) -> None:
+    if not all(importlib.util.find_spec(module) for module in ("stable_baselines3", "sb3_contrib")):
+        raise MissingExtraError(what, "sb3")

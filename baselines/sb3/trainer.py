@@ -1,0 +1,163 @@
+"""Trains one algorithm with one seed, a round at a time.
+
+Each round builds its model afresh from the last one's weights and optimiser, with a seed of its own. So a
+training that resumes from a checkpoint is, bit for bit, the one that never stopped.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import Logger
+
+from baselines.network import Network
+from baselines.saved import SavedAgent
+from baselines.sb3.practice import Ground, PracticeEnv
+from baselines.sb3.recipes import Recipe, Schedule, recipe_for
+from baselines.sb3.vec_env import SB3VecEnv
+from lob_gym import Action, SettingError
+from lob_gym.evaluation import Arena
+from lob_gym.files import replacing
+from lob_gym.sim import Records
+
+_REPLAY_STEPS = 100_000
+
+
+class Trainer:
+    """Learns from the rewards of its own actions alone, on an arena's split.
+
+    Args:
+        episodes: the only episodes that may be used, if not the whole split.
+    """
+
+    def __init__(
+        self,
+        arena: Arena,
+        algorithm: str = "ppo",
+        seed: int = 0,
+        steps: int | None = None,
+        episodes: Records | None = None,
+        recipe: Recipe | None = None,
+    ) -> None:
+        self.algorithm, self.seed = algorithm, seed
+        self.recipe = recipe or recipe_for(algorithm)
+        self.schedule = Schedule.of(self.recipe, self.recipe.steps if steps is None else steps)
+        self.ground = Ground.survey(arena, episodes, self.recipe.hedged)
+        self.env = SB3VecEnv(PracticeEnv(self.ground, self.schedule.lanes), infos=False)
+        self.rounds = 0
+        """How many are finished."""
+        self.state: dict[str, Any] = {}
+        """The weights and the optimiser after them: only tensors and numbers."""
+
+    def finish(self) -> Network:
+        """Train to the end, and give the last policy."""
+        while True:
+            network = self.train_round()
+            if self.rounds >= self.schedule.rounds:
+                return network
+
+    def train_round(self) -> Network:
+        with _one_thread():
+            self.model = model = self._new_model()
+            if self.state:
+                model.policy.load_state_dict(self.state["policy"])
+                model.policy.optimizer.load_state_dict(self.state["optimizer"])
+            model.set_logger(Logger(None, []))
+            model.learn(self.schedule.round_steps)
+        self.state = {"policy": model.policy.state_dict(), "optimizer": model.policy.optimizer.state_dict()}
+        self.rounds += 1
+        return self._export(model)
+
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        """The algorithm's own figures of its latest update, under its own tags."""
+        return {tag: float(value) for tag, value in self.model.logger.name_to_value.items()}
+
+    def store(self, path: Path, best: SavedAgent) -> None:
+        with replacing(path) as file:
+            torch.save({"rounds": self.rounds, "state": self.state, "best": best.model_dump_json()}, file)
+
+    def restore(self, path: Path) -> SavedAgent:
+        """Go on from a checkpoint, and give the agent stored with it. Only tensors and plain values are read."""
+        try:
+            stored = torch.load(path, weights_only=True)
+            best = SavedAgent.model_validate_json(stored["best"])
+            self.rounds, self.state = stored["rounds"], stored["state"]
+        except Exception:  # torch, zipfile and pickle each have their own
+            raise SettingError(
+                f"{path} is not a checkpoint that can be read; delete it to train afresh"
+            ) from None
+        return best
+
+    def _new_model(self) -> BaseAlgorithm:
+        recipe, schedule = self.recipe, self.schedule
+        left = 1 - self.rounds / schedule.rounds
+        rollout_steps = schedule.lanes * recipe.rollout
+        settings = {
+            "policy": "MlpPolicy",
+            "env": self.env,
+            "learning_rate": recipe.learning_rate * left,
+            "gamma": 1.0,  # a cost is the same whenever in the episode it is paid
+            "seed": int(np.random.SeedSequence([self.seed, self.rounds]).generate_state(1)[0]),
+            "device": "cpu",
+            "policy_kwargs": {
+                "net_arch": list(recipe.hidden),
+                "activation_fn": torch.nn.Tanh,
+                "optimizer_class": torch.optim.AdamW,
+                "optimizer_kwargs": {"weight_decay": recipe.weight_decay, "eps": 1e-5},
+            },
+            **recipe.settings,
+        }
+        if self.algorithm == "dqn":
+            # Fresh steps are cheap here, so each round fills a replay buffer of its own and none is stored.
+            exploration = max(0.1, 2 * left - 1)
+            return DQN(
+                buffer_size=min(_REPLAY_STEPS, schedule.round_steps),
+                learning_starts=0,
+                train_freq=recipe.rollout,
+                gradient_steps=recipe.batches,
+                batch_size=rollout_steps,
+                target_update_interval=min(8 * rollout_steps, schedule.round_steps),
+                exploration_initial_eps=exploration,
+                exploration_final_eps=exploration,
+                **settings,
+            )
+        if self.algorithm == "a2c":
+            return A2C(n_steps=recipe.rollout, **settings)
+        kind = MaskablePPO if self.algorithm == "maskable-ppo" else PPO
+        return kind(n_steps=recipe.rollout, batch_size=rollout_steps // recipe.batches, **settings)
+
+    def _export(self, model: BaseAlgorithm) -> Network:
+        policy: Any = model.policy
+        modules = (
+            policy.q_net.q_net
+            if isinstance(model, DQN)
+            else [*policy.mlp_extractor.policy_net, policy.action_net]
+        )
+        layers = tuple(
+            (module.weight.detach().double().numpy().T.copy(), module.bias.detach().double().numpy())
+            for module in modules
+            if isinstance(module, torch.nn.Linear)
+        )
+        arena = self.ground.arena
+        actions = arena.view.actions if isinstance(model, MaskablePPO) else tuple(Action)
+        return Network(self.algorithm, arena.context.slots, self.ground.scaling, layers, actions)
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """The networks are too small to gain from more, and sums then round alike on any number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,110 @@
+"""One agent and one seed, from nothing or from a checkpoint to a saved agent chosen on validation."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from filelock import FileLock, Timeout
+from tensorboardX import SummaryWriter
+
+from baselines.network import StoredNetwork
+from baselines.saved import FILE, Origin, Point, SavedAgent
+from baselines.sb3.recipes import Schedule, recipe_for, require_sb3
+from lob_gym import SettingError, Simulator, View
+from lob_gym.evaluation import Arena, spread_episodes
+
+CHECKPOINT = "checkpoint.pt"
+_SELECTION_STARTS = 2_000
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """It pickles small, so any process that can reach the data and the folder can run it."""
+
+    algorithm: str
+    seed: int
+    train: Simulator
+    validation: Simulator
+    view: View
+    harness: str
+    """Stored with the agent."""
+    root: Path
+    """The agent's own folder is made in this one."""
+    steps: int | None = None
+
+    @functools.cached_property
+    def origin(self) -> Origin:
+        recipe = recipe_for(self.algorithm)
+        steps = recipe.steps if self.steps is None else self.steps
+        Schedule.of(recipe, steps)
+        return Origin.of(self.algorithm, self.seed, steps, self.harness, self.train, self.validation.market)
+
+    @property
+    def folder(self) -> Path:
+        return self.root / f"{self.algorithm}-{self.origin.steps}-seed-{self.seed}"
+
+    def finished(self) -> SavedAgent | None:
+        """The agent, if it has been trained before."""
+        return self.checked(SavedAgent.load(self.folder)) if (self.folder / FILE).exists() else None
+
+    def checked(self, saved: SavedAgent) -> SavedAgent:
+        if changes := list(saved.origin.differences(self.origin)):
+            raise SettingError(
+                f"{self.folder} holds another training: {'; '.join(changes)}. Use another folder"
+            )
+        return saved
+
+
+Listener: TypeAlias = Callable[[TrainingJob, SavedAgent], None]
+"""Hears the best agent so far after each round, once its checkpoint is written."""
+
+
+def train_agent(job: TrainingJob, listener: Listener | None = None) -> SavedAgent:
+    """Do what is left of a job, which may be nothing."""
+    job.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(job.folder / ".lock", timeout=0):
+            return job.finished() or _train(job, listener)
+    except Timeout:
+        raise SettingError(f"another process is training in {job.folder}") from None
+
+
+def _train(job: TrainingJob, listener: Listener | None) -> SavedAgent:
+    require_sb3(job.algorithm)
+    from baselines.sb3.trainer import Trainer
+
+    clocks = time.thread_time(), time.perf_counter()
+    trainer = Trainer(Arena(job.train, job.view), job.algorithm, job.seed, job.origin.steps)
+    arena, episodes = Arena(job.validation, job.view), spread_episodes(job.validation, _SELECTION_STARTS, 1)
+    checkpoint, saved = job.folder / CHECKPOINT, None
+    if checkpoint.exists():
+        saved = job.checked(trainer.restore(checkpoint))
+    before = (saved.cpu_seconds or 0, saved.wall_seconds or 0) if saved else (0, 0)
+
+    with SummaryWriter(str(job.folder / "tensorboard")) as writer:
+        while saved is None or trainer.rounds < trainer.schedule.rounds:
+            network = trainer.train_round()
+            cost = float(arena.run(network, episodes).costs.mean())
+            point = Point(steps=trainer.rounds * trainer.schedule.round_steps, cost=cost)
+            beaten = saved is not None and any(earlier.cost < cost for earlier in saved.curve)
+            saved = SavedAgent(
+                origin=job.origin,
+                curve=(*(saved.curve if saved else ()), point),
+                cpu_seconds=before[0] + time.thread_time() - clocks[0],
+                wall_seconds=before[1] + time.perf_counter() - clocks[1],
+                network=saved.network if saved and beaten else StoredNetwork.of(network),
+            )
+            trainer.store(checkpoint, saved)
+            for tag, value in {"validation/cost": cost, **trainer.diagnostics}.items():
+                writer.add_scalar(tag, value, point.steps)
+            writer.flush()
+            if listener:
+                listener(job, saved)
+    saved.save(job.folder)
+    checkpoint.unlink()
+    return saved

@@ -1,0 +1,164 @@
+"""``lob-gym train``, ``evaluate`` and ``compare``: one procedure with three sets of defaults."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from harness_factory.cli import options as shared
+from lob_gym import ENVIRONMENTS, SettingError
+
+_AGENTS = (
+    "ppo, a2c, dqn, maskable-ppo, a saved agent's folder, constant:ACTION, constants, submit-and-leave, random, "
+    "imbalance, learner, hindsight, openai:MODEL, anthropic:MODEL or local:MODEL. May be repeated."
+)
+
+
+@dataclass(frozen=True)
+class _Defaults:
+    help: str
+    split: str
+    seeds: int
+    algorithms: tuple[str, ...]
+    """Those that play if no agent is named."""
+    references: str
+    """When the reference policies play: ``always``, ``alone`` (if no agent is named) or ``never``."""
+
+
+_COMMANDS = {
+    "train": _Defaults(
+        "Train an agent (PPO by default), keep its best checkpoint on validation, and score it there.\n\n"
+        "If it is stopped, the same command goes on from the last checkpoint.",
+        "validation",
+        1,
+        ("ppo",),
+        "never",
+    ),
+    "evaluate": _Defaults(
+        "Score agents (the reference policies by default) through one harness, on the same episodes.",
+        "validation",
+        1,
+        (),
+        "alone",
+    ),
+    "compare": _Defaults(
+        "Train what is missing (PPO, A2C and DQN by default), then test it beside every reference policy.",
+        "test",
+        3,
+        ("ppo", "a2c", "dqn"),
+        "always",
+    ),
+}
+
+
+def _command(defaults: _Defaults) -> Callable[..., None]:
+    def command(
+        agent: Annotated[list[str] | None, typer.Option("--agent", "--algo", help=_AGENTS)] = None,
+        data: shared.DataOption = None,
+        env: Annotated[
+            str | None,
+            typer.Option(help="LOBPlacement-v0 (the default) or LOBExecution-v0, of ten decisions."),
+        ] = None,
+        harness: Annotated[
+            Path | None, typer.Option(help="Its file. Default: a saved agent's, or every feature and action.")
+        ] = None,
+        out: Annotated[
+            Path | None,
+            typer.Option(help="For agents and results. Default: under runs/, by data, task and harness."),
+        ] = None,
+        split: Annotated[str, typer.Option(help="To score: train, validation or test.")] = defaults.split,
+        seed: shared.SeedOption = None,
+        seeds: Annotated[int, typer.Option(help="How many of each agent to train.")] = defaults.seeds,
+        steps: Annotated[
+            int | None,
+            typer.Option("--steps", "--train-steps", help="Of training. Default: the algorithm's own."),
+        ] = None,
+        starts: Annotated[
+            int | None, typer.Option(help="Start times to score, each a buy and a sell. Default: 6,000.")
+        ] = None,
+        both_queues: Annotated[
+            bool, typer.Option("--both-queues", help="Score under conservative and FIFO fills.")
+        ] = False,
+        as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
+        plugin: shared.PluginOption = None,
+        size: shared.SizeOption = None,
+        horizon: shared.HorizonOption = None,
+        decisions: shared.DecisionsOption = None,
+        latency: shared.LatencyOption = None,
+        queue: shared.QueueOption = None,
+        maker_fee: shared.MakerFeeOption = None,
+        taker_fee: shared.TakerFeeOption = None,
+        base_url: shared.BaseUrlOption = None,
+        max_minutes: shared.MaxMinutesOption = None,
+        max_calls: shared.MaxCallsOption = None,
+        max_tokens: shared.MaxTokensOption = None,
+        max_dollars: shared.MaxDollarsOption = None,
+    ) -> None:
+        from harness_factory.campaign.brief import make_brief
+        from harness_factory.cli.contests import show_contest
+        from harness_factory.contest import Contest
+
+        # A brief checks the budget as a campaign would, and loads the plugins.
+        caps = shared.given(minutes=max_minutes, calls=max_calls, tokens=max_tokens, dollars=max_dollars)
+        brief = make_brief(plugins=plugin, budget=caps, llm=shared.given(base_url=base_url))
+        task = shared.given(
+            size=size,
+            horizon=horizon,
+            decisions=_decisions(env, decisions),
+            latency=latency,
+            queue=queue and queue.lower(),
+            maker_fee=maker_fee,
+            taker_fee=taker_fee,
+        )
+        settings: dict[str, Any] = shared.given(
+            split=split.lower(),
+            harness=harness,
+            task=task,
+            seed=seed,
+            seeds=seeds,
+            steps=steps,
+            starts=starts,
+            out=out,
+        )
+        agents = _agents(defaults, agent or [])
+        contest = Contest.plan(
+            agents, data, both_queues=both_queues, llm=brief.llm, budget=brief.budget, **settings
+        )
+        show_contest(contest, as_json)
+
+    return command
+
+
+def _decisions(env: str | None, decisions: int | None) -> int | None:
+    if env is None:
+        return decisions
+    known = {name.lower(): count for name, count in ENVIRONMENTS.items()}
+    if env.lower() not in known:
+        raise SettingError(f"no environment is named {env!r}; use {' or '.join(ENVIRONMENTS)}")
+    return known[env.lower()] if decisions is None else decisions
+
+
+def _agents(defaults: _Defaults, named: list[str]) -> list[str]:
+    from baselines.comparison.entries import REFERENCES
+    from baselines.sb3.recipes import require_sb3
+    from harness_factory.cli.console import errors
+    from lob_gym.errors import MissingExtraError
+
+    if named:
+        return [*named, *(REFERENCES if defaults.references == "always" else ())]
+    if defaults.references == "never":
+        return list(defaults.algorithms)
+    try:
+        for algorithm in defaults.algorithms:
+            require_sb3(algorithm)
+    except MissingExtraError as error:
+        errors.print(f"Only the reference policies play: {error}", soft_wrap=True)
+        return list(REFERENCES)
+    return [*defaults.algorithms, *REFERENCES]
+
+
+def register(app: typer.Typer) -> None:
+    for name, defaults in _COMMANDS.items():
+        app.command(name, help=defaults.help)(_command(defaults))

@@ -1,0 +1,203 @@
+"""``train``, ``evaluate`` and ``compare``: agents of any kind, through one harness, on the same episodes."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from baselines.comparison import Comparison, Entry, Mapper, score
+from baselines.comparison.entries import reference_entries, trained_entry
+from baselines.comparison.scoring import CHOSEN_ON, STARTS, refuse_leak
+from baselines.saved import SavedAgent, spans_of
+from baselines.sb3.recipes import require_sb3
+from baselines.training import Listener, TrainingJob, train_agent
+from harness_factory.agents import WIDE_HARNESS, Lineup, Named, harness_of
+from harness_factory.campaign.audit import Audit
+from harness_factory.campaign.brief import Budget, read_harness
+from harness_factory.campaign.folder import Folder
+from harness_factory.language import Harness
+from harness_factory.llm.settings import LLMSettings
+from lob_gym import Market, SettingError, Simulator, Task
+from lob_gym.data import Data, Split, as_dataset
+from lob_gym.evaluation import spread_episodes
+
+MAX_SEEDS = 100
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A comparison that has been checked, and has not yet trained or played anything."""
+
+    lineup: Lineup
+    harness: Harness
+    train: Simulator
+    validation: Simulator
+    scored: Simulator
+    seeds: Sequence[int]
+    steps: int | None
+    starts: int
+    both_queues: bool
+    llm: LLMSettings | None
+    budget: Budget | None
+    folder: Path
+
+    @classmethod
+    def plan(
+        cls,
+        agents: Iterable[Named],
+        data: Data = None,
+        *,
+        split: Split = "validation",
+        harness: Harness | str | os.PathLike[str] | None = None,
+        task: Task | Mapping[str, Any] | None = None,
+        seed: int = 0,
+        seeds: int = 1,
+        steps: int | None = None,
+        starts: int = STARTS,
+        both_queues: bool = False,
+        llm: LLMSettings | None = None,
+        budget: Budget | None = None,
+        out: str | os.PathLike[str] | None = None,
+    ) -> Contest:
+        """
+        Args:
+            agents: names, paths of saved agents, or objects with ``name`` and ``act``.
+            harness: by default that of a saved agent, or else ``WIDE_HARNESS``.
+            task: a task, or the settings that differ from a saved agent's or from the defaults.
+            seeds: how many of each agent to train, from ``seed`` up.
+            starts: start times to play, each as a buy and a sell; fewer if a language model's budget is less.
+            out: by default a folder under ``runs`` named for the data, task and harness.
+        """
+        if split not in CHOSEN_ON:
+            raise SettingError(f"split is {split!r}; it must be one of {', '.join(CHOSEN_ON)}")
+        if not (1 <= seeds <= MAX_SEEDS and 0 <= seed < 2**32):
+            raise SettingError(f"the number of seeds must be from 1 to {MAX_SEEDS}, and the first below 2^32")
+        lineup = Lineup.of([agents] if isinstance(agents, str) else agents)
+        first = lineup.saved[0][1][0] if lineup.saved else None
+        usual = harness_of(first) if first and harness is None else WIDE_HARNESS
+        worn = usual if harness is None else read_harness(harness)
+        if not isinstance(task, Task):
+            task = dataclasses.replace(first.origin.task if first else Task(), **(task or {}))
+        dataset = as_dataset(data)
+        splits: tuple[Split, ...] = ("train", "validation", split)
+        train, validation, scored = (Simulator(Market(dataset, name), task) for name in splits)
+        lineup.require_fit(worn, scored)
+        spread_episodes(scored, starts)
+        folder = _usual_folder(train, worn) if out is None else Path(out)
+        if Folder(folder).manifest.exists():
+            raise SettingError(f"{folder} holds a campaign; write the comparison to another folder")
+        contest = cls(
+            lineup,
+            worn,
+            train,
+            validation,
+            scored,
+            range(seed, seed + seeds),
+            steps,
+            starts,
+            both_queues,
+            llm,
+            budget,
+            folder,
+        )
+        for entry in contest._saved_entries:
+            refuse_leak(entry, scored.market)
+        for job in contest.missing:
+            require_sb3(job.algorithm)
+        if leak := Audit(train, seed).of_view(worn.compile()):
+            raise SettingError(f"the harness looks ahead: {leak}")
+        return contest
+
+    @functools.cached_property
+    def jobs(self) -> list[TrainingJob]:
+        where = self.train, self.validation, self.harness.compile(), self.harness.text, self.folder / "agents"
+        return [
+            TrainingJob(algorithm, seed, *where, self.steps)
+            for algorithm in self.lineup.algorithms
+            for seed in self.seeds
+        ]
+
+    @functools.cached_property
+    def missing(self) -> list[TrainingJob]:
+        """The trainings that the folder does not hold yet."""
+        return [job for job in self.jobs if not job.finished()]
+
+    @functools.cached_property
+    def _saved_entries(self) -> list[Entry]:
+        trainings = self.lineup.saved
+        names = [*self.lineup.algorithms, *(seeds[0].origin.algorithm for _, seeds in trainings)]
+        entries = []
+        for path, seeds in trainings:
+            name, steps = seeds[0].origin.algorithm, seeds[0].origin.steps
+            name = name if names.count(name) == 1 else f"{name} {steps:,} steps, {path}"
+            entries.append(trained_entry(name, seeds, self.harness.compile()))
+        return entries
+
+    def run(self, mapper: Mapper = map, listener: Listener | None = None) -> Comparison:
+        """Train what is missing, and score. ``mapper`` runs each training, and then each tape."""
+        view, starts, models = self.harness.compile(), self.starts, None
+        entries = [Entry(agent.name, (agent,), view, portable=False) for agent in self.lineup.objects]
+        if self.lineup.models:
+            from harness_factory.llm.models import Models
+
+            models = Models(self.llm, self.budget, self.folder)
+            speakers = [models.agent(spec, self.harness) for spec in self.lineup.models]
+            entries += [Entry(agent.name, (agent,), view, portable=False) for agent in speakers]
+            runs = len(speakers) * (1 + self.both_queues)
+            starts = min(starts, models.affordable_starts(self.harness, self.scored.task, runs))
+            if not starts:
+                raise SettingError("the budget is too small for a buy and a sell by each language model")
+
+        work = functools.partial(train_agent, listener=listener)
+        trained: list[SavedAgent] = list(mapper(work, self.jobs))
+        for algorithm in self.lineup.algorithms:
+            seeds = [saved for saved in trained if saved.origin.algorithm == algorithm]
+            entries.append(trained_entry(algorithm, seeds, view))
+        entries += self._saved_entries
+        for name in self.lineup.references:
+            entries += reference_entries(name, self.train, view, self.seeds)
+
+        comparison = score(
+            self.scored,
+            entries,
+            harness=self.harness.text,
+            starts=starts,
+            seed=self.seeds[0],
+            both_queues=self.both_queues,
+            mapper=mapper,
+        )
+        if models:
+            notes = [f"Language models used {models.spend}; not from the cache: {models.paid}."]
+            notes += [
+                f"Bad replies of {one.name}: {dict(one.bad_replies)}." for one in speakers if one.bad_replies
+            ]
+            if starts < self.starts:
+                notes.append(f"Every agent played the {starts:,} start times that the budget allowed.")
+            comparison = dataclasses.replace(comparison, notes=(*notes, *comparison.notes))
+        return comparison
+
+
+def evaluate(
+    agents: Iterable[Named], data: Data = None, *, mapper: Mapper = map, **settings: Any
+) -> Comparison:
+    """Score agents, with the settings of :meth:`Contest.plan`. Results are written only if ``out`` is given."""
+    contest = Contest.plan(agents, data, **settings)
+    comparison = contest.run(mapper)
+    if settings.get("out") is not None:
+        from baselines.comparison.files import write_comparison
+
+        write_comparison(comparison, contest.folder)
+    return comparison
+
+
+def _usual_folder(train: Simulator, harness: Harness) -> Path:
+    """The same for the same data, task and harness, so that a later command finds the agents trained before."""
+    setting = repr((spans_of(train.market), train.terms, train.task.reward, harness.text))
+    ticker = "".join(filter(str.isalnum, train.market.dataset.sources[0].ticker))
+    return Path("runs", f"{ticker}-agents-{hashlib.sha256(setting.encode()).hexdigest()[:8]}")

@@ -1,0 +1,119 @@
+"""A callback with which a Factory mutates the harness while one model keeps learning."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from baselines.sb3.models import ModelAgent
+from harness_factory.campaign.brief import Brief
+from harness_factory.campaign.gate import OpenGate
+from harness_factory.campaign.loop import Search
+from harness_factory.campaign.protocols import BudgetExhaustedError, Effort, Factory, Lesson
+from harness_factory.campaign.records import Record, Score, Status, incumbent_of
+from harness_factory.campaign.trials import HeldOut
+from harness_factory.factory.evidence import EvidenceFactory
+from harness_factory.language import SETTINGS, Harness
+from lob_gym import SettingError
+from lob_gym.evaluation import Agent
+
+
+@dataclass(frozen=True)
+class _Live:
+    """The model as it stands, whatever the harness."""
+
+    agent: ModelAgent
+    uses: Collection[str]
+    name = "model"
+    full_information = False
+    effort = Effort(train_starts=2_500, validation_starts=1_000, audited_episodes=0)
+
+    def prepare(self, harness: Harness, lesson: Lesson) -> Agent:
+        return self.agent
+
+    def save(self, agent: Agent, harness: Harness, folder: Path) -> None:
+        self.agent.model.save(folder / "model.zip")
+
+    def load(self, harness: Harness, folder: Path) -> Agent:
+        return self.agent
+
+
+class MutateHarness(BaseCallback):
+    """Every ``every`` steps, scores the model on validation and lets the Factory make one mutation.
+
+    The environment must wear a harness. Each lane takes the new one when its episode ends. A mutation that is
+    valid and passes the look-ahead audit is always applied: later harnesses have had more training, so these
+    scores cannot say which is better. A campaign can.
+
+    Attributes:
+        lineage: a record for the starting harness and for each proposal, as in a campaign's ledger.
+    """
+
+    def __init__(
+        self,
+        factory: Factory | None = None,
+        every: int = 100_000,
+        frozen: Collection[str] = (),
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        if every < 1:
+            raise SettingError(f"every is {every}; it must be a number of steps from 1")
+        if unknown := set(frozen) - SETTINGS.keys():
+            raise SettingError(f"frozen names {min(unknown)!r}; a harness's fields are {', '.join(SETTINGS)}")
+        self.factory, self.every, self.seed = factory or EvidenceFactory(), every, seed
+        self.lineage: list[Record] = []
+        self._uses = SETTINGS.keys() - {"decide", *frozen}
+
+    @property
+    def harness(self) -> Harness:
+        """The latest, which the model should be scored through."""
+        return Harness.parse(incumbent_of(self.lineage).text or "")
+
+    def _init_callback(self) -> None:
+        env = self.training_env
+        if not env.has_attr("set_harness"):
+            raise SettingError(
+                "MutateHarness needs an environment in a HarnessWrapper or HarnessVectorWrapper"
+            )
+        simulator, slots, start = (env.get_attr(name, 0)[0] for name in ("simulator", "slots", "harness"))
+        agent = _Live(ModelAgent(self.model, slots), self._uses)
+        brief = Brief.model_construct(task=simulator.task, harness=start.text, seed=self.seed)
+        trial = HeldOut(simulator.market.dataset, simulator.task, agent, self.seed)
+        self._search = Search(brief, trial, agent, self.factory, OpenGate())
+        self._due = self.model.num_timesteps + self.every
+        if not self.lineage:
+            first = self._search.next_record([])
+            assert first
+            if first.status == Status.VOID:
+                raise SettingError(f"the starting harness failed its audit: {first.leak}")
+            self.lineage.append(first)
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps >= self._due:
+            self._due = self.num_timesteps + self.every
+            self._rescore()
+            self._mutate()
+        return True
+
+    def _rescore(self) -> None:
+        """The harness was first scored before the model had trained through it."""
+        worn, score = incumbent_of(self.lineage), self._search.trial.assess(self.harness, self.lineage)
+        assert isinstance(score, Score)
+        self.lineage[worn.generation] = worn.model_copy(update={"score": score})
+        self.logger.record("harness/validation_cost", score.cost)
+        self.logger.record("harness/generation", worn.generation)
+
+    def _mutate(self) -> None:
+        try:
+            record = self._search.next_record(self.lineage)
+        except BudgetExhaustedError:
+            return  # the model goes on learning through the harness that it has
+        if record:
+            self.lineage.append(record)
+            if record.status == Status.PROMOTED:
+                self.training_env.env_method("set_harness", self.harness)
+                self.logger.record("harness/text", self.harness.text, exclude=("stdout", "log"))
