@@ -48,6 +48,8 @@ class Picture:
         """Write a PNG, or a GIF in which the episode unfolds."""
         if path.suffix.lower() not in SUFFIXES:
             raise SettingError(f"{path} must end in {' or '.join(SUFFIXES)}")
+        if not path.parent.is_dir():
+            raise SettingError(f"there is no folder {path.parent}")
         whole = Image.fromarray(self.pixels())
         with replacing(path) as file:
             if path.suffix.lower() == ".png":
@@ -103,12 +105,12 @@ class Picture:
         known = resting & is_bounded(moments["ahead"])
         ahead = np.where(known, moments["ahead"], 0)
         self._shares.fill_between(seconds, ahead, step="post", color="#c4c4c4", lw=0, label="ahead of us")
-        top = 1.45 * max(int(ahead.max()), trace.task.size)
+        top = max(int(ahead.max()), trace.task.size)
         if (unknown := resting & ~known).any():
             label = "queue deeper than the data shows"
             self._shares.fill_between(seconds, unknown * top, step="post", color="#f3e9d2", lw=0, label=label)
         self._shares.step(seconds, moments["unfilled"], where="post", color=_OURS, label="unfilled")
-        self._shares.set_ylim(0, top)
+        self._shares.set_ylim(0, 1.45 * top)  # room for the legend
 
     def _draw_fills(self) -> None:
         trace = self._trace

@@ -91,9 +91,9 @@ SELECTION = _record(
 )
 COLUMN = _record("address stride slot directional")
 
-# A lane's finished episodes, as a ring.
+# A lane's finished episodes, as a ring that runs from newer to older. By `all_known_ns` each of them was known.
 PAST = _record(
-    "count tape start_ns",
+    "count tape start_ns all_known_ns",
     "",
     ("known_ns", np.int64, HISTORY),
     ("values", np.float32, HISTORY * HISTORY_SLOTS),

@@ -106,14 +106,29 @@ def _continues(past: Record, tape: int, start_ns: int) -> bool:
 
 
 @inline
+def _copy(source: Array, target: Array, count: int) -> None:
+    for k in range(count):
+        target[k] = source[k]
+
+
+@inline
 def _write_history(past: Record, sight: Record, selection: Record, row: Array) -> None:
     """The lane's latest episodes whose outcome was known by now, newest first."""
     if not _continues(past, sight.tape, sight.start_ns):
         return
     values, places = past.values, selection.history_at
-    entry, shown = past.count % HISTORY, 0
-    for _ in range(min(past.count, HISTORY)):
-        entry = (entry if entry else HISTORY) - 1
+    newest, count, shown = -past.count % HISTORY, min(past.count, HISTORY), 0
+    whole = selection.history_stride == HISTORY_SLOTS
+    for place in places:
+        whole &= place >= 0
+    if whole and past.all_known_ns <= sight.now_ns:  # nothing to leave out, so the ring is copied as it is
+        length = min(count, selection.history) * HISTORY_SLOTS
+        before_wrap = min(length, (HISTORY - newest) * HISTORY_SLOTS)
+        _copy(values[newest * HISTORY_SLOTS :], row[places[0] :], before_wrap)
+        _copy(values, row[places[0] + before_wrap :], length - before_wrap)
+        return
+    for age in range(count):
+        entry = newest + age - (HISTORY if newest + age >= HISTORY else 0)
         if past.known_ns[entry] > sight.now_ns:
             continue
         for field in range(HISTORY_SLOTS):
@@ -134,8 +149,9 @@ def remember(pasts: Array, outcomes: Array) -> None:
             continue
         if not _continues(past, outcome.tape, outcome.start_ns):
             past.count = 0
-        entry = past.count % HISTORY
+        past.all_known_ns = max(past.all_known_ns, outcome.known_ns) if past.count else outcome.known_ns
         past.count, past.tape, past.start_ns = past.count + 1, outcome.tape, outcome.start_ns
+        entry = -past.count % HISTORY
         past.known_ns[entry] = outcome.known_ns
         values = past.values[entry * HISTORY_SLOTS :]
         values[0] = outcome.first_action + 1
