@@ -1,15 +1,15 @@
 """Find the ticker-days that paths hold."""
 
-import dataclasses
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from lob_gym.data.readers import archives, feeds, lobster_pairs
 from lob_gym.data.readers.feeds import FeedDay
 from lob_gym.data.readers.formats import OTHER, Found, identify
-from lob_gym.data.readers.lobster_pairs import BOOK, MESSAGE, Half, LobsterPair
+from lob_gym.data.readers.lobster_pairs import BOOK, MESSAGE, Half, LobsterPair, bare
 from lob_gym.data.source import Source
 from lob_gym.errors import DataError
 from lob_gym.files import cache_root
@@ -43,20 +43,21 @@ class _Neighbours:
 
     def __init__(self, named: list[Path]) -> None:
         self._named = named
-        self._pairs: dict[Path | None, list[LobsterPair]] = {}
+        self._pairs: dict[Path | None, dict[str, LobsterPair]] = {}
 
     def pair_of(self, half: Half) -> LobsterPair:
         for folder in (None, half.file.path.parent):
             if folder not in self._pairs:
-                paths = self._named if folder is None else _visible_files(folder, os.listdir(folder))
-                self._pairs[folder] = lobster_pairs.match_up(_halves(list(_identify_loose(paths))))[0]
-            for pair in self._pairs[folder]:
-                if half.file in (pair.messages, pair.book):
-                    return pair
-                if half.is_copy_of(pair):
-                    return dataclasses.replace(
-                        pair, **{"book" if half.role == BOOK else "messages": half.file}
-                    )
+                paths = self._named if folder is None else _visible_files(folder.iterdir())
+                pairs, _ = lobster_pairs.match_up(_halves(list(_identify_loose(paths))))
+                self._pairs[folder] = {
+                    bare(file): pair for pair in pairs for file in (pair.messages, pair.book)
+                }
+            if pair := self._pairs[folder].get(bare(half.file)):
+                # The pair may have been made with a copy of the file, such as x.csv for x.csv.gz.
+                return (
+                    replace(pair, book=half.file) if half.role == BOOK else replace(pair, messages=half.file)
+                )
         raise lobster_pairs.no_partner(half)
 
 
@@ -105,10 +106,8 @@ def _halves(found: list[Found]) -> list[Half]:
     return [Half(item.file, item.format, item.levels) for item in found if item.format in (MESSAGE, BOOK)]
 
 
-def _visible_files(folder: Path, names: list[str]) -> list[Path]:
-    return [
-        folder / name for name in sorted(names) if not archives.is_junk(name) and (folder / name).is_file()
-    ]
+def _visible_files(paths: Iterable[Path]) -> list[Path]:
+    return [path for path in sorted(paths) if not archives.is_junk(path.name) and path.is_file()]
 
 
 def _walk(root: Path) -> list[Path]:
@@ -127,7 +126,7 @@ def _walk(root: Path) -> list[Path]:
         subfolders[:] = sorted(
             name for name in subfolders if not archives.is_junk(name) and name != "lost+found"
         )
-        files += _visible_files(Path(folder), names)
+        files += _visible_files(Path(folder, name) for name in names)
         if len(files) > MAX_FILES:
             raise DataError(f"{root} holds over {MAX_FILES:,} files; name a folder inside it")
     return files

@@ -11,6 +11,7 @@ from lob_gym.data.layout import (
     EXECUTE,
     FLOOR,
     HALT,
+    HIDDEN,
     HIGH,
     LOW,
     PRICE,
@@ -22,7 +23,10 @@ from lob_gym.jit import Array, inline, kernel
 
 @kernel
 def carry_touch(events: Array, book: Array) -> None:
-    """Stamp each event with the latest touch that was two-sided and not crossed."""
+    """Stamp each event with the latest touch that was two-sided and not crossed.
+
+    A hidden execution below the mid is taken to have hit a buyer, and one above it a seller.
+    """
     bid = ask = 0
     for i in range(len(events)):
         quoted = (
@@ -34,6 +38,8 @@ def carry_touch(events: Array, book: Array) -> None:
             bid, ask = book[i, BIDS, 0, PRICE], book[i, ASKS, 0, PRICE]
         event = events[i]
         event.bid, event.ask, event.quoted = bid, ask, quoted
+        if event.kind == HIDDEN:
+            event.side = np.sign(bid + ask - 2 * event.price) if bid else 0
 
 
 @kernel

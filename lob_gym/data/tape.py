@@ -12,7 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from lob_gym.data import index
-from lob_gym.data.layout import ADD, EVENT, HIDDEN, NS
+from lob_gym.data.layout import ADD, EVENT, NS
 from lob_gym.errors import DataError
 
 MAX_EVENTS = 2**31 - 2
@@ -111,11 +111,6 @@ class Tape:
         book = np.ascontiguousarray(book, np.int32)
 
         index.carry_touch(events, book)
-        hidden = np.flatnonzero(events["kind"] == HIDDEN)
-        prints = events[hidden]
-        lean = prints["bid"].astype(np.int64) + prints["ask"] - 2 * prints["price"].astype(np.int64)
-        events["side"][hidden] = np.sign(lean) * (prints["bid"] > 0)
-
         adds = int(np.count_nonzero(events["kind"] == ADD))
         index.link_births(events, order_ids, np.full(1 << (2 * adds).bit_length(), -1, np.int32))
         watch = np.empty((2, count, 3), np.int32)

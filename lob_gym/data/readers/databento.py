@@ -29,7 +29,7 @@ from lob_gym.errors import DataError
 
 MBO = np.dtype(
     {
-        "names": "publisher_id instrument_id ts_event order_id price size flags action side ts_recv".split(),
+        "names": ["publisher_id", "instrument_id", "ts_event", "order_id", "price", "size", "flags", "action", "side", "ts_recv"],
         "formats": ["<u2", "<u4", "<i8", "<i8", "<i8", "<u4", "u1", "u1", "u1", "<i8"],
         "offsets": [2, 4, 8, 16, 24, 32, 36, 38, 39, 40],
         "itemsize": 56,

@@ -23,8 +23,8 @@ from lob_gym.errors import DataError
 from lob_gym.jit import Array, inline, kernel, routine
 
 _TYPES = b"SRHYLVWKJhAFECXDUPQBINO"
-_LENGTHS = np.zeros(256, np.int64)
-_LENGTHS[list(_TYPES)] = (
+LENGTHS = np.zeros(256, np.int64)
+LENGTHS[list(_TYPES)] = (
     12,
     39,
     25,
@@ -198,7 +198,7 @@ def _decode(stream: _Stream, data: Array) -> tuple[int, bool]:
     start = 0
     while start + 3 <= len(data):
         at, kind = start + 2, data[start + 2]
-        declared, expected = _number(data, start, 2), _LENGTHS[kind]
+        declared, expected = _number(data, start, 2), LENGTHS[kind]
         length = declared or expected  # some writers leave the length prefix zero
         # A type newer than this reader is skipped by its length.
         if (length != expected) if expected else not (11 <= length <= 255 and 65 <= kind <= 122):

@@ -100,7 +100,7 @@ def _read_book(pair: LobsterPair, events: NDArray[Any]) -> NDArray[np.int32]:
     for block in blocks(pair.book, table, columns):
         start, count = count, count + len(block.rows)
         if count <= len(events):
-            frame = block.frame.fill_null(0) if any(block.frame.null_count().row(0)) else block.frame
+            frame = block.frame.fill_null(0) if any(map(pl.Series.has_nulls, block.frame)) else block.frame
             row, fault = _fill_book(frame.to_numpy(order="fortran", writable=True).T, book[start:count])
             if row >= 0:
                 raise block.error(row, _BOOK_FAULTS[fault])

@@ -35,11 +35,6 @@ class Half(NamedTuple):
         """The name, less what tells the two files of a pair apart."""
         return _ROLE.sub("", _EXTENSIONS.sub("", self.file.name))
 
-    def is_copy_of(self, pair: "LobsterPair") -> bool:
-        """Whether the pair has a file of this name but for its packing."""
-        twin = pair.book if self.role == BOOK else pair.messages
-        return _EXTENSIONS.sub("", str(twin)) == _EXTENSIONS.sub("", str(self.file))
-
 
 @dataclass(frozen=True)
 class LobsterPair:
@@ -68,6 +63,11 @@ class LobsterPair:
         from lob_gym.data.readers.lobster import read_pair
 
         return read_pair(self)
+
+
+def bare(file: File) -> str:
+    """A file's path without the extensions that say how it is packed."""
+    return _EXTENSIONS.sub("", str(file))
 
 
 def standard_half(file: File) -> Half | None:

@@ -107,7 +107,9 @@ def _read_quickly(
         return None
     if any(frame[name].has_nulls() for name, column in columns.items() if not column.optional):
         return None
-    frame = frame.with_columns(pl.col(pl.String).str.strip_chars())
+    for name, dtype in frame.schema.items():
+        if dtype == pl.String:
+            frame = frame.with_columns(frame[name].str.strip_chars())
     return Block(file, frame, np.arange(line, line + len(frame)))
 
 
@@ -163,4 +165,4 @@ def _checked(block: Block, columns: dict[str, Column]) -> Block:
                 block.refuse(values != values.floor(), name, f"not a whole number{column.if_fraction}")
                 block.refuse(values.abs() >= 2**53, name, "too large to be exact as a decimal")
             exact.append(values.cast(column.dtype, strict=False))
-    return Block(block.file, block.frame.with_columns(exact), block.rows)
+    return Block(block.file, block.frame.with_columns(exact), block.rows) if exact else block

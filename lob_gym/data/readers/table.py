@@ -10,6 +10,7 @@ from lob_gym.data.readers.files import HEAD_BYTES
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _SEPARATORS = ";\t|, "  # the comma is late, as it may be a decimal mark
 _FEWEST_COLUMNS = 4
+_SAMPLE_LINES = 64
 _MOST_OTHER_LINES = 20  # a ReadMe can quote a few rows
 
 
@@ -34,7 +35,7 @@ class Table:
 
 def split_line(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line.strip(" \r\n")], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -45,8 +46,9 @@ def sniff(head: bytes) -> Table | None:
     """The layout of a table of mostly numbers; ``None`` for any other file."""
     if b"\0" in head:
         return None
-    lines = re.split(r"\r*\n|\r", head.decode("utf-8-sig", "replace"))
-    lines = lines[: -1 if len(head) == HEAD_BYTES else None][:200]
+    lines = re.split(r"\r*\n|\r", head.decode("utf-8-sig", "replace"), maxsplit=_SAMPLE_LINES)
+    if len(lines) > _SAMPLE_LINES or len(head) == HEAD_BYTES:
+        lines.pop()
     for separator in _SEPARATORS:
         if not any(separator in line for line in lines):
             continue
@@ -59,8 +61,8 @@ def sniff(head: bytes) -> Table | None:
 
 def _is_data(row: list[str]) -> bool:
     cells = [cell for cell in row if cell]
-    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-    numbered_header = any(cells == [str(n) for n in range(first, first + len(cells))] for first in (0, 1))
+    numbers = sum(1 for cell in cells if cell.isdigit() or _NUMBER.fullmatch(cell))
+    numbered_header = any(all(cell == str(n) for n, cell in enumerate(cells, first)) for first in (0, 1))
     enough = len(cells) >= _FEWEST_COLUMNS and 2 * numbers >= len(cells)
     return enough and not numbered_header and not is_blank(row)
 

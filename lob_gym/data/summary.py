@@ -1,0 +1,110 @@
+"""What a tape holds, in figures and as a picture."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lob_gym.data import layout
+from lob_gym.data.layout import EXECUTE, HIDDEN, NS, SIZE
+from lob_gym.data.readers.conventions import time_step_ns
+from lob_gym.data.tape import Tape, clock_time
+from lob_gym.errors import SettingError
+
+KINDS = {
+    layout.ADD: "add",
+    layout.CANCEL: "cancel",
+    layout.DELETE: "delete",
+    layout.EXECUTE: "execute",
+    layout.HIDDEN: "hidden",
+    layout.AUCTION: "auction",
+    layout.HALT: "status",
+    layout.RESET: "reset",
+}
+_SAMPLES = 4000
+_BARS = 80
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Medians are over time, within trading hours, while the book is quoted; NaN if it never is."""
+
+    counts: dict[str, int]
+    quoted_share: float
+    """Of the span: two-sided, not crossed and not halted."""
+    mid: float
+    spread_ticks: float
+    touch_size: float
+    time_step_ns: int
+    halts_ns: list[tuple[int, int]]
+    """Those that reach into the span."""
+
+
+def summarise(tape: Tape) -> Summary:
+    start_ns, end_ns = tape.span_ns
+    _, rows, quoted = _sample(tape)
+    events = tape.events[rows[quoted]]
+    counts = np.bincount(tape.events["kind"], minlength=max(KINDS) + 1)
+    quoted_ns = int(np.diff(np.clip(tape.quoted_ns, start_ns, max(start_ns, end_ns))).sum())
+
+    def median(values: NDArray[np.number]) -> float:
+        return float(np.median(values)) if values.size else float("nan")
+
+    return Summary(
+        counts={name: int(counts[kind]) for kind, name in KINDS.items() if counts[kind]},
+        quoted_share=quoted_ns / max(end_ns - start_ns, 1),
+        mid=median(events["bid"] / 2 + events["ask"] / 2) / tape.info.price_scale,
+        spread_ticks=median(events["ask"] - events["bid"]) / tape.info.tick,
+        touch_size=median(tape.book[rows[quoted], :, 0, SIZE]),
+        time_step_ns=time_step_ns(tape.events["time"]),
+        halts_ns=[(low, high) for low, high in tape.halts_ns.tolist() if low < end_ns and high > start_ns],
+    )
+
+
+def _sample(tape: Tape) -> tuple[NDArray[np.int64], NDArray[np.intp], NDArray[np.bool_]]:
+    """Evenly spaced times in the span, the last event at each, and whether the book was then quoted."""
+    times = np.linspace(*tape.span_ns, _SAMPLES if tape.span_ns[0] <= tape.span_ns[1] else 0).astype(np.int64)
+    rows = np.maximum(np.searchsorted(tape.events["time"], times, "right") - 1, 0)
+    return times, rows, np.searchsorted(tape.quoted_ns.ravel(), times, "right") % 2 == 1
+
+
+def plot(tapes: list[Tape], path: Path) -> None:
+    """Draw each tape's quotes, spread and traded volume through its trading hours, one row a tape."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import FuncFormatter, MultipleLocator
+
+    figure = Figure(figsize=(14, 3.2 * len(tapes)), layout="constrained")
+    if path.suffix.lower().lstrip(".") not in figure.canvas.get_supported_filetypes():
+        raise SettingError(f"{path} must end in a picture format, such as .png, .svg or .pdf")
+    for tape, (prices, spreads, volumes) in zip(
+        tapes, figure.subplots(len(tapes), 3, squeeze=False), strict=True
+    ):
+        info, (times, rows, quoted) = tape.info, _sample(tape)
+        bid, ask = (np.where(quoted, tape.events[side][rows], np.nan) for side in ("bid", "ask"))
+        prices.plot(times / NS, ask / info.price_scale, linewidth=0.7, color="tab:red", label="ask")
+        prices.plot(times / NS, bid / info.price_scale, linewidth=0.7, color="tab:blue", label="bid")
+        spreads.plot(times / NS, (ask - bid) / info.tick, linewidth=0.5, color="tab:gray")
+        spreads.set_ylim(bottom=0)
+        start_s, end_s = tape.span_ns[0] / NS, max(tape.span_ns[1], tape.span_ns[0] + NS) / NS
+        trades = [tape.events[tape.events["kind"] == kind] for kind in (EXECUTE, HIDDEN)]
+        volumes.hist(
+            [part["time"] / NS for part in trades],
+            np.linspace(start_s, end_s, _BARS + 1),
+            weights=[part["size"].astype(float) for part in trades],
+            stacked=True,
+            color=["tab:green", "tab:olive"],
+            label=["visible", "hidden"],
+        )
+        prices.legend(fontsize="small")
+        volumes.legend(fontsize="small")
+        steps_s = (1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 86_400)
+        step_s = next((step for step in steps_s if end_s - start_s <= 5 * step), 2 * 86_400)
+        for axes, title in ((prices, "quotes"), (spreads, "spread in ticks"), (volumes, "traded volume")):
+            axes.set_title(f"{info.label}: {title}", fontsize="medium", parse_math=False)
+            axes.set(xlim=(start_s, end_s), xlabel=info.timezone)
+            axes.xaxis.set_major_locator(MultipleLocator(step_s))
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock_time(round(seconds) * NS)))
+            for low, high in tape.halts_ns:
+                axes.axvspan(low / NS, high / NS, color="tab:orange", alpha=0.2)
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,177 @@
+"""Measure how fast tapes load, and how much memory streaming an ITCH file takes.
+
+    python scripts/benchmark_data.py LOBSTER_SampleFile_GOOG_2012-06-21_10.zip [--itch FILE#SYMBOL]
+
+With no file, a synthetic day is used. Each figure is a ratio of two measurements made in the same run.
+"""
+
+import argparse
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import polars as pl
+
+from lob_gym.data import Messages, Synthetic, Tape, load_tape
+from lob_gym.data.discover import discover
+from lob_gym.data.layout import NS
+from lob_gym.data.readers.files import File
+from lob_gym.data.readers.itch import LENGTHS
+from lob_gym.data.readers.lobster_pairs import LobsterPair
+from lob_gym.data.readers.lobster_writer import write_lobster
+
+TIMES = 10
+"""How much longer the long tape is."""
+
+_PEAK = """
+import json, sys
+from lob_gym.data import load_tape
+tape = load_tape(sys.argv[1])
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(json.dumps([int(peak.split()[1]) * 1024, sum(array.nbytes for array in tape.arrays().values())]))
+"""
+
+
+class Ratio(NamedTuple):
+    measured: float
+    reference: float
+
+    @property
+    def ratio(self) -> float:
+        return self.measured / self.reference
+
+
+@contextmanager
+def private_cache() -> Iterator[None]:
+    """Use an empty tape cache, and leave the user's alone."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, LOB_GYM_CACHE=folder):
+        yield
+
+
+def csv_pair(data: Path | None, folder: Path) -> tuple[Path, Path]:
+    """Put the plain message and book files of a LOBSTER day in ``folder``; a synthetic day for ``None``."""
+    if data is None:
+        return write_lobster(Synthetic().generate(), folder)
+    pair = discover([data])[0]
+    if not isinstance(pair, LobsterPair):
+        raise SystemExit(f"{data} is not a LOBSTER pair")
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for file in (pair.messages, pair.book):
+        paths.append(folder / file.name.removesuffix(".gz").removesuffix(".zst"))
+        with paths[-1].open("wb") as copy:
+            copy.writelines(file.chunks())
+    return paths[0], paths[1]
+
+
+def lengthened(tape: Tape, times: int = TIMES) -> Tape:
+    """A tape played several times over, under a synthetic ticker, as its day is too long to be real."""
+    period_ns = (int(tape.events[-1]["time"] - tape.events[0]["time"]) // NS + 1) * NS
+    messages = Messages._make(np.tile(column, times) for column in tape.messages())
+    lap = np.repeat(np.arange(times), len(tape))
+    messages = messages._replace(
+        time=messages.time + lap * period_ns,
+        order_id=messages.order_id + lap * int(tape.order_ids.max()) * (messages.order_id > 0),
+    )
+    close_ns = tape.info.close_ns + (times - 1) * period_ns
+    info = dataclasses.replace(tape.info, ticker="SYNTHLONG", venue="synthetic", close_ns=close_ns)
+    return Tape.build(info, messages, np.tile(tape.book, (times, 1, 1, 1)))
+
+
+def first_load(pair: tuple[Path, Path], repeats: int = 9) -> Ratio:
+    """Seconds to load a pair into an empty cache, against a bare ``polars.read_csv`` of both files."""
+
+    def bare() -> float:
+        return _seconds(lambda: [pl.read_csv(path, has_header=False) for path in pair])
+
+    return _best(lambda: _cold_load(pair[0]), bare, repeats)
+
+
+def long_load(pair: tuple[Path, Path], folder: Path, repeats: int = 5) -> Ratio:
+    """Seconds to load a tape ten times as long into an empty cache, against the tape itself."""
+    with private_cache():
+        longer = write_lobster(lengthened(load_tape(pair[0])), folder)
+    return _best(lambda: _cold_load(longer[0]), lambda: _cold_load(pair[0]), repeats)
+
+
+def itch_memory(file: Path, symbol: str, folder: Path, laps: int = 50) -> Ratio:
+    """Peak bytes beyond the tape, for a file of ``10 * laps`` copies of a small one against ``laps`` copies.
+
+    Each load runs in a process of its own, and its peak is read from ``/proc``, so this needs Linux.
+    """
+    day = _timeless(b"".join(File(file).chunks()))
+    beyond = []
+    for count in (1, laps, TIMES * laps):  # the first only compiles the kernels
+        path = folder / f"{count}.itch"
+        with path.open("wb") as copy:
+            copy.writelines([day] * count)
+        with private_cache():
+            run = subprocess.run(
+                [sys.executable, "-c", _PEAK, f"{path}#{symbol}"], capture_output=True, check=True
+            )
+        peak_bytes, tape_bytes = json.loads(run.stdout)
+        beyond.append(peak_bytes - tape_bytes)
+    return Ratio(beyond[2], beyond[1])
+
+
+def _timeless(day: bytes) -> bytes:
+    """A day's messages, all at one time, so that copies can follow each other."""
+    messages, at = bytearray(day), 0
+    while at < len(day):
+        messages[at + 7 : at + 13] = (36_000 * NS).to_bytes(6, "big")
+        at += 2 + int(LENGTHS[day[at + 2]])
+    return bytes(messages)
+
+
+def _cold_load(path: Path) -> float:
+    with private_cache():
+        return _seconds(lambda: load_tape(path))
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def _best(measured: Callable[[], float], reference: Callable[[], float], repeats: int) -> Ratio:
+    """The best of several turns each, taken alternately so that a busy machine slows both alike."""
+    turns = [(measured(), reference()) for _ in range(repeats)]
+    return Ratio(*(min(column) for column in zip(*turns, strict=True)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", nargs="?", type=Path, help="one LOBSTER day")
+    parser.add_argument("--itch", metavar="FILE#SYMBOL", help="a small ITCH file, to be repeated")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        pair = csv_pair(arguments.data, Path(scratch, "short"))
+        for name, result, target in (
+            ("first load against polars.read_csv", first_load(pair), 3),
+            ("first load of a tape ten times as long", long_load(pair, Path(scratch, "long")), 12),
+        ):
+            print(
+                f"{name}: {result.ratio:.2f}x, target {target}x ({result.measured:.3f} s, {result.reference:.3f} s)"
+            )
+        if arguments.itch:
+            file, _, symbol = arguments.itch.rpartition("#")
+            memory = itch_memory(Path(file), symbol, Path(scratch))
+            print(
+                f"peak memory beyond the tape, ITCH file ten times as long: {memory.ratio:.2f}x "
+                f"({memory.measured / 1e6:.0f} MB, {memory.reference / 1e6:.0f} MB)"
+            )
+
+
+if __name__ == "__main__":
+    main()
