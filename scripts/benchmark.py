@@ -4,9 +4,6 @@ Rates on one thread are per second of CPU time. Those that are compared are time
 best round. The threads row is in wall time, so it needs two idle cores.
 """
 
-import contextlib
-import dataclasses
-import json
 import multiprocessing
 import os
 import platform
@@ -15,27 +12,28 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
 import typer
+from benchmark_data import csv_pair, first_load, lengthened, long_load, private_cache
+from benchmark_driver import TICKS_INSIDE, Peer, peer_on
 
 from harness_factory import Harness, HarnessVectorWrapper
-from lob_gym import Action, LobGymError, Market, Simulator, Tape, load_tape
-from lob_gym.data import Messages
+from lob_gym import Action, Dataset, LobGymError, Tape, load_tape
 from lob_gym.data.cache import cached_tape, entry_path
-from lob_gym.data.layout import NS, PRICE
+from lob_gym.data.layout import NS
+from lob_gym.data.readers.lobster_pairs import LobsterPair
 from lob_gym.evaluation.twins import validate_tape
-from lob_gym.sim import FEATURES, Records
+from lob_gym.sim import FEATURES
 
 ENV = "LOBPlacement-v0"
 LANES = 4096
 WORKERS = 3
-TICKS_INSIDE = {Action.IMPROVE: 1, Action.JOIN: 0, Action.BEHIND_1: -1, Action.BEHIND_2: -2}
+LONG = "long"
 EVERYTHING = f"""
 OBSERVE BOOK_LEVELS 10 LOOKBACK 100 RAW_EVENTS
 AUGMENT {" ".join(FEATURES)}
@@ -73,60 +71,15 @@ def best_of(rounds: int, *rates: Rate) -> list[float]:
     return best
 
 
-def stepper(
-    tape: Tape, threads: int = 1, harness: str | None = None, lanes: int = LANES
-) -> Callable[[], object]:
+def stepper(tape: Tape, threads: int = 1, harness: str | None = None) -> Callable[[], object]:
     """One step of a vector environment: in each lane an episode, its reward and its two observations."""
-    envs = gym.make_vec(ENV, num_envs=lanes, data=tape, split="all", threads=threads)
+    envs = gym.make_vec(ENV, num_envs=LANES, data=tape, split="all", threads=threads)
     envs = HarnessVectorWrapper(envs, Harness.parse(harness)) if harness else envs
     envs.reset(seed=0)
-    actions = np.full(lanes, Action.JOIN)
-    for _ in range(60):  # maps the tape's pages, and fills the histories
+    actions = np.full(LANES, Action.JOIN)
+    for _ in range(60 if harness else 10):  # fills the histories, and maps the tape's pages
         envs.step(actions)
     return lambda: envs.step(actions)
-
-
-@dataclass
-class Peer:
-    """hftbacktest on one tape. It can only go forward, so it plays passes of back-to-back episodes."""
-
-    process: "subprocess.Popen[str]"
-    simulator: Simulator
-    passes: list[Records]
-
-    def play(self, action: Action) -> Any:
-        task = self.simulator.task
-        job = {
-            "passes": [(part["start_ns"].tolist(), int(part[0]["sign"])) for part in self.passes],
-            "inside": TICKS_INSIDE[action],
-            "size": task.size,
-            "horizon_ns": task.horizon_ns,
-            "latency_ns": task.latency_ns,
-        }
-        assert self.process.stdin and self.process.stdout
-        print(json.dumps(job), file=self.process.stdin, flush=True)
-        if not (reply := self.process.stdout.readline()):
-            raise SystemExit("the peer stopped: does --peer name a Python that has hftbacktest?")
-        return json.loads(reply)
-
-
-@contextlib.contextmanager
-def peer_on(tape: Tape, python: Path, folder: Path) -> Iterator[Peer]:
-    messages, book = tape.messages(), tape.book.astype(np.int64)
-    book[..., PRICE] //= tape.info.tick
-    columns = messages.time, messages.kind, messages.size, messages.price // tape.info.tick, messages.side
-    times, kinds, sizes, ticks, sides = (column.astype(np.int64) for column in columns)
-    np.savez(folder / "tape.npz", times=times, kinds=kinds, sizes=sizes, ticks=ticks, sides=sides, book=book)
-    simulator, passes = Simulator(Market(tape, "all")), []
-    pitch_ns = simulator.task.horizon_ns + NS // 100
-    for number in range(6):
-        passes.append(
-            simulator.episodes_at(np.arange(NS + number * pitch_ns // 6, simulator.positions, pitch_ns))
-        )
-        passes[-1]["sign"] = 1 - 2 * (number % 2)
-    command = [python, Path(__file__).with_name("benchmark_peer.py"), folder / "tape.npz"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        yield Peer(process, simulator, passes)
 
 
 def compare_first_fills(peer: Peer, name: str) -> None:
@@ -199,7 +152,7 @@ def compare_cartpole(tape: Tape, rounds: int) -> None:
     report_ratio("`gym.make` steps, resets included, against `CartPole-v1`", ours, theirs, 0.5)
 
 
-def time_first_step(data: Path | None) -> None:
+def time_first_step(data: Path | None, rounds: int) -> None:
     code = (
         "import sys, gymnasium, lob_gym\n"
         f"env = gymnasium.make({ENV!r}, data=sys.argv[1:] or None)\n"
@@ -207,7 +160,7 @@ def time_first_step(data: Path | None) -> None:
         "env.step(0)"
     )
     seconds = []
-    for _ in range(4):
+    for _ in range(min(rounds, 3)):
         began = time.perf_counter()
         subprocess.run([sys.executable, "-c", code, *([data] if data else [])], check=True)
         seconds.append(time.perf_counter() - began)
@@ -219,21 +172,12 @@ def time_first_step(data: Path | None) -> None:
     )
 
 
-def repeated(tape: Tape, times: int) -> Tape:
-    """The tape played end to end, so that its episodes are as hard as the original's."""
-    span_ns = int(tape.events[-1]["time"] - tape.events[0]["time"]) + 1
-    messages = Messages._make(np.tile(column, times) for column in tape.messages())
-    messages.time[:] += np.repeat(np.arange(times) * span_ns, len(tape))
-    info = dataclasses.replace(tape.info, close_ns=tape.info.close_ns + (times - 1) * span_ns)
-    return Tape.build(info, messages, np.tile(tape.book, (times, 1, 1, 1)))
-
-
-def mapped_kilobytes(key: str, together: Any) -> int:
+def mapped_kilobytes(together: Any) -> int:
     """In a worker: its share of the memory that holds the tape, while every worker has it open."""
-    step = stepper(cached_tape(key, load_tape))
+    step = stepper(cached_tape(LONG, load_tape))
     together.wait()
     mappings = re.findall(
-        rf"{entry_path(key).name}\n.*?\nPss: +(\d+)", Path("/proc/self/smaps").read_text(), re.S
+        rf"{entry_path(LONG).name}\n.*?\nPss: +(\d+)", Path("/proc/self/smaps").read_text(), re.S
     )
     together.wait()
     step()
@@ -241,18 +185,32 @@ def mapped_kilobytes(key: str, together: Any) -> int:
 
 
 def compare_long_tape(tape: Tape, rounds: int) -> None:
-    tapes = [cached_tape(f"times-{times}", lambda times=times: repeated(tape, times)) for times in (10, 1)]  # type: ignore[misc]
+    """Both tapes are mapped from the cache, as a user's are. The long one is the short one, ten times over."""
+    tapes = cached_tape(LONG, lambda: lengthened(tape)), cached_tape("short", lambda: tape)
     long, short = best_of(2 * rounds, *(rate(stepper(each), LANES, 15) for each in tapes))
     report_ratio("episodes on a tape ten times as long", long, short, 0.7)
 
 
-def measure_sharing(key: str) -> None:
+def compare_loading(data: Path | None, folder: Path, rounds: int) -> None:
+    if data and not isinstance(Dataset(data).sources[0], LobsterPair):
+        report("load times", "skipped: they are measured on LOBSTER files")
+        return
+    pair = csv_pair(data, folder / "short")
+    for measure, result, most in (
+        ("first load of the CSV pair against a bare `polars.read_csv` of both", first_load(pair, rounds), 3),
+        ("first load of a tape ten times as long", long_load(pair, folder / "long", min(rounds, 3)), 12),
+    ):
+        figure = f"{result.ratio:.2f}× ({result.measured:.3f} against {result.reference:.3f} s)"
+        report(measure, figure, f"≤ {most}×", result.ratio <= most)
+
+
+def measure_sharing() -> None:
     if sys.platform != "linux":
         return
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(WORKERS) as pool:
-        shares = pool.starmap(mapped_kilobytes, [(key, manager.Barrier(WORKERS))] * WORKERS, chunksize=1)
-    copies = sum(shares) * 1024 / entry_path(key).stat().st_size
+        shares = pool.starmap(mapped_kilobytes, [(manager.Barrier(WORKERS),)] * WORKERS, chunksize=1)
+    copies = sum(shares) * 1024 / entry_path(LONG).stat().st_size
     report(
         f"copies of that tape in the memory of {WORKERS} workers", f"{copies:.2f}", "one", 0 < copies < 1.01
     )
@@ -286,10 +244,11 @@ def main(
                         compare_speed(running, tape, rounds)
         compare_threads(tapes[0], rounds)
         compare_cartpole(tapes[0], rounds)
-        time_first_step(data)
-        os.environ["LOB_GYM_CACHE"] = folder
-        compare_long_tape(tapes[0], rounds)
-        measure_sharing("times-10")
+        time_first_step(data, rounds)
+        with private_cache():
+            compare_long_tape(tapes[0], rounds)
+            measure_sharing()
+        compare_loading(data, Path(folder), rounds)
 
 
 if __name__ == "__main__":

@@ -44,11 +44,21 @@ class PlacementParallelEnv(ParallelEnv):  # type: ignore[misc]
     render_mode = None
     slots = BARE_NAMES
 
-    def __init__(self, n_agents: int = 2, data: Data = None, split: Split = "train", **task: Any) -> None:
+    def __init__(
+        self,
+        n_agents: int = 2,
+        data: Data = None,
+        split: Split = "train",
+        *,
+        render_mode: None = None,
+        **task: Any,
+    ) -> None:
         if not isinstance(n_agents, int | np.integer) or not 1 <= n_agents <= MAX_AGENTS:
             raise SettingError(
                 f"n_agents is {n_agents!r}; it must be a whole number from 1 to {MAX_AGENTS:,}"
             )
+        if render_mode is not None:
+            raise SettingError("the PettingZoo environment does not render; use gym.make")
         self.task = Task(**task)
         self.simulator = Simulator(Market(data, split), self.task)
         self.numbers = {f"trader_{k}": k for k in range(n_agents)}

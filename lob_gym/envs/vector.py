@@ -84,6 +84,7 @@ class PlacementVectorEnv(VectorEnv[Any, Any, Any]):
             "time": sights["start_ns"] / NS,
             "side": np.where(sights["sign"] > 0, "buy", "sell"),
             "tape": sights["tape"].copy(),
+            "data": np.array(self.simulator.market.labels, object)[sights["tape"]],
         }
         return rows, info | {f"_{key}": np.ones(self.num_envs, np.bool_) for key in info}
 

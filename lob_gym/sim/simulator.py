@@ -179,7 +179,10 @@ class Batch:
         """Make one decision in each live episode. ``delays`` adds seconds to these messages' latency."""
         checked = checked_actions(actions, len(self))
         if delays is not None:
-            self.lanes["delay_ns"] = np.round(np.clip(np.asarray(delays, np.float64), 0, 86_400) * NS)
+            seconds = np.asarray(delays, np.float64)
+            if np.isnan(seconds).any():
+                raise SettingError("a delay must be a number of seconds, not NaN")
+            self.lanes["delay_ns"] = np.round(np.clip(seconds, 0, 86_400) * NS)
         kernels.step_batch(self.simulator.worlds, self.lanes, checked, self.outcomes, self.sights)
 
 

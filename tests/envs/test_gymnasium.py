@@ -93,6 +93,7 @@ def test_rewards_sum_to_the_shortfall_and_counterfactuals_equal_playing(name, da
 
 def test_with_no_data_the_tape_is_labelled_synthetic():
     assert gym.make("LOBPlacement-v0").reset(seed=0)[1]["data"].endswith("(synthetic)")
+    assert gym.make_vec("LOBPlacement-v0").reset(seed=0)[1]["data"][0].endswith("(synthetic)")
 
 
 def test_splits_follow_each_other_and_no_markout_reaches_the_next(data):

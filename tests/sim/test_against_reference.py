@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from lob_gym import Action, Market, Simulator, Synthetic, Task, View
+from lob_gym import Action, Market, SettingError, Simulator, Synthetic, Task, View
 from lob_gym.data.layout import ADD, EXECUTE, NS
 from lob_gym.sim import Observer
 from lob_gym.sim.trace import trace
@@ -79,3 +79,11 @@ def test_a_copied_batch_goes_on_alone():
     for played, last in ((copy, Action.CROSS), (batch, Action.HOLD)):
         expected = simulator.play(episodes, [[Action.BEHIND_2, last]])
         np.testing.assert_array_equal(played.outcomes["episode_return"], expected["episode_return"])
+
+
+def test_a_delay_that_is_no_number_is_refused_before_anything_moves():
+    simulator, episodes, _ = random_case(5, Task(horizon=12), 2)
+    batch = simulator.begin(episodes)
+    with pytest.raises(SettingError, match="NaN"):
+        batch.step([Action.CROSS] * 2, [0, np.nan])
+    assert len(batch.live) == 2

@@ -8,6 +8,7 @@ import pytest
 
 from lob_gym import Action
 from lob_gym.data.layout import AUCTION, HIDDEN, NS
+from lob_gym.sim.trace import trace
 from tests.sim.tapes import Script
 
 JOIN, BEHIND_1, BEHIND_2, BEHIND_4, IMPROVE, MID, CROSS, HOLD = Action
@@ -300,3 +301,20 @@ def test_fault_a_partial_cancel_counted_as_a_fill(book, queue):
     book.cancel(later, 50)
     book.cancel(book.lower, 50)
     assert book.passive(JOIN, queue=queue) == book.passive(IMPROVE, queue=queue) == 0
+
+
+def test_the_worked_example_of_the_manual(book):
+    later = book.bid(998, 300)
+    book.at(3).cancel(book.first)
+    book.at(4).execute(book.second)
+    book.at(5).execute(later, 80)
+    book.at(6).cancel(later)
+    book.at(7).execute(book.lower, 50)
+    simulator = book.simulator()
+    episode = simulator.episodes(1.0, "buy" if book.sign > 0 else "sell")
+    for queue, ahead, passive in (
+        ("conservative", [300, 300, 300, 200, 120, 0, 0], [0, 0, 0, 0, 0, 0, 50]),
+        ("fifo", [300, 300, 100, 0, 0, 0, 0], [0, 0, 0, 0, 80, 80, 100]),
+    ):
+        moments = trace(simulator.but(queue=queue), episode, [JOIN]).moments[1:-1]
+        assert (moments["ahead"].tolist(), moments["passive"].tolist()) == (ahead, passive)
