@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ValidationError
@@ -67,7 +68,10 @@ class LanguageModel:
         keys = [self._key(request) for request in requests]
         new = {key: request for key, request in zip(keys, requests, strict=True) if key not in meter.counted}
         # Leaving the pool waits for the calls under way, so that even after an error their replies are kept.
-        with ThreadPoolExecutor(self._account.settings.concurrency) as pool:
+        with ExitStack() as stack:
+            if new:
+                stack.callback(lambda: self._account.journal.note_paid(self._account.paid.spend))
+            pool = stack.enter_context(ThreadPoolExecutor(self._account.settings.concurrency))
             for key, reply in self._replies(new, pool):
                 meter.count(
                     Call(
@@ -82,8 +86,6 @@ class LanguageModel:
                         fault=_read(reply, purpose.shape).fault,
                     )
                 )
-        if new:
-            self._account.journal.note_paid(self._account.paid.spend)
         return [_read(meter.counted[key].reply, purpose.shape) for key in keys]
 
     def use(self, input_tokens: int, output_tokens: int, seconds: float = 0) -> Use:

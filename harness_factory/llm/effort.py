@@ -29,14 +29,14 @@ def effort_for(brief: Brief, models: Models) -> Effort:
     """The most episodes that leave the test affordable whichever procedure is delivered."""
     settings, meter, decisions = brief.llm, models.meter, brief.task.decisions
     if brief.classic:
-        _require(models, decisions * models.decision_use(brief.start), "one episode")
+        _require(models, decisions * models.decision_use(brief.agent, brief.start), "one episode")
         return Effort(validation_starts=0, test_starts=0)
 
     procedure = max(PROCEDURES, key=lambda name: len(PROCEDURES[name]))
     may_change = brief.budget.generations and "decide" not in brief.frozen
     dearest = dataclasses.replace(brief.start, decide=procedure) if may_change else brief.start
-    episode = decisions * models.decision_use(dearest)
-    overhead = AUDITED_EPISODES * episode + models.call_use(_PROPOSAL_TOKENS)
+    episode = decisions * models.decision_use(brief.agent, dearest)
+    overhead = AUDITED_EPISODES * episode + models.call_use(brief.factory, _PROPOSAL_TOKENS)
 
     def need(validation_starts: int, test_starts: int, generations: int) -> Use:
         scoring = 2 * validation_starts * episode + overhead
@@ -51,7 +51,7 @@ def effort_for(brief: Brief, models: Models) -> Effort:
         share = _TEST_SHARE * meter.room_for(2 * TEST_RUNS * episode)
         test = max(test, int(min(share, MOST_STARTS)))
     if not settings.validation_starts:
-        candidates = range(validation, MOST_STARTS + 1)
+        candidates = range(validation, test + 1)
         fitting = (starts for starts in candidates if meter.fits(need(starts, test, _PLANNED_GENERATIONS)))
         validation = max(fitting, default=validation)
     return Effort(
@@ -65,6 +65,6 @@ def _require(models: Models, use: Use, what: str) -> None:
         digits = 0 if unit in ("calls", "tokens") else 2 - math.floor(math.log10(size))
         enough = math.ceil(size * 10**digits) / 10**digits
         raise SettingError(
-            f"the {'default ' * models.meter.is_default}budget of {amount(unit, models.meter.caps[number])} is "
-            f"too small: {what} may need {amount(unit, enough)}. Raise it with --max-{unit}"
+            f"{models.meter.describe(number)} is too small: {what} may need {amount(unit, enough)}. "
+            f"Raise it with --max-{unit}"
         )

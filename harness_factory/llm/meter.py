@@ -60,7 +60,7 @@ class Tally:
 class Meter:
     def __init__(self, budget: Budget, journal: Journal) -> None:
         given = budget.model_dump(include=set(UNITS), exclude_none=True)
-        self.is_default = not given
+        self._is_default = not given
         self.caps: Use = np.array([(given or DEFAULT_CAPS).get(unit, math.inf) for unit in UNITS], np.float64)
         self.reserved_decisions = 0
         """How many decisions of the dearest harness so far must stay affordable, until :meth:`release`."""
@@ -91,16 +91,19 @@ class Meter:
     def admit(self, use: Use) -> None:
         """Raise unless this much more may be used."""
         for number in np.flatnonzero(self._short_of(use)):
-            unit = UNITS[number]
-            budget = f"the {'default ' * self.is_default}budget of {amount(unit, self.caps[number])}"
-            if self._total.use[number] + use[number] > self.caps[number]:
-                raise BudgetExhaustedError(f"{budget} was spent")
-            raise BudgetExhaustedError(f"{budget} had room left only for the test")
+            spent = self._total.use[number] + use[number] > self.caps[number]
+            state = "was spent" if spent else "had room left only for the test"
+            raise BudgetExhaustedError(f"{self.describe(number)} {state} (--max-{UNITS[number]} sets it)")
+
+    def describe(self, number: int | np.integer) -> str:
+        """One of the caps, in words."""
+        return f"the {'default ' * self._is_default}budget of {amount(UNITS[number], self.caps[number])}"
 
     def room_for(self, use: Use) -> float:
-        """How many times this much could still be used. It may be infinite."""
+        """How many times to plan on using this much. If no cap binds, as dollars on a free model, the default does."""
         left = np.maximum(self.caps - self._total.use, 0)
-        return float((left[use > 0] / use[use > 0]).min())
+        room = (left[use > 0] / use[use > 0]).min()
+        return float(room if math.isfinite(room) else DEFAULT_CAPS["calls"] / use[0])
 
     def restore(self, spend: Spend) -> None:
         """Count again the calls that a resumed campaign had made by its last record."""

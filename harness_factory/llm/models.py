@@ -20,8 +20,8 @@ from harness_factory.llm.settings import LLMSettings
 from harness_factory.llm.store import Journal
 from lob_gym import SettingError, Task
 
-MOST_STARTS = 2_000
-"""For a budget that sets no bound, such as dollars for a free model."""
+MOST_STARTS = 5_000
+"""However large the budget. More would overlap too much to add anything within a day."""
 
 # Guesses, which only size a run before its first call. The meter counts what is really used.
 _RULES_TOKENS = 600
@@ -60,7 +60,7 @@ class Models:
         return self._account.paid.spend
 
     def agent(self, spec: str, harness: Harness) -> LLMAgent:
-        return LLMAgent(self.model(spec), harness, self.decision_use(harness))
+        return LLMAgent(self.model(spec), harness, self.decision_use(spec, harness))
 
     def model(self, spec: str) -> LanguageModel:
         if spec not in self._models:
@@ -87,22 +87,19 @@ class Models:
 
         It is exact for a cap on calls, and otherwise a guess from the dearest model named so far.
         """
-        use = 2 * runs * task.decisions * self.decision_use(harness)
-        return int(min(self.meter.room_for(use), MOST_STARTS))
+        dearest = np.max([self.decision_use(spec, harness) for spec in self._models or [None]], axis=0)
+        return int(min(self.meter.room_for(2 * runs * task.decisions * dearest), MOST_STARTS))
 
-    def decision_use(self, harness: Harness) -> Use:
+    def decision_use(self, spec: str | None, harness: Harness) -> Use:
         """What one decision is likely to use."""
         steps = len(PROCEDURES[harness.decide])
         tokens = _RULES_TOKENS + _TOKENS_A_SLOT * len(harness.compile().shown)
-        return steps * self.call_use(tokens + LIKELY_REPLY_TOKENS * (steps - 1))
+        return steps * self.call_use(spec, tokens + LIKELY_REPLY_TOKENS * (steps - 1))
 
-    def call_use(self, input_tokens: int) -> Use:
-        """What one call to the dearest model is likely to use."""
-        uses = (
-            model.use(
-                input_tokens, LIKELY_REPLY_TOKENS, _SERVED_SECONDS if model.backend.url else _LOCAL_SECONDS
-            )
-            for model in self._models.values()
+    def call_use(self, spec: str | None, input_tokens: int) -> Use:
+        """What one call is likely to use. A model that has not been named has no price."""
+        if (model := self._models.get(spec or "")) is None:
+            return use_of(input_tokens + LIKELY_REPLY_TOKENS, None, _SERVED_SECONDS)
+        return model.use(
+            input_tokens, LIKELY_REPLY_TOKENS, _SERVED_SECONDS if model.backend.url else _LOCAL_SECONDS
         )
-        most: Use = np.max([use_of(input_tokens + LIKELY_REPLY_TOKENS, 0, _SERVED_SECONDS), *uses], axis=0)
-        return most

@@ -100,7 +100,8 @@ class Journal:
         self.calls.setdefault(call.key, call)
 
     def note_paid(self, spend: Spend) -> None:
-        if self._folder and self.calls:
+        if self._folder and (self.calls or spend.calls):
+            _paid_file(self._folder).parent.mkdir(parents=True, exist_ok=True)
             write_text(_paid_file(self._folder), Paid(spend=spend).model_dump_json())
 
 

@@ -7,6 +7,7 @@ import inspect
 import os
 from typing import Any
 
+import jinja2
 import llguidance.hf
 import numpy as np
 import torch
@@ -31,22 +32,20 @@ class Decoder:
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         on_gpu = torch.cuda.is_available()
         try:
-            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            if not self._tokenizer.chat_template:
+            tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            if not tokenizer.chat_template:
                 raise ValueError("it has no chat template; use an instruction-tuned model")
             model: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 name, dtype="auto" if on_gpu else torch.float32, trust_remote_code=False
             )
         except (OSError, ValueError) as error:
             raise ModelError(f"local:{name} cannot be loaded: {error}") from None
-        self._model = model.to("cuda" if on_gpu else "cpu").eval()
+        self._tokenizer, self._model = tokenizer, model.to("cuda" if on_gpu else "cpu").eval()
         # transformers renamed this argument during version 5, and would ignore the wrong name in silence.
         self._past = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
         config = model.config.get_text_config()
         self._context_tokens = getattr(config, "max_position_embeddings", 2**31)
-        self._vocabulary = llguidance.hf.from_tokenizer(
-            self._tokenizer, max(config.vocab_size, len(self._tokenizer))
-        )
+        self._vocabulary = llguidance.hf.from_tokenizer(tokenizer, max(config.vocab_size, len(tokenizer)))
         self._prefixes: LRUCache[tuple[int, ...], Any] = LRUCache(_PREFIXES)
 
     @torch.inference_mode()
@@ -96,9 +95,12 @@ class Decoder:
         for message in messages:
             for special in self._tokenizer.all_special_tokens:  # quoted text must not open a turn
                 message["content"] = message["content"].replace(special, " ")
-        text = self._tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
+        try:
+            text = self._tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
+        except jinja2.TemplateError as error:
+            raise ModelError(f"the chat template of local:{self._name} refuses the prompt: {error}") from None
         head = "".join(text.rpartition(messages[0]["content"])[:2])
         whole, start = (self._tokenizer.encode(part, add_special_tokens=False) for part in (text, head))
         shared = len(os.path.commonprefix([whole[:-1], start]))  # noqa: RUF071 (these are tokens)

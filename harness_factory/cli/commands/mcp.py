@@ -1,0 +1,51 @@
+"""``lob-gym mcp``."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from harness_factory.cli import options as shared
+from harness_factory.cli.console import errors
+
+
+def mcp(
+    data: shared.DataOption = None,
+    harness: Annotated[Path | None, typer.Option(help="A harness's file. Default: the starting one.")] = None,
+    split: Annotated[Literal["train", "validation"], typer.Option(case_sensitive=False)] = "train",
+    episodes: Annotated[int, typer.Option(min=1, max=100_000, help="For each instrument, about.")] = 100,
+    seed: Annotated[int | None, typer.Option(min=0, help="Default: new episodes each time.")] = None,
+    log: Annotated[
+        Path | None, typer.Option(help="Add a line of JSON to this file for each episode.")
+    ] = None,
+    plugin: shared.PluginOption = None,
+    size: shared.SizeOption = None,
+    horizon: shared.HorizonOption = None,
+    decisions: shared.DecisionsOption = None,
+    latency: shared.LatencyOption = None,
+    queue: shared.QueueOption = None,
+    maker_fee: shared.MakerFeeOption = None,
+    taker_fee: shared.TakerFeeOption = None,
+) -> None:
+    """Let an outside agent trade through a harness: an MCP server on standard input and output."""
+    from harness_factory.language import Harness
+    from harness_factory.mcp.server import server_for
+    from harness_factory.mcp.session import Session
+    from harness_factory.plugins import load_plugins
+    from lob_gym import Task
+
+    with contextlib.redirect_stdout(sys.stderr):  # standard output carries the protocol
+        load_plugins(plugin or ())
+    terms: dict[str, Any] = shared.given(size=size, horizon=horizon, decisions=decisions, latency=latency)
+    terms |= shared.given(queue=queue, maker_fee=maker_fee, taker_fee=taker_fee)
+    chosen = Harness.load(harness) if harness else None
+    session = Session(data, chosen, Task(**terms), split=split, episodes=episodes, seed=seed, log=log)
+    names = ", ".join(f"{one.ticker} as {name}" for name, one in session.instruments.items())
+    errors.print(f"Serving the {split} split of {names}.", soft_wrap=True)
+    server_for(session).run()
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(mcp)

@@ -1,0 +1,1 @@
+"""Lets an outside agent trade through a harness, over the Model Context Protocol."""

@@ -1,0 +1,220 @@
+"""One outside agent's episodes. It chooses an instrument and its actions, and never a time or a side."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness_factory.campaign.audit import Audit
+from harness_factory.language import Harness
+from harness_factory.llm.prompting import observation_text, rules_text
+from lob_gym import Action, Market, SettingError, Simulator, Task
+from lob_gym.data import Data, Split
+from lob_gym.data.layout import NS
+from lob_gym.data.tape import SYNTHETIC
+from lob_gym.evaluation import Arena, Context, estimate, spread_episodes
+from lob_gym.evaluation.arena import remembering, with_fallback
+from lob_gym.sim import Batch, Observer, Records, observing
+from lob_gym.sim.layout import MARKOUT_NS
+from lob_gym.sim.task import REPLAY_CAVEAT
+
+FORMAT = 1
+_DAY_NS = 7 * 86_400 * NS
+"""Dates are laid this far apart on one clock, which leaves room for a tape that runs past midnight."""
+
+Json = dict[str, Any]
+
+
+@dataclass
+class _Instrument:
+    ticker: str
+    episodes: Records
+    clocks_ns: Records
+    """When each episode starts, on the clock that all instruments share."""
+    context: Context
+    synthetic: bool
+    pasts: Records = field(default_factory=lambda: remembering(None))
+
+
+@dataclass
+class _Episode:
+    instrument: _Instrument
+    record: Records
+    batch: Batch
+    observer: Observer
+    actions: list[str] = field(default_factory=list)
+    fallbacks: int = 0
+
+
+class Session:
+    """Instruments share one clock, because they move together: a later hour of one would foretell another.
+
+    Args:
+        episodes: about how many start times each instrument has, evenly spread over the split.
+        seed: ``None`` picks new episodes each time, so that an agent cannot meet those that it remembers.
+        log: a file that gets a line of JSON for each episode, with the ticker and time that the agent is not told.
+    """
+
+    def __init__(
+        self,
+        data: Data = None,
+        harness: Harness | None = None,
+        task: Task | None = None,
+        *,
+        split: Split = "train",
+        episodes: int = 100,
+        seed: int | None = None,
+        log: Path | None = None,
+    ) -> None:
+        if split not in ("train", "validation"):
+            raise SettingError(f"split is {split!r}; an outside agent may play only train or validation")
+        self.harness, self._log = harness or Harness(), log
+        self._simulator = Simulator(Market(data, split), task)
+        self._arena = Arena(self._simulator, self.harness.compile())
+        if self.harness.features and (leak := Audit(self._simulator).of_view(self._arena.view)):
+            raise SettingError(f"the harness would show the future: {leak}")
+        self.instruments = self._schedule(episodes, np.random.default_rng(seed))
+        if log:
+            log.touch()  # a path that cannot be written is refused now
+        self._clock_ns = 0
+        self._running: _Episode | None = None
+        self._finished: list[tuple[int, Json]] = []
+
+    def _schedule(self, count: int, random: np.random.Generator) -> dict[str, _Instrument]:
+        infos = [tape.info for tape in self._simulator.market.tapes]
+        tickers = np.array([info.ticker for info in infos])
+        days = np.unique([info.date for info in infos], return_inverse=True)[1]
+        pairs = spread_episodes(self._simulator, count * len(set(tickers)), int(random.integers(2**32)))
+        episodes = pairs[np.arange(0, len(pairs), 2) + random.integers(2, size=len(pairs) // 2)]
+        instruments = {}
+        for number, ticker in enumerate(np.unique(tickers[episodes["tape"]]).tolist(), 1):
+            own = episodes[tickers[episodes["tape"]] == ticker]
+            info = infos[own["tape"][0]]
+            maker, taker = (fee * info.price_scale / info.tick for fee in self._simulator.task.fees(info))
+            context = dataclasses.replace(self._arena.context, fees_ticks=(maker, taker))
+            clocks_ns = days[own["tape"]] * _DAY_NS + own["start_ns"]
+            # A model may remember what a named stock did, so it gets a number.
+            instruments[f"instrument-{number}"] = _Instrument(
+                ticker, own, clocks_ns, context, info.venue == SYNTHETIC
+            )
+        return instruments
+
+    def list_instruments(self) -> Json:
+        """List the instruments that can be traded, and the harness through which you see and act."""
+        listed = [
+            {"instrument": name, "synthetic": one.synthetic, "has_episodes": len(self._ahead(one)) > 0}
+            for name, one in self.instruments.items()
+        ]
+        return {"instruments": listed, "harness": self.harness.text, "task": self._simulator.terms}
+
+    def start_episode(self, instrument: str | None = None) -> Json:
+        """Start an instrument's next episode; by default, the earliest of any. Gives the rules and what you see."""
+        if self._running:
+            raise SettingError("an episode is under way: act until it is done")
+        name = (instrument or "").strip().lower()
+        if name and name not in self.instruments:
+            raise SettingError(f"there is no such instrument; there are {', '.join(self.instruments)}")
+        named = [self.instruments[name]] if name else self.instruments.values()
+        if not (open_ones := [one for one in named if len(self._ahead(one))]):
+            raise SettingError("no episode is left, as time only moves forward; results has the score")
+        chosen = min(open_ones, key=lambda one: int(one.clocks_ns[self._ahead(one)[0]]))
+        number = self._ahead(chosen)[0]
+        record = chosen.episodes[number : number + 1]
+        self._running = _Episode(chosen, record, self._simulator.begin(record), self._arena.observer())
+        # The next may start only when all of this one's outcome, markout included, is in the past.
+        self._clock_ns = int(chosen.clocks_ns[number]) + self._simulator.task.horizon_ns + MARKOUT_NS
+        return {"rules": rules_text(chosen.context), **self.observe()}
+
+    def observe(self) -> Json:
+        """See the current decision again. Time moves only when you act."""
+        episode = self._episode()
+        context = episode.instrument.context
+        row = episode.observer.observe(episode.batch.sights, episode.instrument.pasts)[0]
+        return {
+            "done": False,
+            "decisions_left": context.task.decisions - len(episode.actions),
+            "observation": observation_text(row, context),
+            "actions": [action.name for action in context.view.actions],
+        }
+
+    def act(self, action: str) -> Json:
+        """Play an action by name. Gives the next observation or, once the episode is done, its outcome.
+
+        An action that the harness forbids becomes its fallback.
+        """
+        episode, view = self._episode(), self._arena.view
+        if (name := action.strip().upper()) not in Action.__members__:
+            raise SettingError(f"there is no such action; use {', '.join(one.name for one in view.actions)}")
+        played, replaced = with_fallback([Action[name]], view)
+        episode.batch.step(played)
+        episode.actions.append(Action(played[0]).name)
+        episode.fallbacks += int(replaced[0])
+        step = {"played": episode.actions[-1], "fallback": bool(replaced[0])}
+        return step | (self.observe() if len(episode.batch.live) else {"done": True, **self._finish(episode)})
+
+    def results(self) -> Json:
+        """Score the finished episodes, beside each constant action on the same ones. Lower costs are better."""
+        summary: Json = {"episodes": len(self._finished), "unit": self._simulator.task.unit}
+        if not self._finished:
+            return summary
+        blocks, outcomes = zip(*self._finished, strict=True)
+
+        def mean(values: list[float]) -> Json:
+            found = estimate(values, blocks)
+            return {"mean": round(found.mean, 5), "margin_95": found.margin and round(found.margin, 5)}
+
+        return summary | {
+            "cost": mean([outcome["cost"] for outcome in outcomes]),
+            "gain_over_constant": {
+                action.name: mean([one["cost_by_constant"][action.name] - one["cost"] for one in outcomes])
+                for action in Action
+            },
+            "fill_ratio": round(float(np.mean([outcome["fill_ratio"] for outcome in outcomes])), 5),
+            "fallbacks": sum(outcome["fallbacks"] for outcome in outcomes),
+            "synthetic": any(one.synthetic for one in self.instruments.values()),
+            "task": self._simulator.terms,
+            "caveat": REPLAY_CAVEAT,
+        }
+
+    def _ahead(self, instrument: _Instrument) -> range:
+        return range(int(np.searchsorted(instrument.clocks_ns, self._clock_ns)), len(instrument.episodes))
+
+    def _episode(self) -> _Episode:
+        if self._running is None:
+            raise SettingError("no episode is under way: call start_episode")
+        return self._running
+
+    def _finish(self, episode: _Episode) -> Json:
+        observing.remember(episode.instrument.pasts, episode.batch.outcomes)
+        outcome, record = episode.batch.outcomes[0], episode.record[0]
+        returns = self._simulator.counterfactuals(episode.record)[0]
+        told = {
+            "cost": _plain(-outcome["episode_return"]),
+            "unit": self._simulator.task.unit,
+            **{name: _plain(outcome[name]) for name in ("fill_ratio", "time_to_fill", "signed_markout")},
+            "fallbacks": episode.fallbacks,
+            "cost_by_constant": {action.name: _plain(-returns[action]) for action in Action},
+        }
+        self._finished.append((int(record["block"]), told))
+        self._running = None
+        if self._log:
+            untold = {
+                "format": FORMAT,
+                "tape": self._simulator.market.tapes[record["tape"]].info.label,
+                "time": int(record["start_ns"]) / NS,
+                "side": "buy" if record["sign"] > 0 else "sell",
+                "harness": self.harness.hash,
+                "actions": episode.actions,
+            }
+            with self._log.open("a", encoding="utf-8") as file:
+                print(json.dumps(untold | told), file=file)
+        return told
+
+
+def _plain(value: float) -> float | None:
+    return None if np.isnan(value) else round(float(value), 5) + 0.0

@@ -1,0 +1,155 @@
+"""A loopback server that speaks both providers' protocols, and misbehaves on request."""
+
+import hashlib
+import json
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "sk-test-0123456789abcdef"
+INPUT_TOKENS, OUTPUT_TOKENS = 500, 20
+
+
+@dataclass
+class Says:
+    """A reply with status 200. With no text, it follows the schema."""
+
+    text: str | None = None
+    stop: str = "done"
+    tokens: tuple[int, int] | None = (INPUT_TOKENS, OUTPUT_TOKENS)
+
+
+@dataclass
+class Fails:
+    status: int
+    body: str = '{"error": {"message": "it broke"}}'
+    kind: str = "application/json"
+
+
+@dataclass
+class Hangs:
+    pass
+
+
+@dataclass
+class Seen:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def schema(self):
+        if "response_format" in self.body:
+            return self.body["response_format"]["json_schema"]["schema"]
+        return self.body["output_config"]["format"]["schema"]
+
+    @property
+    def text(self):
+        return "\n".join(message["content"] for message in self.body["messages"])
+
+    @property
+    def from_factory(self):
+        return "mutation" in self.schema["properties"]
+
+
+def instance(schema, number):
+    """A value that fits the schema, picked by a number."""
+    if "anyOf" in schema:
+        return instance(schema["anyOf"][number % len(schema["anyOf"])], number // 97)
+    if "enum" in schema:
+        return schema["enum"][number % len(schema["enum"])]
+    if schema["type"] == "object":
+        return {name: instance(inner, number) for name, inner in schema["properties"].items()}
+    return f"thought {number % 1000}" if schema["type"] == "string" else number % 7 / 2
+
+
+@dataclass
+class Server:
+    """``script`` is used up first; then ``behave`` decides. A reply depends only on the request."""
+
+    script: list = field(default_factory=list)
+    behave: object = lambda seen: Says()
+    seen: list = field(default_factory=list)
+
+    def __enter__(self):
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                if (answer := outer._answer(Seen(self.path, headers, body))) is None:
+                    return
+                self.send_response(answer.status)
+                self.send_header("Content-Type", answer.kind)
+                self.send_header("retry-after-ms", "1")
+                self.send_header("Content-Length", str(len(answer.body.encode())))
+                self.end_headers()
+                self.wfile.write(answer.body.encode())
+
+            def log_message(self, *_):
+                pass
+
+        class Http(ThreadingHTTPServer):
+            request_queue_size = 64
+
+        self._http = Http(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def _answer(self, seen):
+        with self._lock:
+            self.seen.append(seen)
+            scripted = self.script.pop(0) if self.script else None
+        act = scripted or self.behave(seen)
+        if isinstance(act, Hangs):
+            self._closing.wait()
+            return None
+        if isinstance(act, Fails):
+            return act
+        number = int(hashlib.sha256(seen.text.encode()).hexdigest()[:12], 16)
+        text = json.dumps(instance(seen.schema, number)) if act.text is None else act.text
+        speak = _anthropic if seen.path.endswith("/messages") else _openai
+        return Fails(200, json.dumps(speak(text, act)))
+
+
+def _openai(text, act):
+    refused = act.stop == "refusal"
+    reason = {"done": "stop", "refusal": "stop", "cut off": "length", "filter": "content_filter"}[act.stop]
+    message = {
+        "role": "assistant",
+        "content": None if refused else text,
+        "refusal": text if refused else None,
+    }
+    reply = {
+        "object": "chat.completion",
+        "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+    }
+    if act.tokens:
+        reply["usage"] = {"prompt_tokens": act.tokens[0], "completion_tokens": act.tokens[1]}
+    return reply
+
+
+def _anthropic(text, act):
+    reason = {"done": "end_turn", "refusal": "refusal", "cut off": "max_tokens", "filter": "refusal"}[
+        act.stop
+    ]
+    asked, said = act.tokens or (0, 0)
+    return {
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "thinking", "thinking": "hm", "signature": ""}, {"type": "text", "text": text}],
+        "stop_reason": reason,
+        "usage": {
+            "input_tokens": asked // 5,
+            "cache_read_input_tokens": asked - asked // 5,
+            "output_tokens": said,
+        },
+    }

@@ -1,0 +1,197 @@
+"""Language models in campaigns, against a loopback server."""
+
+import json
+import shutil
+
+import pytest
+
+from harness_factory import Harness, Mutation, legal_mutations
+from harness_factory.campaign import run
+from harness_factory.campaign.brief import make_brief
+from harness_factory.campaign.folder import Campaign
+from harness_factory.campaign.roles import cast
+from harness_factory.campaign.verify import mismatches
+from harness_factory.llm.backends import ModelError
+from harness_factory.llm.store import paid_in
+from lob_gym import SettingError
+from tests.llm.server import KEY, Fails, Says
+
+pytestmark = pytest.mark.usefixtures("server")
+SMALL = {"validation_starts": 4, "test_starts": 3, "retries": 0}
+
+
+@pytest.fixture
+def evolve(tmp_path, monkeypatch):
+    # Drawing the report takes longer than all the rest.
+    monkeypatch.setattr("harness_factory.campaign.report.write_report", lambda campaign: None)
+
+    def start(name="run", agent="openai:m", factory="anthropic:m", **settings):
+        return run.evolve(out=tmp_path / name, agent=agent, factory=factory, **settings)
+
+    return start
+
+
+def timeless(campaign):
+    """All but the minutes, which differ wherever a reply was made afresh."""
+    return [part.model_dump(exclude={"spend": {"minutes"}}) for part in (*campaign.lineage, campaign.result)]
+
+
+def proposes(kind, value):
+    return Says(json.dumps({"hypothesis": "a guess", "mutation": {"kind": kind, "value": value}}))
+
+
+def factory_says(server, *replies):
+    left = list(replies)
+    server.behave = lambda seen: left.pop(0) if seen.from_factory and left else Says()
+
+
+def test_a_classic_campaign_fits_the_default_cap_and_reruns_from_the_cache(server, evolve):
+    settings = {"classic": True, "harness": Harness(decide="PROPOSE_CRITIQUE_REVISE"), "frozen": ["decide"]}
+    first = evolve(**settings)
+    calls = len(server.seen)
+    assert (first.result.classic.episodes, first.result.classic.promoted) == (26, 26)
+    assert first.result.spend.calls == calls
+    again = evolve("again", **settings)
+    assert (len(server.seen), paid_in(again.folder.path).calls) == (calls, 0)
+    assert again.folder.ledger.read_bytes() == first.folder.ledger.read_bytes()
+    assert again.result == first.result
+
+
+@pytest.mark.parametrize("classic", [False, True])
+@pytest.mark.parametrize(
+    ("agent", "factory"), [("learner", "openai:m"), ("anthropic:m", "evidence"), ("openai:m", "random")]
+)
+def test_any_agent_pairs_with_any_factory(agent, factory, classic, evolve):
+    campaign = evolve(agent=agent, factory=factory, classic=classic, llm=SMALL, budget={"generations": 2})
+    assert [record.status != "INVALID" for record in campaign.lineage] == [True] * 3
+    assert campaign.result.spend.calls > 0
+    assert mismatches(campaign.folder.path) == []
+
+
+@pytest.mark.parametrize("budget", [{"calls": 330}, {"tokens": 400_000}], ids=str)
+def test_the_test_is_affordable_after_a_search_that_spends_all_it_may(budget, server, evolve):
+    dearest = Harness(decide="PROPOSE_CRITIQUE_REVISE", feedback="LAST_OUTCOME")
+    server.behave = lambda seen: Says(tokens=(len(seen.text) // 3, 100))
+    result = evolve(harness=dearest, budget=budget).result
+    ((unit, cap),) = budget.items()
+    assert "room left only for the test" in result.stopped
+    assert getattr(result.spend, unit) <= cap
+    assert result.test.gain_vs_start.blocks >= 10
+    assert len(result.stress) == 2
+
+
+def test_a_budget_too_small_is_refused_before_anything_is_made(server, evolve, tmp_path):
+    with pytest.raises(SettingError, match=r"may need (\d+) calls.*--max-calls") as refusal:
+        evolve(budget={"calls": 50})
+    with pytest.raises(SettingError, match="one episode may need 5 calls"):
+        evolve(classic=True, task={"decisions": 5}, budget={"calls": 4})
+    assert not server.seen
+    assert not (tmp_path / "run").exists()
+    needed = int(str(refusal.value).split("may need ")[1].split()[0])
+    campaign = evolve(budget={"calls": needed})
+    assert len(campaign.lineage) >= 2
+    assert "would detect" in campaign.explain()
+    assert any(record.score and record.score.dropped for record in campaign.lineage)
+
+
+def test_a_dear_factory_does_not_shrink_a_free_agents_episodes():
+    def effort(**settings):
+        prices = {"openai:m": (0, 0), "anthropic:m": (20, 100)}
+        return cast(make_brief(agent="openai:m", llm={"prices": prices}, **settings)).agent.effort
+
+    assert effort(factory="anthropic:m") == effort(factory="evidence")
+    assert effort(budget={"dollars": 1}).test_starts == effort().test_starts
+
+
+def test_a_delivered_agent_needs_no_room_for_a_test(evolve):
+    campaign = evolve(classic=True, budget={"generations": 0})
+    roles = cast(make_brief(agent="openai:m", budget={"calls": 1}))
+    assert roles.agent.load(Harness(), campaign.folder.agents / Harness().hash).name == "openai:m"
+    assert roles.meter.reserved_decisions == 0
+
+
+def test_a_resumed_campaign_ends_as_an_unbroken_one_and_pays_nothing_twice(server, evolve, replies, tmp_path):
+    settings = {"llm": SMALL, "budget": {"calls": 140}}
+    whole = evolve("whole", **settings)
+    calls = len(server.seen)
+    assert whole.result.spend.calls > whole.lineage[-1].spend.calls
+    for failing in (3, calls // 2, calls - 1):  # in the first generation, in the search, and in the test
+        shutil.rmtree(replies)
+        server.seen.clear()
+        server.script = [Says()] * failing + [Fails(500)]
+        with pytest.raises(ModelError):
+            evolve(f"cut{failing}", **settings)
+        with (tmp_path / f"cut{failing}/llm/calls.jsonl").open("a") as journal:
+            journal.write('{"format": 1, "key": "half a li')
+        resumed = run.resume(tmp_path / f"cut{failing}", llm={"concurrency": 3})
+        assert timeless(resumed) == timeless(whole)
+        assert len(server.seen) == calls + 1
+
+
+def test_a_raised_budget_keeps_the_episodes(server, evolve, tmp_path):
+    server.behave = lambda seen: Fails(500) if seen.from_factory else Says()
+    with pytest.raises(ModelError):
+        evolve(llm={"retries": 0}, budget={"calls": 400, "generations": 1})
+    server.behave = lambda seen: Says()
+    effort = Campaign.open(tmp_path / "run").manifest.agent.effort
+    campaign = run.resume(tmp_path / "run", budget={"calls": 40_000})
+    assert campaign.lineage[1].score.episodes <= campaign.lineage[0].score.episodes
+    assert campaign.result.test.episodes == 2 * effort.test_starts
+
+
+def test_a_wrong_key_leaves_no_score_and_no_key(server, cli, tmp_path):
+    server.behave = lambda seen: Fails(401, json.dumps({"error": KEY}))
+    done = cli("evolve", "--agent", "openai:m", "--out", tmp_path / "run", code=1)
+    campaign = Campaign.open(tmp_path / "run")
+    assert "refused the key" in done.stderr
+    assert (campaign.lineage, campaign.result) == ([], None)
+    assert KEY not in done.stdout + done.stderr + campaign.folder.manifest.read_text()
+
+
+def test_an_invalid_proposal_changes_nothing(server, evolve):
+    bad = [
+        proposes("add_feature", "__import__('os')"),
+        proposes("set_book_levels", "1"),
+        Says("Add the spread."),
+        Says(proposes("add_feature", "SPREAD").text, "cut off"),
+        Says("No.", "refusal"),
+    ]
+    factory_says(server, *bad)
+    campaign = evolve(llm=SMALL, budget={"generations": len(bad)})
+    reasons = ["cannot be", "changes nothing", "off schema", "cut off", "refusal"]
+    for record, reason in zip(campaign.lineage[1:], reasons, strict=True):
+        assert (record.status, record.score) == ("INVALID", None)
+        assert reason in record.reason
+    assert campaign.harness == Harness()
+
+
+def test_the_factory_is_offered_what_is_legal_and_new_and_a_repeat_is_free(server, evolve):
+    factory_says(server, *[proposes("set_fallback", "2")] * 2)
+    lineage = evolve(llm=SMALL, budget={"generations": 2}).lineage
+    first, second = (seen for seen in server.seen if seen.from_factory)
+
+    def offered(seen):
+        branches = (branch["properties"] for branch in seen.schema["properties"]["mutation"]["anyOf"])
+        return {Mutation(one["kind"]["enum"][0], value) for one in branches for value in one["value"]["enum"]}
+
+    assert offered(first) == set(legal_mutations(Harness()))
+    assert offered(first) - offered(second) == {Mutation("set_fallback", "2")}
+    assert "scored in generation 1" in lineage[2].reason
+    assert lineage[2].spend.calls == lineage[1].spend.calls + 1
+    for part in (
+        Harness().text,
+        "1. set_fallback 2: rejected",
+        "a guess",
+        "regret",
+        "- Saw ",
+        "Market states",
+    ):
+        assert part in second.text
+    assert "PROPOSE_CRITIQUE_REVISE: a proposal" in second.body["system"][0]["text"]
+    assert "SYNTH" not in json.dumps(second.body)
+
+
+def test_minutes_bound_an_agent_that_no_meter_counts(server, evolve):
+    campaign = evolve(agent="learner", budget={"minutes": 1e-9})
+    assert (len(campaign.lineage), server.seen) == (1, [])
+    assert "minutes" in campaign.result.stopped
