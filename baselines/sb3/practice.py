@@ -37,7 +37,9 @@ class Ground:
     reward_gain: float
 
     @classmethod
-    def survey(cls, arena: Arena, episodes: Records | None = None, hedged: bool = True) -> Ground:
+    def survey(
+        cls, arena: Arena, episodes: Records | None = None, hedged: bool = True, reward_spread: float = 1.0
+    ) -> Ground:
         simulator = arena.simulator
         starts = max(10, min(_SAMPLE_STARTS, _SAMPLE_ROWS // simulator.task.decisions))
         sample = spread_episodes(simulator, starts) if episodes is None else episodes
@@ -49,7 +51,7 @@ class Ground:
             rows = scaling(arena.observer().observe(batch.sights))
             hedge = Hedge.fit(simulator, batch.lanes, rows)
         spread = float(run.costs.std())
-        return cls(arena, episodes, scaling, hedge, 1 / spread if spread > 1e-9 else 1.0)
+        return cls(arena, episodes, scaling, hedge, reward_spread / spread if spread > 1e-9 else 1.0)
 
 
 class PracticeEnv(VectorWrapper):

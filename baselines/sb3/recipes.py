@@ -31,11 +31,21 @@ class Recipe:
     batches: int = 4
     """That a rollout is cut into."""
     hidden: tuple[int, ...] = (32, 32)
-    weight_decay: float = 0.0
+    weight_decay: float = 0.1
     hedged: bool = True
+    reward_spread: float = 1.0
+    """The standard deviation to which returns are scaled."""
 
 
-_PPO = Recipe(2_000_000, 1024, 16, 3e-3, {"n_epochs": 3, "gae_lambda": 0.8, "ent_coef": 0.01})
+_PPO = Recipe(
+    800_000,
+    1024,
+    16,
+    3e-3,
+    {"n_epochs": 5, "gae_lambda": 0.6, "ent_coef": 0.01},
+    batches=8,
+    weight_decay=0.3,
+)
 RECIPES = {
     "ppo": _PPO,
     "a2c": Recipe(

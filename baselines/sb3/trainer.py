@@ -50,7 +50,7 @@ class Trainer:
         self.algorithm, self.seed = algorithm, seed
         self.recipe = recipe or recipe_for(algorithm)
         self.schedule = Schedule.of(self.recipe, self.recipe.steps if steps is None else steps)
-        self.ground = Ground.survey(arena, episodes, self.recipe.hedged)
+        self.ground = Ground.survey(arena, episodes, self.recipe.hedged, self.recipe.reward_spread)
         self.env = SB3VecEnv(PracticeEnv(self.ground, self.schedule.lanes), infos=False)
         self.rounds = 0
         """How many are finished."""

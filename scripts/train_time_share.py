@@ -1,0 +1,47 @@
+"""What share of PPO's training time does the environment take? Times are this thread's CPU time.
+
+The environment's share covers all that the algorithm waits for in a step: the simulator, the observation,
+its scaling, the hedge and the adapter.
+"""
+
+import time
+
+import typer
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+
+from baselines.sb3.trainer import Trainer
+from baselines.sb3.vec_env import SB3VecEnv
+from harness_factory.agents import WIDE_HARNESS
+from lob_gym import ENVIRONMENTS, Market, Simulator, Task
+from lob_gym.evaluation import Arena
+
+
+class TimedEnv(SB3VecEnv):
+    seconds = 0.0
+
+    def step_wait(self) -> VecEnvStepReturn:
+        start = time.thread_time()
+        result = super().step_wait()
+        self.seconds += time.thread_time() - start
+        return result
+
+
+def main(data: str | None = None, algorithm: str = "ppo", steps: int | None = None, rounds: int = 3) -> None:
+    """Time some rounds of a training on each environment, after one round that warms up."""
+    market = Market(data, "train")
+    print(market.label)
+    for name, decisions in ENVIRONMENTS.items():
+        arena = Arena(Simulator(market, Task(decisions=decisions)), WIDE_HARNESS.compile())
+        trainer = Trainer(arena, algorithm, steps=steps)
+        trainer.train_round()
+        trainer.env = env = TimedEnv(trainer.env.env, infos=False)
+        timed, start = min(rounds, trainer.schedule.rounds - 1), time.thread_time()
+        for _ in range(timed):
+            trainer.train_round()
+        seconds = time.thread_time() - start
+        speed = timed * trainer.schedule.round_steps / seconds
+        print(f"{name}: {speed:,.0f} steps a CPU-second; the environment takes {env.seconds / seconds:.1%}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,93 @@
+"""An SB3 policy and a language model are told the same things, so a table may compare them."""
+
+import re
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from harness_factory import Harness, HarnessWrapper
+from harness_factory.contest import evaluate
+from harness_factory.llm.models import Models
+from lob_gym import Action, SettingError, Task
+from lob_gym.evaluation import Arena
+from tests.baselines.conftest import SHORT, TASK, simulator_of
+from tests.llm.conftest import replies, server  # noqa: F401 (fixtures)
+from tests.llm.server import Fails, Says
+
+RICH = Harness(3, 10, True, ("IMBALANCE", "TRADE_FLOW"), feedback="LAST_OUTCOME")
+
+
+def slots_in(prompt):
+    """Every figure in the observation's part of a prompt, by slot."""
+    text = prompt[prompt.index("Your order: ") :]
+    found = dict(re.findall(r"(\w+)=(\S+)", text))
+    for header, body in re.findall(r" first:\n(.+)\n((?:[-\dA-Z][-\dA-Z_.e+ ]*\n)+)", text):
+        for number, line in enumerate(body.splitlines(), 1):
+            found |= {
+                f"{name}_{number}": cell for name, cell in zip(header.split(), line.split(), strict=True)
+            }
+    return {
+        name: Action[cell] + 1 if cell in Action.__members__ else float(cell) for name, cell in found.items()
+    }
+
+
+@pytest.mark.parametrize("harness", [Harness(), RICH])
+def test_a_policys_input_and_a_models_prompt_hold_the_same_figures(harness, sb3, server):  # noqa: F811
+    from baselines.sb3.trainer import Trainer
+
+    server.behave = lambda seen: Says('{"action": "BEHIND_1"}')
+    arena, times = Arena(simulator_of("train"), harness.compile()), [34_500, 34_600, 34_700]
+    run = arena.run(Models().agent("openai:m", harness), arena.simulator.episodes(times, "sell"), trace=True)
+    prompts = [slots_in(seen.text) for seen in server.seen]
+
+    # A model of one's own, on the same episodes: what reaches its first layer.
+    env = HarnessWrapper(gym.make("LOBPlacement-v0", data=SHORT, decisions=TASK.decisions), harness)
+    model, inputs = sb3.PPO("MlpPolicy", env), []
+    model.policy.mlp_extractor.policy_net.register_forward_pre_hook(
+        lambda _, rows: inputs.append(rows[0][0].numpy())
+    )
+    for time in times:
+        (observation, _), done = env.reset(options={"time": time, "side": "sell"}), False
+        while not done:
+            model.predict(observation)
+            observation, _, done, _, _ = env.step(Action.BEHIND_1)
+
+    # Hidden slots are zero for the network, and absent from the prompt, which gives four digits.
+    def rounded(names, row):
+        return sorted((name, float(f"{value:.4g}")) for name, value in zip(names, row, strict=True) if value)
+
+    told = sorted(rounded(prompt, prompt.values()) for prompt in prompts)
+    assert len(told) > len(times)
+    assert told == sorted(rounded(env.slots, row) for row in inputs)
+
+    network = Trainer(arena, steps=1).finish()
+    rows = np.concatenate([network.inputs(step.observations, arena.context) for step in run.steps])
+    assert told == sorted(rounded(network.slots, row) for row in rows)
+
+
+def test_with_a_language_model_all_play_the_episodes_that_it_can_afford(server, cli, tmp_path):  # noqa: F811
+    server.script = [Says("no JSON")]
+    arguments = (
+        "--agent",
+        "OpenAI:Model",
+        "--agent",
+        "learner",
+        "--max-calls",
+        24,
+        "--base-url",
+        server.url + "/v1",
+    )
+    out = cli("evaluate", *arguments, "--out", tmp_path / "out").stdout
+    assert "24 episodes" in out
+    assert re.search(r"openai:Model .* 4%\n", out)
+    assert "Bad replies of openai:Model" in out
+    assert 12 < len(server.seen) <= 24
+
+
+def test_a_model_that_cannot_answer_gives_no_score(server, cli, tmp_path):  # noqa: F811
+    server.behave = lambda seen: Fails(401)
+    assert "cost" not in cli("evaluate", "--agent", "openai:m", "--out", tmp_path / "out", code=1).stdout
+    assert not (tmp_path / "out" / "results.json").exists()
+    with pytest.raises(SettingError, match="too small"):
+        evaluate(["openai:m"], SHORT, task=Task(decisions=2000, latency=0))
