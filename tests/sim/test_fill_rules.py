@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lob_gym import Action
-from lob_gym.data.layout import AUCTION, HIDDEN, NS
+from lob_gym.data.layout import AUCTION, HIDDEN, NS, RESET
 from lob_gym.sim.trace import trace
 from tests.sim.tapes import Script
 
@@ -142,6 +142,36 @@ def test_fifo_takes_an_out_of_turn_execution_for_no_fill(book):
     book.execute(book.bid(998, 50))
     book.execute(book.first)
     assert book.passive(JOIN, queue="fifo") == 0
+
+
+def test_fifo_is_capped_at_what_is_displayed_less_what_is_behind_us(book):
+    later = book.bid(998, 300)
+    del book.orders[book.first]
+    book.print(RESET, 0, 0, 0)
+    book.execute(book.second)
+    book.execute(later, 80)
+    assert book.passive(JOIN, queue="fifo") == 80
+
+
+def test_fifo_forgets_who_was_behind_us_while_our_price_is_out_of_view(sign):
+    book = Example(sign, levels=1)
+    later, better = book.bid(998, 300), book.bid(999, 10)
+    book.cancel(later)
+    book.cancel(better)
+    book.execute(book.first)
+    assert book.passive(JOIN, queue="fifo") == 0
+
+
+def test_under_fifo_the_agent_sees_the_conservative_queue_until_it_has_a_fill(book):
+    later = book.bid(998, 300)
+    book.cancel(book.first)
+    book.cancel(book.second)
+    book.at(15).execute(later, 10)
+    simulator = book.simulator(queue="fifo", decisions=3)
+    batch = simulator.begin(simulator.episodes(1.0, "buy" if book.sign > 0 else "sell"))
+    for ahead in (300, 0):
+        batch.step([JOIN])
+        assert batch.sights[0]["own"][4] == pytest.approx(np.log1p(ahead))
 
 
 def test_the_same_price_keeps_its_place_and_any_other_loses_it(book):
