@@ -142,4 +142,6 @@ def _distinct(sources: list[LobsterPair | FeedDay]) -> list[Source]:
         start, end = source.covers_ns
         if not any(start < other.covers_ns[1] and other.covers_ns[0] < end for other in same_day):
             same_day.append(source)
-    return sorted((s for day in kept.values() for s in day), key=lambda s: (s.date, s.ticker, s.covers_ns))
+    distinct = [source for day in kept.values() for source in day]
+    distinct.sort(key=lambda s: (s.date, s.ticker, s.covers_ns))
+    return list(distinct)

@@ -115,7 +115,7 @@ def events_of(tape):
         ),
         pytest.param(
             ["T B 100.25 8 8", "F A 100.25 8 3", "M A 100.25 5 3"],
-            [(EXECUTE, -1, 100.25, 5, 3), (HIDDEN, -1, 100.25, 3, 0), (ADD, -1, 100.25, 5, 3)],
+            [(HIDDEN, -1, 100.25, 3, 0), (EXECUTE, -1, 100.25, 5, 3), (ADD, -1, 100.25, 5, 3)],
             id="an iceberg refills at the back",
         ),
         pytest.param(
@@ -223,7 +223,7 @@ CSV_FORMS = {
         "\ufeff" + text.replace(",", ";").replace(".", ",").replace("\n", "\r\n")
     ),
     "from pandas": lambda text: text.replace("Z,", "+00:00,").replace("-09T", "-09 "),
-    "in lower case, with gaps": lambda text: text.lower().replace("\n", "\n\n").replace("esh4", "ESH4"),
+    "in lower case, with gaps": lambda text: text.lower().replace("\n", "\n\n"),
 }
 
 
@@ -245,6 +245,8 @@ def test_csv_gives_the_same_tape_as_dbn(tmp_path, pretty, form):
         (",T,A,", ",X,A,", "row 8: action is 'X'"),
         ("99.500000000", "$99.50", "row 7: price .* not a plain number"),
         ("99.500000000", "", "row 7: price .* needs one"),
+        ("99.500000000", "NaN", "row 7: price .* needs one"),
+        ("ESH4", "ESH4.", "row 3: symbol is 'ESH4', but instrument 1 is"),
         ("flags", "other", "lacks these columns.*flags"),
     ],
 )

@@ -145,7 +145,7 @@ def test_a_folder_may_hold_other_files(day, pair):
     ],
 )
 def test_renamed_pairs(day, pair, names, label):
-    folder = pair[0].parent
+    folder = pair[0].parent / "kept"
     for path, name in zip(pair, names, strict=True):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.rename(folder / name)

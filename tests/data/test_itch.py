@@ -98,6 +98,8 @@ def test_the_sample_matches_an_independent_reader(market_data, tmp_path):
     framed, at = bytearray(gzip.decompress(sample.read_bytes())), 0
     while at < len(framed):  # the sample's length prefixes are zero, which itch-book does not take
         framed[at + 1] = itch.LENGTHS[framed[at + 2]]
+        if framed[at + 2] == ord("A") and not any(framed[at + 13 : at + 21]):
+            framed[at + 13] = 1  # nor does it take an order whose reference is 0, and the sample has one
         at += 2 + framed[at + 1]
     (tmp_path / "framed").write_bytes(framed)
     dataset = Dataset(sample)
@@ -176,6 +178,14 @@ def test_damage_is_named(tmp_path, cache_folder, damage, cause):
     with pytest.raises(DataError, match=cause):
         load_tape(tmp_path / "day")
     assert not [*cache_folder.rglob("*.tape"), *cache_folder.glob("*scratch/*")]
+
+
+def test_a_mistyped_pick_is_refused_without_reading_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(itch, "_CHUNK_BYTES", 1000)
+    start = directory([f"S{number}" for number in range(300)]) + message("S", 0, OPEN, "c", b"Q")
+    (tmp_path / "day").write_bytes(start + add(1, OPEN, 1, b"B", 1, 100, "S0") * 100 + b"\xff" * 99)
+    with pytest.raises(DataError, match=r"nothing to replay for TYPO$"):
+        Dataset(f"{tmp_path}/day#S0,TYPO")
 
 
 def test_other_symbols_leave_no_trace_however_many_there_are(tmp_path):

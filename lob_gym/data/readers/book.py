@@ -1,6 +1,7 @@
 """The book builder: order records in, a tape's events and the book after each out."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ from lob_gym.data.readers import layout as feed
 from lob_gym.jit import Array, Record, inline, kernel, routine
 
 LEVELS = 10
+
+_int64 = cast(Callable[[Any], int], np.int64)  # one width, so that numba compiles each routine once
 
 # ``owed`` is what has traded but the feed has yet to take off. A slot is free if its side is 0.
 _RESTING = np.dtype([(name, np.int64) for name in ("id", "price", "size", "owed", "side")])
@@ -91,7 +94,7 @@ def replay(records: NDArray[Any]) -> Replay:
 @inline
 def _home(resting: Array, order_id: int) -> int:
     mixed = np.uint64(order_id) * np.uint64(0x9E3779B97F4A7C15)
-    return np.int64(mixed >> np.uint64(32)) & (len(resting) - 1)  # type: ignore[return-value]
+    return _int64(mixed >> np.uint64(32)) & (len(resting) - 1)
 
 
 @routine
@@ -182,16 +185,16 @@ def _add(market: _Market, record: Record, side: int) -> None:
     order = market.resting[_slot(market.resting, record.id)]
     order.id, order.price, order.size, order.owed, order.side = record.id, record.price, record.size, 0, side
     market.state[0].orders += 1
-    _resize_level(market, side, record.price, np.int64(record.size))
+    _resize_level(market, side, record.price, _int64(record.size))
     if record.action != feed.RESTORE:
-        _emit(market, ADD, record.id, side, record.price, np.int64(record.size))
+        _emit(market, ADD, record.id, side, record.price, _int64(record.size))
 
 
 @routine
 def _place(market: _Market, record: Record) -> None:
     """A new order, or a change to one. Only a smaller size at the same price keeps its place in the queue."""
     state = market.state[0]
-    side = state.removed_side if record.action == feed.SUCCEED else np.int64(record.side)
+    side = state.removed_side if record.action == feed.SUCCEED else _int64(record.side)
     slot = _slot(market.resting, record.id)
     order = market.resting[slot]
     if order.side != 0:
@@ -220,16 +223,17 @@ def _take_off(market: _Market, record: Record) -> None:
     state = market.state[0]
     slot = _slot(market.resting, record.id)
     order = market.resting[slot]
-    size = np.int64(record.size)
+    size = _int64(record.size)
     state.removed_side = order.side
     if record.action == feed.FILL:
-        if state.auction or state.aggressor * (order.side or np.int64(record.side)) > 0:
+        if state.auction or state.aggressor * (order.side or _int64(record.side)) > 0:
             return  # not a resting order that was hit: a later record takes it off the book
         shown = min(size, order.size) if order.side != 0 else 0
+        # An iceberg's reserve goes first, while the book still shows which side of the mid it was on.
+        if size > shown and 0 < record.price <= feed.ALL:
+            _emit(market, HIDDEN, 0, 0, record.price, size - shown)
         order.owed += shown
         _shrink(market, order, shown, True)
-        if size > shown and 0 < record.price <= feed.ALL:  # an iceberg's reserve
-            _emit(market, HIDDEN, 0, 0, record.price, size - shown)
     elif order.side == 0:
         state.unknown += 1
     else:
@@ -251,7 +255,7 @@ def _trade(market: _Market, record: Record, filled: bool) -> None:
         record.action == feed.TRADE and not record.side and crossed
     )
     if (state.auction or not filled) and record.size > 0 and 0 < record.price <= feed.ALL:
-        _emit(market, AUCTION if state.auction else HIDDEN, 0, 0, record.price, np.int64(record.size))
+        _emit(market, AUCTION if state.auction else HIDDEN, 0, 0, record.price, _int64(record.size))
 
 
 @routine
@@ -294,6 +298,6 @@ def _run(market: _Market, records: Array) -> bool:
             ends = record.flags & feed.LAST or following.time != record.time or next_action >= feed.CLEAR
             if ends or following.id == held.id:
                 state.held = -1
-                _add(market, held, np.int64(held.side))
+                _add(market, held, _int64(held.side))
         state.next += 1
     return True

@@ -28,14 +28,24 @@ from lob_gym.data.tape import Tape, TapeInfo
 from lob_gym.errors import DataError
 
 MBO = np.dtype(
-    {
-        "names": ["publisher_id", "instrument_id", "ts_event", "order_id", "price", "size", "flags", "action", "side", "ts_recv"],
-        "formats": ["<u2", "<u4", "<i8", "<i8", "<i8", "<u4", "u1", "u1", "u1", "<i8"],
-        "offsets": [2, 4, 8, 16, 24, 32, 36, 38, 39, 40],
-        "itemsize": 56,
-    }
+    [
+        ("length_and_rtype", "V2"),
+        ("publisher_id", "<u2"),
+        ("instrument_id", "<u4"),
+        ("ts_event", "<i8"),
+        ("order_id", "<i8"),
+        ("price", "<i8"),
+        ("size", "<u4"),
+        ("flags", "u1"),
+        ("channel_id", "u1"),
+        ("action", "u1"),
+        ("side", "u1"),
+        ("ts_recv", "<i8"),
+        ("ts_in_delta", "<i4"),
+        ("sequence", "<u4"),
+    ]
 )
-"""The fields that are used, where a DBN record has them."""
+"""A record as DBN lays it out."""
 
 US_VENUES = {
     2: usual.NASDAQ, 3: "NASDAQ BX", 4: "NASDAQ PSX", 5: "Cboe BZX", 6: "Cboe BYX", 7: "Cboe EDGA",
@@ -100,8 +110,8 @@ class MboReader(ABC):
                 shift_ns = 5 * 3600 * NS if publisher in US_VENUES else 0
                 for number, part in feeds.grouped((batch["ts_recv"][rows] - shift_ns) // DAY_NS):
                     date = str(np.datetime64(number, "D"))
-                    day = Day(venue, self.symbol(instrument_id, date), date)
-                    if not self.picks or day.ticker.upper() in self.picks:
+                    day = Day(venue, self.symbol(instrument_id, date).upper(), date)
+                    if not self.picks or day.ticker in self.picks:
                         if self._instruments.setdefault(day, instrument_id) != instrument_id:
                             raise DataError(
                                 f"{self.file}: two instrument ids are both {day.ticker} on {date}"

@@ -10,7 +10,7 @@ from databento_dbn import F_BAD_TS_RECV, F_SNAPSHOT, FIXED_PRICE_SCALE, UNDEF_PR
 from numpy.typing import NDArray
 
 from lob_gym.data.layout import NS
-from lob_gym.data.readers.conventions import refuse_rounded_times
+from lob_gym.data.readers.conventions import DAY_NS, refuse_rounded_times
 from lob_gym.data.readers.databento import MBO, MboReader
 from lob_gym.data.readers.feeds import grouped
 from lob_gym.data.readers.files import File
@@ -31,7 +31,8 @@ _YEAR_2000_NS = 946_684_800 * NS
 class Reader(MboReader):
     def __init__(self, file: File, picks: tuple[str, ...]) -> None:
         super().__init__(file, picks)
-        self._symbols: dict[int, str] = {}
+        self._latest_symbols: dict[int, tuple[int, str]] = {}
+        self._symbols: dict[tuple[int, str], str] = {}
         self._raw_prices: bool | None = None
 
     def batches(self) -> Iterator[NDArray[Any]]:
@@ -52,16 +53,26 @@ class Reader(MboReader):
         for block in blocks(self.file, table, columns):
             mbo = self._records(block, table.decimal_comma)
             _check_order(block, mbo, latest)
-            # An id can be given to another symbol the next day, and days everywhere start on the hour.
-            hours = np.flatnonzero(np.diff(mbo["ts_recv"] // (3600 * NS))) + 1
-            for start, end in itertools.pairwise([0, *hours.tolist(), len(mbo)]):
+            # An id can pass to another symbol at midnight UTC.
+            midnights = np.flatnonzero(np.diff(mbo["ts_recv"] // DAY_NS)) + 1
+            for start, end in itertools.pairwise([0, *midnights.tolist(), len(mbo)]):
                 if "symbol" in columns:
-                    names = block.frame[start:end].select("instrument_id", "symbol").drop_nulls()
-                    self._symbols.update(names.unique(maintain_order=True).iter_rows())
+                    self._learn(block, start, end, int(mbo["ts_recv"][start]) // DAY_NS)
                 yield mbo[start:end]
 
     def symbol(self, instrument_id: int, date: str) -> str:
-        return self._symbols.get(instrument_id, str(instrument_id))
+        _, latest = self._latest_symbols.get(instrument_id, (0, str(instrument_id)))
+        return self._symbols.setdefault((instrument_id, date), latest)
+
+    def _learn(self, block: Block, start: int, end: int, utc_day: int) -> None:
+        names = block.frame.select("instrument_id", "symbol").with_row_index()[start:end].drop_nulls()
+        for index, instrument_id, name in names.unique(names.columns[1:], keep="first").sort("index").rows():
+            day, known = self._latest_symbols.get(instrument_id, (0, ""))
+            if day == utc_day and known.upper() != name.upper():
+                raise block.error(
+                    index, f"symbol is {name!r}, but instrument {instrument_id} is {known!r} above"
+                )
+            self._latest_symbols[instrument_id] = utc_day, name
 
     def _records(self, block: Block, decimal_comma: bool) -> NDArray[Any]:
         frame, mbo = block.frame, np.zeros(len(block.rows), MBO)
@@ -80,7 +91,9 @@ class Reader(MboReader):
         refuse_rounded_times(self.file, live["ts_recv"], live["action"] == ord("A"), milliseconds=False)
         mbo["price"] = self._prices(block, decimal_comma)
         priced = pl.Series(np.isin(mbo["action"], list(b"AM")) & (mbo["price"] == UNDEF_PRICE))
-        block.refuse(priced & block.frame["price"].is_null(), "price", "but an order needs one")
+        block.refuse(
+            priced & block.frame["price"].ne_missing(str(UNDEF_PRICE)), "price", "but an order needs one"
+        )
         return mbo
 
     def _prices(self, block: Block, decimal_comma: bool) -> NDArray[np.int64]:

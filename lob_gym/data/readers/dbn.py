@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from databento_dbn import DBNDecoder, DBNError, MBOMsg, Metadata, Schema, SType, SymbolMappingMsg
+from databento_dbn import DBNDecoder, DBNError, MBOMsg, Metadata, Schema, SymbolMappingMsg
 from numpy.typing import NDArray
 
 from lob_gym.data.readers.conventions import DAY_NS
@@ -56,7 +56,7 @@ class Reader(MboReader):
         for asked, intervals in metadata.mappings.items():
             for interval in intervals:
                 number, name = interval["symbol"], asked
-                if metadata.stype_in == SType.INSTRUMENT_ID:
+                if str(metadata.stype_in) == "instrument_id":
                     number, name = name, number
                 if number.isdigit():
                     dates = str(interval["start_date"]), str(interval["end_date"])

@@ -56,30 +56,38 @@ class FeedDay:
 
     def open(self) -> Tape:
         """The tape. A first call stores all the picked days of the file, as a pass can take minutes."""
-        wanted = Day(self.venue, self.ticker, self.date)
         batch = cache.key_of(self.format, readers.VERSION, self.file.fingerprint())
+        return cache.cached_among(cache.key_of(batch, self.day), batch, lambda: self._store_all(batch))
 
-        def store_all() -> None:
-            decoder = _decoder(self.format, self.file, self.picks)
-            listed = {Day(s.venue, s.ticker, s.date) for s in find(self.file, self.format, self.picks)}
-            with tempfile.TemporaryDirectory(dir=cache.folder(cache.SCRATCH)) as scratch:
-                spools: dict[Day, Path] = {}
-                for day, records in decoder.decode():
+    @property
+    def day(self) -> Day:
+        return Day(self.venue, self.ticker, self.date)
+
+    def _store_all(self, batch: str) -> None:
+        """Sort the file's records into a scratch file for each day, then build one day at a time."""
+        decoder = _decoder(self.format, self.file, self.picks)
+        listed = {source.day for source in find(self.file, self.format, self.picks)}
+        if self.day not in listed:
+            raise DataError(f"{self.file} no longer holds {self.ticker} {self.date}")
+        tickers = {day.ticker for day in listed}
+        with tempfile.TemporaryDirectory(dir=cache.folder(cache.SCRATCH)) as scratch:
+            spools: dict[Day, Path] = {}
+            for day, records in decoder.decode():
+                if day.ticker in tickers:
                     with spools.setdefault(day, Path(scratch, str(len(spools)))).open("ab") as spool:
                         spool.write(records.view(np.uint8).data)
-                failure: DataError | None = DataError(
-                    f"{self.file} no longer holds {self.ticker} {self.date}"
-                )
-                for day in sorted(spools):
-                    try:
-                        _store(decoder.build(day, spools[day]), cache.key_of(batch, day), day in listed)
-                        failure = None if day == wanted else failure
-                    except DataError as error:  # one bad day does not spoil the others
-                        failure = error if day == wanted else failure
-                if failure:
-                    raise failure
-
-        return cache.cached_among(cache.key_of(batch, wanted), batch, store_all)
+            failures = {}
+            for day in sorted(spools):
+                try:
+                    tape = decoder.build(day, spools[day])
+                except DataError as error:  # one bad day does not spoil the others
+                    failures[day] = str(error)
+                    continue
+                if day in listed:  # the others are built only for the book that they hand on
+                    cache.store(cache.key_of(batch, day), tape)
+                del tape
+        if self.day in failures:
+            raise DataError(failures[self.day])
 
 
 def find(file: File, format: str, picks: tuple[str, ...]) -> list[FeedDay]:
@@ -106,11 +114,6 @@ def grouped(keys: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp]]]
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
     yield from zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
-
-
-def _store(tape: Tape, key: str, listed: bool) -> None:
-    if listed:
-        cache.store(key, tape)
 
 
 def _decoder(format: str, file: File, picks: tuple[str, ...]) -> Decoder:

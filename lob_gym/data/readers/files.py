@@ -50,7 +50,7 @@ class File:
 
         def digest() -> str:
             with self.path.open("rb") as file:
-                return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+                return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
         return cache.remembered(self.path, "digest", digest), self.member
 

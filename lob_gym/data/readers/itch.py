@@ -4,6 +4,7 @@ Offsets follow NASDAQ's specification: every message starts with its type, a two
 two-byte tracking number and six bytes of nanoseconds since midnight, all big-endian.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,7 +59,9 @@ _CHUNK_BYTES = 1 << 20
 _SMALLEST_FRAME = 18  # a replace gives two records from 37 bytes
 
 _STOCK = np.dtype([("name", np.int64), ("lot", np.int64), ("picked", np.int64)])
-_SESSION = np.dtype([(name, np.int64) for name in ("open_ns", "close_ns", "market", "stocks", "records")])
+_SESSION = np.dtype(
+    [(name, np.int64) for name in ("open_ns", "close_ns", "opened", "market", "stocks", "records")]
+)
 
 
 class _Stream(NamedTuple):
@@ -83,14 +86,19 @@ class Reader:
 
     def survey(self) -> dict[Day, tuple[int, int]]:
         days = {}
-        for day, records in self.decode():
-            if (records["action"] == feed.NEW).any():
-                days[day] = 0, usual.DAY_NS
-                if len(days) == len(self._picks):
-                    break
+        for runs in self._chunks():
+            days |= {day: (0, usual.DAY_NS) for day, records in runs if (records["action"] == feed.NEW).any()}
+            # A full day lists its stocks before the open, so a mistyped pick need not cost the whole file.
+            session = self._session[0]
+            listed = session["opened"] and session["stocks"] > feeds.MAX_UNPICKED
+            if self._picks and len(days) == (self._stocks["picked"].sum() if listed else len(self._picks)):
+                break
         return days
 
     def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
+        return itertools.chain.from_iterable(self._chunks())
+
+    def _chunks(self) -> Iterator[list[tuple[Day, NDArray[Any]]]]:
         names = [pick.encode().ljust(8) for pick in self._picks]
         picks = np.array(
             [int.from_bytes(n, "big", signed=True) if len(n) == 8 else 0 for n in names], np.int64
@@ -108,11 +116,13 @@ class Reader:
                 raise DataError(f"{self._file}, byte {offset}: not an ITCH 5.0 message; the file is damaged")
             if not self._picks and (count := int(self._session[0]["stocks"])) > feeds.MAX_UNPICKED:
                 raise feeds.too_many(self._file, count)
+            runs = []
             for locate, rows in feeds.grouped(stream.locates[: self._session[0]["records"]]):
                 name = int(self._stocks[locate]["name"]).to_bytes(8, "big", signed=True)
                 day = Day(self._venue, name.decode("ascii", "replace").strip(), self._date)
                 self._lots[day] = int(self._stocks[locate]["lot"])
-                yield day, stream.records[rows]
+                runs.append((day, stream.records[rows]))
+            yield runs
         if rest.strip(b"\0"):
             raise DataError(f"{self._file}, byte {offset}: the file is cut off in the middle of a message")
 
@@ -131,7 +141,10 @@ class Reader:
             open_ns=int(self._session[0]["open_ns"]),
             close_ns=int(self._session[0]["close_ns"]),
         )
-        return Tape.adopt(info, events, order_ids, book)
+        try:
+            return Tape.adopt(info, events, order_ids, book)
+        except DataError as error:
+            raise DataError(f"{self._file}: {error}") from None
 
 
 def session_date(name: str) -> str:
@@ -216,7 +229,7 @@ def _decode(stream: _Stream, data: Array) -> tuple[int, bool]:
             stock.lot = _number(data, at + 21, 4)
         elif kind == _SYSTEM:
             if data[at + 11] == _OPENS:
-                session.open_ns = _number(data, at + 5, 6)
+                session.open_ns, session.opened = _number(data, at + 5, 6), 1
             elif data[at + 11] == _CLOSES:
                 session.close_ns = _number(data, at + 5, 6)
         elif stock.picked:

@@ -107,8 +107,8 @@ def _read_quickly(
         return None
     if any(frame[name].has_nulls() for name, column in columns.items() if not column.optional):
         return None
-    for name, dtype in frame.schema.items():
-        if dtype == pl.String:
+    for name, column in columns.items():
+        if column.dtype == pl.String:
             frame = frame.with_columns(frame[name].str.strip_chars())
     return Block(file, frame, np.arange(line, line + len(frame)))
 

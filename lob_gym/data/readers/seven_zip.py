@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 import py7zr
 import zstandard
@@ -70,7 +71,8 @@ def _intact(copy: Path) -> bool:
 
 class _Copy(NullIO):
     def __init__(self, path: Path) -> None:
-        self._stream = zstandard.ZstdCompressor(level=1, write_checksum=True).stream_writer(path.open("wb"))
+        compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self._stream: BinaryIO = compressor.stream_writer(path.open("wb"))
 
     def write(self, data: bytes | bytearray) -> int:
         self._stream.write(data)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from lob_gym.data.readers.files import HEAD_BYTES
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's error, such as #REF!
+_THOUSANDS = re.compile(r"-?\d{1,3}[.,]\d{3}")
 _SEPARATORS = ";\t|, "  # the comma is late, as it may be a decimal mark
 _FEWEST_COLUMNS = 4
 _SAMPLE_LINES = 64
@@ -21,7 +23,7 @@ class Table:
     skipped_lines: int
     """Titles, blank lines and the header, above the first row."""
     header: list[str]
-    """A lower-case name for each column, or empty."""
+    """A name in snake_case for each column, or empty."""
     sample: list[list[str]]
     """The first rows, each with at least ``width`` cells."""
     width: int
@@ -39,7 +41,7 @@ def split_line(line: str, separator: str) -> list[str]:
 
 
 def is_blank(cells: list[str]) -> bool:
-    return not any(cells) or cells[0].startswith("#")
+    return not any(cells) or bool(_COMMENT.match(cells[0]))
 
 
 def sniff(head: bytes) -> Table | None:
@@ -63,7 +65,7 @@ def _is_data(row: list[str]) -> bool:
     cells = [cell for cell in row if cell]
     numbers = sum(1 for cell in cells if cell.isdigit() or _NUMBER.fullmatch(cell))
     numbered_header = any(all(cell == str(n) for n, cell in enumerate(cells, first)) for first in (0, 1))
-    enough = len(cells) >= _FEWEST_COLUMNS and 2 * numbers >= len(cells)
+    enough = len(row) >= _FEWEST_COLUMNS and numbers >= 3 and 2 * numbers >= len(cells)
     return enough and not numbered_header and not is_blank(row)
 
 
@@ -71,10 +73,11 @@ def _layout(separator: str, rows: list[list[str]], data: list[int]) -> Table:
     sample = [rows[number] for number in data]
     width = statistics.mode(max(n for n, cell in enumerate(row, 1) if cell) for row in sample)
     above = [row for row in rows[: data[0]] if sum(map(bool, row)) >= _FEWEST_COLUMNS]
-    header = [name.lower().lstrip("# ") for name in above[-1]] if above else []
+    header = [re.sub(r"\W+", "_", name.lower()).strip("_") for name in above[-1]] if above else []
     if len(header) == len(sample[0]) - 1:  # R gives its column of row names no heading
         header.insert(0, "")
     numbers = [cell for row in sample for cell in row if not cell.isdigit() and _NUMBER.fullmatch(cell)]
-    decimal_comma = sum("," in cell for cell in numbers) > sum("." in cell for cell in numbers)
+    decimals = [cell for cell in numbers if not _THOUSANDS.fullmatch(cell)]
+    decimal_comma = sum("," in cell for cell in decimals) > sum("." in cell for cell in decimals)
     padded = [row + [""] * (width - len(row)) for row in sample]
     return Table(separator, decimal_comma, data[0], header, padded, width)
