@@ -99,7 +99,7 @@ def test_the_sample_matches_an_independent_reader(market_data, tmp_path):
     while at < len(framed):  # the sample's length prefixes are zero, which itch-book does not take
         framed[at + 1] = itch.LENGTHS[framed[at + 2]]
         if framed[at + 2] == ord("A") and not any(framed[at + 13 : at + 21]):
-            framed[at + 13] = 1  # nor does it take an order whose reference is 0, and the sample has one
+            framed[at + 20] = 1  # nor does it take an order whose reference is 0, and the sample has one
         at += 2 + framed[at + 1]
     (tmp_path / "framed").write_bytes(framed)
     dataset = Dataset(sample)

@@ -85,7 +85,7 @@ class Reader:
         self._lots: dict[Day, int] = {}
 
     def survey(self) -> dict[Day, tuple[int, int]]:
-        days = {}
+        days: dict[Day, tuple[int, int]] = {}
         for runs in self._chunks():
             days |= {day: (0, usual.DAY_NS) for day, records in runs if (records["action"] == feed.NEW).any()}
             # A full day lists its stocks before the open, so a mistyped pick need not cost the whole file.
