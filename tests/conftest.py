@@ -45,3 +45,16 @@ def cli(capsys, monkeypatch):
         return subprocess.CompletedProcess([sys.executable, *arguments], code, out, err)
 
     return run
+
+
+@pytest.fixture
+def own_features():
+    """Forget the features and plugins that a test registers."""
+    from harness_factory import plugins
+    from lob_gym.sim import FEATURES
+
+    before = dict(FEATURES)
+    yield
+    FEATURES.clear()
+    FEATURES.update(before)
+    plugins._loaded.clear()

@@ -17,14 +17,18 @@ from lob_gym.evaluation import Agent, Arena, Step
 from lob_gym.sim import FEATURES, Records
 from lob_gym.sim.layout import MARKOUT_NS
 
-PROBES = 8
+PROBES = 10
+"""One for each kind and side that the first rewritten event can have."""
 _TAIL_EVENTS = 2000
 _DEEPEST_EVENT = 60_000
 """Probes stay within this many events of a tape's start, because each copies the tape up to its cut."""
 
 
-def scrambled(tape: Tape, cut_ns: int, until_ns: int, random: np.random.Generator) -> Tape:
-    """The tape up to ``cut_ns``, followed until ``until_ns`` by events and books that never happened."""
+def scrambled(tape: Tape, cut_ns: int, until_ns: int, random: np.random.Generator, variant: int = 0) -> Tape:
+    """The tape up to ``cut_ns``, followed until ``until_ns`` by events and books that never happened.
+
+    ``variant`` picks the kind and side of the first, so that a rare kind is not left to chance.
+    """
     kept = tape.count_until(cut_ns)
     rows = random.choice(np.flatnonzero(tape.events["quoted"][:kept]), _TAIL_EVENTS)
     shifts = tape.info.tick * random.integers(1, 30, _TAIL_EVENTS) * random.choice([-1, 1], _TAIL_EVENTS)
@@ -33,10 +37,11 @@ def scrambled(tape: Tape, cut_ns: int, until_ns: int, random: np.random.Generato
     book[..., PRICE] = np.clip(book[..., PRICE] + shifts[:, None, None], 1, 2**31 - 1)
     book[..., SIZE] = np.sign(book[..., SIZE]) * random.integers(1, 2000, book.shape[:-1])
     book[book[..., SIZE] == 0] = 0
-    halves = random.integers(2, size=_TAIL_EVENTS)
+    halves, kinds = random.integers(2, size=_TAIL_EVENTS), random.integers(ADD, HIDDEN + 1, _TAIL_EVENTS)
+    halves[0], kinds[0] = variant % 2, ADD + variant % HIDDEN
     tail = Messages(
         time=np.append(np.sort(random.integers(cut_ns + 1, until_ns, _TAIL_EVENTS - 1)), until_ns),
-        kind=random.integers(ADD, HIDDEN + 1, _TAIL_EVENTS),
+        kind=kinds,
         order_id=random.permutation(tape.order_ids[rows]),
         size=random.integers(1, 2000, _TAIL_EVENTS),
         price=book[np.arange(_TAIL_EVENTS), halves, 0, PRICE],
@@ -110,8 +115,7 @@ class Audit:
         for count, place in enumerate(np.sort(random.integers(max(reach, 1), size=PROBES))):
             episodes = grid[[place // 2, max(place - 1, 0), place]]
             episodes["sign"] = 1 - 2 * (count // 2 % 2)
-            decision = 0 if count % 2 else simulator.task.decisions - 1
-            self._probes.append(_probe(simulator, episodes, decision, random))
+            self._probes.append(_probe(simulator, episodes, count, random))
 
     def of_view(self, view: View) -> Leak | None:
         """Check the observations, and every value that the view's features take up to each cut."""
@@ -133,11 +137,12 @@ class Audit:
         return next(filter(None, (probe.replay(view, agent) for probe in self._probes[:episodes])), None)
 
 
-def _probe(simulator: Simulator, episodes: Records, decision: int, random: np.random.Generator) -> _Probe:
+def _probe(simulator: Simulator, episodes: Records, count: int, random: np.random.Generator) -> _Probe:
     task, start_ns = simulator.task, int(episodes[-1]["start_ns"])
+    decision = 0 if count % 2 else task.decisions - 1
     cut_ns = start_ns + task.horizon_ns * decision // task.decisions
     tape = simulator.market.tapes[int(episodes[-1]["tape"])]
-    other = scrambled(tape, cut_ns, start_ns + task.horizon_ns + 2 * MARKOUT_NS, random)
+    other = scrambled(tape, cut_ns, start_ns + task.horizon_ns + 2 * MARKOUT_NS, random, count)
     alone = episodes.copy()
     alone["tape"] = 0
     real, rewritten = (

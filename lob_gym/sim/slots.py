@@ -1,5 +1,6 @@
 """The names and meanings of the slots of an observation."""
 
+import functools
 from dataclasses import dataclass
 
 from lob_gym.sim.layout import BOOK_LEVELS, HISTORY, RAW_EVENTS
@@ -44,6 +45,7 @@ PAST = (
 PAST_FIELDS = tuple(slot.name.removeprefix("past_").upper() for slot in PAST[1:])
 
 
+@functools.cache
 def numbered(group: tuple[Slot, ...], count: int) -> tuple[str, ...]:
     """A group's names, ``count`` times over. Number 1 is the best level, or the latest event or episode."""
     return tuple(f"{slot.name}_{number}" for number in range(1, count + 1) for slot in group)

@@ -1,0 +1,41 @@
+import shutil
+
+import pytest
+
+from harness_factory import Mutation, evolve
+from harness_factory.campaign.protocols import Proposal
+from lob_gym import Synthetic
+
+SHORT = Synthetic(seconds=6000)
+QUICK = {"data": SHORT, "budget": {"generations": 5}}
+
+
+class Scripted:
+    """A Factory that makes the given proposals, in order."""
+
+    name = "scripted"
+
+    def __init__(self, *proposals):
+        self.proposals = [
+            p if isinstance(p, Proposal) else Proposal(Mutation(*p.split()), "") for p in proposals
+        ]
+
+    def propose(self, experience):
+        return next(iter(self.proposals[len(experience.lineage) - 1 :]), None)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A short campaign. Tests must not change its folder."""
+    return evolve(out=tmp_path_factory.mktemp("finished"), **QUICK)
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    return shutil.copytree(finished.folder.path, tmp_path / "copy")
+
+
+@pytest.fixture(autouse=True)
+def undrawn_charts(monkeypatch):
+    """Drawing is a third of a short campaign. ``finished`` is made before this applies, and has real charts."""
+    monkeypatch.setattr("harness_factory.campaign.report.charts._url", lambda figure: "data:,")

@@ -1,0 +1,93 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import lob_gym
+from harness_factory import Harness, Mutation, evolve
+from harness_factory.campaign.audit import Audit
+from harness_factory.campaign.protocols import Proposal
+from harness_factory.campaign.verify import mismatches
+from lob_gym import Market, Simulator, Task
+from tests.campaign.conftest import SHORT, Scripted
+from tests.harness.strategies import EVERYTHING
+
+pytestmark = pytest.mark.usefixtures("own_features")
+
+
+def mids(tape):
+    return (tape.events["bid"] + tape.events["ask"]) / 2 / tape.info.tick
+
+
+def ahead(values, count):
+    return np.append(values[count:], np.repeat(values[-1], count))
+
+
+LEAKY = {
+    "CENTRED": lambda tape, n: np.convolve(mids(tape), np.ones(n + 1) / (n + 1), "same") - mids(tape),
+    "NEXT_MOVE": lambda tape, n: ahead(mids(tape), 1) - mids(tape),
+    "NEXT_KIND": lambda tape, n: ahead(tape.events["kind"], 1) == 4,
+    "NEXT_GAP": lambda tape, n: (ahead(tape.events["time"], 1) - tape.events["time"]) / 1e9,
+    "DAY_SCALED": lambda tape, n: tape.book[:, 0, 0, 1] / tape.book[:, 0, 0, 1].std(),
+    "DAY_LENGTH": lambda tape, n: np.arange(len(tape)) / len(tape),
+    "ORACLE": lambda tape, n: ahead(mids(tape), 200) - mids(tape),
+}
+
+
+@pytest.mark.parametrize("name", LEAKY)
+@pytest.mark.parametrize("decisions", [1, 10])
+def test_each_kind_of_leak_is_caught(name, decisions):
+    lob_gym.feature(name, "leaks")(LEAKY[name])
+    for seed in range(3):
+        audit = Audit(Simulator(Market(SHORT), Task(decisions=decisions)), seed)
+        assert audit.of_view(Harness(features=(name,)).compile()).slot == name.lower()
+
+
+def test_honest_features_pass():
+    lob_gym.feature("DEPTH", "honest")(
+        lambda tape, n: np.convolve(tape.book[:, 0, 0, 1], np.ones(n))[: len(tape)]
+    )
+    view = Mutation("add_feature", "DEPTH").apply(EVERYTHING).compile()
+    assert Audit(Simulator(Market(SHORT), Task(decisions=10))).of_view(view) is None
+
+
+def test_an_agent_whose_actions_change_is_caught():
+    calls = itertools.count()
+
+    class Erratic:
+        name = "erratic"
+
+        def act(self, observations, context):
+            return [next(calls) % 2]
+
+    assert (
+        Audit(Simulator(Market(SHORT))).of_agent(Harness().compile(), Erratic()).slot == "the agent's action"
+    )
+
+
+def test_a_tempting_leak_is_void_once_and_the_search_goes_on(tmp_path):
+    lob_gym.feature("ORACLE", "the next move", directional=True)(LEAKY["ORACLE"])
+    campaign = evolve(out=tmp_path, budget={"generations": 6})
+    (void,) = (record for record in campaign.lineage if record.status == "VOID")
+    assert void.leak.slot == "oracle" and void.score is None
+    assert campaign.harness.features == ("TRADE_FLOW",) and not mismatches(tmp_path)
+
+
+def test_a_void_harness_is_never_a_parent(tmp_path):
+    lob_gym.feature("ORACLE", "the next move")(LEAKY["ORACLE"])
+    on_void = Proposal(Mutation("add_offset", "MID"), "", Harness(features=("ORACLE",)))
+    lineage = evolve(out=tmp_path, data=SHORT, factory=Scripted("add_feature ORACLE", on_void)).lineage
+    assert [record.status for record in lineage] == ["PROMOTED", "VOID", "INVALID"]
+
+
+def test_a_void_start_delivers_nothing_and_leaves_the_test_sealed(cli, tmp_path):
+    (plugin := tmp_path / "mine.py").write_text(
+        "import lob_gym\nlob_gym.feature('LATE', 'leaks')(lambda tape, n: tape.events['size'][::-1])"
+    )
+    (start := tmp_path / "a.harness").write_text(Harness().text.replace("NONE", "LATE", 1))
+    out = cli("evolve", "--plugin", plugin, "--harness", start, "--out", tmp_path / "run").stdout
+    assert "Verdict: void" in out and "opened" not in out and not (tmp_path / "run" / "best.harness").exists()
+    assert "looks ahead" in cli("harness", "check", start, "--plugin", plugin, code=1).stderr
+    cli("verify", tmp_path / "run")
+    plugin.write_text(plugin.read_text() + " # edited")
+    assert "plugin mine.py has changed" in cli("verify", tmp_path / "run", code=1).stdout

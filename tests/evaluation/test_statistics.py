@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from lob_gym import Market, Simulator, Synthetic, Task
+from lob_gym.evaluation import estimate, spread_episodes
+
+
+def test_equal_blocks_give_the_t_test_on_their_means():
+    values = np.random.default_rng(0).normal(0.1, 1, (20, 30))
+    found = estimate(values.ravel(), np.repeat(np.arange(20), 30))
+    reference = stats.ttest_1samp(values.mean(axis=1), 0, alternative="greater")
+    assert found.p_positive == pytest.approx(reference.pvalue)
+    assert found.mean + found.margin == pytest.approx(
+        stats.ttest_1samp(values.mean(axis=1), 0).confidence_interval().high
+    )
+
+
+def test_overlapping_episodes_do_not_inflate_claims():
+    random = np.random.default_rng(1)
+    noise = np.cumsum(random.normal(size=(1000, 2020)), axis=1)
+    overlapping = noise[:, 20:] - noise[:, :-20]
+    claims = [estimate(row, np.arange(2000) // 100).p_positive < 0.05 for row in overlapping]
+    assert (
+        np.mean(claims)
+        < 0.075
+        < 0.25
+        < np.mean(stats.ttest_1samp(overlapping.T, 0, alternative="greater").pvalue < 0.05)
+    )
+
+
+def test_no_difference_or_one_block_claims_nothing():
+    assert estimate(np.zeros(40), np.arange(40) // 2).p_positive == 1
+    lone = estimate([1.0, 2.0], [0, 0])
+    assert (lone.p_positive, lone.margin, f"{lone}") == (1, None, "1.500 ± ?")
+
+
+@pytest.mark.parametrize(("seconds", "blocks"), [(400, 6), (3000, 20)])
+def test_blocks_are_at_least_two_horizons_and_both_sides_play_each_start(seconds, blocks):
+    episodes = spread_episodes(Simulator(Market(Synthetic(seconds=seconds), "all"), Task()), 500)
+    assert (
+        np.unique(episodes["block"]).tolist() == list(range(blocks))
+        and (np.diff(episodes["block"]) >= 0).all()
+    )
+    assert (episodes["start_ns"][::2] == episodes["start_ns"][1::2]).all() and episodes["sign"].sum() == 0
+
+
+def test_with_enough_days_each_is_a_block_for_all_its_tickers():
+    days = [
+        Synthetic(day, seconds=100, ticker=ticker, date=f"2000-01-{day:02}").generate()
+        for day in range(1, 11)
+        for ticker in ("SYNTHA", "SYNTHB")
+    ]
+    episodes = spread_episodes(Simulator(Market(days, "all")), 200)
+    assert (episodes["block"] == episodes["tape"] // 2).all()

@@ -1,0 +1,26 @@
+from hypothesis import strategies as st
+
+from harness_factory import Harness
+from harness_factory.language import SETTINGS
+
+EVERYTHING = Harness(
+    book_levels=10,
+    lookback=25,
+    raw_events=True,
+    features=tuple(SETTINGS["features"].values()),
+    offsets=tuple(SETTINGS["offsets"].values()),
+    feedback="HISTORY 50",
+    feedback_fields=tuple(SETTINGS["feedback_fields"].values()),
+)
+
+
+@st.composite
+def harnesses(draw):
+    fields = {}
+    for field, setting in SETTINGS.items():
+        values = st.sampled_from(list(setting.values()))
+        fields[field] = draw(st.lists(values, min_size=field == "offsets") if setting.member else values)
+    fields["fallback"] = draw(st.sampled_from(fields["offsets"]))
+    if not fields["feedback"].startswith("HISTORY"):
+        fields["feedback_fields"] = ()
+    return Harness(**fields)
