@@ -114,6 +114,11 @@ def events_of(tape):
             id="an order comes before the cancellation that makes room",
         ),
         pytest.param(
+            ["T B 100.5 2 8", "F A 100.5 2 4", "C A 100.25 5 3", "M A 100.5 3 4"],
+            [(DELETE, -1, 100.25, 5, 3), (EXECUTE, -1, 100.5, 2, 4)],
+            id="an order cancelled to prevent a self-match is not traded through",
+        ),
+        pytest.param(
             ["T B 100.25 8 8", "F A 100.25 8 3", "M A 100.25 5 3"],
             [(HIDDEN, -1, 100.25, 3, 0), (EXECUTE, -1, 100.25, 5, 3), (ADD, -1, 100.25, 5, 3)],
             id="an iceberg refills at the back",
@@ -284,6 +289,9 @@ def test_the_futures_hour(market_data, tmp_path):
     assert (tape.span_ns[0], round(tape.span_ns[1] / NS / 60)) == (23 * 3600 * NS, 24 * 60)
     trading = tape.events[tape.events["time"] > tape.span_ns[0]]
     assert trading["quoted"].all()
+    hits = np.flatnonzero(tape.events["kind"] == EXECUTE)
+    touch = tape.book[hits - 1, (1 - tape.events["side"][hits]) // 2, 0, 0]
+    assert (tape.events["price"][hits] == touch).all()
 
     raw = zstandard.open(path).read()
     records = dbn.DBNDecoder().write_and_decode(raw)[1:]

@@ -53,7 +53,8 @@ US_VENUES = {
     16: "MIAX Pearl", 39: "NYSE Texas", 42: "MIAX Pearl", 43: "NYSE Arca",
 }  # fmt: skip
 """By Databento's publisher id."""
-OTHER_VENUES = {1: "CME", 57: "ICE Europe", 58: "ICE Endex", 97: "ICE US", 101: "Eurex", 102: "EEX"}
+CME = "CME"
+OTHER_VENUES = {1: CME, 57: "ICE Europe", 58: "ICE Endex", 97: "ICE US", 101: "Eurex", 102: "EEX"}
 BREAK_NS = 1800 * NS
 """A round-the-clock market with no trade for this long is taken to be closed."""
 
@@ -151,6 +152,8 @@ class MboReader(ABC):
             records = np.concatenate([left, records])
         if day.venue.startswith(usual.NASDAQ):
             _mark_nasdaq_prints(records)
+        elif day.venue == CME:
+            _cancel_before_matching(records)
         scale = self._rescale(day, records)
         rebuilt = replay(records)
         if rebuilt.unknown and left is None and not restarts.any():
@@ -213,6 +216,22 @@ def _mark_nasdaq_prints(records: NDArray[Any]) -> None:
     bare = (action == feed.FILL) & ~np.concatenate([[False], explained[:-1]])
     action[sideless] = np.where(np.isin(times[sideless], times[bare]), feed.CROSS, feed.PRINT)
     action[bare] = feed.SKIP
+
+
+def _cancel_before_matching(records: NDArray[Any]) -> None:
+    """CME lists a step's fills first, and only then the orders that it cancelled to prevent a self-match.
+
+    They were gone by the time that the orders behind them traded, so they move to the front, in place.
+    """
+    ends = (records["flags"] & feed.LAST != 0)[:-1] | (np.diff(records["time"]) != 0)
+    steps = np.concatenate([[0], np.cumsum(ends)])
+    rows = np.flatnonzero(np.isin(steps, steps[(records["action"] == feed.TRADE) & (records["side"] != 0)]))
+    steps, part = steps[rows], records[rows]
+    _, order, mentions = np.unique([steps, part["id"]], axis=1, return_inverse=True, return_counts=True)
+    unfilled = (part["action"] == feed.REDUCE) & (mentions[order.ravel()] == 1)
+    moved = part[np.lexsort((~unfilled, steps))]
+    moved["flags"] = part["flags"]
+    records[rows] = moved
 
 
 def _tape(day: Day, scale: int, rebuilt: Replay, unsure_ns: list[int]) -> Tape:
