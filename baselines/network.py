@@ -58,7 +58,7 @@ class Network:
             values = np.tanh(values @ weights + biases)
         weights, biases = self.layers[-1]
         actions = np.array(self.actions, np.int64)
-        return actions[(values @ weights + biases)[:, actions].argmax(axis=1)]
+        return np.asarray(actions[(values @ weights + biases)[:, actions].argmax(axis=1)])
 
 
 class StoredNetwork(BaseModel):

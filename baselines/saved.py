@@ -116,7 +116,7 @@ class Point(_Model):
 
 
 class SavedAgent(_Model):
-    format: int = FORMAT
+    format: int = Field(FORMAT, ge=1, le=FORMAT)
     origin: Origin
     curve: tuple[Point, ...] = ()
     """The network is that of its lowest point or, without a curve, the last."""

@@ -58,7 +58,7 @@ def is_reference(name: str) -> bool:
 
 def reference_entries(name: str, train: Simulator, view: View, seeds: Sequence[int]) -> list[Entry]:
     """The rows of one of ``REFERENCES``, or of ``constant:ACTION``. What needs fitting is fitted on ``train``."""
-    starts = max(500, min(10_000, _TRAINING_ROWS // 2 // train.task.decisions))
+    starts = max(50, min(10_000, _TRAINING_ROWS // 2 // train.task.decisions))
     match name:
         case "constants":
             return [constant_entry(action) for action in Action]

@@ -155,15 +155,15 @@ def _rows(simulator: Simulator, episodes: Records, entries: Sequence[Entry], map
             )
 
 
-_COLUMNS = [field.name for field in dataclasses.fields(Run) if field.name != "steps"]
-
-
 def _joined(runs: Sequence[Run]) -> Run:
-    return Run(*(np.concatenate([getattr(run, column) for run in runs]) for column in _COLUMNS))
+    """In halves, so that many tapes are not copied over and over."""
+    half = len(runs) // 2
+    return _joined(runs[:half]) + _joined(runs[half:]) if half else runs[0]
 
 
 def _part(run: Run, chosen: NDArray[np.bool_]) -> Run:
-    return Run(*(getattr(run, column)[chosen] for column in _COLUMNS))
+    names = (field.name for field in dataclasses.fields(run) if field.name != "steps")
+    return Run(**{name: getattr(run, name)[chosen] for name in names})
 
 
 _TRAINED_HERE, _CHOSEN_HERE = "trained here", "chosen here"
@@ -192,7 +192,7 @@ def _notes(
             + (" An agent that changes its action can pass it." if simulator.task.decisions > 1 else "")
         )
     if _CHOSEN_HERE in labels:
-        yield "Chosen here: its checkpoint was the best on this split, which flatters it."
+        yield "Chosen here: it was kept for being the best on this split, which flatters it."
     if _TRAINED_HERE in labels or market.split == "train":
         yield "Whatever was trained on these episodes is flattered by them."
     for entry in entries:

@@ -28,30 +28,39 @@ class Recipe:
     """At the start. It falls to nothing, round by round."""
     settings: Mapping[str, Any]
     """For the algorithm's constructor."""
-    batches: int = 4
-    """That a rollout is cut into."""
+    batches: int = 1
+    """That PPO cuts a rollout into, or that DQN draws after one."""
     hidden: tuple[int, ...] = (32, 32)
-    weight_decay: float = 0.1
+    weight_decay: float = 0.01
     hedged: bool = True
     reward_spread: float = 1.0
     """The standard deviation to which returns are scaled."""
 
 
+_GRADIENT = {"gae_lambda": 0.6, "ent_coef": 0.01}
 _PPO = Recipe(
-    800_000,
-    1024,
-    16,
-    3e-3,
-    {"n_epochs": 5, "gae_lambda": 0.6, "ent_coef": 0.01},
+    steps=800_000,
+    lanes=1024,
+    rollout=16,
+    learning_rate=3e-3,
+    settings=_GRADIENT | {"n_epochs": 5},
     batches=8,
     weight_decay=0.3,
 )
 RECIPES = {
     "ppo": _PPO,
     "a2c": Recipe(
-        4_000_000, 512, 4, 3e-3, {"gae_lambda": 0.8, "ent_coef": 0.01, "normalize_advantage": True}
+        steps=1_000_000,
+        lanes=512,
+        rollout=4,
+        learning_rate=1e-2,
+        settings=_GRADIENT | {"normalize_advantage": True},
+        weight_decay=0.1,
     ),
-    "dqn": Recipe(1_500_000, 256, 4, 2e-3, {}, batches=1),
+    # Small rewards keep DQN's Huber loss quadratic, so that it learns mean costs and not medians.
+    "dqn": Recipe(
+        steps=600_000, lanes=256, rollout=4, learning_rate=2e-3, settings={}, batches=2, reward_spread=0.25
+    ),
     "maskable-ppo": _PPO,
 }
 

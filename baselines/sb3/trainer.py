@@ -29,6 +29,8 @@ from lob_gym.files import replacing
 from lob_gym.sim import Records
 
 _REPLAY_STEPS = 100_000
+_SMALLEST_BATCH = 512
+"""Below this a gradient step costs no less, and is noisier."""
 
 
 class Trainer:
@@ -133,7 +135,10 @@ class Trainer:
         if self.algorithm == "a2c":
             return A2C(n_steps=recipe.rollout, **settings)
         kind = MaskablePPO if self.algorithm == "maskable-ppo" else PPO
-        return kind(n_steps=recipe.rollout, batch_size=rollout_steps // recipe.batches, **settings)
+        batches = recipe.batches
+        while batches > 1 and rollout_steps // batches < _SMALLEST_BATCH:
+            batches //= 2
+        return kind(n_steps=recipe.rollout, batch_size=rollout_steps // batches, **settings)
 
     def _export(self, model: BaseAlgorithm) -> Network:
         policy: Any = model.policy

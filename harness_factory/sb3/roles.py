@@ -14,10 +14,10 @@ from baselines.sb3.recipes import Schedule, recipe_for, require_sb3
 from harness_factory.campaign.brief import Brief
 from harness_factory.campaign.protocols import CampaignAgent, Effort, Lesson
 from harness_factory.language import SETTINGS, Harness
-from lob_gym import Action, View
+from lob_gym import Action, Market, View
 from lob_gym.evaluation import Agent, Context
 
-STEPS = 400_000
+STEPS = 250_000
 CLASSIC_STEPS = 20_000
 """There are 25 episodes at most to learn from."""
 
