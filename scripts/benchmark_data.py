@@ -9,6 +9,7 @@ import argparse
 import dataclasses
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -97,11 +98,16 @@ def first_load(pair: tuple[Path, Path], repeats: int = 9) -> Ratio:
     return _best(lambda: _cold_load(pair[0]), bare, repeats)
 
 
-def long_load(pair: tuple[Path, Path], folder: Path, repeats: int = 5) -> Ratio:
+def long_load(pair: tuple[Path, Path], folder: Path, repeats: int = 3) -> Ratio:
     """Seconds to load a tape ten times as long into an empty cache, against the tape itself."""
     with private_cache():
         longer = write_lobster(lengthened(load_tape(pair[0])), folder)
-    return _best(lambda: _cold_load(longer[0]), lambda: _cold_load(pair[0]), repeats)
+
+    def short() -> float:
+        # Turns of equal length: a brief one could slip into a lull on a busy machine, and a long one cannot.
+        return statistics.fmean(_cold_load(pair[0]) for _ in range(TIMES))
+
+    return _best(lambda: _cold_load(longer[0]), short, repeats)
 
 
 def itch_memory(file: Path, symbol: str, folder: Path, laps: int = 50) -> Ratio:
