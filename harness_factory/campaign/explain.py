@@ -76,7 +76,7 @@ def outcome(campaign: Campaign) -> Iterator[RenderableType]:
     if result.classic:
         yield from _classic(result.classic)
     elif result.test.episodes:
-        yield _comparisons(result)
+        yield cost_table(comparisons(result), str(result.best_static), result.test)
         yield _risks(result)
     yield from (Text(note) for note in notes(campaign))
     yield from ("", Text.assemble((f"Verdict: {result.verdict}. ", "bold"), result.summary))
@@ -117,19 +117,15 @@ def _table(*headers: str) -> Table:
     return table
 
 
-def _comparisons(result: Result) -> RenderableType:
-    table = _table(
-        "cost, bps", "evolved", "start", str(result.best_static), "gain vs start", "gain vs static"
-    )
-    for name, row in comparisons(result).items():
+def cost_table(rows: dict[str, Comparison], static: str, test: Comparison) -> RenderableType:
+    table = _table("cost, bps", "evolved", "start", static, "gain vs start", "gain vs static")
+    for name, row in rows.items():
         costs = (row.evolved_bps, row.start_bps, row.best_static_bps)
         gains = (row.gain_vs_start, row.gain_vs_static)
         table.add_row(
             Text(name), *(figure(cost, ".3f") for cost in costs), *(figure(g, "+.3f") for g in gains)
         )
-    table.add_row(
-        "test p-value", "", "", "", *(p_value(p) for p in (result.test.p_vs_start, result.test.p_vs_static))
-    )
+    table.add_row("test p-value", "", "", "", *(p_value(p) for p in (test.p_vs_start, test.p_vs_static)))
     return Padding(table, (0, 0, 1, 0), expand=False)
 
 

@@ -59,7 +59,7 @@ class Folder:
                 f"another process is writing {self.path}; `lob-gym watch` follows it"
             ) from None
         try:
-            for leftover in self.path.rglob(".*.partial"):
+            for leftover in self.path.glob(".*.partial"):
                 leftover.unlink()
             yield
         finally:

@@ -50,7 +50,7 @@ def evolve(
     dataset = given.dataset(brief)
     for split in brief.splits:  # one that is too short is refused now, not after the search has been paid for
         Simulator(Market(dataset, split), brief.task)
-    folder = Folder(out if out is not None else _new_folder(dataset))
+    folder = Folder(out if out is not None else new_folder(dataset))
     roles = given.roles(brief, folder.path)
     manifest = pin(brief, dataset, PinnedAgent.of(roles.agent))
     search = search_of(brief, dataset, dataclasses.replace(roles, agent=Recording(roles.agent)))
@@ -166,7 +166,7 @@ def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> 
     return campaign
 
 
-def _new_folder(dataset: Dataset) -> Path:
+def new_folder(dataset: Dataset) -> Path:
     ticker = "".join(filter(str.isalnum, dataset.sources[0].ticker))
     return unused_path(Path("runs", f"{ticker}-{datetime.datetime.now():%Y%m%d-%H%M%S}"))
 

@@ -59,6 +59,14 @@ BaseUrlOption = Annotated[
 ]
 
 
+WorkersOption = Annotated[
+    int | None, typer.Option("--workers", min=1, help="Local processes. Default: one a core.")
+]
+RayOption = Annotated[
+    str | None, typer.Option("--ray", metavar="ADDRESS", help="Use this running Ray cluster.")
+]
+
+
 def given(**values: object) -> dict[str, object]:
     """The options that the user set."""
     return {name: value for name, value in values.items() if value is not None}

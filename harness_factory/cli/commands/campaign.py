@@ -17,7 +17,12 @@ def explain(folder: FolderArgument) -> None:
     """Show a campaign's lineage, with each hypothesis and risk line, and its verdict."""
     from harness_factory.campaign.explain import lineage_lines, outcome
     from harness_factory.campaign.folder import Campaign
+    from harness_factory.campaign.walk import PLAN
+    from harness_factory.cli.walking import show_walk
 
+    if (folder / PLAN).exists():
+        show_walk(folder)
+        return
     campaign = Campaign.open(folder)
     for part in (*lineage_lines(campaign, hypotheses=True), "", *outcome(campaign)):
         console.print(part)

@@ -1,5 +1,6 @@
 """``lob-gym evolve``."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,6 +30,12 @@ def evolve(
     classic: Annotated[
         bool, typer.Option("--classic", help="Run the published 26-episode experiment.")
     ] = False,
+    walk_forward: Annotated[
+        str | None,
+        typer.Option(metavar="TRAIN,VALIDATION,TEST", help="Roll a window of this many dates over the data."),
+    ] = None,
+    workers: shared.WorkersOption = None,
+    ray: shared.RayOption = None,
     plugin: shared.PluginOption = None,
     size: shared.SizeOption = None,
     horizon: shared.HorizonOption = None,
@@ -49,9 +56,8 @@ def evolve(
     ] = None,
 ) -> None:
     """Evolve a harness on the train and validation splits, then judge it once on the test split."""
-    from harness_factory.campaign import run
-    from harness_factory.campaign.explain import outcome
-    from harness_factory.cli.following import Follower
+    from harness_factory.campaign.walk import PLAN, plan_walk
+    from harness_factory.cli.walking import run_walk
 
     if resume and (out or brief):
         raise SettingError(
@@ -84,6 +90,28 @@ def evolve(
             train_steps=train_steps,
         ),
     )
+    if resume and (resume / PLAN).exists():
+        if walk_forward or any(value != {} for value in settings.values()):
+            raise SettingError("a walk-forward resumes with the settings that it began with")
+        run_walk(resume, workers, ray)
+    elif walk_forward:
+        if resume or not re.fullmatch(r"\d{1,6}(\s*,\s*\d{1,6}){2}", walk_forward.strip()):
+            raise SettingError(
+                "--walk-forward starts a new run, and takes three numbers of dates, such as 3,1,1"
+            )
+        days = [int(count) for count in walk_forward.split(",")]
+        run_walk(plan_walk(brief, days=days, out=out, **settings), workers, ray)
+    elif workers or ray:
+        raise SettingError("one campaign runs in one process; --workers and --ray go with --walk-forward")
+    else:
+        _run_one(brief, out, resume, settings)
+
+
+def _run_one(brief: Path | None, out: Path | None, resume: Path | None, settings: dict[str, Any]) -> None:
+    from harness_factory.campaign import run
+    from harness_factory.campaign.explain import outcome
+    from harness_factory.cli.following import Follower
+
     with Follower() as follower:
         if resume:
             campaign = run.resume(resume, listener=follower, **settings)

@@ -1,0 +1,48 @@
+"""Runs a walk-forward for the command line, and prints it."""
+
+from pathlib import Path
+
+from rich.text import Text
+
+from harness_factory.campaign.explain import cost_table
+from harness_factory.campaign.folder import Campaign
+from harness_factory.campaign.records import Result
+from harness_factory.campaign.walk import Fold, Walk, walk_forward
+from harness_factory.cli.console import console, errors
+from harness_factory.workers import workers
+from lob_gym.sim.task import REPLAY_CAVEAT
+
+
+def run_walk(path: Path, count: int | None, ray: str | None) -> None:
+    walk = Walk.open(path)
+    console.print(f"Walk-forward {path}: {len(walk.folds)} folds", soft_wrap=True)
+
+    def listen(fold: Fold, result: Result) -> None:
+        console.print(
+            f"{fold.name}: harness {result.hash}, best static {result.best_static}, {result.verdict}"
+        )
+
+    try:
+        with workers(count, ray, walk.brief["plugins"]) as mapper:
+            walk_forward(path, mapper, listen)
+    except BaseException:
+        errors.print(f"Stopped, with nothing lost. To go on: lob-gym evolve --resume {path}", soft_wrap=True)
+        raise
+    console.print()
+    show_walk(path)
+
+
+def show_walk(path: Path) -> None:
+    walk = Walk.open(path)
+    if (pooled := walk.pooled) is None:
+        console.print(f"This walk-forward has not finished. To go on: lob-gym evolve --resume {path}")
+        return
+    results = [Campaign.open(path / fold.name).finished() for fold in walk.folds]
+    rows = {fold.tested[0]: result.test for fold, result in zip(walk.folds, results, strict=True)}
+    rows |= pooled.by_ticker if len(pooled.by_ticker) > 1 else {}
+    console.print(cost_table(rows | {"pooled": pooled.test}, "static", pooled.test))
+    first = results[0]
+    agent = f"{first.agent} (full-information)" if first.full_information else first.agent
+    console.print(f"First fold: {first.data}. Task: {first.terms}. Agent: {agent}.\n{REPLAY_CAVEAT}")
+    console.print(f"Each fold is a campaign in {path}, with its own report.\n", soft_wrap=True)
+    console.print(Text.assemble((f"Verdict: {pooled.verdict}. ", "bold"), pooled.summary))

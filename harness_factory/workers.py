@@ -1,0 +1,103 @@
+"""Spreads independent jobs over local processes or a Ray cluster. The results do not depend on which."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import multiprocessing
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from harness_factory.plugins import load_plugins
+from lob_gym.errors import LobGymError, MissingExtraError, SettingError
+
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""Like ``map``. The function and the jobs must pickle, and a job must be safe to run twice."""
+
+_RETRIES = 5
+
+
+class WorkerError(LobGymError):
+    """The cluster cannot be reached, or its workers keep dying."""
+
+
+@contextmanager
+def workers(
+    count: int | None = None, ray: str | None = None, plugins: Sequence[str | Path] = ()
+) -> Iterator[Mapper]:
+    """A ``map`` over ``count`` local processes (by default one a core), or the Ray cluster at an address.
+
+    Each worker runs ``plugins`` first. A cluster's nodes need lob-gym, and the same files at the same paths.
+    """
+    if count is not None and (count < 1 or ray):
+        raise SettingError("the number of workers is for local processes, and must be at least 1")
+    files = tuple(str(Path(plugin).absolute()) for plugin in plugins)
+    with _cluster(ray) if ray else _processes(count or os.cpu_count() or 1) as mapper:
+        yield lambda work, jobs: mapper(functools.partial(_with_plugins, files, work), jobs)
+
+
+def _with_plugins(plugins: Sequence[str], work: Callable[[Any], Any], job: Any) -> Any:
+    load_plugins(plugins)
+    return work(job)
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[Mapper]:
+    with ExitStack() as stack:
+
+        @functools.cache
+        def pool() -> ProcessPoolExecutor:
+            # Spawned, as a fork would copy the locks of this process's threads.
+            started = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+            stack.callback(started.shutdown, cancel_futures=True)
+            return started
+
+        def mapper(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+            jobs = list(jobs)
+            try:
+                yield from (pool().map if count > 1 and len(jobs) > 1 else map)(work, jobs)
+            except BrokenProcessPool:
+                raise WorkerError(
+                    "a worker process died, perhaps for lack of memory; try fewer --workers"
+                ) from None
+
+        yield mapper
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Mapper]:
+    if address == "local":
+        raise SettingError("--ray joins a cluster that is running; leave it out to use this machine's cores")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        import ray
+    except ImportError:
+        raise MissingExtraError("--ray", "ray") from None
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError) as error:
+        raise WorkerError(f"cannot join the Ray cluster at {address}: {error}") from None
+    remote = ray.remote(max_retries=_RETRIES)(_call)
+
+    def mapper(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+        for result in [remote.remote(work, job) for job in jobs]:
+            try:
+                yield ray.get(result)
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause from None
+            except ray.exceptions.RayError as error:
+                raise WorkerError(f"a job was lost {_RETRIES + 1} times: {error}") from None
+
+    try:
+        yield mapper
+    finally:
+        ray.shutdown()
+
+
+def _call(work: Callable[[Any], Any], job: Any) -> Any:
+    return work(job)

@@ -1,0 +1,68 @@
+import json
+import os
+
+import numpy as np
+import pytest
+
+from harness_factory import Campaign
+from harness_factory.campaign.records import Comparison
+from harness_factory.campaign.walk import Walk, _together, plan_walk
+from harness_factory.workers import WorkerError, workers
+from lob_gym import SettingError
+from lob_gym.evaluation import Estimate
+
+
+@pytest.fixture
+def days(cli, tmp_path):
+    cli("data", "synth", tmp_path / "days", "--days", 4, "--tickers", 2, "--seconds", 1500, "--levels", 3)
+    return tmp_path / "days"
+
+
+def test_folds_roll_on_and_a_pool_changes_nothing(cli, days, tmp_path):
+    flags = ["--data", days, "--walk-forward", "1,1,1", "--generations", 2]
+    out = cli("evolve", *flags, "--out", tmp_path / "a", "--workers", 1).stdout
+    cli("evolve", *flags, "--out", tmp_path / "b", "--workers", 2)
+    walk = Walk.open(tmp_path / "a")
+    assert walk == Walk.open(tmp_path / "b")
+    assert [fold.tested for fold in walk.folds] == [("2000-01-05",), ("2000-01-06",)]
+    campaigns = [Campaign.open(tmp_path / "a" / fold.name) for fold in walk.folds]
+    for campaign in campaigns:
+        assert [next(iter(tape.splits)) for tape in campaign.manifest.tapes[::2]] == [
+            "train",
+            "validation",
+            "test",
+        ]
+    assert walk.pooled.test.evolved_bps == pytest.approx(
+        np.mean([c.result.test.evolved_bps for c in campaigns])
+    )
+    assert (
+        list(walk.pooled.by_ticker) == ["SYNTH1", "SYNTH2"]
+        and "within these 2 test days" in walk.pooled.summary
+    )
+
+    cli("verify", campaigns[1].folder.path)
+    campaigns[1].folder.result.unlink()
+    assert cli("evolve", "--resume", tmp_path / "a", "--workers", 1).stdout == out
+    assert "pooled" in cli("explain", tmp_path / "a").stdout
+
+
+def test_a_budget_is_shared_among_the_folds_and_too_few_days_are_refused(days, tmp_path):
+    path = plan_walk(data=days, days=(1, 1, 1), out=tmp_path / "a", budget={"dollars": 3})
+    assert json.loads((path / "walk-forward.json").read_text())["brief"]["budget"]["dollars"] == 1.5
+    with pytest.raises(SettingError, match="needs 5 dates, and the data has 4"):
+        plan_walk(data=days, days=(3, 1, 1), out=tmp_path / "b")
+
+
+def test_with_enough_folds_the_days_are_the_blocks():
+    def fold(gain):
+        gains = dict.fromkeys(["gain_vs_start", "gain_vs_static"], Estimate(gain, 0.01, 20))
+        return Comparison(episodes=10, evolved_bps=0, start_bps=gain, best_static_bps=gain, **gains)
+
+    few, many = (_together([fold(1.1), fold(-1)] * count) for count in (2, 5))
+    assert (few.gain_vs_start.blocks, few.gain_vs_start.error) == (80, pytest.approx(0.005))
+    assert many.gain_vs_start.blocks == 10 and many.p_vs_start > 0.4
+
+
+def test_a_dead_local_worker_is_a_clear_error():
+    with workers(2) as mapper, pytest.raises(WorkerError, match="died"):
+        list(mapper(os._exit, [1, 1]))
