@@ -1,7 +1,7 @@
 """Speed and fills, against hftbacktest, CartPole and the exchange itself, as ratios within one run.
 
 Rates on one thread are per second of CPU time. Those that are compared are timed in turn, and each keeps its
-best round. The threads row is in wall time, so it needs two idle cores.
+best round. Threads, start-up and loading are in wall time, so they need an idle machine.
 """
 
 import multiprocessing

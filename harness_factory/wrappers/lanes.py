@@ -89,3 +89,23 @@ class HarnessedLanes:
 
         observer.prepare(sights)
         in_parts(work, len(lanes), self.threads)
+
+
+class Harnessed:
+    """What a wrapper reports of its lanes."""
+
+    _lanes: HarnessedLanes
+
+    @property
+    def harness(self) -> Harness:
+        """The harness in force; with several lanes, the newest that any of them wears."""
+        return self._lanes.harness
+
+    @property
+    def context(self) -> Context:
+        return self._lanes.context
+
+    @property
+    def fallbacks(self) -> int:
+        """How many actions have been replaced so far."""
+        return self._lanes.fallbacks

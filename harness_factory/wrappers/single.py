@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness_factory.language import Harness
-from harness_factory.wrappers.lanes import HarnessedLanes
+from harness_factory.wrappers.lanes import Harnessed, HarnessedLanes
 from lob_gym.envs.common import Observation, box
 from lob_gym.envs.single import PlacementEnv
 from lob_gym.errors import SettingError
-from lob_gym.evaluation import Context
 
 _ONLY = np.zeros(1, np.intp)
 
 
-class HarnessWrapper(gym.Wrapper[Observation, Any, Observation, Any], gym.utils.RecordConstructorArgs):
+class HarnessWrapper(
+    Harnessed, gym.Wrapper[Observation, Any, Observation, Any], gym.utils.RecordConstructorArgs
+):
     """Shows what a harness selects, and plays its fallback in place of a forbidden action.
 
     The observation has a slot, named in ``slots``, for all that the language can show; a hidden slot is
@@ -34,20 +35,6 @@ class HarnessWrapper(gym.Wrapper[Observation, Any, Observation, Any], gym.utils.
         gym.Wrapper.__init__(self, env)
         self.slots = self._lanes.slots
         self.observation_space = box(len(self.slots))
-
-    @property
-    def harness(self) -> Harness:
-        """The harness in force."""
-        return self._lanes.harness
-
-    @property
-    def context(self) -> Context:
-        return self._lanes.context
-
-    @property
-    def fallbacks(self) -> int:
-        """How many actions have been replaced so far."""
-        return self._lanes.fallbacks
 
     def set_harness(self, harness: Harness | str) -> None:
         """Takes effect at the next reset."""

@@ -8,15 +8,14 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from harness_factory.language import Harness
-from harness_factory.wrappers.lanes import HarnessedLanes
+from harness_factory.wrappers.lanes import Harnessed, HarnessedLanes
 from harness_factory.wrappers.single import as_harness
 from lob_gym.envs.common import Observation, box
 from lob_gym.envs.vector import PlacementVectorEnv
 from lob_gym.errors import SettingError
-from lob_gym.evaluation import Context
 
 
-class HarnessVectorWrapper(VectorWrapper):
+class HarnessVectorWrapper(Harnessed, VectorWrapper):
     """Does for ``gym.make_vec`` what :class:`~harness_factory.HarnessWrapper` does for ``gym.make``."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], harness: Harness | str | None = None) -> None:
@@ -29,20 +28,6 @@ class HarnessVectorWrapper(VectorWrapper):
         self.slots = self._lanes.slots
         self.single_observation_space = box(len(self.slots))
         self.observation_space = batch_space(self.single_observation_space, base.num_envs)
-
-    @property
-    def harness(self) -> Harness:
-        """The newest harness that any lane wears."""
-        return self._lanes.harness
-
-    @property
-    def context(self) -> Context:
-        return self._lanes.context
-
-    @property
-    def fallbacks(self) -> int:
-        """How many actions have been replaced so far."""
-        return self._lanes.fallbacks
 
     def set_harness(self, harness: Harness | str) -> None:
         """Takes effect in each lane at its next reset."""
