@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from tensorboardX import SummaryWriter
 from tensorboardX.summary import Summary, hparams
 
@@ -25,7 +26,7 @@ _METRICS = (
 )
 
 
-def write_tensorboard(comparison: Comparison, folder: Path) -> None:
+def write_tensorboard(comparison: Comparison, folder: Path, plot: Path) -> None:
     split, (first, *_) = comparison.split, comparison.tables.values()
     curves = {entry.name: _mean_curve(entry.saved) for entry in comparison.entries if entry.saved}
     longest = max((steps for curve in curves.values() for steps in curve), default=0)
@@ -33,24 +34,29 @@ def write_tensorboard(comparison: Comparison, folder: Path) -> None:
         with SummaryWriter(str(folder / name)) as writer:
             for other in (other for other in comparison.rows if other.agent == row.agent):
                 _write_row(writer, _prefix(comparison, other), other)
+            # Few and short, so that the scores fit on the screen. What all runs share is under Text.
             settings = {
-                "agent": row.title,
-                "data": comparison.data,
+                "agent": row.title.removeprefix("constant:"),
                 "seeds": len(row.seed_costs),
                 "train_steps": max(curves.get(row.agent, ()), default=0),
-                "decisions": comparison.task.decisions,
-                "queue": row.queue,
             }
             # add_hparams would make a second run for each agent.
             for summary in hparams(settings, {f"{split}/{metric}": 0 for metric in _METRICS}):
                 writer.file_writer.add_summary(summary)
             # On validation, what does not learn is a level line against the curves of what does.
-            level = dict.fromkeys((0, longest), row.cost.mean) if split == "validation" and longest else {}
-            for steps, cost in (curves.get(row.agent) or level).items():
-                writer.add_scalar("training/validation_cost", cost, steps)
-    with SummaryWriter(str(folder)) as writer:
+            level = dict.fromkeys((0, longest), row.cost.mean if split == "validation" else None)
+            for steps, cost in (curves.get(row.agent) or level).items() if longest else ():
+                _add(writer, "training/validation_cost", cost, steps)
+    with SummaryWriter(str(folder)) as writer, Image.open(plot) as image:
+        writer.add_image("comparison", np.asarray(image.convert("RGB")), 0, dataformats="HWC")
         writer.add_text("comparison", "\n\n".join(_pages(comparison)), 0)
         writer.add_text("harness", f"<pre>{html.escape(comparison.harness)}</pre>", 0)
+
+
+def _add(writer: SummaryWriter, tag: str, value: float | None, step: int) -> None:
+    """A figure that does not exist keeps its tag, as NaN, of which ``add_scalar`` would complain."""
+    summary = Summary(value=[{"tag": tag, "simple_value": np.nan if value is None else value}])
+    writer.file_writer.add_summary(summary, step)
 
 
 def _prefix(comparison: Comparison, row: Row) -> str:
@@ -60,14 +66,10 @@ def _prefix(comparison: Comparison, row: Row) -> str:
 
 def _write_row(writer: SummaryWriter, prefix: str, row: Row) -> None:
     for metric in _METRICS:
-        # A figure that does not exist keeps its tag, as NaN, of which add_scalar would complain.
-        value = np.nan if row.figures[metric] is None else row.figures[metric]
-        writer.file_writer.add_summary(
-            Summary(value=[{"tag": f"{prefix}/{metric}", "simple_value": value}]), 0
-        )
+        _add(writer, f"{prefix}/{metric}", row.figures[metric], 0)
     for block, (cost, excess) in enumerate(zip(row.block_costs, row.block_vs_static, strict=True)):
-        writer.add_scalar(f"{prefix}_by_block/cost", cost, block)
-        writer.add_scalar(f"{prefix}_by_block/vs_static", excess, block)
+        _add(writer, f"{prefix}_by_block/cost", cost, block)
+        _add(writer, f"{prefix}_by_block/vs_static", excess, block)
 
 
 def _mean_curve(saved: Sequence[SavedAgent]) -> dict[int, float]:

@@ -59,8 +59,10 @@ class SB3Agent:
             network = _untrained(self.name, arena.view)
         else:
             network = Trainer(arena, self.name, lesson.seed, self.steps, episodes).finish()
+        train = lesson.simulator
+        judged_on = Market(train.market.dataset, "validation") if lesson.whole_split else None
         return _Trained(
-            network, Origin.of(self.name, lesson.seed, self.steps, harness.text, lesson.simulator)
+            network, Origin.of(self.name, lesson.seed, self.steps, harness.text, train, judged_on)
         )
 
     def save(self, agent: Agent, harness: Harness, folder: Path) -> None:

@@ -195,9 +195,7 @@ def test_compare_trains_what_is_missing_and_logs_every_agent_alike(sb3, cli, tmp
     assert (len(rows), rows["ppo"]["seeds"]) == (15, 2)
     assert (folder / "comparison.png").read_bytes().startswith(b"\x89PNG")
     runs = {run.name: EventAccumulator(str(run)).Reload() for run in (folder / "tensorboard").glob("*/")}
-    tags = {
-        frozenset(tag for tag in run.Tags()["scalars"] if tag.startswith("test")) for run in runs.values()
-    }
+    tags = {frozenset(run.Tags()["scalars"]) for run in runs.values()}
     assert (len(runs), len(tags)) == (15, 1)
     assert runs["ppo"].Scalars("test/cost")[0].value == pytest.approx(rows["ppo"]["cost"])
     assert all(run.PluginTagToContent("hparams") for run in runs.values())
