@@ -38,6 +38,7 @@ class _Instrument:
     """When each episode starts, on the clock that all instruments share."""
     context: Context
     synthetic: bool
+    played: int = 0
     pasts: Records = field(default_factory=lambda: remembering(None))
 
 
@@ -113,7 +114,7 @@ class Session:
         return {"instruments": listed, "harness": self.harness.text, "task": self._simulator.terms}
 
     def start_episode(self, instrument: str | None = None) -> Json:
-        """Start an instrument's next episode; by default, the earliest of any. Gives the rules and what you see."""
+        """Start an instrument's next episode; by default, whichever is due. Gives the rules and what you see."""
         if self._running:
             raise SettingError("an episode is under way: act until it is done")
         name = (instrument or "").strip().lower()
@@ -122,12 +123,16 @@ class Session:
         named = [self.instruments[name]] if name else self.instruments.values()
         if not (open_ones := [one for one in named if len(self._ahead(one))]):
             raise SettingError("no episode is left, as time only moves forward; results has the score")
-        chosen = min(open_ones, key=lambda one: int(one.clocks_ns[self._ahead(one)[0]]))
+        # The next may start only when all of this one's outcome, markout included, is in the past.
+        length_ns = self._simulator.task.horizon_ns + MARKOUT_NS
+        starts_ns = [int(one.clocks_ns[self._ahead(one)[0]]) for one in open_ones]
+        due = (one for one, ns in zip(open_ones, starts_ns, strict=True) if ns < min(starts_ns) + length_ns)
+        chosen = min(due, key=lambda one: one.played)  # those that would overlap take turns
         number = self._ahead(chosen)[0]
         record = chosen.episodes[number : number + 1]
         self._running = _Episode(chosen, record, self._simulator.begin(record), self._arena.observer())
-        # The next may start only when all of this one's outcome, markout included, is in the past.
-        self._clock_ns = int(chosen.clocks_ns[number]) + self._simulator.task.horizon_ns + MARKOUT_NS
+        self._clock_ns = int(chosen.clocks_ns[number]) + length_ns
+        chosen.played += 1
         return {"rules": rules_text(chosen.context), **self.observe()}
 
     def observe(self) -> Json:

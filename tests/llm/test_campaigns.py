@@ -9,11 +9,12 @@ from harness_factory import Harness, Mutation, legal_mutations
 from harness_factory.campaign import run
 from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.folder import Campaign
+from harness_factory.campaign.paper import paper_trade
 from harness_factory.campaign.roles import cast
 from harness_factory.campaign.verify import mismatches
 from harness_factory.llm.backends import ModelError
 from harness_factory.llm.store import paid_in
-from lob_gym import SettingError
+from lob_gym import SettingError, Synthetic
 from tests.llm.server import KEY, Fails, Says
 
 pytestmark = pytest.mark.usefixtures("server")
@@ -103,11 +104,12 @@ def test_a_dear_factory_does_not_shrink_a_free_agents_episodes():
     assert effort(budget={"dollars": 1}).test_starts == effort().test_starts
 
 
-def test_a_delivered_agent_needs_no_room_for_a_test(evolve):
-    campaign = evolve(classic=True, budget={"generations": 0})
-    roles = cast(make_brief(agent="openai:m", budget={"calls": 1}))
-    assert roles.agent.load(Harness(), campaign.folder.agents / Harness().hash).name == "openai:m"
-    assert roles.meter.reserved_decisions == 0
+def test_a_delivered_agent_trades_on_paper_with_no_room_kept_for_a_test(evolve):
+    campaign = evolve(llm=SMALL, budget={"generations": 0})
+    account = paper_trade(campaign.folder.path, Synthetic(seed=1), any_date=True, budget={"calls": 3})
+    assert len(account.trades) == 3
+    assert all(trade.thinking_seconds > 0 for trade in account.trades)
+    assert "3 calls was spent" in account.stopped
 
 
 def test_a_resumed_campaign_ends_as_an_unbroken_one_and_pays_nothing_twice(server, evolve, replies, tmp_path):

@@ -89,6 +89,14 @@ def test_time_moves_forward_across_instruments_and_stays_in_the_split(tmp_path):
         assert secret not in json.dumps(told, allow_nan=False)
 
 
+def test_instruments_take_turns_when_none_is_named():
+    session = Session([Synthetic(ticker="SYNTHA"), Synthetic(ticker="SYNTHB", seed=1)], episodes=12, seed=0)
+    for _ in range(10):
+        session.start_episode()
+        finish(session)
+    assert [one.played for one in session.instruments.values()] == [5, 5]
+
+
 def test_feedback_shows_the_last_outcome_and_a_forbidden_action_falls_back():
     session = Session(None, REMEMBERING, seed=0)
     assert "latest first: none" in session.start_episode()["observation"]

@@ -15,7 +15,9 @@ def mcp(
     data: shared.DataOption = None,
     harness: Annotated[Path | None, typer.Option(help="A harness's file. Default: the starting one.")] = None,
     split: Annotated[Literal["train", "validation"], typer.Option(case_sensitive=False)] = "train",
-    episodes: Annotated[int, typer.Option(min=1, max=100_000, help="For each instrument, about.")] = 100,
+    episodes: Annotated[
+        int, typer.Option(min=1, max=100_000, help="Start times, spread over the split.")
+    ] = 100,
     seed: Annotated[int | None, typer.Option(min=0, help="Default: new episodes each time.")] = None,
     log: Annotated[
         Path | None, typer.Option(help="Add a line of JSON to this file for each episode.")
