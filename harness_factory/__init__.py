@@ -10,11 +10,13 @@ from harness_factory.wrappers.vector import HarnessVectorWrapper
 if TYPE_CHECKING:
     from harness_factory.campaign.folder import Campaign
     from harness_factory.campaign.run import evolve, resume
+    from harness_factory.wrappers.parallel import HarnessParallelWrapper
 
 __all__ = [
     "Campaign",
     "Harness",
     "HarnessError",
+    "HarnessParallelWrapper",
     "HarnessVectorWrapper",
     "HarnessWrapper",
     "Mutation",
@@ -24,7 +26,12 @@ __all__ = [
 ]
 
 # Imported on first use, so that a worker which needs only a wrapper starts quickly.
-_LAZY = {"Campaign": "campaign.folder", "evolve": "campaign.run", "resume": "campaign.run"}
+_LAZY = {
+    "Campaign": "campaign.folder",
+    "HarnessParallelWrapper": "wrappers.parallel",
+    "evolve": "campaign.run",
+    "resume": "campaign.run",
+}
 
 
 def __getattr__(name: str) -> Any:

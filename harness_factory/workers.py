@@ -27,7 +27,7 @@ class WorkerError(LobGymError):
 
 
 @contextmanager
-def workers(
+def spread(
     count: int | None = None, ray: str | None = None, plugins: Sequence[str | Path] = ()
 ) -> Iterator[Mapper]:
     """A ``map`` over ``count`` local processes (by default one a core), or the Ray cluster at an address.

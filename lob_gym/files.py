@@ -1,6 +1,7 @@
 """Where the cache lives, and how a file is replaced without a reader ever seeing half of it."""
 
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +10,23 @@ from typing import BinaryIO
 
 import platformdirs
 
+_OTHER_FILES = 200
+
 
 def cache_root() -> Path:
     """``LOB_GYM_CACHE`` if it is set, or else the user's cache folder."""
     return Path(os.environ.get("LOB_GYM_CACHE") or platformdirs.user_cache_dir("lob-gym"))
+
+
+def allow_open_files(count: int) -> None:
+    """Raise this process's limit on open files, as far as the system lets it, to leave room for ``count`` more."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = count + _OTHER_FILES if hard == resource.RLIM_INFINITY else min(count + _OTHER_FILES, hard)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from harness_factory.campaign.folder import Campaign
 from harness_factory.campaign.records import Result
 from harness_factory.campaign.walk import Fold, Walk, walk_forward
 from harness_factory.cli.console import console, errors
-from harness_factory.workers import workers
+from harness_factory.workers import spread
 from lob_gym.sim.task import REPLAY_CAVEAT
 
 
@@ -23,7 +23,7 @@ def run_walk(path: Path, count: int | None, ray: str | None) -> None:
         )
 
     try:
-        with workers(count, ray, walk.brief["plugins"]) as mapper:
+        with spread(count, ray, walk.brief["plugins"]) as mapper:
             walk_forward(path, mapper, listen)
     except BaseException:
         errors.print(f"Stopped, with nothing lost. To go on: lob-gym evolve --resume {path}", soft_wrap=True)

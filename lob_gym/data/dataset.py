@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -12,6 +13,7 @@ from lob_gym.data.source import InMemory, Source
 from lob_gym.data.synthetic import Synthetic
 from lob_gym.data.tape import Tape
 from lob_gym.errors import DataError, SettingError
+from lob_gym.files import allow_open_files
 
 Split: TypeAlias = Literal["train", "validation", "test", "all"]
 _One: TypeAlias = "str | os.PathLike[str] | Tape | Source"
@@ -58,14 +60,15 @@ class Dataset:
         self.days = days
         self._opened: dict[int, Tape] = {}
 
-    def __reduce__(self) -> tuple[type[Dataset], tuple[tuple[Source, ...], tuple[int, int] | None]]:
-        return Dataset, (self.sources, self.days)
+    def __reduce__(self) -> tuple[Callable[..., Dataset], tuple[object, ...]]:
+        return _unpickled, (self.sources, self.days)
 
     def __len__(self) -> int:
         return len(self.sources)
 
     def __getitem__(self, number: int) -> Tape:
         if number not in self._opened:
+            allow_open_files(2 * len(self._opened))  # each mapped tape keeps its file open
             self._opened[number] = self.sources[number].open()
         return self._opened[number]
 
@@ -104,6 +107,12 @@ class Dataset:
             bounds[date] = start + low - elapsed, start + high - elapsed - (until_percent < 100)
             elapsed += end - start
         return bounds
+
+
+@functools.lru_cache(maxsize=1)
+def _unpickled(sources: tuple[Source, ...], days: tuple[int, int] | None) -> Dataset:
+    """A worker that is sent one job for each tape would otherwise open every tape for each job."""
+    return Dataset(sources, days)
 
 
 def as_dataset(data: Data) -> Dataset:

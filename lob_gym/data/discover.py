@@ -133,9 +133,9 @@ def _walk(root: Path) -> list[Path]:
 
 
 def _distinct(sources: list[LobsterPair | FeedDay]) -> list[Source]:
-    """Of the sources that overlap in time on one ticker-day, keep the deepest, and then the longest."""
+    """Of the sources that overlap in time on one ticker-day, keep the longest, and then the deepest."""
     kept: defaultdict[object, list[LobsterPair | FeedDay]] = defaultdict(list)
-    for source in sorted(sources, key=lambda s: (-s.levels, s.covers_ns[0] - s.covers_ns[1])):
+    for source in sorted(sources, key=lambda s: (s.covers_ns[0] - s.covers_ns[1], -s.levels)):
         # With no date, only the file itself shows that two sources are the same.
         file = source.messages if isinstance(source, LobsterPair) else source.file
         same_day = kept[source.venue, source.ticker, source.date or file]

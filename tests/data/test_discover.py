@@ -1,6 +1,8 @@
 import dataclasses
 import gzip
 import pickle
+import subprocess
+import sys
 import zipfile
 
 import py7zr
@@ -113,6 +115,22 @@ def test_a_day_found_twice_counts_once_at_its_deepest(tmp_path):
     assert load_tape(tmp_path).levels == 10
     assert load_tape([tmp_path, tmp_path / "copy.zip", *tmp_path.glob("*.csv")]).levels == 10
     assert load_tape(next(tmp_path.glob("*message_5.csv"))).levels == 5
+
+
+def test_a_deep_hour_does_not_hide_the_whole_day(tmp_path):
+    write_lobster(Synthetic(seconds=20, levels=12).generate(), tmp_path)
+    write_lobster(Synthetic(seconds=60, levels=2).generate(), tmp_path)
+    assert load_tape(tmp_path).levels == 2
+
+
+def test_more_tapes_than_the_limit_on_open_files(tmp_path):
+    pytest.importorskip("resource")
+    code = (
+        "import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (40, r.getrlimit(r.RLIMIT_NOFILE)[1]));"
+        "import lob_gym as l;"
+        "l.Market([l.Synthetic(seconds=1, ticker=f'SYNTH{k}') for k in range(60)], 'all')"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_separate_hours_of_one_day_are_both_kept(day, tmp_path):

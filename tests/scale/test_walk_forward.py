@@ -7,7 +7,7 @@ import pytest
 from harness_factory import Campaign
 from harness_factory.campaign.records import Comparison
 from harness_factory.campaign.walk import Walk, _together, plan_walk
-from harness_factory.workers import WorkerError, workers
+from harness_factory.workers import WorkerError, spread
 from lob_gym import SettingError
 from lob_gym.evaluation import Estimate
 
@@ -64,5 +64,5 @@ def test_with_enough_folds_the_days_are_the_blocks():
 
 
 def test_a_dead_local_worker_is_a_clear_error():
-    with workers(2) as mapper, pytest.raises(WorkerError, match="died"):
+    with spread(2) as mapper, pytest.raises(WorkerError, match="died"):
         list(mapper(os._exit, [1, 1]))

@@ -15,6 +15,7 @@ from lob_gym.errors import DataError, SettingError
 
 if TYPE_CHECKING:
     from lob_gym.data import Dataset, Tape
+    from lob_gym.data.source import Source
     from lob_gym.sim.task import Task
 
 _DETAILED = 6
@@ -106,27 +107,39 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def import_(paths: Annotated[list[str], typer.Argument(help=_PATHS)]) -> None:
+def import_(
+    paths: Annotated[list[str], typer.Argument(help=_PATHS)],
+    workers: shared.WorkersOption = None,
+    ray: shared.RayOption = None,
+) -> None:
     """Parse data into the cache ahead of time. A bad day is reported, and the rest go on."""
     from rich.progress import track
 
+    from harness_factory.workers import spread
     from lob_gym.data import Dataset
 
     with errors.status("Looking for tapes"):
         sources = Dataset(paths).sources
     failures = 0
-    for source in track(
-        sources, "Importing", console=console, transient=True, disable=not console.is_terminal
-    ):
-        try:
-            tape = source.open()
-            console.print(f"{tape.info.label}: {len(tape):,} events, {_count(tape.levels, 'level')}")
-        except DataError as error:
-            failures += 1
-            errors.print(f"{source.ticker} {source.date}: {error}", soft_wrap=True)
+    with spread(workers, ray) as mapper:
+        reports = mapper(_import_one, sources)
+        quiet = not console.is_terminal
+        for read, report in track(
+            reports, "Importing", len(sources), console=console, transient=True, disable=quiet
+        ):
+            failures += not read
+            (console if read else errors).print(report, soft_wrap=True)
     if failures:
         raise DataError(f"{failures} of {_count(len(sources), 'tape')} could not be read")
     console.print(f"{_count(len(sources), 'tape')} in the cache.")
+
+
+def _import_one(source: Source) -> tuple[bool, str]:
+    try:
+        tape = source.open()
+    except DataError as error:
+        return False, f"{source.ticker} {source.date}: {error}"
+    return True, f"{tape.info.label}: {len(tape):,} events, {_count(tape.levels, 'level')}"
 
 
 def synth(
@@ -138,6 +151,7 @@ def synth(
     seconds: Annotated[float | None, typer.Option(help="Length of a day. Default: 6.5 hours.")] = None,
     rate: Annotated[float | None, typer.Option(help="Traders' decisions a second.")] = None,
     levels: Annotated[int | None, typer.Option(help="Book levels, 1 to 50. Default: 10.")] = None,
+    date: Annotated[str | None, typer.Option(help="Of the first day. Default: 2000-01-03.")] = None,
     days: Annotated[int, typer.Option(min=1, max=5000, help="Weekdays in a row.")] = 1,
     tickers: Annotated[int, typer.Option(min=1, max=1000, help="Independent markets a day.")] = 1,
     force: Annotated[
@@ -156,7 +170,7 @@ def synth(
         raise SettingError("name the folder once: as FOLDER or with --out")
     folder = folder or out or Path("synthetic")
     settings: dict[str, Any] = shared.given(
-        signal=signal, carrier=carrier, seconds=seconds, rate=rate, levels=levels
+        signal=signal, carrier=carrier, seconds=seconds, rate=rate, levels=levels, date=date
     )
     first = Synthetic(seed=seed, **settings)
     names = [f"{first.ticker}{number + 1}" for number in range(tickers)] if tickers > 1 else [first.ticker]

@@ -120,6 +120,10 @@ def _run_one(brief: Path | None, out: Path | None, resume: Path | None, settings
         follower(campaign, 0)
     for part in ("", *outcome(campaign), f"Report: {campaign.folder.report}"):
         console.print(part)
+    if campaign.finished().spend:
+        from harness_factory.llm.store import paid_in
+
+        console.print(f"Not from the cache this time: {paid_in(campaign.folder.path) or 'nothing'}.")
 
 
 def register(app: typer.Typer) -> None:
