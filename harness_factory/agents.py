@@ -106,6 +106,10 @@ def _trainings(path: Path) -> Sequence[list[SavedAgent]]:
         files = [path]
     elif campaign.harness.exists():
         files = list(campaign.agents.glob(f"{Harness.load(campaign.harness).hash}/{FILE}"))
+        if not files:
+            raise SettingError(
+                f"the campaign in {path} trained no network: name its agent, and add --harness {campaign.harness}"
+            )
     else:
         files = sorted([*path.glob(f"*/{FILE}"), *path.glob(f"agents/*/{FILE}")])
     if not files:

@@ -32,9 +32,11 @@ def _cells(row: Row) -> tuple[str, ...]:
 
 def _table(rows: Sequence[Row], columns: Sequence[int]) -> str:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    lines = [_cells(row) for row in rows]
+    columns = [column for column in columns if any(cells[column] for cells in lines)]
     for column in columns:
         table.add_column(_HEADERS[column], justify="right" if column else "left")
-    for cells in map(_cells, rows):
+    for cells in lines:
         table.add_row(*(Text(cells[column]) for column in columns))
     Console(file=(text := io.StringIO()), width=_WIDEST, color_system=None).print(table)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
