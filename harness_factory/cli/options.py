@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -32,7 +34,8 @@ LatencyOption = Annotated[
     float | None, typer.Option("--latency", help="Seconds. Default: 0.001.", rich_help_panel=_TASK)
 ]
 QueueOption = Annotated[
-    str | None, typer.Option("--queue", help="conservative (the default) or fifo.", rich_help_panel=_TASK)
+    Literal["conservative", "fifo"] | None,
+    typer.Option("--queue", help="Default: conservative.", case_sensitive=False, rich_help_panel=_TASK),
 ]
 MakerFeeOption = Annotated[
     float | None,
@@ -70,3 +73,42 @@ RayOption = Annotated[
 def given(**values: object) -> dict[str, object]:
     """The options that the user set."""
     return {name: value for name, value in values.items() if value is not None}
+
+
+_GROUPS = {
+    "task": {
+        "size": SizeOption,
+        "horizon": HorizonOption,
+        "decisions": DecisionsOption,
+        "latency": LatencyOption,
+        "queue": QueueOption,
+        "maker_fee": MakerFeeOption,
+        "taker_fee": TakerFeeOption,
+    },
+    "caps": {
+        "minutes": MaxMinutesOption,
+        "calls": MaxCallsOption,
+        "tokens": MaxTokensOption,
+        "dollars": MaxDollarsOption,
+    },
+}
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's ``task`` and ``caps`` parameters into their options. Each gets those that were set."""
+    own = inspect.signature(command, eval_str=True).parameters
+    groups = {name: options for name, options in _GROUPS.items() if name in own}
+
+    def run(**values: Any) -> None:
+        found = {name: given(**{key: values.pop(key) for key in options}) for name, options in groups.items()}
+        command(**values, **found)
+
+    parameters = [parameter for name, parameter in own.items() if name not in groups] + [
+        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for options in groups.values()
+        for key, option in options.items()
+    ]
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__dict__["__signature__"] = inspect.Signature(parameters)
+    return run

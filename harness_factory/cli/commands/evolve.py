@@ -11,6 +11,7 @@ from harness_factory.cli.console import console
 from lob_gym import SettingError
 
 
+@shared.grouped
 def evolve(
     data: shared.DataOption = None,
     out: Annotated[Path | None, typer.Option(help="A new folder. Default: one under runs/.")] = None,
@@ -37,23 +38,15 @@ def evolve(
     workers: shared.WorkersOption = None,
     ray: shared.RayOption = None,
     plugin: shared.PluginOption = None,
-    size: shared.SizeOption = None,
-    horizon: shared.HorizonOption = None,
-    decisions: shared.DecisionsOption = None,
-    latency: shared.LatencyOption = None,
-    queue: shared.QueueOption = None,
-    maker_fee: shared.MakerFeeOption = None,
-    taker_fee: shared.TakerFeeOption = None,
     generations: Annotated[
         int | None, typer.Option(help="Default: 30.", rich_help_panel=shared.BUDGET)
     ] = None,
-    max_minutes: shared.MaxMinutesOption = None,
-    max_calls: shared.MaxCallsOption = None,
-    max_tokens: shared.MaxTokensOption = None,
-    max_dollars: shared.MaxDollarsOption = None,
     train_steps: Annotated[
         int | None, typer.Option(help="For each harness, with an RL agent.", rich_help_panel=shared.BUDGET)
     ] = None,
+    *,
+    task: dict[str, Any],
+    caps: dict[str, Any],
 ) -> None:
     """Evolve a harness on the train and validation splits, then judge it once on the test split."""
     from harness_factory.campaign.walk import PLAN, plan_walk
@@ -72,22 +65,11 @@ def evolve(
         classic=classic or None,
         plugins=plugin,
         llm=shared.given(base_url=base_url),
-        task=shared.given(
-            size=size,
-            horizon=horizon,
-            decisions=decisions,
-            latency=latency,
-            queue=queue,
-            maker_fee=maker_fee,
-            taker_fee=taker_fee,
-        ),
+        task=task,
         budget=shared.given(
             generations=generations,
-            minutes=max_minutes,
-            calls=max_calls,
-            tokens=max_tokens,
-            dollars=max_dollars,
             train_steps=train_steps,
+            **caps,
         ),
     )
     if resume and (resume / PLAN).exists():

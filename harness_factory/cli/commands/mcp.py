@@ -11,6 +11,7 @@ from harness_factory.cli import options as shared
 from harness_factory.cli.console import errors
 
 
+@shared.grouped
 def mcp(
     data: shared.DataOption = None,
     harness: Annotated[Path | None, typer.Option(help="A harness's file. Default: the starting one.")] = None,
@@ -23,13 +24,8 @@ def mcp(
         Path | None, typer.Option(help="Add a line of JSON to this file for each episode.")
     ] = None,
     plugin: shared.PluginOption = None,
-    size: shared.SizeOption = None,
-    horizon: shared.HorizonOption = None,
-    decisions: shared.DecisionsOption = None,
-    latency: shared.LatencyOption = None,
-    queue: shared.QueueOption = None,
-    maker_fee: shared.MakerFeeOption = None,
-    taker_fee: shared.TakerFeeOption = None,
+    *,
+    task: dict[str, Any],
 ) -> None:
     """Let an outside agent trade through a harness: an MCP server on standard input and output."""
     from harness_factory.language import Harness
@@ -40,10 +36,8 @@ def mcp(
 
     with contextlib.redirect_stdout(sys.stderr):  # standard output carries the protocol
         load_plugins(plugin or ())
-    terms: dict[str, Any] = shared.given(size=size, horizon=horizon, decisions=decisions, latency=latency)
-    terms |= shared.given(queue=queue, maker_fee=maker_fee, taker_fee=taker_fee)
     chosen = Harness.load(harness) if harness else None
-    session = Session(data, chosen, Task(**terms), split=split, episodes=episodes, seed=seed, log=log)
+    session = Session(data, chosen, Task(**task), split=split, episodes=episodes, seed=seed, log=log)
     names = ", ".join(f"{one.ticker} as {name}" for name, one in session.instruments.items())
     errors.print(f"Serving the {split} split of {names}.", soft_wrap=True)
     server_for(session).run()

@@ -2,7 +2,7 @@
 
 import statistics
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,15 +10,14 @@ from harness_factory.cli import options as shared
 from harness_factory.cli.console import console
 
 
+@shared.grouped
 def paper(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished campaign's folder.")],
     data: Annotated[list[str], typer.Option(help="One ticker, later than the campaign's data.")],
     out: Annotated[Path | None, typer.Option(help="A new folder. Default: one inside DIR.")] = None,
     any_date: Annotated[bool, typer.Option("--any-date", help="Allow data that is not later.")] = False,
-    max_minutes: shared.MaxMinutesOption = None,
-    max_calls: shared.MaxCallsOption = None,
-    max_tokens: shared.MaxTokensOption = None,
-    max_dollars: shared.MaxDollarsOption = None,
+    *,
+    caps: dict[str, Any],
 ) -> None:
     """Run the delivered harness and agent forward in time, with a paper account. There is no live broker."""
     from rich.progress import track
@@ -33,7 +32,7 @@ def paper(
         folder,
         data,
         any_date=any_date,
-        budget=shared.given(minutes=max_minutes, calls=max_calls, tokens=max_tokens, dollars=max_dollars),
+        budget=caps,
         track=lambda numbers: iter(
             track(numbers, "Orders", console=console, transient=True, disable=not console.is_terminal)
         ),

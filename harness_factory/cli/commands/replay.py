@@ -8,6 +8,7 @@ import typer
 
 from harness_factory.cli import options as shared
 from harness_factory.cli.console import console
+from lob_gym.data import Split
 from lob_gym.errors import SettingError
 
 
@@ -23,6 +24,7 @@ def seconds_of(time: str) -> float:
         ) from None
 
 
+@shared.grouped
 def replay(
     out: Annotated[Path, typer.Option(help="A .png, or a .gif in which the episode unfolds.")] = Path(
         "replay.png"
@@ -38,15 +40,10 @@ def replay(
     tape: Annotated[
         int | None, typer.Option(help="With --time, the tape's number, from 0 in date order.")
     ] = None,
-    split: Annotated[str, typer.Option(help="train, validation, test or all.")] = "all",
+    split: Annotated[Split, typer.Option(case_sensitive=False)] = "all",
     seed: shared.SeedOption = None,
-    size: shared.SizeOption = None,
-    horizon: shared.HorizonOption = None,
-    decisions: shared.DecisionsOption = None,
-    latency: shared.LatencyOption = None,
-    queue: shared.QueueOption = None,
-    maker_fee: shared.MakerFeeOption = None,
-    taker_fee: shared.TakerFeeOption = None,
+    *,
+    task: dict[str, Any],
 ) -> None:
     """Draw one episode: quotes, trades, our order, its queue and its fills."""
     from lob_gym import Action
@@ -60,10 +57,8 @@ def replay(
         raise SettingError(
             f"the actions are {actions!r}; each must be one of {', '.join(Action.__members__)}"
         )
-    decisions = len(names) if decisions is None else decisions
-    task = shared.given(size=size, horizon=horizon, latency=latency, queue=queue, decisions=decisions)
-    settings: Any = task | shared.given(split=split, maker_fee=maker_fee, taker_fee=taker_fee)
-    env = PlacementEnv(data, **settings)
+    decisions = task.setdefault("decisions", len(names))
+    env = PlacementEnv(data, split, **task)
     if len(names) > decisions:
         raise SettingError(f"{len(names)} actions do not fit --decisions {decisions}")
     start = shared.given(time=time and seconds_of(time), side=side and side.lower(), tape=tape)
