@@ -124,6 +124,16 @@ def events_of(tape):
             id="an iceberg refills at the back",
         ),
         pytest.param(
+            ["A A 100.25 2 7", "T B 100.25 8 8", "F A 100.25 2 7", "F A 100.25 6 3", "C A 100.25 2 7"],
+            [
+                (ADD, -1, 100.25, 2, 7),
+                (HIDDEN, -1, 100.25, 1, 0),
+                (EXECUTE, -1, 100.25, 5, 3),
+                (EXECUTE, -1, 100.25, 2, 7),
+            ],
+            id="an iceberg listed last traded in its turn",
+        ),
+        pytest.param(
             ["T N 100.25 2 0", "F N 100.25 2 3", "M A 100.25 3 3"],
             [(EXECUTE, -1, 100.25, 2, 3)],
             id="an implied order trades",

@@ -28,8 +28,9 @@ LEVELS = 10
 
 _int64 = cast(Callable[[Any], int], np.int64)  # one width, so that numba compiles each routine once
 
-# ``owed`` is what has traded but the feed has yet to take off. A slot is free if its side is 0.
-_RESTING = np.dtype([(name, np.int64) for name in ("id", "price", "size", "owed", "side")])
+# ``owed`` is what has traded but the feed has yet to take off. ``since`` is the record that gave the order its
+# place in the queue. A slot is free if its side is 0.
+_RESTING = np.dtype([(name, np.int64) for name in ("id", "price", "size", "owed", "side", "since")])
 _STATE = np.dtype(
     [
         ("next", np.int64),
@@ -82,7 +83,7 @@ def replay(records: NDArray[Any]) -> Replay:
         )
         _rehash(market.resting, larger.resting)
         market = larger
-    left = market.resting[market.resting["size"] > 0]
+    left = np.sort(market.resting[market.resting["size"] > 0], order="since")
     resting = np.zeros(len(left), feed.ORDER)
     resting["action"] = feed.RESTORE
     for name in ("id", "price", "size", "side"):
@@ -184,6 +185,7 @@ def _add(market: _Market, record: Record, side: int) -> None:
         return
     order = market.resting[_slot(market.resting, record.id)]
     order.id, order.price, order.size, order.owed, order.side = record.id, record.price, record.size, 0, side
+    order.since = market.state[0].next
     market.state[0].orders += 1
     _resize_level(market, side, record.price, _int64(record.size))
     if record.action != feed.RESTORE:
@@ -259,6 +261,29 @@ def _trade(market: _Market, record: Record, filled: bool) -> None:
 
 
 @routine
+def _sort_fills(market: _Market, records: Array, first: int) -> None:
+    """Put the fills of one trade in queue order.
+
+    CME lists an iceberg's fill last, with its reserve, although its displayed part traded in turn.
+    """
+    for newest in range(first + 1, len(records)):
+        if records[newest].action != feed.FILL or records[first].action != feed.FILL:
+            return
+        for at in range(newest, first, -1):
+            above, below = records[at - 1], records[at]
+            one, other = (
+                market.resting[_slot(market.resting, above.id)],
+                market.resting[_slot(market.resting, below.id)],
+            )
+            same_queue = (
+                one.side == other.side != 0 and one.price == other.price and above.price == below.price
+            )
+            if not same_queue or one.since <= other.since:
+                break
+            above.id, below.id, above.size, below.size = below.id, above.id, below.size, above.size
+
+
+@routine
 def _clear(market: _Market) -> None:
     state = market.state[0]
     if state.orders:
@@ -287,6 +312,7 @@ def _run(market: _Market, records: Array) -> bool:
             _take_off(market, record)
         elif action in (feed.TRADE, feed.PRINT, feed.CROSS):
             _trade(market, record, action == feed.TRADE and next_action == feed.FILL)
+            _sort_fills(market, records, at + 1)
         elif action == feed.STATUS:
             _emit(market, HALT, 0, -1, record.price, 0)
         if action in (feed.CLEAR, feed.RESTORE) and (next_action != feed.RESTORE):
