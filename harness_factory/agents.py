@@ -21,8 +21,8 @@ from lob_gym.sim.features import BUILT_IN
 
 Named: TypeAlias = str | os.PathLike[str] | Agent
 
-WIDE_HARNESS = Harness(lookback=100, features=BUILT_IN, offsets=tuple(OFFSETS))
-"""The default for training and comparing: the touch, every built-in feature and every action."""
+WIDE_HARNESS = Harness(book_levels=10, lookback=100, features=BUILT_IN, offsets=tuple(OFFSETS))
+"""The default for training and comparing: the whole book, every built-in feature and every action."""
 
 
 @dataclass

@@ -40,9 +40,9 @@ def gain_over_static(algorithm, steps, decoy=None):
     return estimate(gains, episodes["block"])
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "a2c", "dqn"])
-def test_it_beats_the_best_static_policy_on_the_synthetic_tape(algorithm):
-    assert gain_over_static(algorithm, 80_000).p_positive < 0.001
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 80_000), ("a2c", 160_000), ("dqn", 300_000)])
+def test_it_beats_the_best_static_policy_on_the_synthetic_tape(algorithm, steps):
+    assert gain_over_static(algorithm, steps).p_positive < 0.001
 
 
 def test_ppo_does_not_given_observations_from_an_unrelated_tape():
@@ -154,7 +154,7 @@ def test_a_saved_agent_finds_its_slots_by_name(trained):
     context = dataclasses.replace(arena.context, slots=("added_later", *arena.context.slots[::-1]))
     rows = np.column_stack([np.full(400, 99, np.float32), step.observations[:, ::-1]])
     assert (agent.act(rows, context) == step.actions).all()
-    with pytest.raises(SettingError, match="needs the slot spread"):
+    with pytest.raises(SettingError, match="needs the slot same_price_2"):
         Arena(arena.simulator, Harness().compile()).run(agent, spread_episodes(arena.simulator, 1))
 
 
