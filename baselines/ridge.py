@@ -36,7 +36,12 @@ def fit_ridge(inputs: NDArray[np.floating], targets: Matrix) -> Ridge:
         return Ridge(np.zeros(width), np.zeros(width), np.zeros((width, targets.shape[1])), intercept)
     centre, spread = inputs.mean(axis=0, dtype=np.float64), inputs.std(axis=0, dtype=np.float64)
     low, high = centre - _CLIP * spread, centre + _CLIP * spread
+    # Where a few wild rows make the deviation wider than all the rest together, it is no guide.
+    least, most = np.quantile(inputs[:: 1 + rows // 2000], [0.02, 0.98], axis=0)
+    wild = (least < most) & (most - least < spread)
+    low, high = np.where(wild, least, low), np.where(wild, most, high)
     x = np.clip(inputs, low, high)
+    spread[wild] = x[:, wild].std(axis=0)
     centre, scale = x.mean(axis=0), np.where(spread > 1e-6, spread, np.inf)
     x = np.column_stack([(x - centre) / scale, np.ones(rows)])
 

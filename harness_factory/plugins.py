@@ -2,6 +2,7 @@
 
 import hashlib
 import runpy
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,5 +22,9 @@ def load_plugins(paths: Iterable[str | Path]) -> None:
     """Run each file, unless this process has already run one with the same content."""
     for path in paths:
         if (digest := plugin_hash(path)) not in _loaded:
-            runpy.run_path(str(path))
+            sys.path.append(str(Path(path).absolute().parent))  # so that it can import the files beside it
+            try:
+                runpy.run_path(str(path))
+            except (SyntaxError, ImportError, ValueError) as error:
+                raise SettingError(f"the plugin {path} cannot run: {error}") from None
             _loaded.add(digest)

@@ -9,10 +9,11 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import gepa
 import numpy as np
 import optuna
 import typer
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch
 
 from harness_factory import Harness, legal_mutations
 from harness_factory.campaign.brief import make_brief
@@ -102,9 +103,7 @@ class GepaAdapter:
     def evaluate(self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         self.evaluated[harness := Harness.parse(candidate["harness"])] = None
         scores = [-self.problem.score(harness).block_costs[block] for block in batch]
-        return gepa.EvaluationBatch(
-            outputs=scores, scores=scores, trajectories=batch if capture_traces else None
-        )
+        return EvaluationBatch(outputs=scores, scores=scores, trajectories=batch if capture_traces else None)
 
     def make_reflective_dataset(self, *_: Any, **__: Any) -> dict[str, list[dict[str, str]]]:
         return {"harness": [{}]}
@@ -121,7 +120,7 @@ class GepaAdapter:
 def by_gepa(problem: Problem) -> list[Harness]:
     adapter: Any = GepaAdapter(problem)
     blocks = list(range(len(problem.score(problem.start).blocks)))
-    result: Any = gepa.optimize(
+    result: Any = optimize(
         {"harness": problem.start.text},
         blocks,
         adapter=adapter,

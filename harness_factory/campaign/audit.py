@@ -9,17 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baselines.constant import Constant
+from harness_factory.campaign.feature_audit import audit_feature, first_difference
 from harness_factory.campaign.records import Leak
 from lob_gym import Action, Market, Simulator, Tape, View
 from lob_gym.data import Messages
-from lob_gym.data.layout import ADD, HIDDEN, NS, PRICE, SIZE
+from lob_gym.data.layout import ADD, ASKS, HIDDEN, PRICE, SIZE
 from lob_gym.evaluation import Agent, Arena, Step
-from lob_gym.sim import FEATURES, Records
+from lob_gym.sim import FEATURES, Feature, Records
+from lob_gym.sim.features import BUILT_IN
 from lob_gym.sim.layout import MARKOUT_NS
 
 PROBES = 10
 """One for each kind and side that the first rewritten event can have."""
 _TAIL_EVENTS = 2000
+_LARGEST = 10_000_000
 _DEEPEST_EVENT = 60_000
 """Probes stay within this many events of a tape's start, because each copies the tape up to its cut."""
 
@@ -35,15 +38,19 @@ def scrambled(tape: Tape, cut_ns: int, until_ns: int, random: np.random.Generato
     shifts = np.maximum(shifts, tape.info.tick - tape.events["bid"][rows])
     book = tape.book[rows].astype(np.int64)
     book[..., PRICE] = np.clip(book[..., PRICE] + shifts[:, None, None], 1, 2**31 - 1)
-    book[..., SIZE] = np.sign(book[..., SIZE]) * random.integers(1, 2000, book.shape[:-1])
+    # Far wider and larger than anything real, so that a maximum or a median of the whole tape moves too.
+    book[:, ASKS, :, PRICE] = np.minimum(book[:, ASKS, :, PRICE] + abs(shifts[:, None]) * 50, 2**31 - 1)
+    book[..., SIZE] = np.sign(book[..., SIZE]) * random.integers(1, _LARGEST, book.shape[:-1])
     book[book[..., SIZE] == 0] = 0
     halves, kinds = random.integers(2, size=_TAIL_EVENTS), random.integers(ADD, HIDDEN + 1, _TAIL_EVENTS)
     halves[0], kinds[0] = variant % 2, ADD + variant % HIDDEN
     tail = Messages(
-        time=np.append(np.sort(random.integers(cut_ns + 1, until_ns, _TAIL_EVENTS - 1)), until_ns),
+        time=np.sort(
+            np.append(random.integers(cut_ns + 1, until_ns, _TAIL_EVENTS - 2), [cut_ns + 1, until_ns])
+        ),
         kind=kinds,
         order_id=random.permutation(tape.order_ids[rows]),
-        size=random.integers(1, 2000, _TAIL_EVENTS),
+        size=random.integers(1, _LARGEST, _TAIL_EVENTS),
         price=book[np.arange(_TAIL_EVENTS), halves, 0, PRICE],
         side=1 - 2 * halves,
     )
@@ -73,18 +80,12 @@ class _Probe:
     def leak(
         self, names: tuple[str, ...], real: NDArray[np.number], other: NDArray[np.number]
     ) -> Leak | None:
-        """The first difference between two arrays of [row, slot]. Rounding noise is not one."""
-        if np.array_equal(real, other):
-            return None
-        for row, column in np.argwhere(~np.isclose(real, other, rtol=1e-5, atol=1e-7))[:1]:
-            return Leak(
-                tape=self.real.tape.info.label,
-                time=self.cut_ns / NS,
-                slot=names[column],
-                real=float(real[row, column]),
-                scrambled=float(other[row, column]),
-            )
-        return None
+        return first_difference(self.real.tape, self.cut_ns, names, real, other)
+
+    def of_feature(self, feature: Feature, lookback: int) -> Leak | None:
+        kept = self.real.tape.count_until(self.cut_ns)
+        real, other = feature.column(self.real.tape, lookback), feature.values(self.rewritten.tape, lookback)
+        return self.leak(tuple(slot.name for slot in feature.slots), real[:kept], other[:kept])
 
     def replay(self, view: View, agent: Agent) -> Leak | None:
         def steps(world: _World) -> list[Step]:
@@ -111,26 +112,27 @@ class Audit:
         first = tape.count_until(int(grid[0]["start_ns"]))
         latest_ns = tape.events[min(first + _DEEPEST_EVENT, len(tape) - 1)]["time"]
         reach = int(np.searchsorted(grid["start_ns"], latest_ns, "right"))
-        self._probes = []
+        self._seed = seed
+        self._features: dict[tuple[Feature, int], Leak | None] = {}
+        self._probes: list[_Probe] = []
         for count, place in enumerate(np.sort(random.integers(max(reach, 1), size=PROBES))):
             episodes = grid[[place // 2, max(place - 1, 0), place]]
             episodes["sign"] = 1 - 2 * (count // 2 % 2)
             self._probes.append(_probe(simulator, episodes, count, random))
 
     def of_view(self, view: View) -> Leak | None:
-        """Check the observations, and every value that the view's features take up to each cut."""
-        patient = dataclasses.replace(view, actions=tuple(Action))
-        for probe in self._probes:
-            kept = probe.real.tape.count_until(probe.cut_ns)
-            for feature in (FEATURES[name] for name in view.features):
-                real, other = (
-                    feature.column(w.tape, view.lookback)[:kept] for w in (probe.real, probe.rewritten)
-                )
-                if leak := probe.leak(tuple(slot.name for slot in feature.slots), real, other):
-                    return leak
-            if leak := probe.replay(patient, Constant(Action.BEHIND_2)):
+        """Check the observations, and more closely each feature that is a user's own."""
+        for name in (name for name in view.features if name not in BUILT_IN):
+            if leak := self._of_feature(FEATURES[name], view.lookback):
                 return leak
-        return None
+        return self.of_agent(dataclasses.replace(view, actions=tuple(Action)), Constant(Action.BEHIND_2))
+
+    def _of_feature(self, feature: Feature, lookback: int) -> Leak | None:
+        if (feature, lookback) not in self._features:
+            leak = audit_feature(feature, lookback, self._probes[0].real.tape, self._seed)
+            found = (probe.of_feature(feature, lookback) for probe in self._probes)
+            self._features[feature, lookback] = leak or next(filter(None, found), None)
+        return self._features[feature, lookback]
 
     def of_agent(self, view: View, agent: Agent, episodes: int = PROBES) -> Leak | None:
         """Check the agent's actions."""

@@ -7,7 +7,7 @@ import datetime
 import difflib
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -17,7 +17,7 @@ from harness_factory.language import SETTINGS, Harness
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import load_plugins
 from lob_gym import Dataset, SettingError, Synthetic, Task
-from lob_gym.data import Split
+from lob_gym.data import Data, Split, as_dataset
 from lob_gym.evaluation import Risk
 
 FORMAT = 1
@@ -135,12 +135,16 @@ class Brief(Model):
     def splits(self) -> tuple[Split, ...]:
         return ("all",) if self.classic else ("train", "validation", "test")
 
-    def dataset(self) -> Dataset:
-        dataset = Dataset(list(self.data) or self.synthetic)
+    def dataset(self, data: Data = None, only: Container[tuple[str, str]] | None = None) -> Dataset:
+        """The brief's data, or ``data`` in its place, within its dates; ``only`` keeps those tickers and dates."""
+        dataset = as_dataset((list(self.data) or self.synthetic) if data is None else data)
         first, last = self.dates or ("", "9")
         if not (sources := [source for source in dataset.sources if first <= source.date <= last]):
             raise SettingError(f"the data has no date from {first} to {last}")
-        return Dataset(sources, self.days)
+        sources = [
+            source for source in sources if only is None or (source.ticker, source.date) in only
+        ] or sources
+        return dataset.part(sources, self.days or dataset.days)
 
 
 def make_brief(
@@ -156,8 +160,10 @@ def make_brief(
     if "data" in changes or "synthetic" in changes:
         values = {key: value for key, value in values.items() if key not in ("data", "synthetic")}
     for key, value in changes.items():
-        both_tables = isinstance(value, dict) and isinstance(values.get(key), dict)
-        values[key] = values[key] | value if both_tables else value
+        if not isinstance(value, dict) or values.get(key) is None:
+            values[key] = value
+        elif isinstance(values[key], dict):  # anything else stays, to be refused as not a table
+            values[key] = values[key] | value
     load_plugins(values.get("plugins", ()))
     if "harness" in values:
         values["harness"] = read_harness(values["harness"]).text
@@ -201,14 +207,26 @@ def _with_paths(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     tidy: dict[str, Any] = {}
     for key, value in ((key.lower(), value) for key, value in values.items() if value is not None):
-        if isinstance(value, dict):
-            value = {name.lower(): inner for name, inner in value.items() if inner is not None}
+        if isinstance(value, dict) and key not in ("data", "plugins", "harness"):
+            value = {
+                name.lower(): _word(name.lower(), inner) for name, inner in value.items() if inner is not None
+            }
+        elif key in ("agent", "factory") and isinstance(value, str):
+            kind, colon, model = value.partition(":")
+            value = kind.lower() + colon + model
+        elif key == "frozen":
+            value = [str(name).lower() for name in (value if isinstance(value, list | tuple) else [value])]
         elif key in ("data", "plugins"):
             value = [absolute(key, path) for path in (value if isinstance(value, list | tuple) else [value])]
         elif key == "harness" and not (isinstance(value, Harness) or _is_text(value)):
             value = absolute(key, value)
         tidy[key] = value
     return tidy
+
+
+def _word(key: str, value: Any) -> Any:
+    """Keywords take any letter case, and a date needs no quotes."""
+    return str(value).lower() if key in ("queue", "reward", "over", "carrier", "date") else value
 
 
 def _keys() -> Iterator[str]:
@@ -229,7 +247,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     # The same table comes last, so it wins where two tables have a key of one name.
     known = sorted(_keys(), key=lambda other: other.rpartition(".")[0] == table)
     by_name = {other.rpartition(".")[2]: other for other in known}
-    if close := difflib.get_close_matches(name, by_name, 1):
+    if close := difflib.get_close_matches(name, by_name, 1, 0.7):
         return f"unknown key {key!r}: did you mean {by_name[close[0]]!r}?"
     siblings = (other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == table)
     return f"unknown key {key!r}: the keys here are {', '.join(siblings)}"

@@ -20,6 +20,9 @@ from harness_factory.campaign.records import FORMAT, Record, Result
 from harness_factory.language import Harness
 from lob_gym.files import write_text
 
+PLAN = "walk-forward.json"
+"""Marks a folder whose subfolders are the folds of a walk-forward."""
+
 
 class Seal(Model):
     """Written before the test split is read. From then on the search cannot go on."""
@@ -105,6 +108,8 @@ class Campaign:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Campaign:
         folder = Folder(path)
+        if (folder.path / PLAN).exists():
+            raise CampaignError(f"{path} is a walk-forward; name one of its fold folders")
         if not folder.manifest.exists():
             raise CampaignError(f"{path} holds no campaign: it has no manifest.json")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from harness_factory.language import SETTINGS, spec
 from harness_factory.plugins import plugin_hash
 from lob_gym import Dataset
 from lob_gym.data.layout import NS
+from lob_gym.sim import FEATURES
 
 _SEARCH_BUDGETS = (f"budget.{name}" for name in ("generations", "minutes", "calls", "tokens", "dollars"))
 _MAY_CHANGE = ("data", "plugins", *_SEARCH_BUDGETS, "llm.concurrency", "llm.timeout", "llm.retries")
@@ -23,6 +25,7 @@ _MAY_CHANGE = ("data", "plugins", *_SEARCH_BUDGETS, "llm.concurrency", "llm.time
 
 class PinnedTape(Model):
     name: str
+    ticker: str
     date: str
     hash: str
     events: int
@@ -64,17 +67,31 @@ class Manifest(Model):
         for key in sorted(old.keys() | new.keys()):
             if old.get(key) != new.get(key) and key not in _MAY_CHANGE:
                 yield f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
-        pinned, found = ({tape.name: tape for tape in manifest.tapes} for manifest in (self, now))
-        for name in sorted(pinned.keys() | found.keys()):
-            if name not in pinned or name not in found:
-                yield f"the data {name} is {'gone' if name in pinned else 'new'}"
-            elif pinned[name].hash != found[name].hash:
-                yield f"the data {name} has changed"
-        for name in sorted(self.plugins.keys() | now.plugins.keys()):
-            if self.plugins.get(name) != now.plugins.get(name):
+        for pinned, found in itertools.zip_longest(self.tapes, now.tapes):
+            if not found or (pinned and pinned.name != found.name):
+                yield f"the data {pinned.name} is gone"
+                break
+            if not pinned or pinned.hash != found.hash:
+                yield f"the data {found.name} has changed"
+            elif pinned != found:
+                yield f"the splits or fees of {found.name} have changed"
+        yield from self.changed_features(now.plugins)
+
+    def changed_features(self, plugins: dict[str, str]) -> Iterator[str]:
+        for name in sorted(self.plugins.keys() | plugins.keys()):
+            if self.plugins.get(name) != plugins.get(name):
                 yield f"the plugin {name} has changed"
-        if missing := set(self.features) - set(now.features):
+        if missing := set(self.features) - FEATURES.keys():
             yield f"the feature {min(missing)} is no longer registered"
+
+    @property
+    def days(self) -> set[tuple[str, str]]:
+        """The pinned tickers and dates. Others that have since joined the data's folder are no part of it."""
+        return {(tape.ticker, tape.date) for tape in self.tapes}
+
+
+def pinned_plugins(brief: Brief) -> dict[str, str]:
+    return {Path(path).name: plugin_hash(path) for path in brief.plugins}
 
 
 def pin(brief: Brief, dataset: Dataset, agent: PinnedAgent) -> Manifest:
@@ -91,14 +108,21 @@ def pin(brief: Brief, dataset: Dataset, agent: PinnedAgent) -> Manifest:
         name = tape.info.label
         sizes = {"events": len(tape), "levels": tape.levels, "maker_fee": maker, "taker_fee": taker}
         tapes.append(
-            PinnedTape(name=name, date=tape.info.date, hash=tape.digest, splits=splits.get(name, {}), **sizes)
+            PinnedTape(
+                name=name,
+                ticker=tape.info.ticker,
+                date=tape.info.date,
+                hash=tape.digest,
+                splits=splits.get(name, {}),
+                **sizes,
+            )
         )
     return Manifest(
         id=uuid.uuid4().hex,
         package_version=lob_gym.__version__,
         language_version=spec.FORMAT,
         features=tuple(SETTINGS["features"].values()),
-        plugins={Path(path).name: plugin_hash(path) for path in brief.plugins},
+        plugins=pinned_plugins(brief),
         tapes=tuple(tapes),
         agent=agent,
         brief=brief.model_dump(mode="json"),

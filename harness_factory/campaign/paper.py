@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from harness_factory.campaign.folder import Campaign
+from harness_factory.campaign.ledger import CampaignError
+from harness_factory.campaign.manifest import pinned_plugins
 from harness_factory.campaign.protocols import BudgetExhaustedError
 from harness_factory.campaign.roles import cast
 from lob_gym import Action, Dataset, Market, SettingError, Simulator, Tape
@@ -69,8 +71,8 @@ class Account:
     peak: float = 0.0
     trades: list[Trade] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
-    stopped: str = ""
-    """Why trading ended before the data did, if it did."""
+    notes: list[str] = field(default_factory=list)
+    """How this differs from what the agent was trained for, and why trading stopped early, if it did."""
 
     @property
     def equity(self) -> float:
@@ -106,6 +108,7 @@ def paper_trade(
     *,
     any_date: bool = False,
     budget: dict[str, Any] | None = None,
+    plugins: Sequence[Path] | None = None,
     track: Callable[[Sequence[int]], Iterator[int]] = iter,
 ) -> Account:
     """Work one order after another through ``data``, each when the last one's outcome is known.
@@ -113,9 +116,11 @@ def paper_trade(
     From a flat position the side is drawn from the campaign's seed, and the next order closes it. The time
     that a language model thinks is added to its orders' latency.
     """
-    campaign, dataset = Campaign.open(path), as_dataset(data)
-    brief = campaign.brief(budget=budget)
-    harness = campaign.harness
+    campaign = Campaign.open(path)
+    brief = campaign.brief(budget=budget, plugins=plugins)
+    if changes := list(campaign.manifest.changed_features(pinned_plugins(brief))):
+        raise CampaignError(f"{path} cannot trade with features that were not audited: {'; '.join(changes)}")
+    harness, dataset = campaign.harness, as_dataset(data)
     if len({source.ticker for source in dataset.sources}) > 1:
         raise SettingError("a paper account trades one ticker; pick it with PATH#TICKER")
     if not any_date:
@@ -127,6 +132,13 @@ def paper_trade(
 
     simulator = Simulator(Market(dataset, "all"), brief.task)
     arena, account = Arena(simulator, harness.compile()), Account(simulator.market.label, simulator.terms)
+    known = campaign.manifest.tapes
+    if (ticker := dataset.sources[0].ticker) not in {tape.ticker for tape in known}:
+        account.notes.append(f"The campaign never saw {ticker}.")
+    if min(tape.levels for tape in simulator.market.tapes) < min(tape.levels for tape in known):
+        account.notes.append("This data shows fewer levels than the campaign's, so some slots may differ.")
+    if any_date:
+        account.notes.append("The data may not be later than the campaign's, so this can flatter.")
     gap_ns = brief.task.horizon_ns + MARKOUT_NS
     episodes = simulator.episodes_at(np.arange(0, simulator.positions, gap_ns))
     random, past = np.random.default_rng(brief.seed), np.zeros(0, OUTCOME)
@@ -136,7 +148,7 @@ def paper_trade(
         try:
             run = arena.run(agent, episode, past=past, timed=True)
         except BudgetExhaustedError as error:
-            account.stopped = str(error)
+            account.notes.append(f"Trading stopped early: {error}.")
             break
         past = (
             np.concatenate([past[1 - HISTORY :], run.outcomes], dtype=OUTCOME) if arena.view.history else past

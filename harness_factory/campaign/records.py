@@ -93,8 +93,15 @@ class Leak(Model):
     slot: str
     real: float
     scrambled: float
+    inert: bool = False
+    """Nothing changed even when every event did, so the values come from somewhere that cannot be audited."""
 
     def __str__(self) -> str:
+        if self.inert:
+            return (
+                f"{self.slot} stays the same when every event of {self.tape} is rewritten, so it cannot be checked; "
+                "if it is meant to read the clock or outside data, register it with outside=True"
+            )
         return (
             f"{self.slot} went from {self.real:.6g} to {self.scrambled:.6g} when the events after "
             f"{self.time:.3f} s on {self.tape} were rewritten"

@@ -30,8 +30,12 @@ class LearnerAgent:
 
     @property
     def effort(self) -> Effort:
-        # With several decisions, each training episode yields a state for each.
-        return Effort() if self.task.decisions == 1 else Effort(train_starts=2_500)
+        # With several decisions, each training episode yields a state for each, and all are held at once.
+        return (
+            Effort()
+            if self.task.decisions == 1
+            else Effort(train_starts=min(2_500, max(20, 25_000 // self.task.decisions)))
+        )
 
     def prepare(self, harness: Harness, lesson: Lesson) -> Agent:
         return fit_learner(lesson.arena(harness), lesson.episodes, lesson.seed, lesson.counterfactuals)
@@ -80,4 +84,4 @@ def cast(brief: Brief, folder: Path | None = None) -> Roles:
     else:
         agent = LearnerAgent(brief.task)
     factory = llm.factory() if llm and is_llm(brief.factory) else FACTORIES[brief.factory]()
-    return Roles(agent, factory, llm and llm.meter)
+    return Roles(agent, factory, llm.meter if llm else None)

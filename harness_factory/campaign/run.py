@@ -23,9 +23,9 @@ from harness_factory.campaign.trials import Classic, HeldOut
 from harness_factory.campaign.verdict import describe_classic, open_test
 from harness_factory.language import Harness
 from lob_gym import Dataset, Market, Simulator, Synthetic
-from lob_gym.data import as_dataset
 from lob_gym.evaluation import Agent
 from lob_gym.evaluation.openings import note_opening
+from lob_gym.sim.features import BUILT_IN, FEATURES
 
 Listener: TypeAlias = Callable[[Campaign, int], None]
 """Hears the campaign when it starts and after each generation, with the most generations that it may run."""
@@ -47,9 +47,7 @@ def evolve(
     brief = make_brief(brief, **settings)
     if out is not None:
         Folder(out).require_empty()
-    dataset = given.dataset(brief)
-    for split in brief.splits:  # one that is too short is refused now, not after the search has been paid for
-        Simulator(Market(dataset, split), brief.task)
+    require_playable(brief, dataset := brief.dataset(given.data))
     folder = Folder(out if out is not None else new_folder(dataset))
     roles = given.roles(brief, folder.path)
     manifest = pin(brief, dataset, PinnedAgent.of(roles.agent))
@@ -66,10 +64,14 @@ def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **
     with (folder := Campaign.open(path).folder).locked():
         campaign, given = Campaign.open(path), Given.taken_from(settings)
         brief, manifest = campaign.brief(**settings), campaign.manifest
-        dataset = given.dataset(brief)
+        dataset = brief.dataset(given.data, manifest.days)
         if changes := list(manifest.differences(pin(brief, dataset, manifest.agent))):
             raise ledger.CampaignError(f"{path} cannot resume: {'; '.join(changes)}")
         if campaign.result:
+            if brief.budget != campaign.brief(plugins=brief.plugins).budget:
+                raise ledger.CampaignError(
+                    f"{path} has finished and opened its test split, so it cannot go further"
+                )
             return campaign
         roles = given.roles(brief, folder.path)
         agent = Recording(roles.agent)
@@ -81,6 +83,13 @@ def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **
         )
         ledger.drop_cut_off_line(folder.ledger)
         return _carry_on(dataclasses.replace(campaign, manifest=manifest), search, listener)
+
+
+def require_playable(brief: Brief, dataset: Dataset) -> None:
+    """Refuse a split that is too short, or a feature that fails, before anything is stored or paid for."""
+    first, *_ = [Simulator(Market(dataset, split), brief.task) for split in brief.splits]
+    for name in FEATURES.keys() - BUILT_IN:
+        FEATURES[name].column(first.market.tapes[0], brief.start.lookback)
 
 
 def search_of(brief: Brief, dataset: Dataset, roles: Roles) -> Search:
@@ -193,9 +202,6 @@ class Given:
             if not isinstance(settings.get(role), str | None):
                 found[role], settings[role] = settings[role], settings[role].name
         return cls(None if plain else settings.pop("data"), found.get("agent"), found.get("factory"))
-
-    def dataset(self, brief: Brief) -> Dataset:
-        return brief.dataset() if self.data is None else as_dataset(self.data)
 
     def roles(self, brief: Brief, folder: Path | None) -> Roles:
         stand_ins = {"agent": self.agent and "learner", "factory": self.factory and "evidence"}

@@ -165,7 +165,7 @@ def _classic_episodes(simulator: Simulator, seed: int) -> Records:
     episodes: Records = simulator.episodes_at(stretch["position"] + wanted + late_ns - stretch["from_ns"])
     episodes["sign"] = np.random.default_rng(seed).choice([1, -1], len(episodes))
     episodes["block"] = np.arange(len(episodes))
-    episodes = episodes[late_ns < _CLASSIC_GAP_NS // 3]
+    episodes = episodes.compress(late_ns < _CLASSIC_GAP_NS // 3)
     if not len(episodes):
         raise SettingError(f"{simulator.market.label} has no room for an episode at any quarter of an hour")
     return episodes

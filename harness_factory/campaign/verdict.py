@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,11 @@ from harness_factory.campaign.records import (
 from harness_factory.campaign.trials import Classic, HeldOut
 from harness_factory.language import Harness
 from lob_gym import Action, Market, Simulator, View
-from lob_gym.evaluation import Agent, Arena, Risk, best_static, estimate, risk_of, spread_episodes
+from lob_gym.evaluation import Agent, Arena, Estimate, Risk, best_static, estimate, risk_of, spread_episodes
 from lob_gym.evaluation.risk import ties
+from lob_gym.evaluation.sampling import DAYS_AS_BLOCKS_FROM
 from lob_gym.evaluation.statistics import ALPHA, block_means, from_blocks
-from lob_gym.sim import Records
+from lob_gym.sim import FEATURES, Records
 from lob_gym.sim.layout import IN_FLIGHT
 
 FEWEST_BLOCKS = 10
@@ -59,7 +60,7 @@ def judge(test: Comparison, risks: Sequence[Risk], static: str, unchanged: bool)
     if start.blocks < FEWEST_BLOCKS:
         return (
             "no_evidence",
-            f"The test split holds {start.blocks} blocks, and a verdict needs {FEWEST_BLOCKS}",
+            f"The test split counts as {start.blocks} of the {FEWEST_BLOCKS} blocks that a verdict needs",
         )
     if (beyond := max(risk.beyond_book for risk in risks)) > MOST_BEYOND_BOOK:
         return (
@@ -69,13 +70,53 @@ def judge(test: Comparison, risks: Sequence[Risk], static: str, unchanged: bool)
     if unchanged:
         return "no_evidence", "No mutation was promoted, so the starting harness is delivered"
     if (-start).p_positive < ALPHA:
-        return "worse", f"The evolved harness costs {-start} bps more than the start"
+        return "worse", f"The evolved harness costs {_shown(-start)} more than the start"
     if start.p_positive >= ALPHA:
         return "no_evidence", f"The evolved harness's gain over the start, {start:+.3f} bps, could be chance"
-    gained = f"The evolved harness costs {start} bps less than the start"
+    gained = f"The evolved harness costs {_shown(start)} less than the start"
     if constant.p_positive < ALPHA:
-        return "improved", f"{gained}, and {constant} less than a constant {static}"
-    return "beats_start", f"{gained}, but its gain over a constant {static}, {constant:+.3f}, is not shown"
+        return "improved", f"{gained}, and {_shown(constant)} less than a constant {static}"
+    if (-constant).p_positive < ALPHA:
+        return "beats_start", f"{gained}, but {_shown(-constant)} more than a constant {static}"
+    return "beats_start", f"{gained}, but a constant {static} does as well, within noise"
+
+
+def _shown(gain: Estimate) -> str:
+    """With the one-sided p-value that the verdict rests on; a two-sided interval could seem to deny it."""
+    return f"{gain.mean:.3f} bps (p {'< 0.001' if gain.p_positive < 0.001 else f'= {gain.p_positive:.3f}'})"
+
+
+def verdict_of(
+    brief: Brief,
+    test: Comparison,
+    risks: Sequence[Mapping[str, Risk]],
+    static: str,
+    delivered: Collection[Harness],
+    days: int,
+    by_day: bool,
+) -> dict[str, Any]:
+    """The verdict, its summary, and how it stands to the brief, for one test or several pooled."""
+    every_risk = [risk for roles in risks for risk in roles.values()]
+    verdict, summary = judge(test, every_risk, static, set(delivered) == {brief.start})
+    scope = "within this day" if days == 1 else f"{'over' if by_day else 'within these'} {days} test days"
+    summary += f", {scope}."
+    target_met = None
+    if brief.target:
+        gain = test.gain_vs_start if brief.target.over == "start" else test.gain_vs_static
+        shown = verdict == "improved" or (verdict == "beats_start" and brief.target.over == "start")
+        target_met = bool(shown and gain and gain.mean >= brief.target.gain_bps)
+        rival = "the start" if brief.target.over == "start" else "the best static policy"
+        met = "met" if target_met else "not met"
+        summary += f" The target of {brief.target.gain_bps:g} bps over {rival} was {met}."
+    if broken := [limit for roles in risks for limit in brief.limits.broken(roles["evolved"])]:
+        summary += f" On test data, {' and '.join(broken[:3])}{', and more' * (len(broken) > 3)}."
+    if outside := sorted(
+        {name for harness in delivered for name in harness.features if FEATURES[name].outside}
+    ):
+        summary += (
+            f" The audit cannot check {' and '.join(outside)}: if that looks ahead, this verdict is false."
+        )
+    return {"verdict": verdict, "summary": summary, "target_met": target_met, "limits_broken": broken}
 
 
 def open_test(
@@ -98,25 +139,11 @@ def open_test(
     risk = {name: risk_of(players[name][0], run, returns) for name, run in runs.items()}
     test = compare(episodes, *costs)
 
-    verdict, summary = judge(test, list(risk.values()), static.name, harness == brief.start)
-    dates = {tape.info.date for tape in simulator.market.tapes}
-    summary += ", within this day." if len(dates) == 1 else f", over {len(dates)} test days."
-    target_met = None
-    if brief.target:
-        gain = test.gain_vs_start if brief.target.over == "start" else test.gain_vs_static
-        shown = verdict == "improved" or (verdict == "beats_start" and brief.target.over == "start")
-        target_met = bool(shown and gain and gain.mean >= brief.target.gain_bps)
-        rival = "the start" if brief.target.over == "start" else "the best static policy"
-        met = "met" if target_met else "not met"
-        summary += f" The target of {brief.target.gain_bps:g} bps over {rival} was {met}."
-    if broken := brief.limits.broken(risk["evolved"]):
-        summary += f" On the test split, {' and '.join(broken)}."
-
+    days = len({tape.info.date for tape in simulator.market.tapes})
     tickers = np.array([tape.info.ticker for tape in simulator.market.tapes])[episodes["tape"]]
     parts = {str(ticker): tickers == ticker for ticker in np.unique(tickers)}
     return {
-        "verdict": verdict,
-        "summary": summary,
+        **verdict_of(brief, test, [risk], static.name, [harness], days, days >= DAYS_AS_BLOCKS_FROM),
         "test": test,
         "validation": _validation(trial, lineage, static),
         "best_static": static.name,
@@ -126,8 +153,6 @@ def open_test(
         },
         "stress": _stress(players["evolved"][0], evolved, episodes, static),
         "regret_by_state": _regret_by_state(simulator, episodes, returns, costs[0], costs[1]),
-        "target_met": target_met,
-        "limits_broken": broken,
     }
 
 
@@ -149,7 +174,8 @@ def _stress(arena: Arena, agent: Agent, episodes: Records, static: Action) -> di
     """The agent is neither retrained nor told: only the market's rules change."""
     task = arena.simulator.task
     queue = "fifo" if task.queue == "conservative" else "conservative"
-    latency = min(10 * task.latency, task.horizon * min(1, (IN_FLIGHT - 1) / task.decisions))
+    longest = task.horizon * min(1, (IN_FLIGHT - 1) / task.decisions)
+    latency = max(task.latency, min(10 * task.latency, longest))
     found = {}
     for name, change in (
         (f"{queue} fills", {"queue": queue}),

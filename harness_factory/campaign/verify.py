@@ -6,16 +6,19 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from harness_factory.campaign.answers import Playback
+from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.experience import Experience
-from harness_factory.campaign.folder import Campaign
+from harness_factory.campaign.folder import PLAN, Campaign
 from harness_factory.campaign.manifest import pin
 from harness_factory.campaign.protocols import Proposal
 from harness_factory.campaign.records import Record, Status
 from harness_factory.campaign.roles import Roles
 from harness_factory.campaign.run import Given, conclude, search_of
+from harness_factory.campaign.walk import Walk, pool
 from harness_factory.language import Harness
 from lob_gym import LobGymError
 
@@ -34,12 +37,14 @@ class _Ledger:
         return Proposal(record.mutation, record.hypothesis, harness, record.reason)
 
 
-def mismatches(path: str | os.PathLike[str], data: Any = None) -> list[str]:
-    """Each figure that does not follow, by name. ``data`` says where the data is, if it has moved.
+def mismatches(path: str | os.PathLike[str], data: Any = None, plugins: Any = None) -> list[str]:
+    """Each figure that does not follow, by name. ``data`` and ``plugins`` say where those are, if they have moved.
 
     No model is called and nothing is trained, and the test split's count of openings stays as it is.
     """
-    campaign, settings = Campaign.open(path), {"data": data}
+    if Path(path, PLAN).exists():
+        return _of_walk(Path(path), data, plugins)
+    campaign, settings = Campaign.open(path), {"data": data, "plugins": plugins}
     result, folder, lineage, manifest = (
         campaign.finished(),
         campaign.folder,
@@ -48,7 +53,7 @@ def mismatches(path: str | os.PathLike[str], data: Any = None) -> list[str]:
     )
     given = Given.taken_from(settings)
     brief = campaign.brief(**settings)
-    dataset = given.dataset(brief)
+    dataset = brief.dataset(given.data, manifest.days)
     if found := list(manifest.differences(pin(brief, dataset, manifest.agent))):
         return found
     if campaign.seal is None or campaign.seal.records != len(lineage):
@@ -78,6 +83,16 @@ def mismatches(path: str | os.PathLike[str], data: Any = None) -> list[str]:
     except (LobGymError, OSError, StopIteration) as error:  # the last: no promoted record to build on
         found.append(f"{where}: {str(error) or 'no record before it was promoted'}")
     return found
+
+
+def _of_walk(path: Path, data: Any, plugins: Any) -> list[str]:
+    walk = Walk.open(path)
+    found = [
+        f"{fold.name}: {one}" for fold in walk.folds for one in mismatches(path / fold.name, data, plugins)
+    ]
+    results = [Campaign.open(path / fold.name).finished() for fold in walk.folds]
+    again = pool(make_brief(walk.brief, plugins=plugins), walk.folds, results)
+    return [*found, *_compare(PLAN, walk.pooled and walk.pooled.model_dump(), again.model_dump())]
 
 
 def _compare(where: str, stored: Any, again: Any, path: str = "") -> Iterator[str]:

@@ -11,18 +11,17 @@ from typing import Any
 import numpy as np
 
 from harness_factory.campaign.brief import Brief, Model, make_brief
-from harness_factory.campaign.folder import Campaign, Folder, store
+from harness_factory.campaign.folder import PLAN, Campaign, Folder, store
 from harness_factory.campaign.ledger import CampaignError, parse_stored
 from harness_factory.campaign.records import FORMAT, Comparison, Result, Verdict
-from harness_factory.campaign.run import evolve, new_folder, resume
-from harness_factory.campaign.verdict import judge
+from harness_factory.campaign.run import evolve, new_folder, require_playable, resume
+from harness_factory.campaign.verdict import verdict_of
+from harness_factory.language import Harness
 from harness_factory.workers import Mapper
-from lob_gym import SettingError
+from lob_gym import DataError, SettingError
 from lob_gym.evaluation import Estimate
 from lob_gym.evaluation.sampling import DAYS_AS_BLOCKS_FROM
 from lob_gym.evaluation.statistics import from_blocks
-
-PLAN = "walk-forward.json"
 
 
 class Fold(Model):
@@ -36,6 +35,8 @@ class Pooled(Model):
 
     verdict: Verdict
     summary: str
+    target_met: bool | None
+    limits_broken: tuple[str, ...]
     test: Comparison
     by_ticker: dict[str, Comparison]
 
@@ -85,6 +86,12 @@ def plan_walk(
         "dollars": budget.dollars and budget.dollars / len(folds),
     }
     brief = make_brief(brief, days=(train, validation), budget=shares)
+    for fold in folds:  # now, rather than when the folds before it have spent their test days
+        try:
+            own = make_brief(brief, dates=fold.dates)
+            require_playable(own, own.dataset(dataset))
+        except DataError as error:
+            raise DataError(f"{fold.name}: {error}. Move that day out of the data") from None
     folder = Folder(new_folder(dataset) if out is None else out)
     folder.require_empty()
     folder.path.mkdir(parents=True, exist_ok=True)
@@ -109,9 +116,7 @@ def walk_forward(
                 raise CampaignError(f"{fold.name}: {result.summary}")
             listener(fold, result)
             results.append(result)
-        pooled = _pool(
-            results, make_brief(walk.brief).start.text, sum(len(fold.tested) for fold in walk.folds)
-        )
+        pooled = pool(make_brief(walk.brief), walk.folds, results)
         store(path / PLAN, walk.model_copy(update={"pooled": pooled}))
     return pooled
 
@@ -125,15 +130,16 @@ def _finish_fold(job: tuple[Path, dict[str, Any]]) -> Result:
     return campaign.finished()
 
 
-def _pool(results: Sequence[Result], start: str, days: int) -> Pooled:
+def pool(brief: Brief, folds: Sequence[Fold], results: Sequence[Result]) -> Pooled:
     test = _together([result.test for result in results])
-    risks = [risk for result in results for risk in result.risk.values()]
-    verdict, summary = judge(test, risks, "action", all(result.harness == start for result in results))
-    scope = "over" if len(results) >= DAYS_AS_BLOCKS_FROM else "within"
+    risks, delivered = (
+        [result.risk for result in results],
+        [Harness.parse(result.harness or "") for result in results],
+    )
+    days = sum(len(fold.tested) for fold in folds)
     tickers = sorted({ticker for result in results for ticker in result.by_ticker})
     return Pooled(
-        verdict=verdict,
-        summary=f"{summary}, {scope} {'these ' * (scope == 'within')}{days} test days.",
+        **verdict_of(brief, test, risks, "action", delivered, days, len(results) >= DAYS_AS_BLOCKS_FROM),
         test=test,
         by_ticker={
             ticker: _together([result.by_ticker[ticker] for result in results if ticker in result.by_ticker])

@@ -37,12 +37,15 @@ def show_walk(path: Path) -> None:
     if (pooled := walk.pooled) is None:
         console.print(f"This walk-forward has not finished. To go on: lob-gym evolve --resume {path}")
         return
-    results = [Campaign.open(path / fold.name).finished() for fold in walk.folds]
+    campaigns = [Campaign.open(path / fold.name) for fold in walk.folds]
+    results = [campaign.finished() for campaign in campaigns]
     rows = {fold.tested[0]: result.test for fold, result in zip(walk.folds, results, strict=True)}
     rows |= pooled.by_ticker if len(pooled.by_ticker) > 1 else {}
     console.print(cost_table(rows | {"pooled": pooled.test}, "static", pooled.test))
     first = results[0]
     agent = f"{first.agent} (full-information)" if first.full_information else first.agent
     console.print(f"First fold: {first.data}. Task: {first.terms}. Agent: {agent}.\n{REPLAY_CAVEAT}")
+    openings = max(campaign.seal.test_openings for campaign in campaigns if campaign.seal)
+    console.print(f"The most that a test day has been opened, this run included: {openings}.")
     console.print(f"Each fold is a campaign in {path}, with its own report.\n", soft_wrap=True)
     console.print(Text.assemble((f"Verdict: {pooled.verdict}. ", "bold"), pooled.summary))

@@ -58,7 +58,7 @@ class Dataset:
                 f"{len(self.dates)} dates cannot give {days} to train and validation, and a test"
             )
         self.days = days
-        self._opened: dict[int, Tape] = {}
+        self._opened: dict[Source, Tape] = {}
 
     def __reduce__(self) -> tuple[Callable[..., Dataset], tuple[object, ...]]:
         return _unpickled, (self.sources, self.days)
@@ -67,10 +67,16 @@ class Dataset:
         return len(self.sources)
 
     def __getitem__(self, number: int) -> Tape:
-        if number not in self._opened:
+        if (source := self.sources[number]) not in self._opened:
             allow_open_files(2 * len(self._opened))  # each mapped tape keeps its file open
-            self._opened[number] = self.sources[number].open()
-        return self._opened[number]
+            self._opened[source] = source.open()
+        return self._opened[source]
+
+    def part(self, sources: Sequence[Source], days: tuple[int, int] | None = None) -> Dataset:
+        """Some of these sources as a dataset of their own, which shares the tapes that are open."""
+        part = Dataset(sources, days)
+        part._opened = self._opened
+        return part
 
     def segments(self, split: Split) -> list[Segment]:
         """The split's share of each tape. Splits go by date across tickers, so test always comes last."""

@@ -7,7 +7,7 @@ from lob_gym.data.tape import Tape
 
 
 class Source(Protocol):
-    """Names one ticker-day without parsing it. Sources pickle small, so workers map the cache themselves."""
+    """Names one ticker-day without parsing it. Sources hash, and pickle small: workers map the cache themselves."""
 
     @property
     def ticker(self) -> str: ...

@@ -60,12 +60,19 @@ def block_means(values: ArrayLike, blocks: ArrayLike) -> tuple[NDArray[np.float6
 
 
 def from_blocks(means: ArrayLike, sizes: ArrayLike) -> Estimate:
-    """The overall mean, with the error of a t-test on the blocks' means, weighted where sizes differ."""
+    """The overall mean, with the error of a t-test on the blocks' means.
+
+    Blocks of unequal size count as fewer, by the corrections of Bell and McCaffrey (2002).
+    """
     values, weights = np.asarray(means, np.float64), np.asarray(sizes, np.float64) / np.sum(sizes)
-    mean, count = float(weights @ values), len(values)
-    if count < 2:
-        return Estimate(mean, None, count)
-    return Estimate(mean, math.sqrt(count / (count - 1) * np.sum((weights * (values - mean)) ** 2)), count)
+    mean = float(weights @ values)
+    if len(values) < 2:
+        return Estimate(mean, None, 1)
+    covariance = np.eye(len(values)) - weights - weights[:, None] + weights @ weights  # of the residuals
+    scales = weights / np.sqrt(covariance.diagonal())
+    scaled = covariance * scales * scales[:, None]
+    freedom = scaled.trace() ** 2 / np.sum(scaled**2)
+    return Estimate(mean, math.hypot(*(scales * (values - mean))), round(freedom) + 1)
 
 
 def estimate(values: ArrayLike, blocks: ArrayLike) -> Estimate:

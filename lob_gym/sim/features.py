@@ -34,6 +34,8 @@ class Feature:
     """From a tape and a lookback to one value per event and slot. Row i may use events up to i alone."""
     windowed: bool = True
     """Whether the lookback matters."""
+    outside: bool = False
+    """Whether it reads the clock or other data instead of the events, so that no audit can vouch for it."""
 
     def column(self, tape: Tape, lookback: int) -> NDArray[np.float32]:
         """The values as [event, slot], from a bounded cache."""
@@ -41,13 +43,14 @@ class Feature:
         with _columns_lock:
             values = _columns.get(key)
         if values is None:
-            values = self._checked(tape, lookback)
+            values = self.values(tape, lookback)
             if values.nbytes <= _CACHE_BYTES:
                 with _columns_lock:
                     _columns[key] = values
         return values
 
-    def _checked(self, tape: Tape, lookback: int) -> NDArray[np.float32]:
+    def values(self, tape: Tape, lookback: int) -> NDArray[np.float32]:
+        """The values as [event, slot], computed afresh."""
         values = np.array(self.compute(tape, lookback), np.float32, order="C")
         shape = len(tape), len(self.slots)
         if values.shape not in (shape, shape[:1] if len(self.slots) == 1 else shape):
@@ -77,14 +80,16 @@ def register(feature: Feature) -> None:
     FEATURES[feature.name] = feature
 
 
-def feature(name: str, meaning: str, *, directional: bool = False) -> Callable[[Compute], Compute]:
+def feature(
+    name: str, meaning: str, *, directional: bool = False, outside: bool = False
+) -> Callable[[Compute], Compute]:
     """Register the decorated ``function(tape, lookback)`` as a feature with one slot.
 
     Set ``directional`` if it is positive when prices tend to rise: a seller then sees it negated.
     """
 
     def decorate(compute: Compute) -> Compute:
-        register(Feature(name, (Slot(name.lower(), meaning, directional),), compute))
+        register(Feature(name, (Slot(name.lower(), meaning, directional),), compute, outside=outside))
         return compute
 
     return decorate

@@ -23,6 +23,11 @@ def ahead(values, count):
     return np.append(values[count:], np.repeat(values[-1], count))
 
 
+def later(tape, times):
+    return mids(tape)[np.searchsorted(tape.events["time"], times, "right") - 1] - mids(tape)
+
+
+WHOLE = SHORT.generate()
 LEAKY = {
     "CENTRED": lambda tape, n: np.convolve(mids(tape), np.ones(n + 1) / (n + 1), "same") - mids(tape),
     "NEXT_MOVE": lambda tape, n: ahead(mids(tape), 1) - mids(tape),
@@ -30,6 +35,11 @@ LEAKY = {
     "NEXT_GAP": lambda tape, n: (ahead(tape.events["time"], 1) - tape.events["time"]) / 1e9,
     "DAY_SCALED": lambda tape, n: tape.book[:, 0, 0, 1] / tape.book[:, 0, 0, 1].std(),
     "DAY_LENGTH": lambda tape, n: np.arange(len(tape)) / len(tape),
+    "BY_LARGEST": lambda tape, n: tape.events["size"] / tape.events["size"].max(),
+    "AFTER_TRADES": lambda tape, n: (ahead(mids(tape), 1) - mids(tape)) * (tape.events["kind"] == 4),
+    "BAR_CLOSE": lambda tape, n: later(tape, (tape.events["time"] // 10**8 + 1) * 10**8),
+    "SOON": lambda tape, n: later(tape, tape.events["time"] + 10**7),
+    "PRECOMPUTED": lambda tape, n: ahead(mids(WHOLE), 200)[: len(tape)] - mids(WHOLE)[: len(tape)],
     "ORACLE": lambda tape, n: ahead(mids(tape), 200) - mids(tape),
 }
 
@@ -49,6 +59,21 @@ def test_honest_features_pass():
     )
     view = Mutation("add_feature", "DEPTH").apply(EVERYTHING).compile()
     assert Audit(Simulator(Market(SHORT), Task(decisions=10))).of_view(view) is None
+
+
+def test_a_feature_declared_to_read_outside_data_passes_and_the_verdict_says_so(tmp_path):
+    lob_gym.feature("ALPHA", "mine", directional=True, outside=True)(LEAKY["PRECOMPUTED"])
+    campaign = evolve(
+        out=tmp_path, data=SHORT, harness=Harness(features=("ALPHA",)), budget={"generations": 0}
+    )
+    assert "The audit cannot check ALPHA" in campaign.result.summary
+
+
+def test_a_feature_that_fails_is_refused_before_anything_is_stored(tmp_path):
+    lob_gym.feature("GAPS", "mine")(lambda tape, n: np.full(len(tape), np.nan))
+    with pytest.raises(lob_gym.SettingError, match="NaN"):
+        evolve(out=tmp_path / "run", data=SHORT)
+    assert not (tmp_path / "run").exists()
 
 
 def test_an_agent_whose_actions_change_is_caught():
@@ -91,3 +116,4 @@ def test_a_void_start_delivers_nothing_and_leaves_the_test_sealed(cli, tmp_path)
     cli("verify", tmp_path / "run")
     plugin.write_text(plugin.read_text() + " # edited")
     assert "plugin mine.py has changed" in cli("verify", tmp_path / "run", code=1).stdout
+    assert "plugin mine.py has changed" in cli("paper", tmp_path / "run", "--data", "x", code=1).stderr

@@ -4,7 +4,7 @@ import pytest
 
 from harness_factory import Harness
 from harness_factory.campaign.brief import make_brief
-from lob_gym import LobGymError
+from lob_gym import LobGymError, Synthetic
 
 BRIEF = 'data = "days"\nharness = "start.harness"\nseed = 3\n[task]\nsize = 200\ndecisions = 2\n'
 
@@ -41,6 +41,9 @@ def test_paths_are_relative_to_the_file_and_flags_override_it(tmp_path, text):
         ("[task]\nsize = 0", "size is 0"),
         ("[task]\nreward = 'markout'", "classic"),
         ("[budget]\ndollars = nan", "budget.dollars"),
+        ("task = 'LOBExecution-v0'", "task: "),
+        ("[harness]\nlookback = 10", "harness must be a path"),
+        ("plugins = ['brief.toml', 'start.harness']", "cannot run"),
         ("format = 2", "format"),
         ("seed = ", "not valid TOML"),
         ("data = 3", "data must be a path"),
@@ -53,7 +56,21 @@ def test_paths_are_relative_to_the_file_and_flags_override_it(tmp_path, text):
 )
 def test_a_bad_brief_names_its_fault(tmp_path, text, message):
     with pytest.raises(LobGymError, match=message):
-        make_brief(brief_file(tmp_path, text))
+        make_brief(brief_file(tmp_path, text), task={})
+
+
+def test_keywords_take_any_letter_case(tmp_path):
+    text = "agent = 'PPO'\nfactory = 'Local:Org/Name'\nfrozen = 'OFFSETS'\n"
+    text += "task.queue = 'FIFO'\nsynthetic.date = 2001-02-05"
+    brief = make_brief(brief_file(tmp_path, text))
+    assert (brief.agent, brief.factory, brief.frozen) == ("ppo", "local:Org/Name", ("offsets",))
+    assert (brief.task.queue, brief.synthetic.date) == ("fifo", "2001-02-05")
+
+
+def test_dates_and_days_apply_to_data_given_as_objects():
+    sources = [Synthetic(date=f"2000-01-0{day}") for day in range(1, 7)]
+    dataset = make_brief(dates=("2000-01-02", "2000-01-04"), days=(1, 1)).dataset(sources)
+    assert (dataset.sources, dataset.days) == (tuple(sources[1:4]), (1, 1))
 
 
 def test_the_example_brief_meets_its_target(cli, tmp_path):

@@ -137,10 +137,11 @@ def test_the_result_is_also_shown_under_other_rules(finished):
     ("over_start", "over_static", "blocks", "beyond", "verdict", "why"),
     [
         (3, 3, 20, 0, "improved", "less than a constant"),
-        (3, 1, 20, 0, "beats_start", "is not shown"),
+        (3, 1, 20, 0, "beats_start", "does as well"),
+        (3, -3, 20, 0, "beats_start", "more than a constant"),
         (1, 3, 20, 0, "no_evidence", "could be chance"),
         (-3, -3, 20, 0, "worse", "more than the start"),
-        (3, 3, 9, 0, "no_evidence", "9 blocks"),
+        (3, 3, 9, 0, "no_evidence", "9 of the 10 blocks"),
         (3, 3, 20, 0.26, "no_evidence", "past the visible book"),
     ],
 )

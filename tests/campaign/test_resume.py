@@ -86,7 +86,9 @@ def test_data_may_move_but_not_change(cli, tmp_path):
         "the data SYNTH 2000-01-03 (synthetic) has changed" in cli("evolve", "--resume", run, code=1).stderr
     )
     cli("evolve", "--resume", run, "--data", tmp_path / "moved")
+    cli("data", "synth", tmp_path / "moved", "--seconds", 100, "--date", "2000-01-04")
     cli("verify", run)
+    assert "has finished" in cli("evolve", "--resume", run, "--generations", 9, code=1).stderr
 
 
 def test_a_campaign_or_any_other_folder_is_never_overwritten(finished, copied, tmp_path):
@@ -137,6 +139,7 @@ def edit(path, change):
         ("ledger.jsonl", lambda x: x[3].update(parent="0" * 12), "generation 3: parent"),
         ("ledger.jsonl", list.pop, "the ledger has 5 records"),
         ("manifest.json", lambda x: x[0]["tapes"][0].update(hash="0"), "has changed"),
+        ("manifest.json", lambda x: x[0]["tapes"][0].update(taker_fee=1), "splits or fees"),
     ],
 )
 def test_verify_names_what_was_altered(copied, file, change, named):

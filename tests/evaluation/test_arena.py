@@ -4,6 +4,7 @@ import pytest
 
 from baselines.constant import Constant
 from baselines.learner import Learner, fit_learner
+from baselines.ridge import fit_ridge
 from harness_factory import HarnessWrapper
 from lob_gym import Action, Market, Simulator, Synthetic, Task, View
 from lob_gym.evaluation import NO_ACTION, Arena, best_static, estimate, risk_of, spread_episodes
@@ -83,3 +84,11 @@ def test_a_saved_learner_plays_the_same(tmp_path):
         arena.run(agent, episodes).actions for agent in (learner, Learner.load(tmp_path / "a.json"))
     )
     assert (first == second).all() and len(np.unique(first)) > 2
+
+
+def test_a_few_wild_rows_do_not_blind_the_regression():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(5000, 1))
+    targets = inputs + random.normal(size=(5000, 1))
+    inputs[:25] = 10_000
+    assert fit_ridge(inputs, targets)(np.ones((1, 1))) == pytest.approx(1, abs=0.15)

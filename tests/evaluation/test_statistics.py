@@ -4,6 +4,7 @@ from scipy import stats
 
 from lob_gym import Market, Simulator, Synthetic, Task
 from lob_gym.evaluation import estimate, spread_episodes
+from lob_gym.evaluation.statistics import from_blocks
 
 
 def test_equal_blocks_give_the_t_test_on_their_means():
@@ -53,3 +54,9 @@ def test_with_enough_days_each_is_a_block_for_all_its_tickers():
     ]
     episodes = spread_episodes(Simulator(Market(days, "all")), 200)
     assert (episodes["block"] == episodes["tape"] // 2).all()
+
+
+@pytest.mark.parametrize("sizes", [[1] * 10, [5] * 3 + [1] * 7, [10] * 2 + [1] * 8, [20] + [1] * 9])
+def test_days_with_more_tickers_do_not_inflate_claims(sizes):
+    days = np.random.default_rng(2).normal(size=(3000, 10))
+    assert np.mean([from_blocks(means, sizes).p_positive < 0.05 for means in days]) < 0.065

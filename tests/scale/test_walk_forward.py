@@ -8,7 +8,7 @@ from harness_factory import Campaign
 from harness_factory.campaign.records import Comparison
 from harness_factory.campaign.walk import Walk, _together, plan_walk
 from harness_factory.workers import WorkerError, spread
-from lob_gym import SettingError
+from lob_gym import DataError, SettingError
 from lob_gym.evaluation import Estimate
 
 
@@ -40,7 +40,8 @@ def test_folds_roll_on_and_a_pool_changes_nothing(cli, days, tmp_path):
         and "within these 2 test days" in walk.pooled.summary
     )
 
-    cli("verify", campaigns[1].folder.path)
+    cli("verify", tmp_path / "a")
+    assert "name one of its fold folders" in cli("watch", tmp_path / "a", code=1).stderr
     campaigns[1].folder.result.unlink()
     assert cli("evolve", "--resume", tmp_path / "a", "--workers", 1).stdout == out
     assert "pooled" in cli("explain", tmp_path / "a").stdout
@@ -51,6 +52,13 @@ def test_a_budget_is_shared_among_the_folds_and_too_few_days_are_refused(days, t
     assert json.loads((path / "walk-forward.json").read_text())["brief"]["budget"]["dollars"] == 1.5
     with pytest.raises(SettingError, match="needs 5 dates, and the data has 4"):
         plan_walk(data=days, days=(3, 1, 1), out=tmp_path / "b")
+
+
+def test_a_short_day_is_refused_before_any_fold_runs(cli, days, tmp_path):
+    cli("data", "synth", days, "--date", "2000-01-07", "--seconds", 20)
+    with pytest.raises(DataError, match=r"fold-2000-01-07: .* too short"):
+        plan_walk(data=days, days=(1, 1, 1), out=tmp_path / "a")
+    assert not (tmp_path / "a").exists()
 
 
 def test_with_enough_folds_the_days_are_the_blocks():

@@ -16,8 +16,7 @@ _POLL_SECONDS = 0.5
 def explain(folder: FolderArgument) -> None:
     """Show a campaign's lineage, with each hypothesis and risk line, and its verdict."""
     from harness_factory.campaign.explain import lineage_lines, outcome
-    from harness_factory.campaign.folder import Campaign
-    from harness_factory.campaign.walk import PLAN
+    from harness_factory.campaign.folder import PLAN, Campaign
     from harness_factory.cli.walking import show_walk
 
     if (folder / PLAN).exists():
@@ -46,12 +45,14 @@ def watch(folder: FolderArgument) -> None:
     raise typer.Exit(0 if campaign.result else 1)
 
 
-def verify(folder: FolderArgument, data: shared.DataOption = None) -> None:
+def verify(
+    folder: FolderArgument, data: shared.DataOption = None, plugin: shared.PluginOption = None
+) -> None:
     """Recompute a finished campaign's figures from its ledger and its data, and name any mismatch."""
     from harness_factory.campaign.verify import mismatches
 
     with console.status("Recomputing"):
-        found = mismatches(folder, data=data)
+        found = mismatches(folder, data, plugin)
     for mismatch in found:
         console.print(f"mismatch: {mismatch}", soft_wrap=True)
     if found:

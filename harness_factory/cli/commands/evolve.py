@@ -49,7 +49,8 @@ def evolve(
     caps: dict[str, Any],
 ) -> None:
     """Evolve a harness on the train and validation splits, then judge it once on the test split."""
-    from harness_factory.campaign.walk import PLAN, plan_walk
+    from harness_factory.campaign.folder import PLAN
+    from harness_factory.campaign.walk import plan_walk
     from harness_factory.cli.walking import run_walk
 
     if resume and (out or brief):

@@ -16,6 +16,7 @@ def paper(
     data: Annotated[list[str], typer.Option(help="One ticker, later than the campaign's data.")],
     out: Annotated[Path | None, typer.Option(help="A new folder. Default: one inside DIR.")] = None,
     any_date: Annotated[bool, typer.Option("--any-date", help="Allow data that is not later.")] = False,
+    plugin: shared.PluginOption = None,
     *,
     caps: dict[str, Any],
 ) -> None:
@@ -33,6 +34,7 @@ def paper(
         data,
         any_date=any_date,
         budget=caps,
+        plugins=plugin,
         track=lambda numbers: iter(
             track(numbers, "Orders", console=console, transient=True, disable=not console.is_terminal)
         ),
@@ -53,10 +55,8 @@ def paper(
         rows["thinking, s an order"] = f"{statistics.fmean(trade.thinking_seconds for trade in trades):.2f}"
     for name, value in rows.items():
         console.print(f"  {name:<21}{value:>16}")
-    if account.stopped:
-        console.print(f"Trading stopped early: {account.stopped}.")
-    if any_date:
-        console.print("The data may not be later than the campaign's, so this can flatter.")
+    for note in account.notes:
+        console.print(note)
     console.print("Sides are random, so equity is mostly luck: judge the agent by its cost.")
     console.print(
         f"{REPLAY_CAVEAT}\nWrote {out / 'trades.csv'} and {out / 'equity_curve.csv'}", soft_wrap=True
