@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -32,10 +33,19 @@ from lob_gym.sim.layout import IN_FLIGHT
 
 FEWEST_BLOCKS = 10
 MOST_BEYOND_BOOK = 0.25
+SMALLEST_GAIN_BPS = 0.001
 _STATES = View(1, 100, features=("SPREAD", "IMBALANCE", "VOLATILITY", "TRADE_FLOW"))
 _STATE_SLOTS = ("spread", "imbalance", "volatility", "trade_signs")
 
 Costs = NDArray[np.float64]
+
+
+def p_of(gain: Estimate) -> float:
+    """The one-sided p-value of a gain above the smallest that counts.
+
+    An agent that departs from a constant action in a handful of episodes can beat it steadily by next to nothing.
+    """
+    return dataclasses.replace(gain, mean=gain.mean - SMALLEST_GAIN_BPS).p_positive
 
 
 def compare(episodes: Records, evolved: Costs, static: Costs, start: Costs | None = None) -> Comparison:
@@ -48,8 +58,8 @@ def compare(episodes: Records, evolved: Costs, static: Costs, start: Costs | Non
         best_static_bps=static.mean(),
         gain_vs_start=over_start,
         gain_vs_static=over_static,
-        p_vs_start=over_start and over_start.p_positive,
-        p_vs_static=over_static.p_positive,
+        p_vs_start=over_start and p_of(over_start),
+        p_vs_static=p_of(over_static),
     )
 
 
@@ -68,22 +78,22 @@ def judge(test: Comparison, risks: Sequence[Risk], static: str, unchanged: bool)
             f"{beyond:.0%} of the shares were priced past the visible book, so costs are guesses",
         )
     if unchanged:
-        return "no_evidence", "No mutation was promoted, so the starting harness is delivered"
-    if (-start).p_positive < ALPHA:
+        return "no_evidence", "No mutation was promoted, so no gain over the start was found"
+    if p_of(-start) < ALPHA:
         return "worse", f"The evolved harness costs {_shown(-start)} more than the start"
-    if start.p_positive >= ALPHA:
+    if p_of(start) >= ALPHA:
         return "no_evidence", f"The evolved harness's gain over the start, {start:+.3f} bps, could be chance"
     gained = f"The evolved harness costs {_shown(start)} less than the start"
-    if constant.p_positive < ALPHA:
+    if p_of(constant) < ALPHA:
         return "improved", f"{gained}, and {_shown(constant)} less than a constant {static}"
-    if (-constant).p_positive < ALPHA:
+    if p_of(-constant) < ALPHA:
         return "beats_start", f"{gained}, but {_shown(-constant)} more than a constant {static}"
-    return "beats_start", f"{gained}, but a constant {static} does as well, within noise"
+    return "beats_start", f"{gained}, but a constant {static} does as well"
 
 
 def _shown(gain: Estimate) -> str:
     """With the one-sided p-value that the verdict rests on; a two-sided interval could seem to deny it."""
-    return f"{gain.mean:.3f} bps (p {'< 0.001' if gain.p_positive < 0.001 else f'= {gain.p_positive:.3f}'})"
+    return f"{gain.mean:.3f} bps (p {'< 0.001' if p_of(gain) < 0.001 else f'= {p_of(gain):.3f}'})"
 
 
 def verdict_of(

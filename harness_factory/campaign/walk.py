@@ -15,7 +15,7 @@ from harness_factory.campaign.folder import PLAN, Campaign, Folder, store
 from harness_factory.campaign.ledger import CampaignError, parse_stored
 from harness_factory.campaign.records import FORMAT, Comparison, Result, Verdict
 from harness_factory.campaign.run import evolve, new_folder, require_playable, resume
-from harness_factory.campaign.verdict import verdict_of
+from harness_factory.campaign.verdict import p_of, verdict_of
 from harness_factory.language import Harness
 from harness_factory.workers import Mapper
 from lob_gym import DataError, SettingError
@@ -169,7 +169,7 @@ def _together(tests: Sequence[Comparison]) -> Comparison:
         episodes=sizes.sum(),
         gain_vs_start=over_start,
         gain_vs_static=over_static,
-        p_vs_start=over_start.p_positive,
-        p_vs_static=over_static.p_positive,
+        p_vs_start=p_of(over_start),
+        p_vs_static=p_of(over_static),
         **costs,
     )

@@ -153,6 +153,11 @@ def test_verdicts(over_start, over_static, blocks, beyond, verdict, why):
     assert found == verdict and why in summary
 
 
+def test_a_steady_gain_of_next_to_nothing_is_no_improvement():
+    test = Comparison(gain_vs_start=Estimate(3, 1, 20), gain_vs_static=Estimate(4e-4, 1e-5, 20))
+    assert judge(test, [Risk(0, 0, None, None, 0, 0, 0, 0)], "JOIN", unchanged=False)[0] == "beats_start"
+
+
 def test_openings_of_a_test_split_are_counted_across_campaigns(tmp_path):
     data = dataclasses.replace(SHORT, seed=77)
     counts = [evolve(out=tmp_path / name, data=data, budget={"generations": 0}) for name in "ab"]
