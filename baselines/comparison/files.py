@@ -31,7 +31,7 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
         write_text(folder / CSV, as_csv(comparison))
         with replacing(folder / PLOT) as file:
             figure_of(comparison).savefig(file, format="png", dpi=120)
-        write_tensorboard(comparison, folder / TENSORBOARD, folder / PLOT)
+        write_tensorboard(comparison, folder / TENSORBOARD)
 
 
 def _record(row: Row) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from tensorboardX import SummaryWriter
 from tensorboardX.summary import Summary, hparams
 
@@ -26,7 +25,7 @@ _METRICS = (
 )
 
 
-def write_tensorboard(comparison: Comparison, folder: Path, plot: Path) -> None:
+def write_tensorboard(comparison: Comparison, folder: Path) -> None:
     split, (first, *_) = comparison.split, comparison.tables.values()
     curves = {entry.name: _mean_curve(entry.saved) for entry in comparison.entries if entry.saved}
     longest = max((steps for curve in curves.values() for steps in curve), default=0)
@@ -47,8 +46,7 @@ def write_tensorboard(comparison: Comparison, folder: Path, plot: Path) -> None:
             level = dict.fromkeys((0, longest), row.cost.mean if split == "validation" else None)
             for steps, cost in (curves.get(row.agent) or level).items() if longest else ():
                 _add(writer, "training/validation_cost", cost, steps)
-    with SummaryWriter(str(folder)) as writer, Image.open(plot) as image:
-        writer.add_image("comparison", np.asarray(image.convert("RGB")), 0, dataformats="HWC")
+    with SummaryWriter(str(folder)) as writer:
         writer.add_text("comparison", "\n\n".join(_pages(comparison)), 0)
         writer.add_text("harness", f"<pre>{html.escape(comparison.harness)}</pre>", 0)
 
