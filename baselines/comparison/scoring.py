@@ -16,7 +16,7 @@ from baselines.comparison.results import POOLED, Comparison, Row
 from baselines.saved import overlap
 from lob_gym import Market, SettingError, Simulator
 from lob_gym.data import Split
-from lob_gym.evaluation import Arena, Run, best_static, estimate, risk_of, spread_episodes
+from lob_gym.evaluation import Arena, Estimate, Run, best_static, estimate, risk_of, spread_episodes
 from lob_gym.evaluation.openings import note_opening
 from lob_gym.evaluation.statistics import block_means
 from lob_gym.sim import Records
@@ -144,8 +144,8 @@ def _rows(simulator: Simulator, episodes: Records, entries: Sequence[Entry], map
                 ticker=ticker,
                 queue=simulator.task.queue,
                 episodes=len(costs),
-                cost=estimate(costs, blocks),
-                vs_static=estimate(excess, blocks),
+                cost=_estimate(costs, blocks),
+                vs_static=_estimate(excess, blocks),
                 seed_costs=tuple(float(run.costs.mean()) for run in seeds),
                 risk=risk_of(
                     Arena(simulator, entry.view), _joined(seeds), np.tile(returns[chosen], (len(seeds), 1))
@@ -153,6 +153,12 @@ def _rows(simulator: Simulator, episodes: Records, entries: Sequence[Entry], map
                 block_costs=tuple(block_means(costs, blocks)[0].tolist()),
                 block_vs_static=tuple(block_means(excess, blocks)[0].tolist()),
             )
+
+
+def _estimate(values: NDArray[np.float64], blocks: NDArray[np.int64]) -> Estimate:
+    """Costs take few values, so a few blocks can agree by chance and give an interval that is far too narrow."""
+    found = estimate(values, blocks)
+    return found if found.blocks >= _FEWEST_BLOCKS else dataclasses.replace(found, error=None)
 
 
 def _joined(runs: Sequence[Run]) -> Run:
@@ -198,8 +204,8 @@ def _notes(
     for entry in entries:
         if data := {saved.origin.data for saved in entry.saved} - {market.label}:
             yield f"{entry.name} was trained on {'; '.join(sorted(data))}."
-    if (blocks := rows[0].cost.blocks) < _FEWEST_BLOCKS:
-        yield f"There are only {blocks} blocks, too few to show that one agent beats another."
+    if any(row.cost.error is None for row in rows):
+        yield f"± ? marks fewer than {_FEWEST_BLOCKS} blocks: too few to show that one agent beats another."
     if (beyond := max(row.risk.beyond_book for row in rows)) > _BEYOND_BOOK:
         yield f"Up to {beyond:.0%} of an agent's shares were priced past the levels that the data shows."
     if len({tape.info.date for tape in market.tapes}) == 1:

@@ -30,8 +30,8 @@ class Silent:
 
 
 def test_the_figures_are_those_of_playing_the_episodes_by_hand():
-    found = evaluate(["constant:join", "hindsight", Silent()], SHORT, starts=300, seed=4)
-    simulator = simulator_of("validation", task=Task())
+    found = evaluate(["constant:join", "hindsight", Silent()], starts=300, seed=4)
+    simulator = simulator_of("validation", None, Task())
     episodes = spread_episodes(simulator, 300, 4)
     costs, outcomes = -simulator.counterfactuals(episodes), simulator.play(episodes, Action.JOIN)
     row, static = found["constant:JOIN"], Action[found[BEST_STATIC].label]
@@ -41,6 +41,14 @@ def test_the_figures_are_those_of_playing_the_episodes_by_hand():
     assert row.risk.tail_cost == pytest.approx(np.sort(costs[:, Action.JOIN])[-30:].mean())
     assert found["hindsight"].cost.mean == pytest.approx(costs.min(axis=1).mean())
     assert (found["silent"].risk.fallback_rate, found["silent"].cost) == (1, row.cost)
+
+
+def test_too_few_blocks_give_no_interval_and_no_claim():
+    found = evaluate(["hindsight"], starts=9)
+    figures = found["hindsight"].figures
+    assert (figures["cost_margin"], figures["vs_static_margin"], figures["p_beats_static"]) == (None, None, 1)
+    assert "too few" in str(found)
+    assert evaluate(["hindsight"], starts=40)["hindsight"].figures["p_beats_static"] < 0.05
 
 
 def test_seeds_are_averaged_and_their_spread_is_kept():
