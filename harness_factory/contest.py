@@ -14,7 +14,7 @@ from typing import Any
 from baselines.comparison import Comparison, Entry, Mapper, score
 from baselines.comparison.entries import reference_entries, trained_entry
 from baselines.comparison.scoring import CHOSEN_ON, STARTS, refuse_leak
-from baselines.saved import SavedAgent, spans_of
+from baselines.saved import spans_of
 from baselines.sb3.recipes import require_sb3
 from baselines.training import Listener, TrainingJob, train_agent
 from harness_factory.agents import WIDE_HARNESS, Lineup, Named, harness_of
@@ -116,7 +116,8 @@ class Contest:
 
     @functools.cached_property
     def jobs(self) -> list[TrainingJob]:
-        where = self.train, self.validation, self.harness.compile(), self.harness.text, self.folder / "agents"
+        root = self.folder.absolute() / "agents"
+        where = self.train, self.validation, self.harness.compile(), self.harness.text, root
         return [
             TrainingJob(algorithm, seed, *where, self.steps)
             for algorithm in self.lineup.algorithms
@@ -154,8 +155,11 @@ class Contest:
             if not starts:
                 raise SettingError("the budget is too small for a buy and a sell by each language model")
 
-        work = functools.partial(train_agent, listener=listener)
-        trained: list[SavedAgent] = list(mapper(work, self.jobs))
+        if mapper is not map and len(self.missing) > 1:
+            for job, saved in zip(self.missing, mapper(train_agent, self.missing), strict=True):
+                if listener:  # it cannot follow into another process, so it hears only the end
+                    listener(job, saved)
+        trained = [train_agent(job, listener) for job in self.jobs]
         for algorithm in self.lineup.algorithms:
             seeds = [saved for saved in trained if saved.origin.algorithm == algorithm]
             entries.append(trained_entry(algorithm, seeds, view))

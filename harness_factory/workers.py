@@ -6,18 +6,19 @@ import functools
 import logging
 import multiprocessing
 import os
+import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
+from baselines.comparison import Mapper
 from harness_factory.plugins import load_plugins
 from lob_gym.errors import LobGymError, MissingExtraError, SettingError
-
-Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-"""Like ``map``. The function and the jobs must pickle, and a job must be safe to run twice."""
 
 _RETRIES = 5
 
@@ -32,18 +33,33 @@ def spread(
 ) -> Iterator[Mapper]:
     """A ``map`` over ``count`` local processes (by default one a core), or the Ray cluster at an address.
 
-    Each worker runs ``plugins`` first. A cluster's nodes need lob-gym, and the same files at the same paths.
+    The function and the jobs must pickle, and a job must be safe to stop and run again. Each worker runs
+    ``plugins`` first. A cluster's nodes need lob-gym, and the same files at the same paths.
     """
     if count is not None and (count < 1 or ray):
         raise SettingError("the number of workers is for local processes, and must be at least 1")
+    if not ray and (count := count or os.cpu_count() or 1) == 1:
+        yield map
+        return
     files = tuple(str(Path(plugin).absolute()) for plugin in plugins)
-    with _cluster(ray) if ray else _processes(count or os.cpu_count() or 1) as mapper:
+    with _cluster(ray) if ray else _processes(count or 1) as mapper:
         yield lambda work, jobs: mapper(functools.partial(_with_plugins, files, work), jobs)
 
 
 def _with_plugins(plugins: Sequence[str], work: Callable[[Any], Any], job: Any) -> Any:
     load_plugins(plugins)
     return work(job)
+
+
+def _live_until_closed(lifeline: Connection) -> None:
+    """End this worker at once when its parent gives up or dies, so that it holds no folder's lock."""
+
+    def watch() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager
@@ -53,14 +69,17 @@ def _processes(count: int) -> Iterator[Mapper]:
         @functools.cache
         def pool() -> ProcessPoolExecutor:
             # Spawned, as a fork would copy the locks of this process's threads.
-            started = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+            context = multiprocessing.get_context("spawn")
+            theirs, ours = context.Pipe(duplex=False)
+            started = ProcessPoolExecutor(count, context, _live_until_closed, (theirs,))
             stack.callback(started.shutdown, cancel_futures=True)
+            stack.push(lambda error, *_: ours.close() if error else None)
             return started
 
         def mapper(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
             jobs = list(jobs)
             try:
-                yield from (pool().map if count > 1 and len(jobs) > 1 else map)(work, jobs)
+                yield from (pool().map if len(jobs) > 1 else map)(work, jobs)
             except BrokenProcessPool:
                 raise WorkerError(
                     "a worker process died, perhaps for lack of memory; try fewer --workers"

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from baselines.comparison import Mapper
 from harness_factory.campaign.brief import Brief, Model, make_brief
 from harness_factory.campaign.folder import PLAN, Campaign, Folder, store
 from harness_factory.campaign.ledger import CampaignError, parse_stored
@@ -17,7 +18,6 @@ from harness_factory.campaign.records import FORMAT, Comparison, Result, Verdict
 from harness_factory.campaign.run import evolve, new_folder, require_playable, resume
 from harness_factory.campaign.verdict import p_of, verdict_of
 from harness_factory.language import Harness
-from harness_factory.workers import Mapper
 from lob_gym import DataError, SettingError
 from lob_gym.evaluation import Estimate
 from lob_gym.evaluation.sampling import DAYS_AS_BLOCKS_FROM

@@ -4,7 +4,7 @@ import shlex
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from baselines.comparison import files
+from baselines.comparison import Mapper, files
 from baselines.comparison.table import as_text
 from baselines.saved import SavedAgent
 from baselines.sb3.recipes import Schedule, recipe_for
@@ -13,7 +13,7 @@ from harness_factory.cli.console import console, errors
 from harness_factory.contest import Contest
 
 
-def show_contest(contest: Contest, as_json: bool = False) -> None:
+def show_contest(contest: Contest, mapper: Mapper, as_json: bool) -> None:
     contest.folder.mkdir(
         parents=True, exist_ok=True
     )  # a folder that cannot be made is refused before the work
@@ -48,7 +48,7 @@ def show_contest(contest: Contest, as_json: bool = False) -> None:
                 )
 
         try:
-            comparison = contest.run(listener=listen)
+            comparison = contest.run(mapper, listen)
         except KeyboardInterrupt:
             errors.print("Stopped. The same command goes on from the last checkpoint.")
             raise

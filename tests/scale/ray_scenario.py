@@ -1,5 +1,6 @@
 """Run by test_ray.py, in a process of its own: a real Ray cluster on loopback, and the commands on it."""
 
+import importlib.util
 import os
 import signal
 import sys
@@ -28,13 +29,13 @@ def kill_the_writer_of(ledger, killed):
             killed.touch()
 
 
-def scenario(folder, temporary):
+def scenario(folder):
     from ray.cluster_utils import Cluster
 
     node = {"num_cpus": 1, "object_store_memory": 100 * 2**20, "node_ip_address": "127.0.0.1"}
     cluster = Cluster()
     try:
-        cluster.add_node(**node, include_dashboard=False, no_monitor=True, temp_dir=temporary)
+        cluster.add_node(**node, include_dashboard=False, no_monitor=True)
         cluster.add_node(**node)
         assert cluster.address.startswith("127.0.0.1:")
         days = folder / "days"
@@ -45,11 +46,23 @@ def scenario(folder, temporary):
         for name, where in (("ray", ["--ray", cluster.address]), ("here", ["--workers", 1])):
             walk = ["--walk-forward", "1,1,1", "--generations", 3]
             run("evolve", "--data", days, *walk, "--out", folder / f"walk-{name}", *where)
-            agents = ["--agent", "learner", "--agent", "random", "--seeds", 2, "--starts", 500]
+            trained = "ppo" if importlib.util.find_spec("stable_baselines3") else "random"
+            agents = [
+                "--agent",
+                "learner",
+                "--agent",
+                trained,
+                "--steps",
+                2000,
+                "--seeds",
+                2,
+                "--starts",
+                500,
+            ]
             run("evaluate", "--data", days, *agents, "--out", folder / f"table-{name}", *where)
     finally:
         cluster.shutdown()
 
 
 if __name__ == "__main__":
-    scenario(Path(sys.argv[1]), sys.argv[2])
+    scenario(Path(sys.argv[1]))

@@ -9,7 +9,7 @@ from pathlib import Path
 import platformdirs
 import pytest
 
-ONLY_LOOPBACK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+SET_UP = 'ip link set lo up && mount --bind "$0" /etc/nsswitch.conf && exec "$@"'
 
 
 @pytest.mark.skipif(
@@ -29,20 +29,19 @@ def test_a_cluster_gives_one_machines_results_and_survives_a_lost_worker(cli, tm
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     # A network of its own keeps that true if Ray's defaults change, and keeps its ports from other machines.
+    # Names are looked up in /etc/hosts alone there, as Ray would otherwise ask the name server.
+    (lookups := tmp_path / "nsswitch.conf").write_text("hosts: files\n")
+    only_loopback = ["unshare", "--map-root-user", "--net", "--mount", "sh", "-c", SET_UP, lookups]
     if (
         not shutil.which("unshare")
-        or subprocess.run([*ONLY_LOOPBACK, "true"], capture_output=True).returncode
+        or subprocess.run([*only_loopback, "true"], capture_output=True).returncode
     ):
         pytest.skip("cannot make a network namespace to keep Ray on loopback")
     with tempfile.TemporaryDirectory() as short:  # the paths of Ray's sockets have a limit
-        command = [
-            *ONLY_LOOPBACK,
-            sys.executable,
-            Path(__file__).with_name("ray_scenario.py"),
-            tmp_path,
-            short,
-        ]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+        command = [*only_loopback, sys.executable, Path(__file__).with_name("ray_scenario.py"), tmp_path]
+        done = subprocess.run(
+            command, env=environment | {"RAY_TMPDIR": short}, capture_output=True, text=True, timeout=600
+        )
     assert done.returncode == 0, done.stdout + done.stderr
     assert (tmp_path / "killed").exists() and (tmp_path / "imported").read_text() == "8"
     for name in (

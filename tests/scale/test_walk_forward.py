@@ -1,5 +1,7 @@
 import json
+import multiprocessing
 import os
+import time
 
 import numpy as np
 import pytest
@@ -74,3 +76,9 @@ def test_with_enough_folds_the_days_are_the_blocks():
 def test_a_dead_local_worker_is_a_clear_error():
     with spread(2) as mapper, pytest.raises(WorkerError, match="died"):
         list(mapper(os._exit, [1, 1]))
+
+
+def test_an_error_ends_the_workers_without_waiting_for_their_jobs():
+    with pytest.raises(ValueError, match="non-negative"), spread(2) as mapper:
+        list(mapper(time.sleep, [-1, 10_000, 10_000]))
+    assert not multiprocessing.active_children()

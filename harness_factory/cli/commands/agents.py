@@ -54,6 +54,7 @@ _COMMANDS = {
 
 
 def _command(defaults: _Defaults) -> Callable[..., None]:
+    @shared.grouped
     def command(
         agent: Annotated[list[str] | None, typer.Option("--agent", "--algo", help=_AGENTS)] = None,
         data: shared.DataOption = None,
@@ -83,35 +84,21 @@ def _command(defaults: _Defaults) -> Callable[..., None]:
         ] = False,
         as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
         plugin: shared.PluginOption = None,
-        size: shared.SizeOption = None,
-        horizon: shared.HorizonOption = None,
-        decisions: shared.DecisionsOption = None,
-        latency: shared.LatencyOption = None,
-        queue: shared.QueueOption = None,
-        maker_fee: shared.MakerFeeOption = None,
-        taker_fee: shared.TakerFeeOption = None,
+        workers: shared.WorkersOption = None,
+        ray: shared.RayOption = None,
         base_url: shared.BaseUrlOption = None,
-        max_minutes: shared.MaxMinutesOption = None,
-        max_calls: shared.MaxCallsOption = None,
-        max_tokens: shared.MaxTokensOption = None,
-        max_dollars: shared.MaxDollarsOption = None,
+        *,
+        task: dict[str, Any],
+        caps: dict[str, Any],
     ) -> None:
         from harness_factory.campaign.brief import make_brief
         from harness_factory.cli.contests import show_contest
         from harness_factory.contest import Contest
+        from harness_factory.workers import spread
 
         # A brief checks the budget as a campaign would, and loads the plugins.
-        caps = shared.given(minutes=max_minutes, calls=max_calls, tokens=max_tokens, dollars=max_dollars)
         brief = make_brief(plugins=plugin, budget=caps, llm=shared.given(base_url=base_url))
-        task = shared.given(
-            size=size,
-            horizon=horizon,
-            decisions=_decisions(env, decisions),
-            latency=latency,
-            queue=queue and queue.lower(),
-            maker_fee=maker_fee,
-            taker_fee=taker_fee,
-        )
+        task |= shared.given(decisions=_decisions(env, task.get("decisions")))
         settings: dict[str, Any] = shared.given(
             split=split.lower(),
             harness=harness,
@@ -126,7 +113,8 @@ def _command(defaults: _Defaults) -> Callable[..., None]:
         contest = Contest.plan(
             agents, data, both_queues=both_queues, llm=brief.llm, budget=brief.budget, **settings
         )
-        show_contest(contest, as_json)
+        with spread(workers, ray, brief.plugins) as mapper:
+            show_contest(contest, mapper, as_json)
 
     return command
 
