@@ -7,7 +7,6 @@ from lob_gym.sim.reading import (
     displayed,
     event_at,
     index_at,
-    index_from,
     levels_at,
     mid2_at,
     touch_at,
@@ -89,22 +88,23 @@ def apply_event(tape: Record, lane: Record, spender: Record, i: int, size: int, 
     if shares > 0:
         if event.kind == ADD:
             _spend(spender, lane.sign * event.price, shares)
-        fill_passively(tape, lane, shares, i, event.time)
+        fill_passively(tape, lane, shares, event.time)
     if lane.ahead > 0 or (fifo and lane.fifo_ahead > 0):
         _cap(tape, lane, i)
     return int(shares)
 
 
 @routine
-def fill_passively(tape: Record, lane: Record, shares: int, i: int, time_ns: int) -> None:
-    """Book a fill at our own price, at or just after event ``i``, and the mid's move over the next five seconds."""
+def fill_passively(tape: Record, lane: Record, shares: int, time_ns: int) -> None:
+    """Book a fill at our own price, and the mid's move over the next five seconds."""
     if lane.passive == 0:
         lane.first_fill_ns = time_ns
     lane.last_fill_ns = time_ns
     lane.passive += shares
     fill(lane, shares, lane.price)
     lane.ahead = lane.fifo_ahead = 0
-    then = mid2_at(tape, index_from(tape, i, time_ns))
+    # From before the trade: one that sweeps our level moves the mid at once, and that is part of the harm.
+    then = mid2_at(tape, index_at(tape, max(time_ns - 1, lane.start_ns)))
     later = mid2_at(tape, index_at(tape, time_ns + MARKOUT_NS))
     lane.markout_sum += shares * lane.sign * (later - then) / then
 

@@ -74,7 +74,7 @@ def _deliver(tape: Record, book: SharedBook, k: int, time_ns: int, fifo: int) ->
         if shares == 0:
             return
         fill(lane, shares, price)
-        fill_passively(tape, maker, shares, lane.cursor, time_ns)
+        fill_passively(tape, maker, shares, time_ns)
     take(tape, lane, spender, limit, UNBOUNDED)
     if lane.unfilled > 0:
         join_queue(tape, lane, limit)

@@ -185,7 +185,9 @@ class Episode:
         passive = [(time_ns, shares) for time_ns, _, shares, rested in self.fills if rested]
         count, filled = sum(shares for _, shares in passive), self.task.size - self.unfilled
         moves = sum(
-            shares * self.side * (self.mid(self.index(time_ns + 5 * NS)) / self.mid(self.index(time_ns)) - 1)
+            shares
+            * self.side
+            * (self.mid(self.index(time_ns + 5 * NS)) / self.mid(self.index(time_ns - 1)) - 1)
             for time_ns, shares in passive
         )
         paid = sum(price * shares for _, price, shares, _ in self.fills) / self.info.price_scale

@@ -285,6 +285,12 @@ def test_the_signed_markout_is_the_move_in_our_favour_over_five_seconds(book):
     assert outcome["signed_markout"] == pytest.approx(10.0)
 
 
+def test_the_signed_markout_counts_the_move_that_the_filling_trade_makes(book):
+    book.execute(book.first)
+    book.execute(book.second)
+    assert book.play(IMPROVE)["signed_markout"] == pytest.approx(-5.0)
+
+
 def test_fault_partial_fills_missing_or_a_second_identical_trade_ignored(book):
     book.execute(book.first, 30)
     book.execute(book.first, 30)
