@@ -28,6 +28,7 @@ def main(kills: int = 50, generations: int = 30, seed: int = 0) -> None:
     """Each campaign is killed up to twice, at moments spread evenly over an unbroken one's time."""
     chance = random.Random(seed)
     with tempfile.TemporaryDirectory() as scratch:
+        launch(Path(scratch, "warm-up"), 1).communicate()  # or compiling would be timed as the campaign
         unbroken = Path(scratch, "unbroken")
         process, began = launch(unbroken, generations), time.monotonic()
         while not (unbroken / "result.json").exists() and process.poll() is None:
