@@ -109,7 +109,7 @@ def test_a_delivered_agent_trades_on_paper_with_no_room_kept_for_a_test(evolve):
     account = paper_trade(campaign.folder.path, Synthetic(seed=1), any_date=True, budget={"calls": 3})
     assert len(account.trades) == 3
     assert all(trade.thinking_seconds > 0 for trade in account.trades)
-    assert "3 calls was spent" in account.stopped
+    assert "3 calls was spent" in account.notes[-1]
 
 
 def test_a_resumed_campaign_ends_as_an_unbroken_one_and_pays_nothing_twice(server, evolve, replies, tmp_path):
