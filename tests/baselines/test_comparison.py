@@ -109,13 +109,13 @@ def test_work_sent_through_pickle_gives_the_same_table(sb3, tmp_path):
             work, argument = pickle.loads(sent)
             yield pickle.loads(pickle.dumps(work(argument)))
 
-    settings = {"starts": 100, "steps": 300}
+    settings = {"starts": 100, "steps": 300, "seeds": 2}
     here = evaluate(["a2c", *REFERENCES], TWO, **settings)
     assert (
         evaluate(["a2c", *REFERENCES], TWO, mapper=elsewhere, out=tmp_path / "b", **settings).rows
         == here.rows
     )
-    assert len(sizes) == 3
+    assert len(sizes) == 4  # two trainings and two tapes
     assert max(sizes) < 100_000
 
 
