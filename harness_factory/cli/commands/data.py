@@ -84,9 +84,10 @@ def _in_a_line(tape: Tape, task: Task) -> str:
     from lob_gym.data.tape import clock_time
 
     summary = summarise(tape)
+    spread = f"spread {summary.spread_ticks:g}" if summary.mid > 0 else "never quoted"
     return (
         f"{tape.info.label}  {'-'.join(map(clock_time, tape.span_ns))}  {_count(tape.levels, 'level')}, "
-        f"tick {tape.info.tick / tape.info.price_scale:g}, spread {summary.spread_ticks:g}, {len(tape):,} events, "
+        f"tick {tape.info.tick / tape.info.price_scale:g}, {spread}, {len(tape):,} events, "
         f"{_count(len(summary.halts_ns), 'halt')}, {_count(_episodes(tape, 'all', task), 'episode')}"
     )
 
