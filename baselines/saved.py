@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -49,6 +50,16 @@ def overlap(spans: Iterable[Span], market: Market) -> bool:
         (other := others.get(span.day)) and span.from_ns < other.until_ns and other.from_ns < span.until_ns
         for span in spans
     )
+
+
+def reaches(spans: Iterable[Span], market: Market) -> bool:
+    """Whether any of these ends after the market begins, whatever its ticker. Synthetic dates mean nothing."""
+
+    def dated(some: Iterable[Span]) -> list[tuple[str, Span]]:
+        return [(found[0], span) for span in some if (found := re.search(r"\d{4}-\d\d-\d\d$", span.day))]
+
+    begins = min(((date, span.from_ns) for date, span in dated(spans_of(market))), default=None)
+    return begins is not None and any((date, span.until_ns) > begins for date, span in dated(spans))
 
 
 class Origin(_Model):

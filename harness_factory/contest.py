@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
+import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from baselines.comparison import Comparison, Entry, Mapper, score
 from baselines.comparison.entries import reference_entries, trained_entry
-from baselines.comparison.scoring import CHOSEN_ON, STARTS, refuse_leak
+from baselines.comparison.scoring import CHOSEN_ON, STARTS, queues_of, refuse_leak
 from baselines.saved import spans_of
 from baselines.sb3.recipes import require_sb3
 from baselines.training import Listener, TrainingJob, train_agent
 from harness_factory.agents import WIDE_HARNESS, Lineup, Named, harness_of
 from harness_factory.campaign.audit import Audit
 from harness_factory.campaign.brief import Budget, read_harness
-from harness_factory.campaign.folder import Folder
+from harness_factory.campaign.folder import Folder, unused_path
+from harness_factory.campaign.protocols import BudgetExhaustedError
 from harness_factory.language import Harness
 from harness_factory.llm.settings import LLMSettings
 from lob_gym import Market, SettingError, Simulator, Task
 from lob_gym.data import Data, Split, as_dataset
-from lob_gym.evaluation import spread_episodes
+from lob_gym.evaluation import Arena, spread_episodes
+from lob_gym.evaluation.sampling import coarse_to_fine
+from lob_gym.sim import Records
+
+if TYPE_CHECKING:
+    from harness_factory.llm.agent import LLMAgent
+    from harness_factory.llm.models import Models
 
 MAX_SEEDS = 100
 
@@ -79,6 +88,10 @@ class Contest:
         if not (1 <= seeds <= MAX_SEEDS and 0 <= seed < 2**32):
             raise SettingError(f"the number of seeds must be from 1 to {MAX_SEEDS}, and the first below 2^32")
         lineup = Lineup.of([agents] if isinstance(agents, str) else agents)
+        if budget and budget != Budget() and not lineup.models:
+            raise SettingError(
+                "caps on calls, tokens, dollars and minutes are for language models; --steps bounds training"
+            )
         first = lineup.saved[0][1][0] if lineup.saved else None
         usual = harness_of(first) if first and harness is None else WIDE_HARNESS
         worn = usual if harness is None else read_harness(harness)
@@ -142,17 +155,18 @@ class Contest:
 
     def run(self, mapper: Mapper = map, listener: Listener | None = None) -> Comparison:
         """Train what is missing, and score. ``mapper`` runs each training, and then each tape."""
-        view, starts, models = self.harness.compile(), self.starts, None
+        view, models = self.harness.compile(), None
+        rounds: list[Records] = []
         entries = [Entry(agent.name, (agent,), view, portable=False) for agent in self.lineup.objects]
         if self.lineup.models:
             from harness_factory.llm.models import Models
 
+            if (record := self.folder / "llm").exists():  # or it would stand in for a cache that was cleared
+                record.rename(unused_path(self.folder / "llm-earlier"))
             models = Models(self.llm, self.budget, self.folder)
             speakers = [models.agent(spec, self.harness) for spec in self.lineup.models]
             entries += [Entry(agent.name, (agent,), view, portable=False) for agent in speakers]
-            runs = len(speakers) * (1 + self.both_queues)
-            starts = min(starts, models.affordable_starts(self.harness, self.scored.task, runs))
-            if not starts:
+            if not (rounds := self._afforded(models, speakers)):
                 raise SettingError("the budget is too small for a buy and a sell by each language model")
 
         if mapper is not map and len(self.missing) > 1:
@@ -171,7 +185,8 @@ class Contest:
             self.scored,
             entries,
             harness=self.harness.text,
-            starts=starts,
+            starts=self.starts,
+            rounds=rounds,
             seed=self.seeds[0],
             both_queues=self.both_queues,
             mapper=mapper,
@@ -181,10 +196,36 @@ class Contest:
             notes += [
                 f"Bad replies of {one.name}: {dict(one.bad_replies)}." for one in speakers if one.bad_replies
             ]
-            if starts < self.starts:
+            if (starts := sum(map(len, rounds)) // 2) < self.starts:
                 notes.append(f"Every agent played the {starts:,} start times that the budget allowed.")
             comparison = dataclasses.replace(comparison, notes=(*notes, *comparison.notes))
         return comparison
+
+    def _afforded(self, models: Models, speakers: Sequence[LLMAgent]) -> list[Records]:
+        """Let the models play growing rounds of episodes while the budget lasts, and give those that all finished.
+
+        Scoring then asks the same prompts, which cost nothing. The rounds do not depend on the budget, so a larger
+        one pays only for what it adds.
+        """
+        from harness_factory.llm.models import MOST_STARTS
+
+        queues, view = queues_of(self.scored, self.both_queues), self.harness.compile()
+        arenas = [Arena(self.scored.but(queue=queue), view) for queue in queues]
+        episodes = coarse_to_fine(spread_episodes(self.scored, min(self.starts, MOST_STARTS), self.seeds[0]))
+        rounds, done = [], 0
+        with contextlib.suppress(BudgetExhaustedError):
+            while room := models.affordable_starts(
+                self.harness, self.scored.task, len(speakers) * len(arenas)
+            ):
+                if not len(group := episodes[2 * done :][: 2 * min(room, 1 + done // 4)]):
+                    break
+                for arena, speaker in itertools.product(arenas, speakers):
+                    arena.run(speaker, group)
+                rounds.append(group)
+                done += len(group) // 2
+        for speaker in speakers:
+            speaker.bad_replies.clear()  # scoring counts them again
+        return rounds
 
 
 def evaluate(

@@ -7,6 +7,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -62,6 +63,19 @@ def _live_until_closed(lifeline: Connection) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _started_deaf(
+    pool: ProcessPoolExecutor, work: Callable[[Any], Any], jobs: Iterable[Any]
+) -> Iterator[Any]:
+    """Workers inherit a blocked Ctrl-C, or one that came during their imports would print a traceback from each."""
+    if sys.platform == "win32":
+        return pool.map(work, jobs)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return pool.map(work, jobs)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 @contextmanager
 def _processes(count: int) -> Iterator[Mapper]:
     with ExitStack() as stack:
@@ -79,7 +93,7 @@ def _processes(count: int) -> Iterator[Mapper]:
         def mapper(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
             jobs = list(jobs)
             try:
-                yield from (pool().map if len(jobs) > 1 else map)(work, jobs)
+                yield from _started_deaf(pool(), work, jobs) if len(jobs) > 1 else map(work, jobs)
             except BrokenProcessPool:
                 raise WorkerError(
                     "a worker process died, perhaps for lack of memory; try fewer --workers"

@@ -37,9 +37,9 @@ class Entry:
     """Whether its agents can be pickled and played elsewhere. A language model's share a budget, and cannot."""
 
 
-def constant_entry(action: Action, name: str | None = None) -> Entry:
+def constant_entry(action: Action) -> Entry:
     agent = Constant(action)
-    return Entry(name or agent.name, (agent,), _FREE, action.name if name else "")
+    return Entry(agent.name, (agent,), _FREE)
 
 
 def trained_entry(name: str, saved: Sequence[SavedAgent], view: View) -> Entry:

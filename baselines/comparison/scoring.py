@@ -11,16 +11,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from baselines.comparison.entries import BEST_STATIC, BOUND, FULL_INFORMATION, Entry, constant_entry
+from baselines.comparison.entries import BEST_STATIC, BOUND, FULL_INFORMATION, Entry
 from baselines.comparison.results import POOLED, Comparison, Row
-from baselines.saved import overlap
-from lob_gym import Market, SettingError, Simulator
+from baselines.saved import overlap, reaches
+from lob_gym import Market, SettingError, Simulator, View
 from lob_gym.data import Split
-from lob_gym.evaluation import Arena, Estimate, Run, best_static, estimate, risk_of, spread_episodes
+from lob_gym.evaluation import Arena, Run, risk_of, spread_episodes
 from lob_gym.evaluation.openings import note_opening
-from lob_gym.evaluation.statistics import block_means
+from lob_gym.evaluation.static import StaticPolicy, run_of, tickers_of
+from lob_gym.evaluation.statistics import FEWEST_BLOCKS, block_means, cautious_estimate
 from lob_gym.sim import Records
-from lob_gym.sim.task import REPLAY_CAVEAT
+from lob_gym.sim.task import REPLAY_CAVEAT, Queue
 
 Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like ``map``, or a pool's: it gives the results in order."""
@@ -32,7 +33,6 @@ CHOSEN_ON: dict[str, tuple[Split, ...]] = {
     "test": ("train", "validation"),
 }
 """For each split that can be scored, those on which the best static policy is chosen."""
-_FEWEST_BLOCKS = 10
 _BEYOND_BOOK = 0.05
 
 
@@ -60,6 +60,7 @@ def score(
     harness: str = "",
     starts: int = STARTS,
     seed: int = 0,
+    rounds: Sequence[Records] = (),
     both_queues: bool = False,
     mapper: Mapper = map,
 ) -> Comparison:
@@ -67,6 +68,7 @@ def score(
 
     Args:
         starts: how many start times to play, each as a buy and as a sell.
+        rounds: episodes to play in place of those, each group with a feedback history of its own.
         both_queues: whether to play the same agents again under the other queue model.
     """
     market, task = simulator.market, simulator.task
@@ -77,15 +79,15 @@ def score(
         raise SettingError(f"two agents are named {twice[0]!r}")
     for entry in entries:
         refuse_leak(entry, market)
-    episodes = spread_episodes(simulator, starts, seed)
+    rounds = rounds or [spread_episodes(simulator, starts, seed)]
     others = [Simulator(Market(market.dataset, split), task) for split in CHOSEN_ON[market.split]]
-    queues = dict.fromkeys([task.queue, *(("conservative", "fifo") if both_queues else ())])
-    openings = note_opening(market.dataset, uuid.uuid4().hex) if market.split == "test" else None
+    queues = queues_of(simulator, both_queues)
 
     rows: list[Row] = []
     for queue in queues:
-        static = constant_entry(best_static(*(other.but(queue=queue) for other in others)), BEST_STATIC)
-        rows += _rows(simulator.but(queue=queue), episodes, [static, *entries], mapper)
+        static = StaticPolicy.chosen_on(*(other.but(queue=queue) for other in others))
+        rows += _rows(simulator.but(queue=queue), rounds, static, entries, mapper)
+    openings = note_opening(market.dataset, uuid.uuid4().hex) if market.split == "test" else None
     return Comparison(
         data=market.label,
         split=market.split,
@@ -99,6 +101,11 @@ def score(
     )
 
 
+def queues_of(simulator: Simulator, both: bool) -> list[Queue]:
+    others: tuple[Queue, ...] = ("conservative", "fifo") if both else ()
+    return list(dict.fromkeys([simulator.task.queue, *others]))
+
+
 def refuse_leak(entry: Entry, market: Market) -> None:
     for origin in (saved.origin for saved in entry.saved):
         if market.split == "test" and overlap(origin.trained_on + origin.selected_on, market):
@@ -109,16 +116,17 @@ def refuse_leak(entry: Entry, market: Market) -> None:
 
 
 def _in_hindsight(simulator: Simulator, episodes: Records) -> Run:
-    outcomes = simulator.every_action(episodes)
-    best = outcomes["episode_return"].argmax(axis=1)
-    chosen = outcomes[np.arange(len(episodes)), best]
-    count = len(episodes)
-    return Run(episodes, chosen, best[:, None].astype(np.int8), np.zeros(count, np.int64), np.zeros(count))
+    return run_of(simulator, episodes, simulator.counterfactuals(episodes).argmax(axis=1))
 
 
-def _rows(simulator: Simulator, episodes: Records, entries: Sequence[Entry], mapper: Mapper) -> Iterator[Row]:
-    """The first entry is the best static policy."""
-    parts = [episodes[episodes["tape"] == tape] for tape in np.unique(episodes["tape"])]
+def _rows(
+    simulator: Simulator,
+    rounds: Sequence[Records],
+    policy: StaticPolicy,
+    entries: Sequence[Entry],
+    mapper: Mapper,
+) -> Iterator[Row]:
+    parts = [group[group["tape"] == tape] for group in rounds for tape in np.unique(group["tape"])]
     runs: dict[str, list[Run]] = {}
     for portable, over in ((True, mapper), (False, map)):
         group = tuple(dataclasses.replace(e, saved=()) for e in entries if e.portable == portable)
@@ -127,14 +135,16 @@ def _rows(simulator: Simulator, episodes: Records, entries: Sequence[Entry], map
             runs[entry.name] = [_joined(seed) for seed in zip(*(tape[number] for tape in tapes), strict=True)]
 
     episodes = np.concatenate(parts)
+    runs[BEST_STATIC] = [policy.run(simulator, episodes)]
     returns, static = simulator.counterfactuals(episodes), runs[BEST_STATIC][0].costs
-    tickers = np.array([tape.info.ticker for tape in simulator.market.tapes])[episodes["tape"]]
+    tickers = tickers_of(simulator, episodes)
     scopes = [(POOLED, np.ones(len(episodes), np.bool_))]
     if len(names := np.unique(tickers).tolist()) > 1:
         scopes += [(name, tickers == name) for name in names]
     for ticker, chosen in scopes:
         blocks = episodes["block"][chosen]
-        for entry in entries:
+        bar = Entry(BEST_STATIC, (), View(), policy.name(simulator, episodes[chosen]))
+        for entry in (bar, *entries):
             seeds = [_part(run, chosen) for run in runs[entry.name]]
             costs = np.mean([run.costs for run in seeds], axis=0)
             excess = costs - static[chosen]
@@ -144,8 +154,8 @@ def _rows(simulator: Simulator, episodes: Records, entries: Sequence[Entry], map
                 ticker=ticker,
                 queue=simulator.task.queue,
                 episodes=len(costs),
-                cost=_estimate(costs, blocks),
-                vs_static=_estimate(excess, blocks),
+                cost=cautious_estimate(costs, blocks),
+                vs_static=cautious_estimate(excess, blocks),
                 seed_costs=tuple(float(run.costs.mean()) for run in seeds),
                 risk=risk_of(
                     Arena(simulator, entry.view), _joined(seeds), np.tile(returns[chosen], (len(seeds), 1))
@@ -153,12 +163,6 @@ def _rows(simulator: Simulator, episodes: Records, entries: Sequence[Entry], map
                 block_costs=tuple(block_means(costs, blocks)[0].tolist()),
                 block_vs_static=tuple(block_means(excess, blocks)[0].tolist()),
             )
-
-
-def _estimate(values: NDArray[np.float64], blocks: NDArray[np.int64]) -> Estimate:
-    """Costs take few values, so a few blocks can agree by chance and give an interval that is far too narrow."""
-    found = estimate(values, blocks)
-    return found if found.blocks >= _FEWEST_BLOCKS else dataclasses.replace(found, error=None)
 
 
 def _joined(runs: Sequence[Run]) -> Run:
@@ -172,14 +176,20 @@ def _part(run: Run, chosen: NDArray[np.bool_]) -> Run:
     return Run(**{name: getattr(run, name)[chosen] for name in names})
 
 
-_TRAINED_HERE, _CHOSEN_HERE = "trained here", "chosen here"
+_TRAINED_HERE, _CHOSEN_HERE, _SAW_LATER = "trained here", "chosen here", "saw later data"
 
 
 def _exposure(entry: Entry, market: Market) -> str:
     origins = [saved.origin for saved in entry.saved]
     if any(overlap(origin.trained_on, market) for origin in origins):
         return _TRAINED_HERE
-    return _CHOSEN_HERE if any(overlap(origin.selected_on, market) for origin in origins) else ""
+    if any(overlap(origin.selected_on, market) for origin in origins):
+        return _CHOSEN_HERE
+    return (
+        _SAW_LATER
+        if any(reaches(origin.trained_on + origin.selected_on, market) for origin in origins)
+        else ""
+    )
 
 
 def _notes(
@@ -199,13 +209,15 @@ def _notes(
         )
     if _CHOSEN_HERE in labels:
         yield "Chosen here: it was kept for being the best on this split, which flatters it."
+    if _SAW_LATER in labels:
+        yield "Saw later data: it was trained or chosen on times after this split begins, which can flatter it."
     if _TRAINED_HERE in labels or market.split == "train":
         yield "Whatever was trained on these episodes is flattered by them."
     for entry in entries:
         if data := {saved.origin.data for saved in entry.saved} - {market.label}:
             yield f"{entry.name} was trained on {'; '.join(sorted(data))}."
     if any(row.cost.error is None for row in rows):
-        yield f"± ? marks fewer than {_FEWEST_BLOCKS} blocks: too few to show that one agent beats another."
+        yield f"± ? marks fewer than {FEWEST_BLOCKS} blocks: too few to show that one agent beats another."
     if (beyond := max(row.risk.beyond_book for row in rows)) > _BEYOND_BOOK:
         yield f"Up to {beyond:.0%} of an agent's shares were priced past the levels that the data shows."
     if len({tape.info.date for tape in market.tapes}) == 1:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from baselines.constant import Constant
 from harness_factory.campaign.brief import Brief
 from harness_factory.campaign.experience import bins_of, states_at
 from harness_factory.campaign.records import (
@@ -23,15 +22,15 @@ from harness_factory.campaign.records import (
 )
 from harness_factory.campaign.trials import Classic, HeldOut
 from harness_factory.language import Harness
-from lob_gym import Action, Market, Simulator, View
-from lob_gym.evaluation import Agent, Arena, Estimate, Risk, best_static, estimate, risk_of, spread_episodes
+from lob_gym import Market, Simulator, View
+from lob_gym.evaluation import Agent, Arena, Estimate, Risk, estimate, risk_of, spread_episodes
 from lob_gym.evaluation.risk import ties
 from lob_gym.evaluation.sampling import DAYS_AS_BLOCKS_FROM
-from lob_gym.evaluation.statistics import ALPHA, block_means, from_blocks
+from lob_gym.evaluation.static import StaticPolicy, tickers_of
+from lob_gym.evaluation.statistics import ALPHA, FEWEST_BLOCKS, block_means, from_blocks
 from lob_gym.sim import FEATURES, Records
 from lob_gym.sim.layout import IN_FLIGHT
 
-FEWEST_BLOCKS = 10
 MOST_BEYOND_BOOK = 0.25
 SMALLEST_GAIN_BPS = 0.001
 _STATES = View(1, 100, features=("SPREAD", "IMBALANCE", "VOLATILITY", "TRADE_FLOW"))
@@ -135,28 +134,31 @@ def open_test(
     """The fields of the result, from the delivered and the starting agent."""
     best = incumbent_of(lineage)
     harness = Harness.parse(best.text or "")
-    static = best_static(trial.lesson.simulator, trial.simulator)
+    static = StaticPolicy.chosen_on(trial.lesson.simulator, trial.simulator)
     simulator = Simulator(Market(trial.simulator.market.dataset, "test"), brief.task)
     episodes = spread_episodes(simulator, trial.effort.test_starts, brief.seed)
     returns = simulator.counterfactuals(episodes)
     players = {
         "evolved": (trial.arena(harness, simulator), evolved),
         "start": (trial.arena(brief.start, simulator), start),
-        "best_static": (Arena(simulator), Constant(static)),
     }
     runs = {name: arena.run(agent, episodes) for name, (arena, agent) in players.items()}
+    runs["best_static"], static_name = static.run(simulator, episodes), static.name(simulator, episodes)
     costs = [runs[name].costs for name in ("evolved", "best_static", "start")]
-    risk = {name: risk_of(players[name][0], run, returns) for name, run in runs.items()}
+    risk = {
+        name: risk_of(players[name][0] if name in players else Arena(simulator), run, returns)
+        for name, run in runs.items()
+    }
     test = compare(episodes, *costs)
 
     days = len({tape.info.date for tape in simulator.market.tapes})
-    tickers = np.array([tape.info.ticker for tape in simulator.market.tapes])[episodes["tape"]]
+    tickers = tickers_of(simulator, episodes)
     parts = {str(ticker): tickers == ticker for ticker in np.unique(tickers)}
     return {
-        **verdict_of(brief, test, [risk], static.name, [harness], days, days >= DAYS_AS_BLOCKS_FROM),
+        **verdict_of(brief, test, [risk], static_name, [harness], days, days >= DAYS_AS_BLOCKS_FROM),
         "test": test,
         "validation": _validation(trial, lineage, static),
-        "best_static": static.name,
+        "best_static": static_name,
         "risk": risk,
         "by_ticker": {
             name: compare(episodes[part], *(c[part] for c in costs)) for name, part in parts.items()
@@ -166,21 +168,22 @@ def open_test(
     }
 
 
-def _validation(trial: HeldOut, lineage: Sequence[Record], static: Action) -> Comparison:
+def _validation(trial: HeldOut, lineage: Sequence[Record], static: StaticPolicy) -> Comparison:
     best, start = incumbent_of(lineage).score, lineage[0].score
     assert best and start
-    means, sizes = block_means(-trial.returns[:, static], trial.episodes["block"])
+    costs = static.run(trial.simulator, trial.episodes).costs
+    means, sizes = block_means(costs, trial.episodes["block"])
     return Comparison(
         episodes=best.episodes,
         evolved_bps=best.cost,
         start_bps=start.cost,
-        best_static_bps=best.actions[static.name].cost,
+        best_static_bps=costs.mean(),
         gain_vs_start=best.gain_over(start),
         gain_vs_static=from_blocks(means - best.block_costs, sizes),
     )
 
 
-def _stress(arena: Arena, agent: Agent, episodes: Records, static: Action) -> dict[str, Comparison]:
+def _stress(arena: Arena, agent: Agent, episodes: Records, static: StaticPolicy) -> dict[str, Comparison]:
     """The agent is neither retrained nor told: only the market's rules change."""
     task = arena.simulator.task
     queue = "fifo" if task.queue == "conservative" else "conservative"
@@ -193,7 +196,7 @@ def _stress(arena: Arena, agent: Agent, episodes: Records, static: Action) -> di
     ):
         other = Arena(arena.simulator.but(**change), arena.view, arena.decoy)
         other.context = arena.context
-        static_costs = -other.simulator.play(episodes, static)["episode_return"]
+        static_costs = static.run(other.simulator, episodes).costs
         found[name] = compare(episodes, other.run(agent, episodes).costs, static_costs)
     return found
 

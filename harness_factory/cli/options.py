@@ -48,7 +48,8 @@ TakerFeeOption = Annotated[
 
 
 MaxMinutesOption = Annotated[
-    float | None, typer.Option("--max-minutes", help="In all.", rich_help_panel=BUDGET)
+    float | None,
+    typer.Option("--max-minutes", help="Of a search, or waiting for models.", rich_help_panel=BUDGET),
 ]
 MaxCallsOption = Annotated[int | None, typer.Option("--max-calls", help="To models.", rich_help_panel=BUDGET)]
 MaxTokensOption = Annotated[

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ValidationError
 
-from harness_factory.llm.backends import Backend, Request
+from harness_factory.llm.backends import Backend, ModelError, Request
 from harness_factory.llm.backends.protocol import Fault
 from harness_factory.llm.meter import Meter, Tally, Use, use_of
 from harness_factory.llm.prices import Price
@@ -22,6 +22,7 @@ from harness_factory.llm.settings import LLMSettings
 from harness_factory.llm.store import Call, Journal, Reply, ReplyCache
 
 LIKELY_REPLY_TOKENS = 100
+_BAD_FROM_THE_START = 10
 _TEMPLATE_TOKENS = 1000
 """A bound on what a server adds to a prompt, besides the schema."""
 
@@ -61,6 +62,7 @@ class LanguageModel:
         self.name, self.backend, self.price, self._account = name, backend, price, account
         self._lock = threading.Lock()
         self._clock = 0.0
+        self._answered: set[str] = set()
 
     def ask(self, requests: Sequence[Request], purpose: Purpose) -> list[Answer]:
         """One answer a request. Calls are counted in the requests' order, whatever order they end in."""
@@ -86,7 +88,27 @@ class LanguageModel:
                         fault=_read(reply, purpose.shape).fault,
                     )
                 )
+                if unusable := self._never_usable(purpose):
+                    pool.shutdown()  # then nothing more reaches the cache, and a mended server is asked afresh
+                    for bad in {*new, *(call.key for call in unusable)}:
+                        self._account.cache.discard(bad)
+                    raise ModelError(
+                        f"the first {len(unusable)} replies of {self.name} were all bad ({unusable[-1].fault}), "
+                        "so only the fallback would be scored. If they are cut off, raise max_reply_tokens in a "
+                        "brief's [llm] table; if off schema, use a server that enforces schemas. Then start a new run"
+                    )
         return [_read(meter.counted[key].reply, purpose.shape) for key in keys]
+
+    def _never_usable(self, purpose: Purpose) -> list[Call]:
+        """An agent's calls for this step, if there have been enough and not one was good."""
+        if purpose.harness is None or purpose.step in self._answered:
+            return []
+        counted = self._account.meter.counted.values()
+        calls = [call for call in counted if (call.model, call.step) == (self.name, purpose.step)]
+        if not all(call.fault for call in calls):
+            self._answered.add(purpose.step)
+            return []
+        return calls if len(calls) >= _BAD_FROM_THE_START else []
 
     def use(self, input_tokens: int, output_tokens: int, seconds: float = 0) -> Use:
         dollars = self.price.of_tokens(input_tokens, output_tokens)

@@ -9,11 +9,11 @@ import numpy as np
 
 from harness_factory.campaign.brief import Brief
 from harness_factory.campaign.protocols import Effort
-from harness_factory.campaign.verdict import FEWEST_BLOCKS
 from harness_factory.llm.meter import UNITS, Use, amount
 from harness_factory.llm.models import MOST_STARTS, Models
 from harness_factory.llm.procedures import PROCEDURES
 from lob_gym import SettingError
+from lob_gym.evaluation.statistics import FEWEST_BLOCKS
 
 AUDITED_EPISODES = 2
 TEST_RUNS = 4

@@ -25,7 +25,7 @@ Use: TypeAlias = NDArray[np.float64]
 
 UNITS = ("calls", "tokens", "dollars", "minutes")
 DEFAULT_CAPS = {"calls": 2_000, "dollars": 10.0}
-"""For a budget that limits none of the units."""
+"""For a budget that limits none of calls, tokens and dollars."""
 _FEWEST_FOR_A_MEAN = 8
 """So that one long reply, early in a harness's run, is not taken for its usual length."""
 
@@ -60,8 +60,10 @@ class Tally:
 class Meter:
     def __init__(self, budget: Budget, journal: Journal) -> None:
         given = budget.model_dump(include=set(UNITS), exclude_none=True)
-        self._is_default = not given
-        self.caps: Use = np.array([(given or DEFAULT_CAPS).get(unit, math.inf) for unit in UNITS], np.float64)
+        self._defaults = {} if given.keys() - {"minutes"} else DEFAULT_CAPS
+        self.caps: Use = np.array(
+            [(self._defaults | given).get(unit, math.inf) for unit in UNITS], np.float64
+        )
         self.reserved_decisions = 0
         """How many decisions of the dearest harness so far must stay affordable, until :meth:`release`."""
         self.counted: dict[str, Call] = {}
@@ -97,7 +99,8 @@ class Meter:
 
     def describe(self, number: int | np.integer) -> str:
         """One of the caps, in words."""
-        return f"the {'default ' * self._is_default}budget of {amount(UNITS[number], self.caps[number])}"
+        unit = UNITS[number]
+        return f"the {'default ' * (unit in self._defaults)}budget of {amount(unit, self.caps[number])}"
 
     def room_for(self, use: Use) -> float:
         """How many times to plan on using this much. If no cap binds, as dollars on a free model, the default does."""

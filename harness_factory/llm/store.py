@@ -66,6 +66,9 @@ class ReplyCache:
     def put(self, key: str, reply: Reply) -> None:
         write_text(self._path(key), reply.model_dump_json())
 
+    def discard(self, key: str) -> None:
+        self._path(key).unlink(missing_ok=True)
+
     def make_room(self) -> None:
         """Called before paying, so that a cache which cannot be made costs no reply."""
         self._root.mkdir(parents=True, exist_ok=True)

@@ -17,8 +17,9 @@ from lob_gym import Action, Market, SettingError, Simulator, Task
 from lob_gym.data import Data, Split
 from lob_gym.data.layout import NS
 from lob_gym.data.tape import SYNTHETIC
-from lob_gym.evaluation import Arena, Context, estimate, spread_episodes
+from lob_gym.evaluation import Arena, Context, spread_episodes
 from lob_gym.evaluation.arena import remembering, with_fallback
+from lob_gym.evaluation.statistics import cautious_estimate
 from lob_gym.sim import Batch, Observer, Records, observing
 from lob_gym.sim.layout import MARKOUT_NS
 from lob_gym.sim.task import REPLAY_CAVEAT
@@ -170,7 +171,7 @@ class Session:
         blocks, outcomes = zip(*self._finished, strict=True)
 
         def mean(values: list[float]) -> Json:
-            found = estimate(values, blocks)
+            found = cautious_estimate(values, blocks)
             return {"mean": round(found.mean, 5), "margin_95": found.margin and round(found.margin, 5)}
 
         return summary | {

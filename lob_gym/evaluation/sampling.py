@@ -48,3 +48,10 @@ def blocks_of(simulator: Simulator, episodes: Records) -> NDArray[np.int64]:
     count = max(1, min(BLOCKS, lengths.sum() // (2 * simulator.task.horizon_ns)))
     blocks: NDArray[np.int64] = elapsed * count // lengths.sum()
     return blocks
+
+
+def coarse_to_fine(episodes: Records) -> Records:
+    """Reorder the start times of :func:`spread_episodes`, so that any first part of them spans the split."""
+    places = np.arange(len(episodes) // 2)
+    mirrored = sum((places >> bit & 1) << (31 - bit) for bit in range(32))
+    return episodes.reshape(-1, 2).take(np.argsort(mirrored), axis=0).ravel()

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr, stdtrit
 
+FEWEST_BLOCKS = 10
 ALPHA = 0.05
 POWER = 0.8
 _ROUNDING = 1e-12
@@ -78,3 +79,9 @@ def from_blocks(means: ArrayLike, sizes: ArrayLike) -> Estimate:
 def estimate(values: ArrayLike, blocks: ArrayLike) -> Estimate:
     """The mean of per-episode values. For a paired comparison, pass the differences."""
     return from_blocks(*block_means(values, blocks))
+
+
+def cautious_estimate(values: ArrayLike, blocks: ArrayLike) -> Estimate:
+    """With no interval from too few blocks: costs take few values, so a few blocks can agree by chance."""
+    found = estimate(values, blocks)
+    return found if found.blocks >= FEWEST_BLOCKS else Estimate(found.mean, None, found.blocks)

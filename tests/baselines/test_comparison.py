@@ -15,6 +15,7 @@ from harness_factory.agents import WIDE_HARNESS
 from harness_factory.contest import evaluate
 from lob_gym import Action, Dataset, SettingError, Synthetic, Task, feature
 from lob_gym.evaluation import NO_ACTION, estimate, spread_episodes
+from lob_gym.evaluation.static import StaticPolicy
 from lob_gym.sim import FEATURES
 from tests.baselines.conftest import SHORT, simulator_of
 
@@ -66,9 +67,9 @@ def test_the_best_static_policy_is_chosen_without_the_split_scored(split, used, 
 
     def choose(*simulators):
         seen.extend(simulator.market.split for simulator in simulators)
-        return Action.MID
+        return StaticPolicy({}, Action.MID)
 
-    monkeypatch.setattr("baselines.comparison.scoring.best_static", choose)
+    monkeypatch.setattr(StaticPolicy, "chosen_on", choose)
     assert evaluate([], SHORT, split=split, starts=20)[BEST_STATIC].label == "MID"
     assert seen == used
 

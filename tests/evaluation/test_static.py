@@ -1,0 +1,36 @@
+import dataclasses
+
+from baselines.saved import reaches, spans_of
+from lob_gym import Dataset, Market, Simulator, Synthetic, Task
+from lob_gym.evaluation import best_static, spread_episodes
+from lob_gym.evaluation.static import StaticPolicy
+
+FREE = Task(maker_fee=0, taker_fee=0)
+
+
+def test_each_ticker_has_its_own_best_constant():
+    sources = [Synthetic(seconds=3000, rate=rate, ticker=f"SYNTH{k}") for k, rate in enumerate([0.3, 20])]
+    alone = [best_static(Simulator(Market(source), FREE)) for source in sources]
+    both = Simulator(Market(sources), FREE)
+    episodes = spread_episodes(both, 10)
+    assert alone[0] != alone[1]
+    assert StaticPolicy.chosen_on(both).actions(both, episodes).tolist() == [
+        alone[tape] for tape in episodes["tape"]
+    ]
+
+
+def test_training_on_later_times_is_noticed_whatever_the_ticker():
+    tape = Synthetic(seconds=600).generate()
+
+    def market(ticker, date, split):
+        info = dataclasses.replace(tape.info, venue="NASDAQ", ticker=ticker, date=date)
+        return Market(Dataset(dataclasses.replace(tape, info=info)), split)
+
+    test = market("A", "2020-05-01", "test")
+    cases = [
+        ("A", "2020-06-01", "train"),
+        ("B", "2020-05-01", "all"),
+        ("B", "2020-05-01", "validation"),
+        ("A", "2020-04-01", "all"),
+    ]
+    assert [reaches(spans_of(market(*case)), test) for case in cases] == [True, True, False, False]

@@ -1,0 +1,45 @@
+"""Language models in evaluations, against a loopback server."""
+
+import shutil
+
+import pytest
+
+from harness_factory.campaign.brief import Budget
+from harness_factory.contest import evaluate
+from harness_factory.llm.backends import ModelError
+from harness_factory.llm.models import Models
+from lob_gym import SettingError, Synthetic
+from tests.llm.server import Says
+
+pytestmark = pytest.mark.usefixtures("server")
+DATA = Synthetic(seconds=6000)
+
+
+def test_a_dear_model_is_scored_on_what_it_finished_and_more_budget_adds_to_that(server, tmp_path):
+    server.behave = lambda seen: Says(tokens=(700, 2000))
+    small = evaluate(["openai:m"], DATA, budget=Budget(tokens=30_000), out=tmp_path / "a")["openai:m"]
+    large = evaluate(["openai:m"], DATA, budget=Budget(tokens=60_000), out=tmp_path / "a")["openai:m"]
+    assert 0 < small.episodes < large.episodes
+    prompts = [str(request) for request in server.seen]
+    assert len(prompts) == len(set(prompts))
+
+
+def test_a_model_that_never_answers_is_not_scored_and_is_asked_again_once_mended(server, tmp_path):
+    usual, server.behave = server.behave, lambda seen: Says("no")
+    with pytest.raises(ModelError, match="first 10 replies"):
+        evaluate(["openai:m"], DATA, starts=10, out=tmp_path / "a")
+    server.behave = usual
+    assert evaluate(["openai:m"], DATA, starts=10, out=tmp_path / "a")["openai:m"].risk.fallback_rate == 0
+
+
+def test_clearing_the_cache_asks_again_in_the_same_folder(server, replies, tmp_path):
+    for runs in (1, 2):
+        evaluate(["openai:m"], DATA, starts=2, out=tmp_path / "a")
+        assert len(server.seen) == 4 * runs
+        shutil.rmtree(replies)
+
+
+def test_a_cap_on_minutes_keeps_the_default_caps_and_needs_a_model():
+    assert Models(budget=Budget(minutes=600)).meter.caps.tolist() == [2000, float("inf"), 10, 600]
+    with pytest.raises(SettingError, match="for language models"):
+        evaluate(["random"], DATA, budget=Budget(minutes=1))
