@@ -22,7 +22,7 @@ from baselines.training import Listener, TrainingJob, train_agent
 from harness_factory.agents import WIDE_HARNESS, Lineup, Named, harness_of
 from harness_factory.campaign.audit import Audit
 from harness_factory.campaign.brief import Budget, read_harness
-from harness_factory.campaign.folder import Folder, unused_path
+from harness_factory.campaign.folder import Folder, run_path, unused_path
 from harness_factory.campaign.protocols import BudgetExhaustedError
 from harness_factory.language import Harness
 from harness_factory.llm.settings import LLMSettings
@@ -244,5 +244,4 @@ def evaluate(
 def _usual_folder(train: Simulator, harness: Harness) -> Path:
     """The same for the same data, task and harness, so that a later command finds the agents trained before."""
     setting = repr((spans_of(train.market), train.terms, train.task.reward, harness.text))
-    ticker = "".join(filter(str.isalnum, train.market.dataset.sources[0].ticker))
-    return Path("runs", f"{ticker}-agents-{hashlib.sha256(setting.encode()).hexdigest()[:8]}")
+    return run_path(train.market.dataset, f"agents-{hashlib.sha256(setting.encode()).hexdigest()[:8]}")

@@ -39,11 +39,12 @@ def spread(
     """
     if count is not None and (count < 1 or ray):
         raise SettingError("the number of workers is for local processes, and must be at least 1")
-    if not ray and (count := count or os.cpu_count() or 1) == 1:
+    count = count or os.cpu_count() or 1
+    if not ray and count == 1:
         yield map
         return
     files = tuple(str(Path(plugin).absolute()) for plugin in plugins)
-    with _cluster(ray) if ray else _processes(count or 1) as mapper:
+    with _cluster(ray) if ray else _processes(count) as mapper:
         yield lambda work, jobs: mapper(functools.partial(_with_plugins, files, work), jobs)
 
 

@@ -1,4 +1,4 @@
-"""How kernels are compiled: without the GIL, cached on disk, and by default unable to allocate."""
+"""How kernels are compiled: without the GIL, cached on disk, and unable to allocate."""
 
 import functools
 import hashlib
@@ -52,11 +52,6 @@ def kernel(function: Function) -> Function:
     contend for its reference count.
     """
     return _compile(function, cache=True, _nrt=False)
-
-
-def allocating_kernel(function: Function) -> Function:
-    """Compile a function that needs arrays, lists or dictionaries of its own."""
-    return _compile(function, cache=True)
 
 
 def routine(function: Function) -> Function:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from baselines.comparison.entries import BEST_STATIC, BOUND, FULL_INFORMATION, Entry
 from baselines.comparison.results import POOLED, Comparison, Row
@@ -130,6 +129,8 @@ def _rows(
     runs: dict[str, list[Run]] = {}
     for portable, over in ((True, mapper), (False, map)):
         group = tuple(dataclasses.replace(e, saved=()) for e in entries if e.portable == portable)
+        if not group:
+            continue
         tapes = list(over(score_tape, [TapeJob(simulator, part, group) for part in parts]))
         for number, entry in enumerate(group):
             runs[entry.name] = [_joined(seed) for seed in zip(*(tape[number] for tape in tapes), strict=True)]
@@ -145,7 +146,7 @@ def _rows(
         blocks = episodes["block"][chosen]
         bar = Entry(BEST_STATIC, (), View(), policy.name(simulator, episodes[chosen]))
         for entry in (bar, *entries):
-            seeds = [_part(run, chosen) for run in runs[entry.name]]
+            seeds = [run[chosen] for run in runs[entry.name]]
             costs = np.mean([run.costs for run in seeds], axis=0)
             excess = costs - static[chosen]
             yield Row(
@@ -169,11 +170,6 @@ def _joined(runs: Sequence[Run]) -> Run:
     """In halves, so that many tapes are not copied over and over."""
     half = len(runs) // 2
     return _joined(runs[:half]) + _joined(runs[half:]) if half else runs[0]
-
-
-def _part(run: Run, chosen: NDArray[np.bool_]) -> Run:
-    names = (field.name for field in dataclasses.fields(run) if field.name != "steps")
-    return Run(**{name: getattr(run, name)[chosen] for name in names})
 
 
 _TRAINED_HERE, _CHOSEN_HERE, _SAW_LATER = "trained here", "chosen here", "saw later data"

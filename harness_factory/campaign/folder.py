@@ -18,6 +18,7 @@ from harness_factory.campaign.ledger import CampaignError, parse_stored, read_le
 from harness_factory.campaign.manifest import Manifest
 from harness_factory.campaign.records import FORMAT, Record, Result
 from harness_factory.language import Harness
+from lob_gym import Dataset
 from lob_gym.files import write_text
 
 PLAN = "walk-forward.json"
@@ -82,6 +83,12 @@ class Folder:
         ours = (".lock", ".partial")
         if self.path.exists() and any(not entry.name.endswith(ours) for entry in self.path.iterdir()):
             raise CampaignError(f"{self.path} is not empty: choose another folder")
+
+
+def run_path(dataset: Dataset, suffix: str) -> Path:
+    """A folder under ``runs``, named for the data's first ticker."""
+    ticker = "".join(filter(str.isalnum, dataset.sources[0].ticker))
+    return Path("runs", f"{ticker}-{suffix}")
 
 
 def unused_path(stem: Path) -> Path:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from harness_factory.campaign import ledger
 from harness_factory.campaign.answers import Recording
 from harness_factory.campaign.brief import Brief, make_brief
-from harness_factory.campaign.folder import Campaign, Folder, Seal, store, unused_path
+from harness_factory.campaign.folder import Campaign, Folder, Seal, run_path, store, unused_path
 from harness_factory.campaign.gate import OpenGate, StandardErrorGate
 from harness_factory.campaign.loop import Search
 from harness_factory.campaign.manifest import PinnedAgent, pin
@@ -176,8 +176,7 @@ def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> 
 
 
 def new_folder(dataset: Dataset) -> Path:
-    ticker = "".join(filter(str.isalnum, dataset.sources[0].ticker))
-    return unused_path(Path("runs", f"{ticker}-{datetime.datetime.now():%Y%m%d-%H%M%S}"))
+    return unused_path(run_path(dataset, f"{datetime.datetime.now():%Y%m%d-%H%M%S}"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -190,13 +189,11 @@ class Given:
 
     @classmethod
     def taken_from(cls, settings: dict[str, Any]) -> Given:
-        data = settings.get("data")
-        if isinstance(data, Synthetic):
+        if isinstance(settings.get("data"), Synthetic):
             settings["synthetic"] = dataclasses.asdict(settings.pop("data"))
+        data = settings.get("data")
         items = data if isinstance(data, list | tuple) else [data]
-        plain = all(isinstance(item, str | os.PathLike | None) for item in items) or isinstance(
-            data, Synthetic
-        )
+        plain = all(isinstance(item, str | os.PathLike | None) for item in items)
         found = {}
         for role in ("agent", "factory"):
             if not isinstance(settings.get(role), str | None):

@@ -171,7 +171,7 @@ def open_test(
 def _validation(trial: HeldOut, lineage: Sequence[Record], static: StaticPolicy) -> Comparison:
     best, start = incumbent_of(lineage).score, lineage[0].score
     assert best and start
-    costs = static.run(trial.simulator, trial.episodes).costs
+    costs = -trial.returns[np.arange(len(trial.episodes)), static.actions(trial.simulator, trial.episodes)]
     means, sizes = block_means(costs, trial.episodes["block"])
     return Comparison(
         episodes=best.episodes,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,12 +42,19 @@ class Run:
     steps: list[Step] = field(default_factory=list)
     """Every call to the agent, in order, if the run was traced."""
 
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "steps"}
+
     def __add__(self, other: Run) -> Run:
         """Both runs' episodes, without their traces."""
-        names = (field.name for field in fields(self) if field.name != "steps")
+        theirs = other._columns()
         return Run(
-            **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}, steps=[]
+            **{name: np.concatenate([mine, theirs[name]]) for name, mine in self._columns().items()}, steps=[]
         )
+
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> Run:
+        """Some of the episodes, without the trace."""
+        return Run(**{name: column[chosen] for name, column in self._columns().items()}, steps=[])
 
     @property
     def costs(self) -> NDArray[np.float64]:
