@@ -11,7 +11,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.compiler_lock import global_compiler_lock
 
+from lob_gym.deferred import defer, general
 from lob_gym.linking import Linking
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,6 +27,8 @@ Array: TypeAlias = Any
 
 _IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.M)
 _ROOT = Path(__file__).parents[1]
+_loaded: list[Any] = []
+"""Keeps each routine's code alive."""
 
 
 @functools.cache
@@ -67,18 +71,22 @@ def _compile(function: Function, **options: bool | str) -> Function:
     )
 
 
+def _cached(function: Function, **options: bool) -> Function:
+    config: Any = numba.config
+    usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)))
+    try:
+        return _compile(function, cache=True, **options)
+    finally:
+        config.CACHE_DIR = usual
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls.
 
     numba's runtime is off, so the kernel cannot allocate, and threads that share an array do not
     contend for its reference count.
     """
-    config: Any = numba.config
-    usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)))
-    try:
-        return _compile(function, cache=True)
-    finally:
-        config.CACHE_DIR = usual
+    return _cached(function)
 
 
 def direct(compiled: Function) -> Function:
@@ -97,22 +105,30 @@ def direct(compiled: Function) -> Function:
     return cast(Function, call)
 
 
-def _general(kind: Any) -> Any:
-    kind = numba.types.unliteral(kind)
-    return numba.int64 if kind in numba.types.signed_domain else kind
+@global_compiler_lock
+@functools.cache
+def _address(function: Callable[..., Any], signature: Any) -> int:
+    dispatcher: Any = _cached(function, no_cpython_wrapper=True)
+    dispatcher.compile(signature)
+    _loaded.append(code := dispatcher.overloads[signature.args])
+    return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
 
 
-def routine(function: Function, **options: bool) -> Function:
-    """Compile a function that only kernels call: once, and not again for each constant or narrow integer passed."""
-    dispatcher: Any = _compile(function, no_cpython_wrapper=True, **options)
-    usual = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda types, named: usual(tuple(map(_general, types)), named)
-    return cast(Function, dispatcher)
+def routine(function: Function) -> Function:
+    """Compile a function that only kernels call, once for all of them, and only if a call is ever reached.
+
+    It returns a number or nothing.
+    """
+    defer(function, _address)
+    return function
 
 
 def inline(function: Function) -> Function:
     """Compile a small function that only kernels call, into each of its callers."""
-    return routine(function, forceinline=True)
+    dispatcher: Any = _compile(function, no_cpython_wrapper=True, forceinline=True)
+    usual = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, named: usual(tuple(map(general, types)), named)
+    return cast(Function, dispatcher)
 
 
 def expanded(function: Function) -> Function:

@@ -7,6 +7,7 @@ of the time to compile them.
 import functools
 import itertools
 import logging
+from types import SimpleNamespace
 from typing import Any
 
 from numba.core import codegen, compiler
@@ -14,6 +15,8 @@ from numba.core import codegen, compiler
 JITCodeLibrary: Any = codegen.JITCodeLibrary
 Compiler: Any = compiler.Compiler
 _finished = itertools.count()
+_UNUSED_PASSES = {"with_lifting", "inline_closure_likes", "rewrite_semantic_constants", "Rewrite dynamic raises",
+ "make_function_op_code_to_jit_function", "find_literally", "literal_unroll", "LiteralPropagation", "nopython_rewrites", "dump_parfor_diagnostics"}
 
 
 @functools.cache
@@ -24,40 +27,59 @@ def _announce() -> None:
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
-    """The code of one function. Only one that is ``whole`` takes in the ``parts`` that it calls."""
+    """The code of one function, and the ``parts`` that are inlined into it."""
 
-    def __init__(self, generator: Any, name: str, whole: bool) -> None:
+    def __init__(self, generator: Any, name: str) -> None:
         super().__init__(generator, name)
-        self.whole, self.order, self.parts = whole, 0, set[_Library]()
+        self.order, self.parts = 0, set[_Library]()
         self.enable_object_caching()
 
     def add_linking_library(self, library: Any) -> None:
-        if isinstance(library, _Library) and not library.whole:
+        if isinstance(library, _Part):
             self.parts |= {library, *library.parts}
         else:
             super().add_linking_library(library)
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _Whole(_Library):
     def finalize(self) -> None:
-        self.order = next(_finished)
         # The linker takes only what is already called for, so callers come first.
-        for part in sorted(self.parts, key=lambda part: -part.order) if self.whole else ():
-            super().add_linking_library(part)
+        for part in sorted(self.parts, key=lambda part: -part.order):
+            JITCodeLibrary.add_linking_library(self, part)
         super().finalize()
 
     def _optimize_final_module(self) -> None:
-        if not self.whole:
-            return
-        for function in self._final_module.functions:
-            if function.linkage.name == "linkonce_odr":  # or a call would go to the part's own, slow code
-                function.linkage = "internal"
+        for value in (*self._final_module.functions, *self._final_module.global_variables):
+            if value.linkage.name == "linkonce_odr":
+                value.linkage = "internal"
         super()._optimize_final_module()
 
 
+class _Part(_Library):
+    """It is neither optimised nor turned into machine code until a whole takes it in."""
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self.order, self._finalized = next(_finished), True
+
+
 class Linking(Compiler):  # type: ignore[misc]
-    """A function that Python cannot call is left as a part."""
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [one for one in pipeline.passes if one[0].name() not in _UNUSED_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
         _announce()
-        state, whole = self.state, not self.state.flags.no_cpython_wrapper
-        state.library = _Library(state.targetctx.codegen(), function.__qualname__, whole)
+        state = self.state
+        kind = _Part if state.flags.forceinline else _Whole
+        state.library = kind(state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)

@@ -17,6 +17,9 @@ from lob_gym.sim.kernels.layout import GUARDED, RULE, TIME_LEFT
 from lob_gym.sim.market import Records
 from lob_gym.sim.units import record
 
+UNGUARDED = np.zeros(0, GUARDED)
+"""For a kernel, in place of the records of lanes that have no guards."""
+
 
 class Guarded(Reader, Protocol):
     """A :class:`~lob_gym.View`, as far as its guards go."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
-from lob_gym.jit import direct
 from lob_gym.sim.actions import checked_actions
+from lob_gym.sim.guarding import UNGUARDED
 from lob_gym.sim.kernels import answers, play, sharing
 from lob_gym.sim.kernels.layout import BARE_SLOTS, BOOK_LEVELS, LANE, OUTCOME, PARENT_SLOTS
 from lob_gym.sim.simulator import SIGNS, Batch, episodes_of
@@ -19,9 +19,6 @@ OPTIONS = ("time", "side", "tape")
 Rows = NDArray[np.float32]
 Part = tuple[int, int]
 FLAGS = answers.FLAGS
-_STEP_ONE = direct(play.step_one), direct(play.step_one)
-_STEP_AND_RESET = direct(play.step_and_reset), direct(play.step_and_reset)
-"""Each without guards, and with."""
 _AT_ONCE = 128
 """Lanes whose books are still in the processor's cache when all have been stepped."""
 
@@ -83,11 +80,8 @@ class Lanes(Batch):
         if not 0 <= action < self._named:
             checked_actions([action], 1, self._parent)
         row = np.empty(self._slots, np.float32)
-        guards = self._guarding and self._guards  # the property alone would slow a bare step
-        step = _STEP_ONE[guards is not None]
-        if not step(
-            self.simulator.configs, self._lanes, guards, int(action), self.outcomes, self.sights, row
-        ):
+        configs, guards = self.simulator.configs, self._guards if self._guarding else UNGUARDED
+        if not play.step_one(configs, self._lanes, guards, int(action), self.outcomes, self.sights, row):
             raise SettingError("the lane has no episode under way")
         return row
 
@@ -108,11 +102,11 @@ class Lanes(Batch):
         Returns:
             [0, lane] is the current observation, and [1, lane] the last of an episode that ended.
         """
-        count, guards = len(self._lanes), self._guarding and self._guards
+        count, guards = len(self._lanes), self._guards
         # New arrays each step, as the caller may keep the last ones. Bytes are far quicker to make than records.
         self.outcomes = np.ndarray(count, OUTCOME, np.empty(count * OUTCOME.itemsize, np.uint8).data)
         rows = np.empty((2, count, 0 if show else self._slots), np.float32)
-        step, configs = _STEP_AND_RESET[guards is not None], self.simulator.configs
+        step, configs = play.step_and_reset, self.simulator.configs
         arrays = self._lanes, guards, actions, self.outcomes, self.sights, self.last_sights, rows
 
         def step_part(part: Part) -> None:

@@ -16,7 +16,7 @@ from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.sim.actions import NO_ACTION, Action, checked_actions
 from lob_gym.sim.footprint import Footprint, footprint_of
-from lob_gym.sim.guarding import Guarded, Guarding, Rules
+from lob_gym.sim.guarding import UNGUARDED, Guarded, Guarding, Rules
 from lob_gym.sim.kernels import play
 from lob_gym.sim.kernels.layout import AGENT_STATE, BARE_SLOTS, CONFIG, EPISODE, FILL, LANE, OUTCOME, TAPE
 from lob_gym.sim.market import Market, Records
@@ -348,8 +348,8 @@ class Batch:
         return self._guarding.view_of(lane) if self._guarding else None
 
     @property
-    def _guards(self) -> Records | None:
-        return self._guarding.ready(self._lanes) if self._guarding else None
+    def _guards(self) -> Records:
+        return self._guarding.ready(self._lanes) if self._guarding else UNGUARDED
 
     @property
     def live(self) -> Numbers:

@@ -134,7 +134,7 @@ def _check(config: Record, lane: Record, guarded: Record, state: Record) -> None
     enforce(config, lane, guarded, holding, near, far)
 
 
-@inline
+@routine
 def decide_guarded(config: Record, lane: Record, guarded: Record, state: Record, action: int) -> None:
     near, far = seen_touch(tape_of(config, lane.tape), lane, lane, lane.now_ns)
     hear(config, lane, guarded, action, near, far)

@@ -1,6 +1,6 @@
 """The kernels that Python calls to play episodes.
 
-``guards`` has a ``GUARDED`` record for each lane. If it is ``None``, a kernel is compiled without them.
+``guards`` has a ``GUARDED`` record for each lane. Where no lane has guards, it may be empty.
 """
 
 import numpy as np
@@ -29,7 +29,7 @@ _OUTCOME_BYTES = OUTCOME.itemsize
 
 @inline
 def _decide(config: Record, lane: Record, guards: Array, states: Array, k: int, action: int) -> None:
-    if guards is not None and guards[k].rules:
+    if len(guards) and guards[k].rules:
         decide_guarded(config, lane, guards[k], states[k], action)
     else:
         decide(config, lane, action)
@@ -37,7 +37,7 @@ def _decide(config: Record, lane: Record, guards: Array, states: Array, k: int, 
 
 @inline
 def _run(config: Record, lanes: Array, guards: Array, states: Array, k: int, until_ns: int) -> None:
-    if guards is not None and guards[k].rules:
+    if len(guards) and guards[k].rules:
         run_guarded(config, lanes[k : k + 1], guards[k], states[k], until_ns)
     else:
         run_until(config, lanes[k : k + 1], until_ns)
@@ -46,7 +46,7 @@ def _run(config: Record, lanes: Array, guards: Array, states: Array, k: int, unt
 @inline
 def _settle(config: Record, lane: Record, guards: Array, k: int, outcome: Record) -> None:
     settle(config, lane, lane, outcome)
-    if guards is not None:
+    if len(guards):
         report(guards[k], outcome)
 
 
@@ -84,6 +84,7 @@ def start(
             write_bare(config, lane, states[k], observations[k])
 
 
+@direct
 @kernel
 def step_one(
     configs: Array, lanes: Array, guards: Array, action: int, outcomes: Array, states: Array, row: Array
@@ -106,6 +107,7 @@ def show(configs: Array, lanes: Array, states: Array, observations: Array) -> No
             blank(observations[k])
 
 
+@direct
 @kernel
 def step_batch(
     configs: Array, lanes: Array, guards: Array, chosen: Array, actions: Array, outcomes: Array, states: Array
@@ -120,6 +122,7 @@ def step_batch(
             note_state(config, lanes[k], states[k])
 
 
+@direct
 @kernel
 def step_and_reset(
     configs: Array,
@@ -187,7 +190,7 @@ def step_traced(
         time_ns = min(until_ns, next_arrival_ns(lane))
         if lane.cursor + 1 < tape.count:
             time_ns = min(time_ns, event_at(tape, lane.cursor + 1).time)
-        if guards is not None:
+        if len(guards):
             moment.guard, time_ns = guards[0].holding, min(time_ns, guards[0].due_ns)
         if lane.now_ns == until_ns:
             break

@@ -183,7 +183,7 @@ def step(
 ) -> None:
     """One decision of every live agent. ``turns`` orders the messages that arrive, and cross, at one time.
 
-    ``guards`` has a record for each agent, or is ``None``. ``states`` is scratch space for them.
+    ``guards`` has a record for each agent, or none. ``states`` is scratch space for them.
     """
     config, lanes = configs[0], book.lanes
     tape, until_ns = tape_of(config, lanes[0].tape), 0
@@ -193,7 +193,7 @@ def step(
         if not lanes[k].done:
             until_ns = lanes[k].step_end_ns
             near, far = _seen_touch(tape, book, k, lanes[k].now_ns)
-            if guards is not None and guards[k].rules:
+            if len(guards) and guards[k].rules:
                 hear(config, lanes[k], guards[k], actions[k], near, far)
                 _check(config, book, k, guards[k], states[k])
             else:
@@ -202,7 +202,7 @@ def step(
         stop_ns, before = UNBOUNDED, lanes[0].cursor
         for lane in lanes:
             stop_ns = min(stop_ns, next_arrival_ns(lane))
-        if guards is not None:
+        if len(guards):
             stop_ns = min(stop_ns, _next_check_ns(tape, lanes, guards))
         _replay(tape, book, index_from(tape, before, min(stop_ns, until_ns)))
         if stop_ns > until_ns:
@@ -210,7 +210,7 @@ def step(
         for k in turns:
             if next_arrival_ns(lanes[k]) == stop_ns:
                 _deliver(tape, book, k, stop_ns)
-        if guards is not None:
+        if len(guards):
             for k in turns:
                 due = lanes[k].cursor > before or guards[k].due_ns <= stop_ns
                 if due and guards[k].rules and is_open(lanes[k], guards[k]):
@@ -220,7 +220,7 @@ def step(
         if not lanes[k].done:
             lanes[k].now_ns = until_ns
             settle(config, lanes[k], book.consumed[half_of(lanes[k].sign)], outcomes[k])
-            if guards is not None:
+            if len(guards):
                 report(guards[k], outcomes[k])
 
 
