@@ -58,15 +58,16 @@ class HarnessVectorWrapper(OneHarness, VectorWrapper):
         if self._native.autoreset_mode is not AutoresetMode.SAME_STEP:
             return self._step_live(actions)
         allowed, replaced = self._rollout.allowed(actions)
-        shown = self._rollout.after_step() if self.env is self._native else None
-        _, rewards, terminated, truncated, info = (
-            self._native.step_checked(allowed, shown[1]) if shown else self.env.step(allowed)
+        viewer = self._rollout.viewer() if self.env is self._native else None
+        rows, rewards, terminated, truncated, info = (
+            self._native.step_checked(allowed, viewer) if viewer else self.env.step(allowed)
         )
         self._add_figures(info, replaced, self._all.copy())
         if "final_info" in info:
             self._add_figures(info["final_info"], replaced, info["_final_info"])
-            info["final_obs"] = shown[0][1] if shown else self._turn_over(np.flatnonzero(terminated))
-        return shown[0][0] if shown else self._rollout.observe(), rewards, terminated, truncated, info
+            if not viewer:
+                info["final_obs"] = self._turn_over(np.flatnonzero(terminated))
+        return rows if viewer else self._rollout.observe(), rewards, terminated, truncated, info
 
     def _turn_over(self, ended: NDArray[np.intp]) -> Observation:
         """The last rows of the episodes that have ended, after which their lanes begin anew."""

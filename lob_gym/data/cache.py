@@ -18,7 +18,7 @@ from lob_gym.data.layout import EVENT, NS, WIDE_EVENT
 from lob_gym.data.tape import Tape, TapeInfo
 from lob_gym.files import cache_root, replacing
 
-FORMAT = 4
+FORMAT = 5
 TAPES, NOTES, UNPACKED, SCRATCH = "tapes", "tape-notes", "tape-archives", "tape-scratch"
 """The folders that market data takes up in the cache."""
 _CHECKSUM_BYTES = 16

@@ -91,11 +91,11 @@ def _shrunk(before: Array, after: Array, sign: int) -> tuple[int, int]:
 
 @inline
 def _left(after: Array, sign: int, price: int) -> int:
-    """The size at a signed price, or -1 if that is out of view."""
+    """The size at a signed price, or TOP - 1 if that is more or out of view."""
     for level in after:
         if sign * level[PRICE] <= price or level[SIZE] == 0:
             return int(min(level[SIZE], TOP - 1)) if sign * level[PRICE] == price else 0
-    return -1
+    return TOP - 1
 
 
 @kernel
@@ -113,10 +113,11 @@ def fill_bounds(events: Array, book: Array, bounds: Array) -> None:
                 low, high = min(low, price), TOP if event.kind == EXECUTE else max(high, price)
             elif event.side == -sign and (event.kind == ADD or event.kind == EXECUTE):
                 low, high = min(low, price), TOP
-            bounds[half, i, LOW], bounds[half, i, HIGH] = low, high
-            bounds[half, i, LEFT] = _left(book[i, half], sign, low) if low == high else -1
+            bounds[half, LOW, i], bounds[half, HIGH, i] = low, high
+            left = _left(book[i, half], sign, low)
+            bounds[half, LEFT, i] = left if low == high and left < TOP - 1 else ~left
             full = book[previous, half, deepest, SIZE] > 0
-            bounds[half, i, FLOOR] = sign * book[previous, half, deepest, PRICE] if full else BOTTOM
+            bounds[half, FLOOR, i] = sign * book[previous, half, deepest, PRICE] if full else BOTTOM
 
 
 @kernel

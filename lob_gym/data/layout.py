@@ -44,10 +44,11 @@ WIDE_EVENT = np.dtype(
 )
 MAX_SIZE = 2**53
 
-# The price bounds are an int32 array [side, event, LOW | HIGH | FLOOR | LEFT] of prices times the side's sign, so that
+# The price bounds are an int32 array [side, LOW | HIGH | FLOOR | LEFT, event] of prices times the side's sign, so that
 # higher is always better. An event can matter to an order resting at P only if LOW <= P <= HIGH, or if
 # P < FLOOR, the deepest price in view before the event. The simulator skips all others.
-# If the event only changes the size shown at one price, LEFT is that size after it, or TOP - 1 if more; else it is -1.
+# LEFT is the size shown at LOW after the event, or TOP - 1 if that is more or out of view. It is positive only if it is
+# exact, and that change of size is all that the event does. Otherwise its bits are inverted.
 LOW, HIGH, FLOOR, LEFT = range(BOUNDS := 4)
 TOP = 2**31 - 1
 BOTTOM = -TOP

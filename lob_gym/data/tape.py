@@ -111,7 +111,7 @@ class Tape:
             index.link_births(events, order_ids, np.full(1 << (2 * adds).bit_length(), -1, np.int32))
         else:
             events["born"] = -1
-        bounds = np.empty((2, count, BOUNDS), np.int32)
+        bounds = np.empty((2, BOUNDS, count), np.int32)
         index.fill_bounds(events, book, bounds)
 
         span_ns = int(times[-1] - times[0])
@@ -273,7 +273,7 @@ class Tape:
             events=self.events[:count],
             order_ids=self.order_ids[:count],
             book=self.book[:count],
-            bounds=self.bounds[:, :count],
+            bounds=self.bounds[..., :count],
             clock=self.clock,
             clock_shift=self.clock_shift,
             **{name: np.minimum(rows[rows[:, 0] <= time_ns], time_ns + 1) for name, rows in spans.items()},

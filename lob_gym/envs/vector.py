@@ -1,6 +1,6 @@
 """The natively vectorised environment: one kernel call steps every lane."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -17,7 +17,7 @@ from lob_gym.envs.rendering import RENDERING, check_render_mode, rendered
 from lob_gym.errors import SettingError
 from lob_gym.sim import Market, Simulator, Task
 from lob_gym.sim.actions import checked_actions
-from lob_gym.sim.lanes import Lanes, Part
+from lob_gym.sim.lanes import Lanes, Viewer
 from lob_gym.sim.simulator import Numbers, episodes_of
 from lob_gym.sim.threads import thread_count
 
@@ -121,13 +121,13 @@ class PlacementVectorEnv(VectorEnv[Any, Any, Any]):
             checked_actions(actions, self.num_envs, self.task.parent, named=not self.continuous)
         )
 
-    def step_checked(self, actions: NDArray[np.int64], show: Callable[[Part], None] | None = None) -> Step:
+    def step_checked(self, actions: NDArray[np.int64], viewer: Viewer | None = None) -> Step:
         """A step with the arguments of :meth:`Lanes.step_and_reset`, for a harness that sits directly on this."""
         if not self._started:
             raise ResetNeeded("call reset() before step()")
         if self.autoreset_mode is AutoresetMode.DISABLED and self.lanes.outcomes["done"].any():
             raise ResetNeeded('some lanes have ended: call reset(options={"reset_mask": ended}) first')
-        rows = self.lanes.step_and_reset(actions, self.threads, self._same_step, show)
+        rows = self.lanes.step_and_reset(actions, self.threads, self._same_step, viewer)
         rewards, terminated, truncated, begun, info = self._infos.of_step(rows[1])
         self._note_actions(actions, begun)
         return rows[0], rewards, terminated, truncated, info

@@ -1,6 +1,7 @@
 """Lanes that draw their own episodes, as environments need: alone, many at once, or several in one book."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +12,15 @@ from lob_gym.errors import SettingError
 from lob_gym.sim.actions import checked_actions
 from lob_gym.sim.guarding import UNGUARDED
 from lob_gym.sim.kernels import answers, play, sharing
-from lob_gym.sim.kernels.layout import BARE_SLOTS, BOOK_LEVELS, LANE, OUTCOME, PARENT_SLOTS
+from lob_gym.sim.kernels.columns import COLUMN
+from lob_gym.sim.kernels.layout import SELECTION, HISTORY_RING, BARE_SLOTS, BOOK_LEVELS, LANE, OUTCOME, PARENT_SLOTS
 from lob_gym.sim.simulator import SIGNS, Batch, episodes_of
 from lob_gym.sim.threads import in_parts
 
 OPTIONS = ("time", "side", "tape")
 Rows = NDArray[np.float32]
-Part = tuple[int, int]
 FLAGS = answers.FLAGS
-_AT_ONCE = 128
-"""Lanes whose books are still in the processor's cache when all have been stepped."""
+Viewer = play.Viewer
 
 
 @dataclass
@@ -33,6 +33,8 @@ class Lanes(Batch):
         self._lanes["position"] = -1
         self._every, self._parent = np.arange(len(self)), self.simulator.task.parent
         self._slots, self._named = BARE_SLOTS + PARENT_SLOTS * self._parent, len(self.simulator.task.actions)
+        nothing = np.zeros(0, SELECTION), np.zeros((0, 0), COLUMN), np.zeros(0, HISTORY_RING), self._every[:0]
+        self._bare = Viewer(*nothing, 0, self._slots)
         self.last_sights = np.zeros_like(self.sights)
         """The last agent state of each episode that :meth:`step_and_reset` has ended."""
 
@@ -90,34 +92,25 @@ class Lanes(Batch):
         actions: NDArray[np.int64],
         threads: int = 1,
         same_step: bool = True,
-        show: Callable[[Part], None] | None = None,
+        viewer: Viewer | None = None,
     ) -> Rows:
         """Step every lane. One that had ended gets a new episode instead, and an outcome of zeros.
 
         Args:
             actions: from :func:`checked_actions` or :meth:`Rollout.allowed`.
             same_step: whether a lane that ends now gets its new episode at once.
-            show: called on each range of lanes once they are stepped. The bare rows then have no slots.
+            viewer: from :meth:`Rollout.viewer`, for its rows in place of the bare ones.
 
         Returns:
             [0, lane] is the current observation, and [1, lane] the last of an episode that ended.
         """
-        count, guards = len(self._lanes), self._guards
+        count, viewer = len(self._lanes), viewer or self._bare
         # New arrays each step, as the caller may keep the last ones. Bytes are far quicker to make than records.
         self.outcomes = np.ndarray(count, OUTCOME, np.empty(count * OUTCOME.itemsize, np.uint8).data)
-        rows = np.empty((2, count, 0 if show else self._slots), np.float32)
-        step, configs = play.step_and_reset, self.simulator.configs
-        arrays = self._lanes, guards, actions, self.outcomes, self.sights, self.last_sights, rows
-
-        def step_part(part: Part) -> None:
-            if not show:
-                return step(configs, *arrays, same_step, part)
-            for first in range(*part, _AT_ONCE):
-                step(configs, *arrays, same_step, some := (first, min(first + _AT_ONCE, part[1])))
-                show(some)
-            return None
-
-        in_parts(step_part, count, threads)
+        rows = np.empty((2, count, viewer.slots), np.float32)
+        arrays = self._lanes, self._guards, actions, self.outcomes, self.sights, self.last_sights, rows
+        step = functools.partial(play.step_and_reset, self.simulator.configs, *arrays, viewer, same_step)
+        in_parts(step, count, threads)
         return rows
 
     def summary(

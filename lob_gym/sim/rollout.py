@@ -1,7 +1,6 @@
 """Playing through a view. Evaluation, the wrappers, training and the MCP server all go through here."""
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +10,7 @@ from lob_gym.sim.context import EARLIER_ACTIONS, Context
 from lob_gym.sim.guarding import guard_fires
 from lob_gym.sim.kernels import answers, observing
 from lob_gym.sim.kernels.layout import HISTORY_RING, OUTCOME
-from lob_gym.sim.lanes import Lanes, Part, Rows
+from lob_gym.sim.lanes import Lanes, Rows, Viewer
 from lob_gym.sim.market import Records
 from lob_gym.sim.simulator import Batch, Numbers, Simulator
 from lob_gym.sim.slots import with_parent
@@ -140,29 +139,17 @@ class Rollout:
             in_parts(functools.partial(self._write, observer, states, own, out), len(own), self._threads)
         return out
 
-    def after_step(self) -> tuple[Rows, Callable[[Part], None]] | None:
-        """For lanes that reset in the step which ends them: rows as ``step_and_reset`` gives them, and its ``show``.
+    def viewer(self) -> Viewer | None:
+        """For one step of lanes that reset as they end, which then does :meth:`observe`, :meth:`remember` and :meth:`begin`.
 
-        That does the work of :meth:`observe`, :meth:`remember` and :meth:`begin` in one pass. It is ``None`` while
-        views differ or are about to change, or need more than a kernel.
+        It is ``None`` while views differ or are about to change, or need more than a kernel.
         """
-        observer, batch = self._alone, self.batch
-        if self._changing or not (observer and observer.ready and isinstance(batch, Lanes)):
+        observer, begun = self._alone, self._begun
+        if self._changing or not (observer and observer.ready):
             return None
-        out, begun = np.empty((2, len(self._every), len(self.slots)), np.float32), self._begun
         self._begun += len(self._every)
-
-        def show(part: Part) -> None:
-            read = (
-                observer._selection,
-                observer._columns.records,
-                batch.sights,
-                batch.last_sights,
-                batch.outcomes,
-            )
-            observing.observe_step(*read, self._histories, self.episodes, begun, out, part)
-
-        return out, show
+        columns = observer._columns.records
+        return Viewer(observer._selection, columns, self._histories, self.episodes, begun, len(self.slots))
 
     def _write(
         self, observer: Observer, states: Records, lanes: Numbers, out: Rows, part: tuple[int, int]

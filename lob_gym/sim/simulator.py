@@ -279,12 +279,12 @@ class Simulator:
     def every_action(self, episodes: Records) -> Records:
         """The ``OUTCOME`` of each action, repeated at every decision, as [episode, action]."""
         self.positions_of(episodes)
-        outcomes = np.zeros((len(episodes), count := len(self.task.actions)), OUTCOME)
+        outcomes = np.zeros((len(episodes), len(self.task.actions)), OUTCOME)
         episodes = np.ascontiguousarray(episodes)
 
         def play_part(part: tuple[int, int]) -> None:
             some = slice(*part)
-            play.play_every_action(self.configs, episodes[some], np.zeros(count, LANE), outcomes[some])
+            play.play_every_action(self.configs, episodes[some], np.zeros(1, LANE), outcomes[some])
 
         in_parts(play_part, len(episodes), thread_count(None, len(episodes)))
         return outcomes

@@ -49,15 +49,19 @@ def summarise(
     """
     count = 0
     for k, outcome in enumerate(outcomes):
-        playing, done, filled = outcome.sign != 0, outcome.done == 1, outcome.passive_filled > 0
+        playing, done = outcome.sign != 0, outcome.done == 1
         begun = done if same_step else not playing
-        flags[0, k], flags[1, k], flags[2, k], flags[3, k] = playing, done, filled, filled and done
-        flags[4, k], flags[5, k] = outcome.mean_price > 0, outcome.mean_price > 0 and done
-        flags[6, k] = done and outcome.vwap_slippage_bps == outcome.vwap_slippage_bps
-        flags[7, k], flags[8, k], flags[9, k] = begun, done, False
-        for row in range(10, len(flags)):
-            flags[row, k] = begun
+        flags[0, k], flags[1, k], flags[2, k] = playing, done, outcome.passive_filled > 0
+        flags[4, k], flags[7, k] = outcome.mean_price > 0, begun
+        flags[6, k] = done & (outcome.vwap_slippage_bps == outcome.vwap_slippage_bps)
         reals[0, k], reals[1, k] = outcome.reward, states[k].start_ns / NS
         wholes[0, k], wholes[1, k] = states[k].sign, states[k].tape
         count += begun
+    # Apart from that loop: more than eight rows, written side by side, can evict each other from the cache.
+    for row, one, other in ((3, 2, 1), (5, 4, 1), (8, 1, 1)):
+        for k in range(len(outcomes)):
+            flags[row, k] = flags[one, k] & flags[other, k]
+    for row in range(9, len(flags)):
+        for k in range(len(outcomes)):
+            flags[row, k] = flags[7, k] & (row > 9)
     return count

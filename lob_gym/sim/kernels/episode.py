@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lob_gym.jit import Array, Record, inline, routine
+from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.children import child_of, listed, traded_by
 from lob_gym.sim.kernels.consumed import forget
-from lob_gym.sim.kernels.fills import apply_event, join_queue, resize, working
+from lob_gym.sim.kernels.fills import join_queue, meet_event, resize, working
 from lob_gym.sim.kernels.footprint import erase, lift_bar
 from lob_gym.sim.kernels.layout import (
     BEHIND_4,
@@ -29,7 +29,6 @@ from lob_gym.sim.kernels.reading import (
     index_at,
     index_from,
     mid2_at,
-    size_at,
     tape_of,
     tick_above,
     touch_at,
@@ -204,47 +203,35 @@ def _deliver(tape: Record, lane: Record, time_ns: int) -> None:
             provoke(tape, lane, lane, seen_touch(tape, lane, lane, time_ns)[0], time_ns)
 
 
-@inline
-def replay_block(tape: Record, lane: Record, first: int, last: int) -> int:
-    """Apply a block of events, up to ``last``, to a resting order. Returns the one that completes it, or -1."""
-    events = relevant_to(tape, lane, first, last)
-    while events:
-        i = first + lowest(events)
-        apply_event(tape, lane, lane, i, size_at(tape, i))
-        if not lane.resting:
-            return i
-        events &= events - 1
+@routine
+def replay(tape: Record, lane: Record, last: int) -> int:
+    """Apply the events after the cursor, up to ``last``, to a resting order. Returns the one that completes it, or -1."""
+    for first in range(lane.cursor + 1, last + 1, BLOCK):
+        events = relevant_to(tape, lane, first, last)
+        while events:
+            i = first + lowest(events)
+            meet_event(tape, lane, i)
+            if not lane.resting:
+                return i
+            events &= events - 1
     return -1
 
 
 @inline
-def replay(tape: Record, group: Array, last: int) -> None:
-    """Apply the events up to ``last`` to every resting order of the group, in one pass."""
-    for first in range(group[0].cursor + 1, last + 1, BLOCK):
-        resting = 0
-        for lane in group:
-            if lane.resting:
-                replay_block(tape, lane, first, last)
-            resting += lane.resting
-        if not resting:
-            break
-    for lane in group:
-        lane.cursor = last
+def move_to(tape: Record, lane: Record, i: int) -> None:
+    if lane.resting and i > lane.cursor:
+        replay(tape, lane, i)
+    lane.cursor = i
 
 
 @routine
-def run_until(config: Record, group: Array, until_ns: int) -> None:
-    """Let time pass for lanes that play the same episode, each alone in its own copy of the market."""
-    tape = tape_of(config, group[0].tape)
+def run_until(config: Record, lane: Record, until_ns: int) -> None:
+    """Let time pass for a lane that is alone in the market."""
+    tape = tape_of(config, lane.tape)
     while True:
-        arrives_ns = UNBOUNDED
-        for lane in group:
-            arrives_ns = min(arrives_ns, next_arrival_ns(lane))
-        replay(tape, group, index_from(tape, group[0].cursor, min(arrives_ns, until_ns)))
+        arrives_ns = next_arrival_ns(lane)
+        move_to(tape, lane, index_from(tape, lane.cursor, min(arrives_ns, until_ns)))
         if arrives_ns > until_ns:
             break
-        for lane in group:
-            if next_arrival_ns(lane) == arrives_ns:
-                _deliver(tape, lane, arrives_ns)
-    for lane in group:
-        lane.now_ns = until_ns
+        _deliver(tape, lane, arrives_ns)
+    lane.now_ns = until_ns

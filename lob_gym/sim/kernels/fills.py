@@ -11,7 +11,7 @@ from lob_gym.sim.kernels.consumed import consume, release, reposted
 from lob_gym.sim.kernels.footprint import bar_refill, jump_of, lift_bar, push, shift_at
 from lob_gym.sim.kernels.layout import ADDITION, ADDITIONS, CONSERVATIVE, FIFO, FILL, MARKOUT_NS, UNBOUNDED
 from lob_gym.sim.kernels.reaction import intercept
-from lob_gym.sim.kernels.reading import array_at, bounds_of, displayed, event_at, index_at, mid2_at, size_at
+from lob_gym.sim.kernels.reading import array_at, bound_of, displayed, event_at, index_at, mid2_at, size_at
 
 
 @inline
@@ -91,7 +91,7 @@ def _advance(place: Record, size: int) -> int:
     return int(over)
 
 
-@inline
+@routine
 def _pass_fifo(tape: Record, place: Record, i: int, size: int) -> int:
     """Only orders that were there before us shorten the queue, whether they trade or cancel.
 
@@ -137,9 +137,10 @@ def _pass(tape: Record, place: Record, i: int, size: int) -> int:
 @inline
 def _cap(tape: Record, place: Record, i: int) -> None:
     """Rule 4: while P is in view, no more can be ahead than is displayed."""
-    bounds = bounds_of(tape, place.sign)[i]
-    known = bounds[LOW] == place.price and 0 <= bounds[LEFT] < TOP - 1  # which spares a read of the book
-    shown = bounds[LEFT] if known else displayed(tape, i, place.sign, place.price)
+    left = bound_of(tape, place.sign, LEFT, i)
+    shown = max(left, ~left)  # which may spare a read of the book
+    if bound_of(tape, place.sign, LOW, i) != place.price or shown == TOP - 1:
+        shown = displayed(tape, i, place.sign, place.price)
     place.ahead = min(place.ahead, shown)
     if shown != UNBOUNDED and place.model_ahead > 0:
         place.model_ahead = min(place.model_ahead, max(0, shown - place.behind))
@@ -147,7 +148,7 @@ def _cap(tape: Record, place: Record, i: int) -> None:
 
 @inline
 def _lose_sight(tape: Record, place: Record, i: int) -> None:
-    if tape.queue == FIFO and place.price < bounds_of(tape, place.sign)[i, FLOOR]:
+    if tape.queue == FIFO and place.price < bound_of(tape, place.sign, FLOOR, i):
         place.behind = 0  # out of view, those behind us may have left unseen
 
 
@@ -168,6 +169,16 @@ def _pass_additions(tape: Record, lane: Record, i: int, size: int, reaching: int
 
 
 @inline
+def meet_event(tape: Record, lane: Record, i: int) -> None:
+    """:func:`apply_event` for a lane that is alone. It spares reading an event to which only rule 4 can apply."""
+    plain = tape.queue == CONSERVATIVE and not lane.added and not tape.refill_rate
+    if plain and bound_of(tape, lane.sign, LEFT, i) >= 0:
+        _cap(tape, lane, i)
+    else:
+        apply_event(tape, lane, lane, i, size_at(tape, i))
+
+
+@routine
 def apply_event(tape: Record, lane: Record, consumed: Record, i: int, size: int) -> int:
     """Apply event ``i`` to a resting order, and return how many of its shares are spent for those behind.
 
@@ -206,7 +217,7 @@ def apply_event(tape: Record, lane: Record, consumed: Record, i: int, size: int)
         if tape.impact:
             impact = shift_at(tape, consumed, event.time) + jump_of(tape, lane, shares / 2)
             push(tape, lane, consumed, shares)
-        fill_passively(tape, lane, shares, event.time, impact)
+        fill_passively(tape, lane, shares, i, event.time, impact)
         lift_bar(tape, lane, consumed, event.time)
         spent += shares
     if lane.ahead > 0 or lane.model_ahead > 0:
@@ -215,14 +226,16 @@ def apply_event(tape: Record, lane: Record, consumed: Record, i: int, size: int)
 
 
 @routine
-def fill_passively(tape: Record, lane: Record, shares: int, time_ns: int, impact: float) -> None:
-    """Book a fill at our own price, and the mid's move over the next five seconds."""
+def fill_passively(tape: Record, lane: Record, shares: int, i: int, time_ns: int, impact: float) -> None:
+    """Book a fill at our own price, at or after event ``i``, and the mid's move over the next five seconds."""
     if lane.passive == 0:
         lane.first_fill_ns = time_ns
     lane.last_fill_ns = time_ns
     lane.passive += shares
     # From before the trade: one that sweeps our level moves the mid at once, and that is part of the harm.
-    then = mid2_at(tape, index_at(tape, max(time_ns - 1, lane.start_ns)))
+    while i > 0 and event_at(tape, i).time > max(time_ns - 1, lane.start_ns):
+        i -= 1
+    then = mid2_at(tape, i)
     later = mid2_at(tape, index_at(tape, time_ns + MARKOUT_NS))
     lane.markout_sum += float(shares) * lane.sign * (later - then) / then
     fill(tape, lane, shares, float(lane.price), impact, then, time_ns, False)

@@ -3,10 +3,10 @@
 A decision of a guarded lane waits here until the agent has finished thinking, so that guards can overtake it.
 """
 
-from lob_gym.jit import Array, Record, inline, routine
+from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.children import child_of, held_by
 from lob_gym.sim.kernels.conditions import action_asked, first_holding, next_change, rule_of
-from lob_gym.sim.kernels.episode import count_decision, limit_of, next_arrival_ns, post, replay, run_until
+from lob_gym.sim.kernels.episode import count_decision, limit_of, move_to, next_arrival_ns, post, run_until
 from lob_gym.sim.kernels.layout import (
     GUARDS,
     HOLD,
@@ -147,16 +147,15 @@ def next_stop_ns(lane: Record, guarded: Record, until_ns: int) -> int:
 
 
 @inline
-def _watch(config: Record, group: Array, guarded: Record, state: Record, until_ns: int) -> int:
+def _watch(config: Record, lane: Record, guarded: Record, state: Record, until_ns: int) -> int:
     """Play time stamps before the next stop, checking after each. Returns that stop, which a check may move."""
-    lane = group[0]
     tape, stop_ns = tape_of(config, lane.tape), next_stop_ns(lane, guarded, until_ns)
     i, seen = lane.cursor + 1, (-1, 0, 0)
     while i < tape.count and event_at(tape, i).time < stop_ns and is_open(lane, guarded):
         lane.now_ns = event_at(tape, i).time
         while i + 1 < tape.count and event_at(tape, i + 1).time == lane.now_ns:
             i += 1
-        replay(tape, group, i)
+        move_to(tape, lane, i)
         holding, near, far = _look(config, tape, lane, guarded, state)
         if (holding or guarded.overridden) and (holding, near, far) != seen:  # else nothing new is wanted
             enforce(config, lane, guarded, holding, near, far)
@@ -168,16 +167,15 @@ def _watch(config: Record, group: Array, guarded: Record, state: Record, until_n
 
 
 @routine
-def run_guarded(config: Record, group: Array, guarded: Record, state: Record, until_ns: int) -> None:
-    """Let time pass for the one lane of ``group``. At any one time: events, then arrivals, then the check.
+def run_guarded(config: Record, lane: Record, guarded: Record, state: Record, until_ns: int) -> None:
+    """Let time pass for a guarded lane. At any one time: events, then arrivals, then the check.
 
     ``state`` is scratch space.
     """
-    lane = group[0]
     while True:
-        stop_ns = _watch(config, group, guarded, state, until_ns)
+        stop_ns = _watch(config, lane, guarded, state, until_ns)
         before = lane.cursor
-        run_until(config, group, stop_ns)
+        run_until(config, lane, stop_ns)
         stamped = lane.cursor > before and event_at(tape_of(config, lane.tape), lane.cursor).time == stop_ns
         if stamped or guarded.due_ns <= stop_ns:
             _check(config, lane, guarded, state)

@@ -81,14 +81,13 @@ def _record(integers: str, floats: str = "", *others: tuple[str, type, int]) -> 
 TAPE = _record(
     "events book clock count levels buckets shift origin_ns wide event_bytes side_bytes key from_ns until_ns "
     "tick low_tick dollar lot price_scale size least_size queue reaction never_inside "
-    "traded curve curve_points",
+    "bounds bound_bytes traded curve curve_points",
     # `step_units` shares are `step_quantity` of the instrument; two numbers, so that 50 becomes exactly 0.05.
     "size_step step_quantity step_units multiplier deepest_queue cancel_power usual_volume "
     # Rates are a nanosecond. `impact` is the sum of `impacts`: the fraction by which one share moves the price.
     "refill_rate impact",
     ("impacts", np.float64, IMPACTS),
     ("impact_rates", np.float64, IMPACTS),
-    ("bounds", np.int64, 2),
     ("share_fees", np.float64, TARIFFS),  # in price units
     ("value_fees", np.float64, TARIFFS),  # as fractions
 )

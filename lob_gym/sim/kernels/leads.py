@@ -2,12 +2,11 @@
 
 from lob_gym.jit import Array, Record, inline, kernel
 from lob_gym.sim.kernels.consumed import forget
-from lob_gym.sim.kernels.episode import replay_block
+from lob_gym.sim.kernels.episode import replay
 from lob_gym.sim.kernels.fills import join_queue
 from lob_gym.sim.kernels.layout import LONGEST_STAY_NS, MOST_TICKS, RECENT_NS, UNBOUNDED
 from lob_gym.sim.kernels.reaction import dismiss, pace_at, provoke, state_of
 from lob_gym.sim.kernels.reading import displayed, event_at, index_at, tick_above, touch_at
-from lob_gym.sim.kernels.scanning import BLOCK
 
 
 @inline
@@ -56,8 +55,5 @@ def follow(tapes: Array, lanes: Array, leads: Array, wait_ns: int, delays_ns: Ar
         if tape.reaction:
             provoke(tape, lane, lane, touch_at(tape, lead.after, lead.sign)[0], lead.time_ns)
         delays_ns[k] = lane.coming_ns - lead.time_ns
-        last = index_at(tape, lead.time_ns + wait_ns)
-        for first in range(lead.after + 1, last + 1, BLOCK):
-            if replay_block(tape, lane, first, last) >= 0:
-                break
+        replay(tape, lane, index_at(tape, lead.time_ns + wait_ns))
         filled[k] = not lane.resting

@@ -108,7 +108,7 @@ def _note_parent(config: Record, tape: Record, lane: Record, own: Array) -> None
     own[4] = clip(lane.size / tape.usual_volume)
 
 
-@inline
+@routine
 def note_state(config: Record, lane: Record, state: Record) -> None:
     """Write down what the lane's trader knows of their own order."""
     tape = tape_of(config, lane.tape)
@@ -263,7 +263,7 @@ def _write_history(history: Record, state: Record, selection: Record, row: Array
 
 
 @routine
-def _remember(history: Record, outcome: Record) -> None:
+def add_to_history(history: Record, outcome: Record) -> None:
     """A lane that has jumped back starts a new history."""
     if not _continues(history, outcome.tape, outcome.start_ns):
         history.count = 0
@@ -298,7 +298,7 @@ def _index_of(tape: Record, state: Record) -> int:
 
 
 @routine
-def _write_row(
+def write_row(
     selection: Record, columns: Array, state: Record, histories: Array, k: int, row: Array
 ) -> None:
     tape = array_at(selection.tapes, (len(columns),), TAPE)[state.tape]
@@ -321,7 +321,7 @@ def remember(histories: Array, outcomes: Array, lanes: Array) -> None:
     """Add each finished episode to its lane's history."""
     for k in lanes:
         if outcomes[k].done:
-            _remember(histories[k], outcomes[k])
+            add_to_history(histories[k], outcomes[k])
 
 
 @direct
@@ -342,40 +342,7 @@ def observe(
     for k in lanes:
         blank(out[k])
         if _belongs(configs[0], states[k]):
-            _write_row(selections[0], columns, states[k], histories, k, out[k])
+            write_row(selections[0], columns, states[k], histories, k, out[k])
         elif states[k].sign:
             return int(k)
     return -1
-
-
-@direct
-@kernel
-def observe_step(
-    selections: Array,
-    columns: Array,
-    states: Array,
-    last_states: Array,
-    outcomes: Array,
-    histories: Array,
-    episodes: Array,
-    begun: int,
-    out: Array,
-    part: tuple[int, int],
-) -> None:
-    """After a step that reset the lanes which ended: write the last rows at [1], remember, and write those at [0].
-
-    The new episode of lane ``k`` gets the number ``begun + k``.
-    """
-    for half in range(2):  # in one piece, which is over twice as fast as row by row
-        blank(
-            array_at(
-                np.int64(out[half, part[0]].ctypes.data), ((part[1] - part[0]) * out.shape[2],), np.float32
-            )
-        )
-    for k in range(part[0], part[1]):
-        if outcomes[k].done:
-            _write_row(selections[0], columns, last_states[k], histories, k, out[1, k])
-            if len(histories):
-                _remember(histories[k], outcomes[k])
-            episodes[k] = begun + k
-        _write_row(selections[0], columns, states[k], histories, k, out[0, k])

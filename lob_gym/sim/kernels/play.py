@@ -3,15 +3,17 @@
 ``guards`` has a ``GUARDED`` record for each lane. Where no lane has guards, it may be empty.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lob_gym.jit import Array, Record, direct, inline, kernel
 from lob_gym.sim.kernels.consumed import forget
-from lob_gym.sim.kernels.episode import begin, decide, draw, next_arrival_ns, replay_block, run_until
+from lob_gym.sim.kernels.episode import begin, decide, draw, next_arrival_ns, replay, run_until
 from lob_gym.sim.kernels.fills import join_queue, queue_ahead
 from lob_gym.sim.kernels.guards import decide_guarded, report, run_guarded
 from lob_gym.sim.kernels.layout import ACTIONS, OUTCOME
-from lob_gym.sim.kernels.observing import blank, note_state, write_bare
+from lob_gym.sim.kernels.observing import add_to_history, blank, note_state, write_bare, write_row
 from lob_gym.sim.kernels.prefetch import (
     TOGETHER,
     prefetch_book,
@@ -22,9 +24,20 @@ from lob_gym.sim.kernels.prefetch import (
 )
 from lob_gym.sim.kernels.reading import array_at, event_at, index_at, mid2_at, tape_of
 from lob_gym.sim.kernels.reward import settle
-from lob_gym.sim.kernels.scanning import BLOCK
 
 _OUTCOME_BYTES = OUTCOME.itemsize
+
+
+class Viewer(NamedTuple):
+    """How a step writes observations through a view. With no ``selections``, it writes bare ones."""
+
+    selections: Array
+    columns: Array
+    histories: Array
+    episodes: Array
+    """The number of each lane's episode. A new one in lane ``k`` gets ``begun + k``."""
+    begun: int
+    slots: int
 
 
 @inline
@@ -38,9 +51,9 @@ def _decide(config: Record, lane: Record, guards: Array, states: Array, k: int, 
 @inline
 def _run(config: Record, lanes: Array, guards: Array, states: Array, k: int, until_ns: int) -> None:
     if len(guards) and guards[k].rules:
-        run_guarded(config, lanes[k : k + 1], guards[k], states[k], until_ns)
+        run_guarded(config, lanes[k], guards[k], states[k], until_ns)
     else:
-        run_until(config, lanes[k : k + 1], until_ns)
+        run_until(config, lanes[k], until_ns)
 
 
 @inline
@@ -61,10 +74,17 @@ def _step(
 
 
 @inline
-def _show(config: Record, lane: Record, state: Record, row: Array) -> None:
-    note_state(config, lane, state)
-    if len(row):
+def _write(config: Record, lane: Record, state: Record, viewer: Viewer, k: int, row: Array) -> None:
+    if len(viewer.selections):
+        write_row(viewer.selections[0], viewer.columns, state, viewer.histories, k, row)
+    else:
         write_bare(config, lane, state, row)
+
+
+@inline
+def _blank_rows(rows: Array) -> None:
+    """In one piece, which is over twice as fast as row by row."""
+    blank(array_at(np.int64(rows.ctypes.data), (rows.size,), np.float32))
 
 
 @direct
@@ -93,7 +113,8 @@ def step_one(
     if len(lanes) == 0 or lanes[0].done:
         return False
     _step(configs[0], lanes, guards, states, 0, action, outcomes[0])
-    _show(configs[0], lanes[0], states[0], row)
+    note_state(configs[0], lanes[0], states[0])
+    write_bare(configs[0], lanes[0], states[0], row)
     return True
 
 
@@ -133,19 +154,21 @@ def step_and_reset(
     states: Array,
     last_states: Array,
     observations: Array,
+    viewer: Viewer,
     same_step: bool,
     part: tuple[int, int],
 ) -> None:
     """Step the lanes in ``part``. One that had ended gets a new episode instead, and a blank outcome.
 
     With ``same_step``, one that ends now gets its new episode at once. ``observations`` holds the current one
-    at [0] and, where that happened, the last of the old episode at [1]. Its rows may have no slots.
+    at [0] and, where that happened, the last of the old episode at [1].
     """
     config = configs[0]
     for first in range(part[0], part[1], TOGETHER):
         end, drawn = min(first + TOGETHER, part[1]), 0
         # Memory is asked for up to two lanes ahead of its use.
         prefetch_steps(config, lanes[first + 2 : min(end + 2, part[1])])
+        _blank_rows(observations[1, first:end])
         for k in range(first, end):
             if k + 1 < part[1]:
                 prefetch_end(config, lanes[k + 1])
@@ -157,9 +180,12 @@ def step_and_reset(
             if k + 2 < part[1]:
                 prefetch_bounds(config, lanes[k + 2], actions[k + 2] % ACTIONS)
             if same_step and lanes[k].done and not idle:
-                _show(config, lanes[k], last_states[k], observations[1, k])
-            else:
-                blank(observations[1, k])
+                note_state(config, lanes[k], last_states[k])
+                _write(config, lanes[k], last_states[k], viewer, k, observations[1, k])
+                if len(viewer.histories):
+                    add_to_history(viewer.histories[k], outcomes[k])
+                if len(viewer.episodes):
+                    viewer.episodes[k] = viewer.begun + k
             if idle or (same_step and lanes[k].done):
                 draw(config, lanes[k])
                 drawn |= 1 << (k - first)
@@ -168,8 +194,11 @@ def step_and_reset(
             if drawn >> (k - first) & 1:
                 begin(config, lanes[k])
                 prefetch_book(tape_of(config, lanes[k].tape), lanes[k].cursor)
+        if len(viewer.selections):
+            _blank_rows(observations[0, first:end])
         for k in range(first, end):
-            _show(config, lanes[k], states[k], observations[0, k])
+            note_state(config, lanes[k], states[k])
+            _write(config, lanes[k], states[k], viewer, k, observations[0, k])
 
 
 @kernel
@@ -212,31 +241,22 @@ def follow_twins(tapes: Array, lanes: Array, adds: Array, ends: Array, fills: Ar
         lane.sign, lane.cursor, lane.unfilled = add.side, adds[k] - 1, 1
         forget(lane)
         join_queue(tape, lane, add.side * add.price)
-        for first in range(adds[k], ends[k] + 1, BLOCK):
-            fills[k] = replay_block(tape, lane, first, ends[k])
-            if not lane.resting:
-                break
+        fills[k] = replay(tape, lane, ends[k])
 
 
 @kernel
-def play_every_action(configs: Array, episodes: Array, group: Array, outcomes: Array) -> None:
-    """Play each episode with each action repeated throughout, all in one pass over the events."""
-    config = configs[0]
+def play_every_action(configs: Array, episodes: Array, lanes: Array, outcomes: Array) -> None:
+    """Play each episode with each action repeated throughout. ``lanes`` has one, as scratch space."""
+    config, lane = configs[0], lanes[0]
     for k in range(len(episodes)):
-        episode = episodes[k]
-        for lane in group:
-            lane.tape, lane.sign, lane.start_ns = episode.tape, episode.sign, episode.start_ns
+        lane.tape, lane.sign, lane.start_ns = episodes[k].tape, episodes[k].sign, episodes[k].start_ns
+        for action in range(outcomes.shape[1]):
             begin(config, lane)
-        until_ns = episode.start_ns
-        for _ in range(config.decisions):
-            for action in range(len(group)):
-                if not group[action].done:
-                    until_ns = group[action].step_end_ns
-                    decide(config, group[action], action)
-            run_until(config, group, until_ns)
-            for action in range(len(group)):
-                if not group[action].done:
-                    settle(config, group[action], group[action], outcomes[k, action])
+            while not lane.done:
+                until_ns = lane.step_end_ns
+                decide(config, lane, action)
+                run_until(config, lane, until_ns)
+                settle(config, lane, lane, outcomes[k, action])
 
 
 @kernel

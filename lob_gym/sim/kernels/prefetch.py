@@ -7,18 +7,19 @@ over several lanes overlap the walks, and each lane's step hides the wait for th
 
 import numpy as np
 
+from lob_gym.data.layout import BOUNDS
 from lob_gym.jit import Array, Record, inline, routine
 from lob_gym.sim.kernels.layout import CROSS, TARIFFS
 from lob_gym.sim.kernels.reading import (
     array_at,
+    bounds_at,
     bucket_of,
-    half_of,
     index_at,
     prefetch,
     side_at,
     tape_of,
 )
-from lob_gym.sim.kernels.scanning import BLOCK, BOUNDS_BYTES
+from lob_gym.sim.kernels.scanning import BLOCK
 
 TOGETHER = 16
 """Lanes that wait at once. What they ask for must fit in the second-level cache."""
@@ -62,11 +63,6 @@ def prefetch_book(tape: Record, i: int) -> None:
         prefetch(side_at(tape, i, 1) + offset)
 
 
-@inline
-def _bounds(tape: Record, lane: Record) -> int:
-    return int(tape.bounds[half_of(lane.sign)] + lane.cursor * BOUNDS_BYTES)
-
-
 @routine
 def prefetch_starts(config: Record, lanes: Array) -> None:
     """The events at the start of each episode just drawn."""
@@ -86,7 +82,6 @@ def prefetch_steps(config: Record, lanes: Array) -> None:
         _prefetch_clock(tape, lane.step_end_ns)
         _prefetch_side(tape, lane.cursor, lane.sign)
         prefetch(tape.events + (lane.cursor + 1) * tape.event_bytes)
-        prefetch(_bounds(tape, lane))
         prefetch(lane.arrives_ns.ctypes.data)
         prefetch(lane.limit.ctypes.data)
         prefetch(lane.holds.ctypes.data)
@@ -104,8 +99,9 @@ def prefetch_bounds(config: Record, lane: Record, action: int) -> None:
     if action < CROSS:
         tape = tape_of(config, lane.tape)
         count = min(_bucket(tape, lane.step_end_ns)[1] - lane.cursor, _MOST_SCANNED)
-        for offset in range(0, (count + BLOCK) * BOUNDS_BYTES, _LINE_BYTES):
-            prefetch(_bounds(tape, lane) + offset)
+        for i in range(lane.cursor, lane.cursor + count + BLOCK, _LINE_BYTES // 4):
+            for field in range(BOUNDS):
+                prefetch(bounds_at(tape, lane.sign, field, i))
 
 
 @inline

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from lob_gym.data.layout import BOUNDS, EVENT, PRICE, SIZE, WIDE_EVENT
-from lob_gym.jit import Array, Record, expanded, inline
+from lob_gym.jit import Record, inline
 from lob_gym.sim.kernels.layout import TAPE, UNBOUNDED
 
 
@@ -109,9 +109,15 @@ def tick_at(tape: Record, i: int) -> int:
     return tick_above(tape, event_at(tape, i).bid)
 
 
-@expanded
-def bounds_of(tape: Record, sign: int) -> Array:
-    return array_at(tape.bounds[half_of(sign)], (tape.count, BOUNDS), np.int32)
+@inline
+def bounds_at(tape: Record, sign: int, field: int, i: int) -> int:
+    """The address of one of event ``i``'s price bounds. Those of later events follow it."""
+    return int(tape.bounds + (BOUNDS * half_of(sign) + field) * tape.bound_bytes + 4 * i)
+
+
+@inline
+def bound_of(tape: Record, sign: int, field: int, i: int) -> int:
+    return int(np.int64(array_at(bounds_at(tape, sign, field, i), (1,), np.int32)[0]))
 
 
 @inline

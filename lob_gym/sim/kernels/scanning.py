@@ -2,44 +2,55 @@
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from lob_gym.data.layout import BOTTOM, BOUNDS, FLOOR, HIGH, LEFT, LOW, TOP
-from lob_gym.jit import Record, inline
+from lob_gym.data.layout import BOTTOM, FLOOR, HIGH, LEFT, LOW, TOP
+from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.layout import CONSERVATIVE, UNBOUNDED
-from lob_gym.sim.kernels.reading import bounds_of, half_of
+from lob_gym.sim.kernels.reading import bound_of, bounds_at
 
 BLOCK = 32
-BOUNDS_BYTES = 4 * BOUNDS
 _trailing_zeros: Any = trailing_zeros
 
 
-def _compare(_typing: Any, address: Any, price: Any, ahead: Any) -> Any:
+def _compare(_typing: Any, address: Any, stride: Any, price: Any, ahead: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word = ir.IntType(32)
-        column = ir.VectorType(word, BLOCK)
-        rows = builder.load(
-            builder.inttoptr(arguments[0], ir.VectorType(word, BOUNDS * BLOCK).as_pointer()), align=4
-        )
+        column, (address, stride, price, ahead) = ir.VectorType(word, BLOCK), arguments
         masks = []
-        for field, relation, argument in ((LOW, "<=", 1), (HIGH, ">=", 1), (LEFT, "<", 2), (FLOOR, ">", 1)):
-            one = builder.insert_element(column(None), builder.trunc(arguments[argument], word), word(0))
-            values = builder.shuffle_vector(rows, rows, column(list(range(field, BOUNDS * BLOCK, BOUNDS))))
+        for field, relation, value in ((LOW, "<=", price), (HIGH, ">=", price), (LEFT, "<", ahead), (FLOOR, ">", price)):
+            start = builder.add(address, builder.mul(stride, stride.type(field)))
+            values = builder.load(builder.inttoptr(start, column.as_pointer()), align=4)
+            one = builder.insert_element(column(None), builder.trunc(value, word), word(0))
             passes = builder.icmp_signed(relation, values, builder.shuffle_vector(one, one, column(None)))
-            bits = builder.bitcast(passes, ir.IntType(BLOCK))
-            masks.append(builder.zext(bits, ir.IntType(64)))
+            masks.append(builder.zext(builder.bitcast(passes, ir.IntType(BLOCK)), ir.IntType(64)))
         reached = builder.and_(builder.and_(*masks[:2]), masks[2])
         return context.make_tuple(builder, signature.return_type, [reached, masks[3]])
 
-    return types.UniTuple(types.int64, 2)(types.int64, types.int64, types.int64), generate
+    return types.UniTuple(types.int64, 2)(*[types.int64] * 4), generate
 
 
 _compare_block: Any = intrinsic(_compare)
-"""The scalar loop of :func:`relevant` in vector instructions, which LLVM does not find by itself."""
+"""The loop of :func:`_compare_rest` in vector instructions, which LLVM does not find by itself."""
+
+
+@inline
+def _bits(reached: int, unseen: int) -> int:
+    return reached | (unseen & ~(unseen >> 1))
+
+
+@routine
+def _compare_rest(tape: Record, sign: int, price: int, ahead: int, first: int) -> int:
+    """For the events that are left at the tape's end, which fill no block."""
+    reached = unseen = 0
+    for i in range(first, tape.count):
+        within = bound_of(tape, sign, LOW, i) <= price <= bound_of(tape, sign, HIGH, i)
+        reached |= int(within and bound_of(tape, sign, LEFT, i) < ahead) << (i - first)
+        unseen |= int(bound_of(tape, sign, FLOOR, i) > price) << (i - first)
+    return _bits(reached, unseen)
 
 
 @inline
@@ -51,15 +62,11 @@ def relevant(tape: Record, sign: int, price: int, ahead: int, first: int, last: 
     """
     price, ahead = max(BOTTOM, min(price, TOP - 1)), min(ahead, TOP)
     if first + BLOCK <= tape.count:
-        reached, unseen = _compare_block(tape.bounds[half_of(sign)] + first * BOUNDS_BYTES, price, ahead)
+        reached, unseen = _compare_block(bounds_at(tape, sign, LOW, first), tape.bound_bytes, price, ahead)
+        events = _bits(reached, unseen)
     else:
-        bounds = bounds_of(tape, sign)
-        reached = unseen = 0
-        for j in range(tape.count - first):
-            row = bounds[first + j]
-            reached |= np.int64(row[LOW] <= price <= row[HIGH] and row[LEFT] < ahead) << j
-            unseen |= np.int64(row[FLOOR] > price) << j
-    return int((reached | (unseen & ~(unseen >> 1))) & ((1 << min(BLOCK, last - first + 1)) - 1))
+        events = _compare_rest(tape, sign, price, ahead, first)
+    return events & ((1 << min(BLOCK, last - first + 1)) - 1)
 
 
 @inline
