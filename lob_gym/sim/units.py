@@ -13,13 +13,14 @@ from lob_gym.data import Dataset, Tape, TapeInfo, venues
 from lob_gym.data.layout import MAX_SIZE, WIDE_EVENT
 from lob_gym.data.tape import number_text
 from lob_gym.errors import SettingError
-from lob_gym.sim.kernels.layout import DEEPEST_QUEUE, TAPE
+from lob_gym.sim.kernels.layout import DEEPEST_QUEUE, LOGS, TAPE
 from lob_gym.sim.market import Records
 from lob_gym.sim.task import Queue, Task
 
 CANCEL_POWER = 3.0
 """Under ``proportional``, a cancellation falls ahead and behind as these powers of the two queues."""
 _WIDEST_SIZES = 10
+_LOG1P = np.log1p(np.arange(LOGS)).astype(np.float32)
 
 
 def default_size(dataset: Dataset, tapes: list[Tape]) -> float:
@@ -113,6 +114,7 @@ def tape_record(tape: Tape, task: Task, answers: Records | None = None) -> Recor
         clock=tape.clock.ctypes.data,
         bounds=tape.bounds.ctypes.data,
         bound_bytes=tape.bounds.strides[1],
+        logs=_LOG1P.ctypes.data,
         count=len(tape),
         levels=tape.levels,
         buckets=len(tape.clock),

@@ -64,6 +64,8 @@ HISTORY = 50
 HISTORY_SLOTS = 5
 SLOT_BOUND = 10_000.0
 """Every slot is clipped to plus or minus this."""
+LOGS = 2**17
+"""Whole numbers whose ln(1 + n) is looked up."""
 DEEPEST_QUEUE = 10_000_000
 """What the observation shows for an unbounded queue, unless the instrument trades in far larger sizes."""
 
@@ -81,7 +83,7 @@ def _record(integers: str, floats: str = "", *others: tuple[str, type, int]) -> 
 TAPE = _record(
     "events book clock count levels buckets shift origin_ns wide event_bytes side_bytes key from_ns until_ns "
     "tick low_tick dollar lot price_scale size least_size queue reaction never_inside "
-    "bounds bound_bytes traded curve curve_points",
+    "bounds bound_bytes logs traded curve curve_points",
     # `step_units` shares are `step_quantity` of the instrument; two numbers, so that 50 becomes exactly 0.05.
     "size_step step_quantity step_units multiplier deepest_queue cancel_power usual_volume "
     # Rates are a nanosecond. `impact` is the sum of `impacts`: the fraction by which one share moves the price.

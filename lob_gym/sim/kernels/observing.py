@@ -16,6 +16,7 @@ from lob_gym.sim.kernels.layout import (
     HISTORY,
     HISTORY_SLOTS,
     LEVEL_SLOTS,
+    LOGS,
     OWN_SLOTS,
     PARENT_SLOTS,
     SLOT_BOUND,
@@ -37,21 +38,19 @@ from lob_gym.sim.kernels.reading import (
     touch_at,
 )
 
-_LOG1P = np.log1p(np.arange(4096)).astype(np.float32)
-
 
 @inline
-def _log1p(count: int) -> float:
-    if np.uint64(count) < np.uint64(len(_LOG1P)):
-        return _LOG1P[np.uint64(count)]  # type: ignore[no-any-return]
+def _log1p(logs: int, count: int) -> float:
+    if np.uint64(count) < np.uint64(LOGS):
+        return array_at(logs + 4 * count, (1,), np.float32)[0]  # type: ignore[no-any-return]
     return np.log(np.float32(count + 1))  # type: ignore[no-any-return]
 
 
 @inline
-def log_size(step: float, shares: int) -> float:
-    """ln(1 + the size in the instrument's units), given the tape's ``size_step``."""
+def log_size(logs: int, step: float, shares: int) -> float:
+    """ln(1 + the size in the instrument's units), given the tape's ``logs`` and ``size_step``."""
     if step == 1:
-        return _log1p(shares)
+        return _log1p(logs, shares)
     return np.log1p(np.float32(shares * step))  # type: ignore[no-any-return]
 
 
@@ -73,7 +72,7 @@ def note_place(tape: Record, lane: Record, state: Record, near: int, ahead: int)
     state.own[3] = state.own[4] = 0.0
     if lane.resting:
         state.own[3] = clip((near - lane.price) / tick_at(tape, lane.cursor))
-        state.own[4] = log_size(tape.size_step, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
+        state.own[4] = log_size(tape.logs, tape.size_step, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
 
 
 @routine
@@ -128,20 +127,20 @@ def note_state(config: Record, lane: Record, state: Record) -> None:
 
 
 @inline
-def write_level(step: float, ticks: float, size: int, slots: Array, level: int) -> None:
+def write_level(logs: int, step: float, ticks: float, size: int, slots: Array, level: int) -> None:
     """A level's price from the mid in ticks, and its log size. ``slots`` starts at its side's best level."""
     at = np.uint64(LEVEL_SLOTS * level)
     slots[at] = clip(ticks) if size else 0.0
-    slots[at + np.uint64(1)] = log_size(step, size)
+    slots[at + np.uint64(1)] = log_size(logs, step, size)
 
 
 @inline
 def _write_side(
-    wide: int, step: float, side: int, depth: int, mid: float, per_tick: float, row: Array
+    logs: int, wide: int, step: float, side: int, depth: int, mid: float, per_tick: float, row: Array
 ) -> None:
     for level in range(depth):
         price, size = level_of(wide, side, level)
-        write_level(step, (price - mid) * per_tick, size, row, level)
+        write_level(logs, step, (price - mid) * per_tick, size, row, level)
 
 
 @routine
@@ -157,7 +156,7 @@ def _write_rival(tape: Record, i: int, state: Record, depth: int, slots: Array) 
             for at in range(LEVEL_SLOTS * (depth - 1), LEVEL_SLOTS * level, -LEVEL_SLOTS):
                 slots[at], slots[at + 1] = slots[at - LEVEL_SLOTS], slots[at + 1 - LEVEL_SLOTS]
         ticks = (rival - state.sign * mid2_at(tape, i) / 2) / tick_at(tape, i)
-        write_level(tape.size_step, ticks, size + state.rival_size, slots, level)
+        write_level(tape.logs, tape.size_step, ticks, size + state.rival_size, slots, level)
         return
 
 
@@ -169,10 +168,10 @@ def _write_depleted(tape: Record, i: int, state: Record, depth: int, slots: Arra
         price, size = level_of(tape.wide, side, level)
         if size > state.missing[level] and written < depth:
             ticks = (price - mid) * state.sign / tick_at(tape, i)
-            write_level(tape.size_step, ticks, size - state.missing[level], slots, written)
+            write_level(tape.logs, tape.size_step, ticks, size - state.missing[level], slots, written)
             written += 1
     for level in range(written, depth):
-        write_level(tape.size_step, 0.0, 0, slots, level)
+        write_level(tape.logs, tape.size_step, 0.0, 0, slots, level)
 
 
 @inline
@@ -191,9 +190,9 @@ def write_book(tape: Record, i: int, state: Record, depth: int, row: Array) -> N
     for opposite in range(2):
         side, slots = side_at(tape, i, state.sign * (1 - 2 * opposite)), row[OWN_SLOTS + 2 * opposite :]
         if tape.size_step == 1 and not tape.wide:  # the usual case, compiled apart with no branch in its loop
-            _write_side(0, 1.0, side, shown, mid, per_tick, slots)
+            _write_side(tape.logs, 0, 1.0, side, shown, mid, per_tick, slots)
         else:
-            _write_side(tape.wide, tape.size_step, side, shown, mid, per_tick, slots)
+            _write_side(tape.logs, tape.wide, tape.size_step, side, shown, mid, per_tick, slots)
     blank(row[OWN_SLOTS + LEVEL_SLOTS * shown : OWN_SLOTS + LEVEL_SLOTS * depth])
     if state.rival_size > 0:
         _write_rival(tape, i, state, depth, row[OWN_SLOTS:])
@@ -214,12 +213,12 @@ def _write_events(tape: Record, i: int, state: Record, count: int, row: Array) -
     for back in range(min(count, i + 1)):
         event = event_at(tape, i - back)
         slots = row[EVENT_SLOTS * back :]
-        slots[0] = _log1p(max(0, state.now_ns - event.time) // 1_000_000)
+        slots[0] = _log1p(tape.logs, max(0, state.now_ns - event.time) // 1_000_000)
         if event.kind <= HIDDEN:
             slots[1] = event.kind - (event.kind >= DELETE)
             slots[2] = event.side * state.sign
             slots[3] = clip((event.price - mid) * per_tick)
-            slots[4] = log_size(tape.size_step, size_at(tape, i - back))
+            slots[4] = log_size(tape.logs, tape.size_step, size_at(tape, i - back))
 
 
 @inline

@@ -24,7 +24,7 @@ from lob_gym.sim.kernels.scanning import BLOCK
 TOGETHER = 16
 """Lanes that wait at once. What they ask for must fit in the second-level cache."""
 _LINE_BYTES = 64
-_MOST_SCANNED = 512
+_MOST_SCANNED = 128
 
 
 @inline

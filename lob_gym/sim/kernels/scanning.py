@@ -9,26 +9,33 @@ from numba.extending import intrinsic
 
 from lob_gym.data.layout import BOTTOM, FLOOR, HIGH, LEFT, LOW, TOP
 from lob_gym.jit import Record, inline, routine
-from lob_gym.sim.kernels.layout import CONSERVATIVE, UNBOUNDED
+from lob_gym.sim.kernels.layout import CONSERVATIVE
 from lob_gym.sim.kernels.reading import bound_of, bounds_at
 
 BLOCK = 32
+_AT_ONCE = 8
 _trailing_zeros: Any = trailing_zeros
 
 
 def _compare(_typing: Any, address: Any, stride: Any, price: Any, ahead: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        column, (address, stride, price, ahead) = ir.VectorType(word, BLOCK), arguments
-        masks = []
-        for field, relation, value in ((LOW, "<=", price), (HIGH, ">=", price), (LEFT, "<", ahead), (FLOOR, ">", price)):
-            start = builder.add(address, builder.mul(stride, stride.type(field)))
-            values = builder.load(builder.inttoptr(start, column.as_pointer()), align=4)
-            one = builder.insert_element(column(None), builder.trunc(value, word), word(0))
-            passes = builder.icmp_signed(relation, values, builder.shuffle_vector(one, one, column(None)))
-            masks.append(builder.zext(builder.bitcast(passes, ir.IntType(BLOCK)), ir.IntType(64)))
-        reached = builder.and_(builder.and_(*masks[:2]), masks[2])
-        return context.make_tuple(builder, signature.return_type, [reached, masks[3]])
+        word, long = ir.IntType(32), ir.IntType(64)
+        vector, (address, stride, price, ahead) = ir.VectorType(word, _AT_ONCE), arguments
+
+        def passes(first: int, field: int, relation: str, value: Any) -> Any:
+            start = builder.add(builder.add(address, builder.mul(stride, long(field))), long(4 * first))
+            values = builder.load(builder.inttoptr(start, vector.as_pointer()), align=4)
+            one = builder.insert_element(vector(None), builder.trunc(value, word), word(0))
+            return builder.icmp_signed(relation, values, builder.shuffle_vector(one, one, vector(None)))
+
+        masks = [long(0), long(0)]
+        for first in range(0, BLOCK, _AT_ONCE):
+            within = builder.and_(passes(first, LOW, "<=", price), passes(first, HIGH, ">=", price))
+            reached = builder.and_(within, passes(first, LEFT, "<", ahead))
+            for k, flags in enumerate((reached, passes(first, FLOOR, ">", price))):
+                bits = builder.zext(builder.bitcast(flags, ir.IntType(_AT_ONCE)), long)
+                masks[k] = builder.or_(masks[k], builder.shl(bits, long(first)))
+        return context.make_tuple(builder, signature.return_type, masks)
 
     return types.UniTuple(types.int64, 2)(*[types.int64] * 4), generate
 
@@ -54,26 +61,20 @@ def _compare_rest(tape: Record, sign: int, price: int, ahead: int, first: int) -
 
 
 @inline
-def relevant(tape: Record, sign: int, price: int, ahead: int, first: int, last: int) -> int:
-    """Bit j is set if event ``first + j``, up to ``last`` and within a block, can affect an order at ``price``.
+def relevant_to(tape: Record, lane: Record, first: int, last: int) -> int:
+    """Bit j is set if event ``first + j``, up to ``last`` and within a block, can affect a lane's resting order.
 
-    Those are the events that reach the price, and those that may bring it back into view. A change in the size shown
-    there counts only if it leaves less than ``ahead``.
+    Those are the events that reach its price, and those that may bring that back into view. To the conservative queue,
+    a change in the size shown there matters only if it leaves less than is ahead.
     """
-    price, ahead = max(BOTTOM, min(price, TOP - 1)), min(ahead, TOP)
+    price = max(BOTTOM, min(lane.price, TOP - 1))
+    ahead = min(lane.ahead, TOP) if tape.queue == CONSERVATIVE and not lane.added else TOP
     if first + BLOCK <= tape.count:
-        reached, unseen = _compare_block(bounds_at(tape, sign, LOW, first), tape.bound_bytes, price, ahead)
+        reached, unseen = _compare_block(bounds_at(tape, lane.sign, LOW, first), tape.bound_bytes, price, ahead)
         events = _bits(reached, unseen)
     else:
-        events = _compare_rest(tape, sign, price, ahead, first)
+        events = _compare_rest(tape, lane.sign, price, ahead, first)
     return events & ((1 << min(BLOCK, last - first + 1)) - 1)
-
-
-@inline
-def relevant_to(tape: Record, lane: Record, first: int, last: int) -> int:
-    """For a lane's resting order. Only the conservative queue is moved by no more than the least size shown."""
-    ahead = lane.ahead if tape.queue == CONSERVATIVE and not lane.added else UNBOUNDED
-    return relevant(tape, lane.sign, lane.price, ahead, first, last)
 
 
 @inline
