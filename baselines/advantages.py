@@ -140,10 +140,8 @@ class Regression:
         base, (means, scales), (whole, _) = self.branches.base, self._table, self._ridge
         allowed = {distinct(action): action for action in reversed(actions)}.values()
         others = [one for one in actions if one in allowed and one != base and self.targets[:, one].any()]
-        missing = [action for action in others if action not in self.fitted]
-        threads = max(1, min(len(missing), thread_count(None, len(self.rows))))
-        _ = self._residuals  # before the threads share it
-        in_parts(lambda part: self._fit(missing[part[0] : part[1]]), len(missing), threads)
+        if missing := [action for action in others if action not in self.fitted]:
+            self._fit(missing)
 
         count = self.targets.shape[1]
         blend = np.zeros((2 * count, len(others)))
@@ -209,15 +207,27 @@ class Regression:
         return fit_ridge(self.rows, both, _PENALTY), np.array(guesses)
 
     def _fit(self, actions: list[int]) -> None:
-        if not actions:
-            return
-        columns, residuals = np.ascontiguousarray(self.rows.T), self._residuals.T[actions]
-        halves = (
-            fit_trees(self.rows[half], list(residuals.compress(half, axis=1)), self.seed + number)
-            for number, half in enumerate(self._halves)
-        )
-        for action, *pair in zip(actions, *halves, strict=True):
-            guesses = (np.array([trees(columns) for trees in pair]) + self._ridge[1][..., action]) / 2
+        columns, residuals = np.ascontiguousarray(self.rows.T), self._residuals.T
+        threads = thread_count(None, len(self.rows))
+        groups = min(len(actions), (threads + 1) // 2)
+        jobs = [(half, actions[first::groups]) for half in range(2) for first in range(groups)]
+        found: dict[tuple[int, int], tuple[Trees, Matrix]] = {}
+
+        def grow(part: tuple[int, int]) -> None:
+            for half, some in jobs[slice(*part)]:
+                chosen = self._halves[half]
+                grown = fit_trees(
+                    self.rows[chosen], [residuals[one][chosen] for one in some], self.seed + half
+                )
+                found.update(
+                    {(half, one): (trees, trees(columns)) for one, trees in zip(some, grown, strict=True)}
+                )
+
+        _ = self._halves  # before the threads share it
+        in_parts(grow, len(jobs), min(threads, len(jobs)))
+        for action in actions:
+            pair, sums = zip(found[0, action], found[1, action], strict=True)
+            guesses = (np.array(sums) + self._ridge[1][..., action]) / 2
             weight = self._trust(guesses, self._residuals[:, action]) / 2
             splits, leaves = (
                 np.concatenate(part) for part in zip(*map(dataclasses.astuple, pair), strict=True)

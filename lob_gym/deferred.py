@@ -56,7 +56,11 @@ def _finder(context: Any, module: Any, function: Any, signature: Any, find: Find
     if name not in module.globals:
         slot = cgutils.add_global_variable(module, cgutils.voidptr_t, f"{name}.address")
         finder = ir.Function(module, ir.FunctionType(ir.VoidType(), []), name)
-        slot.initializer, slot.linkage, finder.linkage = cgutils.voidptr_t(None), "linkonce_odr", "linkonce_odr"
+        slot.initializer, slot.linkage, finder.linkage = (
+            cgutils.voidptr_t(None),
+            "linkonce_odr",
+            "linkonce_odr",
+        )
         finder.attributes.update(("cold", "noinline"))
         builder = ir.IRBuilder(finder.append_basic_block())
         python = context.get_python_api(builder)

@@ -5,6 +5,7 @@ of the time to compile them.
 """
 
 import functools
+import gc
 import itertools
 import logging
 from types import SimpleNamespace
@@ -15,8 +16,18 @@ from numba.core import codegen, compiler
 JITCodeLibrary: Any = codegen.JITCodeLibrary
 Compiler: Any = compiler.Compiler
 _finished = itertools.count()
-_UNUSED_PASSES = {"with_lifting", "inline_closure_likes", "rewrite_semantic_constants", "Rewrite dynamic raises",
- "make_function_op_code_to_jit_function", "find_literally", "literal_unroll", "LiteralPropagation", "nopython_rewrites", "dump_parfor_diagnostics"}
+_UNUSED_PASSES = {
+    "with_lifting",
+    "inline_closure_likes",
+    "rewrite_semantic_constants",
+    "Rewrite dynamic raises",
+    "make_function_op_code_to_jit_function",
+    "find_literally",
+    "literal_unroll",
+    "LiteralPropagation",
+    "nopython_rewrites",
+    "dump_parfor_diagnostics",
+}
 
 
 @functools.cache
@@ -82,4 +93,10 @@ class Linking(Compiler):  # type: ignore[misc]
         state = self.state
         kind = _Part if state.flags.forceinline else _Whole
         state.library = kind(state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+        collecting = gc.isenabled()
+        gc.disable()  # compiling makes many objects, which the collector would go through again and again
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()

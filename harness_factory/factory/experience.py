@@ -150,9 +150,12 @@ class Experience:
 
     def legal(self, parent: Harness | None = None) -> list[Mutation]:
         """The mutations on offer from ``parent``, or from the best so far."""
+        return self._offered(parent or self.harness, self.uses)
+
+    def _offered(self, parent: Harness, fields: Collection[str]) -> list[Mutation]:
         return [
             mutation
-            for mutation in legal_mutations(parent or self.harness, self.uses)
+            for mutation in legal_mutations(parent, fields)
             if mutation.kind != "add_offset" or mutation.value in self.offsets
             if mutation.kind != "add_feature" or mutation.value not in self.withheld
         ]
@@ -161,7 +164,7 @@ class Experience:
         """Whether a mutation is on offer. Beside those of :meth:`legal`, any expression or guard may be added."""
         child, setting = mutation.apply(parent), KINDS[mutation.kind]
         if not setting.written or setting.field not in self.uses:
-            return mutation in self.legal(parent)
+            return mutation in self._offered(parent, {setting.field} & set(self.uses))
         if self.online and setting.field == "guards":  # a guard could leave the offsets on offer
             return False
         wanted = {feature.name for feature in child.compile().used_features}

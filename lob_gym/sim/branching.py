@@ -1,5 +1,6 @@
 """Paired rollouts: from one state, each action once and then a base action, all on the same events."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
@@ -18,6 +19,8 @@ STATES_AN_EPISODE = 10
 _EXPLORATION = 0.1
 SCHEDULED = len(ParentAction)
 """The column of a base that is a schedule, after those of the actions."""
+_AT_ONCE = 1024
+"""States whose lanes and events stay in the processor's cache from one action to the next."""
 _LAGS_NS = np.array([NS, 5 * NS // 2, 5 * NS])
 
 
@@ -79,8 +82,9 @@ def branch(
     returns, drifts = np.zeros((2, len(batch), max(count, column + 1)))
 
     def play_part(part: tuple[int, int]) -> None:
-        lanes = np.arange(*part)
-        for first in [*actions, base] if column == SCHEDULED else actions:
+        firsts = [*actions, base] if column == SCHEDULED else actions
+        for start, first in itertools.product(range(*part, _AT_ONCE), firsts):
+            lanes = np.arange(start, min(start + _AT_ONCE, part[1]))
             found = _rolled_out(batch[lanes], first, base)
             returns[lanes, column_of(first)], drifts[lanes, column_of(first)] = found
 

@@ -13,7 +13,15 @@ from lob_gym.sim.actions import checked_actions
 from lob_gym.sim.guarding import UNGUARDED
 from lob_gym.sim.kernels import answers, play, sharing
 from lob_gym.sim.kernels.columns import COLUMN
-from lob_gym.sim.kernels.layout import SELECTION, HISTORY_RING, BARE_SLOTS, BOOK_LEVELS, LANE, OUTCOME, PARENT_SLOTS
+from lob_gym.sim.kernels.layout import (
+    BARE_SLOTS,
+    BOOK_LEVELS,
+    HISTORY_RING,
+    LANE,
+    OUTCOME,
+    PARENT_SLOTS,
+    SELECTION,
+)
 from lob_gym.sim.simulator import SIGNS, Batch, episodes_of
 from lob_gym.sim.threads import in_parts
 

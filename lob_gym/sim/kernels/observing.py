@@ -72,7 +72,9 @@ def note_place(tape: Record, lane: Record, state: Record, near: int, ahead: int)
     state.own[3] = state.own[4] = 0.0
     if lane.resting:
         state.own[3] = clip((near - lane.price) / tick_at(tape, lane.cursor))
-        state.own[4] = log_size(tape.logs, tape.size_step, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
+        state.own[4] = (
+            log_size(tape.logs, tape.size_step, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
+        )
 
 
 @routine
@@ -297,9 +299,7 @@ def _index_of(tape: Record, state: Record) -> int:
 
 
 @routine
-def write_row(
-    selection: Record, columns: Array, state: Record, histories: Array, k: int, row: Array
-) -> None:
+def write_row(selection: Record, columns: Array, state: Record, histories: Array, k: int, row: Array) -> None:
     tape = array_at(selection.tapes, (len(columns),), TAPE)[state.tape]
     i = _index_of(tape, state)
     for column in columns[state.tape]:

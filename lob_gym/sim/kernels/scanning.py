@@ -70,7 +70,9 @@ def relevant_to(tape: Record, lane: Record, first: int, last: int) -> int:
     price = max(BOTTOM, min(lane.price, TOP - 1))
     ahead = min(lane.ahead, TOP) if tape.queue == CONSERVATIVE and not lane.added else TOP
     if first + BLOCK <= tape.count:
-        reached, unseen = _compare_block(bounds_at(tape, lane.sign, LOW, first), tape.bound_bytes, price, ahead)
+        reached, unseen = _compare_block(
+            bounds_at(tape, lane.sign, LOW, first), tape.bound_bytes, price, ahead
+        )
         events = _bits(reached, unseen)
     else:
         events = _compare_rest(tape, lane.sign, price, ahead, first)

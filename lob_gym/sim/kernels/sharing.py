@@ -276,5 +276,10 @@ def show(configs: Array, book: SharedBook, states: Array, rows: Array, levels: A
             for level in range(BOOK_LEVELS):
                 ticks = (levels[level, PRICE] - mid) * (lane.sign / tick)
                 write_level(
-                    tape.logs, tape.size_step, ticks, levels[level, SIZE], rows[k, OWN_SLOTS + 2 * opposite :], level
+                    tape.logs,
+                    tape.size_step,
+                    ticks,
+                    levels[level, SIZE],
+                    rows[k, OWN_SLOTS + 2 * opposite :],
+                    level,
                 )
