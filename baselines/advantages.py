@@ -226,11 +226,12 @@ class Regression:
         _ = self._halves  # before the threads share it
         in_parts(grow, len(jobs), min(threads, len(jobs)))
         for action in actions:
-            pair, sums = zip(found[0, action], found[1, action], strict=True)
-            guesses = (np.array(sums) + self._ridge[1][..., action]) / 2
+            (one, its_sums), (other, other_sums) = found[0, action], found[1, action]
+            guesses = (np.array([its_sums, other_sums]) + self._ridge[1][..., action]) / 2
             weight = self._trust(guesses, self._residuals[:, action]) / 2
             splits, leaves = (
-                np.concatenate(part) for part in zip(*map(dataclasses.astuple, pair), strict=True)
+                np.concatenate([one.splits, other.splits]),
+                np.concatenate([one.leaves, other.leaves]),
             )
             drifts = self._ridge[1][..., self.targets.shape[1] + action]
             weights = weight, self._trust(drifts, self._drifts[:, action])

@@ -13,7 +13,8 @@ import numpy as np
 from cachetools import LRUCache
 
 from baselines.advantages import Fitter
-from baselines.calculators import Chain, Fitted, Link, fit_advice
+from baselines.advice import fit_advice
+from baselines.calculators import Chain, Fitted, Link
 from baselines.microprice import fit_microprice
 from baselines.mid_forecast import fit_mid_forecast
 from baselines.spans import spans_of

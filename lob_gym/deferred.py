@@ -25,7 +25,7 @@ def general(kind: Any) -> Any:
 def defer(function: Callable[..., Any], find: Finder) -> None:
     """Let kernels call ``function``. They learn its result's type from its annotation, and so need not read it."""
 
-    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
+    class Typing(templates.AbstractTemplate):
         key = staticmethod(function)
 
         def generic(self, arguments: Any, named: Any) -> Any:

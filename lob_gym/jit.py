@@ -27,8 +27,8 @@ Array: TypeAlias = Any
 
 _IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.M)
 _ROOT = Path(__file__).parents[1]
-_loaded: list[Any] = []
-"""Keeps each routine's code alive."""
+_loaded: dict[tuple[Any, Any], Any] = {}
+"""The code of each routine that has been reached, by signature."""
 
 
 @functools.cache
@@ -105,13 +105,14 @@ def direct(compiled: Function) -> Function:
     return cast(Function, call)
 
 
-@global_compiler_lock
-@functools.cache
 def _address(function: Callable[..., Any], signature: Any) -> int:
-    dispatcher: Any = _cached(function, no_cpython_wrapper=True)
-    dispatcher.compile(signature)
-    _loaded.append(code := dispatcher.overloads[signature.args])
-    return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
+    with global_compiler_lock:
+        if (function, signature) not in _loaded:
+            dispatcher: Any = _cached(function, no_cpython_wrapper=True)
+            dispatcher.compile(signature)
+            _loaded[function, signature] = dispatcher.overloads[signature.args]
+        code = _loaded[function, signature]
+        return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
 
 
 def routine(function: Function) -> Function:

@@ -149,8 +149,8 @@ SETTINGS = {
 
 _GUARDS = (
     f"Up to {MAX_GUARDS} of `WHEN condition THEN action` or `WHEN condition AND condition THEN action`. A condition "
-    f"is a slot of the own state or of a feature that is not fitted, `{FORECAST}` or an expression, then `>` or `<`, "
-    "then a number. "
+    f"is a slot of the own state or of a feature that is not fitted, a bank or `VOLUME`; `{FORECAST}`; or an "
+    "expression; then `>` or `<`, then a number. "
     f"The action is one of {', '.join(f'`{action}`' for action in GUARD_ACTIONS)}. "
     "`REPEG` keeps the agent's latest action at the price that it means now."
 )

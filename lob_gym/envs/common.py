@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lob_gym.data.layout import NS
 from lob_gym.errors import SettingError
 from lob_gym.sim import Records, Task
-from lob_gym.sim.simulator import field_reader
+from lob_gym.sim.fields import field_reader
 from lob_gym.sim.slots import BARE_NAMES, SLOT_BOUND, with_parent
 
 Observation = NDArray[np.float32]

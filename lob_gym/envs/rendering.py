@@ -6,7 +6,7 @@ from typing import Any
 from lob_gym.envs.ladder import ladder
 from lob_gym.errors import SettingError
 from lob_gym.sim import Batch
-from lob_gym.sim.simulator import episodes_of
+from lob_gym.sim.starts import episodes_of
 from lob_gym.sim.trace import trace
 
 RENDERING: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 2}

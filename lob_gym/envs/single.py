@@ -21,7 +21,7 @@ from lob_gym.envs.rendering import RENDERING, check_render_mode, rendered
 from lob_gym.sim import Market, Simulator, Task
 from lob_gym.sim.actions import checked_actions
 from lob_gym.sim.lanes import Lanes
-from lob_gym.sim.simulator import episodes_of
+from lob_gym.sim.starts import episodes_of
 
 
 class PlacementEnv(gym.Env[Observation, Any]):

@@ -18,7 +18,8 @@ from lob_gym.errors import SettingError
 from lob_gym.sim import Market, Simulator, Task
 from lob_gym.sim.actions import checked_actions
 from lob_gym.sim.lanes import Lanes, Viewer
-from lob_gym.sim.simulator import Numbers, episodes_of
+from lob_gym.sim.simulator import Numbers
+from lob_gym.sim.starts import episodes_of
 from lob_gym.sim.threads import thread_count
 
 MAX_ENVS = 2**20

@@ -302,7 +302,11 @@ _BUILT_IN = (
     ),
     _built_in(
         signals.order_flow,
-        Slot("order_flow", "asinh of the net shares joining our side's touch, over its mean depth", True),
+        Slot(
+            "order_flow",
+            "asinh of the net shares joining our touch less the other, over the mean depth",
+            True,
+        ),
     ),
     _built_in(
         signals.cancel_rate,

@@ -22,7 +22,8 @@ from lob_gym.sim.kernels.layout import (
     PARENT_SLOTS,
     SELECTION,
 )
-from lob_gym.sim.simulator import SIGNS, Batch, episodes_of
+from lob_gym.sim.simulator import Batch
+from lob_gym.sim.starts import SIGNS, episodes_of
 from lob_gym.sim.threads import in_parts
 
 OPTIONS = ("time", "side", "tape")

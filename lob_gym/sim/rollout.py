@@ -140,7 +140,7 @@ class Rollout:
         return out
 
     def viewer(self) -> Viewer | None:
-        """For one step of lanes that reset as they end, which then does :meth:`observe`, :meth:`remember` and :meth:`begin`.
+        """For one ``step_and_reset``, which then does the work of :meth:`observe`, :meth:`remember` and :meth:`begin`.
 
         It is ``None`` while views differ or are about to change, or need more than a kernel.
         """

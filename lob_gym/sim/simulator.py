@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
-import struct
-from collections.abc import Callable
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.data.layout import NS
-from lob_gym.data.tape import clock_time, number_text
 from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
+from lob_gym.sim import terms
 from lob_gym.sim.actions import NO_ACTION, Action, checked_actions
 from lob_gym.sim.footprint import Footprint, footprint_of
 from lob_gym.sim.guarding import UNGUARDED, Guarded, Guarding, Rules
 from lob_gym.sim.kernels import play
-from lob_gym.sim.kernels.layout import AGENT_STATE, BARE_SLOTS, CONFIG, EPISODE, FILL, LANE, OUTCOME, TAPE
+from lob_gym.sim.kernels.layout import AGENT_STATE, BARE_SLOTS, CONFIG, FILL, LANE, OUTCOME, TAPE
 from lob_gym.sim.market import Market, Records
 from lob_gym.sim.reaction import answer_tables, spread_is_one_tick, why_no_reaction
+from lob_gym.sim.starts import Starts
 from lob_gym.sim.task import Queue, Task
 from lob_gym.sim.threads import in_parts, thread_count
 from lob_gym.sim.units import default_size, fill_columns, one_size, record, tape_record
@@ -29,10 +28,9 @@ from lob_gym.sim.volumes import default_sizes, volumes_of
 Numbers: TypeAlias = NDArray[np.intp]
 
 NO_OBSERVATIONS = np.zeros((0, BARE_SLOTS), np.float32)
-SIGNS = {"buy": 1, "sell": -1}
 
 
-class Simulator:
+class Simulator(Starts):
     """Plays episodes of one task on one market. It has no state of its own, so threads can share it.
 
     Args:
@@ -42,18 +40,13 @@ class Simulator:
     """
 
     def __init__(self, market: Market, task: Task | None = None, footprint: Footprint | None = None) -> None:
-        self.market, self._footprint = market, footprint
-        task = task or Task()
-        self.stretches = market.starts(task)
-        if not len(self.stretches):
-            raise market.too_short(task)
+        super().__init__(market, task := task or Task())
+        self._footprint = footprint
         self.task = task = dataclasses.replace(task, size=task.size or self._default_size(task))
         self.never_inside = bool(
             task.parent and task.reaction and why_no_reaction(market) and spread_is_one_tick(market)
         )
         """Whether ``IMPROVE`` and ``MID`` only join: reaction cannot be fitted, as there is so seldom room inside."""
-        last = self.stretches[-1]
-        self.positions = int(last["position"] + last["until_ns"] - last["from_ns"])
         # The kernels reach these arrays, and the market's, by address: this object keeps them alive.
         reacts = task.reaction and not self.never_inside
         self._answers = answer_tables(market) if reacts else [None] * len(market.tapes)
@@ -83,7 +76,6 @@ class Simulator:
             parent=task.parent,
             cap=task.participation / (1 - task.participation) if task.participation else 0.0,
         )
-        self.stretches.flags.writeable = False
 
     def _default_size(self, task: Task) -> float:
         if task.parent:
@@ -109,27 +101,14 @@ class Simulator:
     @property
     def fees(self) -> list[Fees]:
         """Each set of fees that applies on some tape: from $1 up first, and then below."""
-        found = {
-            (below, self.task.fees(tape.info, below))
-            for tape in self.market.tapes
-            for below in np.unique(tape.sampled_quotes < tape.ticks.dollar).tolist() or [False]
-        }
-        return list(dict.fromkeys(fees for _, fees in sorted(found)))
+        return terms.fees_on(self.market, self.task)
 
     def require_fees(self) -> None:
         """Refuse to go on if a fee is neither given nor known. Whatever ranks policies calls this first.
 
         Environments run with such a fee at zero, but that alone can change which policy wins.
         """
-        for info in (tape.info for tape in self.market.tapes):
-            if not self.task.knows_fees(info):
-                venue = f"its venue, {info.venue!r}" if info.venue else "data with no venue"
-                raise SettingError(
-                    f"the fees of {info.label} are unknown, as there are no usual ones for {venue}, and they can "
-                    "change which policy wins. State both, even if 0: --maker-fee and --taker-fee in currency a "
-                    "unit, or --maker-fee-bps and --taker-fee-bps (in Python: maker_fee, taker_fee, "
-                    "maker_fee_bps, taker_fee_bps)"
-                )
+        terms.require_fees(self.market, self.task)
 
     @property
     def other_queue(self) -> Queue:
@@ -141,78 +120,7 @@ class Simulator:
     @property
     def terms(self) -> str:
         """The task and its fees in one line, to stand beside a result."""
-        task, infos = self.task, [tape.info for tape in self.market.tapes]
-        decisions = "1 decision" if task.decisions == 1 else f"{task.decisions} decisions"
-        notes = {
-            f"multiplier {task.multiplier or 1:g}": task.multiplier,
-            f"at most {100 * (task.participation or 0):g}% of the volume until the deadline": task.participation,
-            "others react": task.reaction and not self.never_inside,
-            "no order goes inside the spread": self.never_inside,
-            "the book refills": task.refill,
-            "impact as fitted"
-            if task.impact == 1
-            else f"{task.impact:g} times the fitted impact": task.impact,
-            "fees unknown": not all(map(task.knows_fees, infos)),
-            "queues are approximate on consolidated quotes": any(info.consolidated for info in infos),
-        }
-        return (
-            f"size {' to '.join(map(number_text, dict.fromkeys(task.sizes)))} in {task.horizon:g} s, {decisions}, "
-            f"latency {task.latency * 1000:g} ms, {task.queue} fills, {' or '.join(map(str, self.fees))}"
-        ) + "".join(f", {note}" for note, applies in notes.items() if applies)
-
-    def episodes(self, times: ArrayLike, sides: ArrayLike = "buy", tapes: ArrayLike = 0) -> Records:
-        """Name episodes. The arguments broadcast.
-
-        Args:
-            times: start times, in seconds after midnight.
-            sides: ``buy`` or ``sell``.
-            tapes: their numbers in the split.
-
-        Returns:
-            A record for each, with ``tape``, ``sign``, ``start_ns`` and ``block``.
-        """
-        times, sides, tapes = np.broadcast_arrays(np.atleast_1d(times), np.asarray(sides), np.asarray(tapes))
-        if times.dtype.kind not in "iuf" or not (np.abs(times) < 1e9).all():
-            raise SettingError("a start time must be a number of seconds after midnight")
-        if tapes.dtype.kind not in "iu" or not np.isin(sides, list(SIGNS)).all():
-            raise SettingError("a side must be 'buy' or 'sell', and a tape its number in the split")
-        episodes = np.zeros(times.size, EPISODE)
-        episodes["start_ns"] = np.round(times.ravel().astype(np.float64) * NS)
-        episodes["sign"] = np.where(sides.ravel() == "buy", 1, -1)
-        episodes["tape"] = tapes.ravel()
-        self.positions_of(episodes)
-        return episodes
-
-    def episodes_at(self, positions: NDArray[np.int64]) -> Records:
-        """Buy episodes at positions from 0 to :attr:`positions`, which count the legal start times."""
-        stretch = self.stretches[np.searchsorted(self.stretches["position"], positions, "right") - 1]
-        episodes = np.zeros(len(positions), EPISODE)
-        episodes["tape"], episodes["sign"] = stretch["tape"], 1
-        episodes["start_ns"] = stretch["from_ns"] + positions - stretch["position"]
-        return episodes
-
-    def positions_of(self, episodes: Records) -> NDArray[np.int64]:
-        """The inverse of :meth:`episodes_at`. It refuses an episode that may not be played."""
-        if episodes.ndim != 1 or (np.abs(episodes["sign"]) != 1).any():
-            raise SettingError("episodes must be a flat array, each with a sign of 1 (buy) or -1 (sell)")
-        positions = np.empty(len(episodes), np.int64)
-        for tape in np.unique(episodes["tape"]):
-            stretches, chosen = self.stretches[self.stretches["tape"] == tape], episodes["tape"] == tape
-            if not len(stretches):
-                count = len(self.market.tapes)
-                raise SettingError(f"tape {tape} has no episodes; this split has tapes 0 to {count - 1}")
-            starts = episodes["start_ns"][chosen]
-            stretch = stretches[np.searchsorted(stretches["from_ns"], starts, "right") - 1]
-            if (illegal := (starts < stretch["from_ns"]) | (starts >= stretch["until_ns"])).any():
-                first, last = int(stretches[0]["from_ns"]), int(stretches[-1]["until_ns"]) - 1
-                raise SettingError(
-                    f"no episode can start at {starts[illegal][0] / NS:.3f} s: in the {self.market.split!r} "
-                    f"split of {self.market.tapes[tape].info.label}, starts run from {first / NS:.3f} to "
-                    f"{last / NS:.3f} s ({clock_time(first)} to {clock_time(last)}), except on a crossed or "
-                    "one-sided book and around a halt or a break in the data"
-                )
-            positions[chosen] = stretch["position"] + starts - stretch["from_ns"]
-        return positions
+        return terms.in_words(self.market, self.task, self.never_inside)
 
     def begin(
         self, episodes: Records, view: Guarded | None = None, placebo: Simulator | None = None
@@ -423,21 +331,3 @@ class Batch:
             raise SettingError("every lane must have an episode under way")
         play.coming_moves(self.simulator.configs, self._lanes, moves_bps := np.empty(len(self)))
         return moves_bps
-
-
-def field_reader(kind: Literal["outcome", "state"], *names: str) -> Callable[[Any, int], tuple[Any, ...]]:
-    """Reads fields of one record, which must be named in the order of its layout. It is far faster than indexing."""
-    dtype, layout, end = OUTCOME if kind == "outcome" else AGENT_STATE, "=", 0
-    fields: Any = dtype.fields
-    for field, offset in (fields[name] for name in names):
-        layout, end = f"{layout}{offset - end}x{'q' if field.kind == 'i' else 'd'}", offset + field.itemsize
-    unpack, size = struct.Struct(layout).unpack_from, dtype.itemsize
-    return lambda records, lane: unpack(records, lane * size)
-
-
-def episodes_of(records: Records) -> Records:
-    """The episodes that agent states or outcomes belong to."""
-    episodes = np.zeros(len(records), EPISODE)
-    for name in ("tape", "sign", "start_ns"):
-        episodes[name] = records[name]
-    return episodes

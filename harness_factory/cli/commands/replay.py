@@ -61,7 +61,7 @@ def replay(
     from lob_gym.envs.picture import Picture, result_of
     from lob_gym.evaluation import NO_ACTION, Arena
     from lob_gym.sim.guarding import guard_fires
-    from lob_gym.sim.simulator import episodes_of
+    from lob_gym.sim.starts import episodes_of
     from lob_gym.sim.trace import trace
 
     player = player_of(data, split, shared.task_in(context), actions, agent, harness, plugin or ())

@@ -205,7 +205,7 @@ def _deliver(tape: Record, lane: Record, time_ns: int) -> None:
 
 @routine
 def replay(tape: Record, lane: Record, last: int) -> int:
-    """Apply the events after the cursor, up to ``last``, to a resting order. Returns the one that completes it, or -1."""
+    """Apply the events from the cursor to ``last`` to a resting order. Returns the one that completes it, or -1."""
     for first in range(lane.cursor + 1, last + 1, BLOCK):
         events = relevant_to(tape, lane, first, last)
         while events:
