@@ -1,13 +1,15 @@
-"""A numba pipeline that optimises a kernel and all that it calls together, once.
+"""A numba pipeline that optimises a kernel and all that is inlined into it together, once.
 
-numba's own optimises and emits each function again inside every caller. For kernels ten calls deep, that is two fifths
-of the time to compile them.
+numba's own optimises and emits each function by itself, and then again inside every caller.
 """
 
+import contextlib
 import functools
 import gc
 import itertools
 import logging
+import sys
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,26 +17,19 @@ from numba.core import codegen, compiler
 
 JITCodeLibrary: Any = codegen.JITCodeLibrary
 Compiler: Any = compiler.Compiler
-_finished = itertools.count()
+_parts, _wholes = itertools.count(), itertools.count(1)
 _UNUSED_PASSES = {
     "with_lifting",
     "inline_closure_likes",
+    "make_function_op_code_to_jit_function",
     "rewrite_semantic_constants",
     "Rewrite dynamic raises",
-    "make_function_op_code_to_jit_function",
     "find_literally",
     "literal_unroll",
     "LiteralPropagation",
     "nopython_rewrites",
-    "dump_parfor_diagnostics",
 }
-
-
-@functools.cache
-def _announce() -> None:
-    logging.getLogger("lob_gym").warning(
-        "lob-gym is compiling kernels. That takes some seconds, and is done once."
-    )
+"""They are for ``with``, closures, ``raise``, literal types and array expressions, none of which a kernel has."""
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -42,7 +37,7 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
     def __init__(self, generator: Any, name: str) -> None:
         super().__init__(generator, name)
-        self.order, self.parts = 0, set[_Library]()
+        self.parts = set[_Part]()
         self.enable_object_caching()
 
     def add_linking_library(self, library: Any) -> None:
@@ -64,7 +59,7 @@ class _Whole(_Library):
 
     def _optimize_final_module(self) -> None:
         for value in (*self._final_module.functions, *self._final_module.global_variables):
-            if value.linkage.name == "linkonce_odr":
+            if value.linkage.name == "linkonce_odr":  # so that what has been inlined is dropped
                 value.linkage = "internal"
         super()._optimize_final_module()
 
@@ -78,7 +73,28 @@ class _Part(_Library):
         pass
 
     def _finalize_final_module(self) -> None:
-        self.order, self._finalized = next(_finished), True
+        self.order, self._finalized = next(_parts), True
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("lob_gym").warning(
+        "lob-gym is compiling kernels. That takes some seconds, and is done once."
+    )
+
+
+@contextlib.contextmanager
+def _compiling(name: str) -> Iterator[None]:
+    """Show progress on a terminal that no progress bar has taken over, and keep the garbage collector waiting."""
+    _announce()
+    with contextlib.ExitStack() as undo:
+        if sys.stderr and sys.stderr is sys.__stderr__ and sys.stderr.isatty():
+            print(line := f"kernel {next(_wholes)}: {name}", end="\r", file=sys.stderr, flush=True)
+            undo.callback(print, " " * len(line), end="\r", file=sys.stderr, flush=True)
+        if gc.isenabled():
+            gc.disable()
+            undo.callback(gc.enable)
+        yield
 
 
 class Linking(Compiler):  # type: ignore[misc]
@@ -89,14 +105,8 @@ class Linking(Compiler):  # type: ignore[misc]
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        _announce()
-        state = self.state
-        kind = _Part if state.flags.forceinline else _Whole
-        state.library = kind(state.targetctx.codegen(), function.__qualname__)
-        collecting = gc.isenabled()
-        gc.disable()  # compiling makes many objects, which the collector would go through again and again
-        try:
+        state, name = self.state, function.__qualname__
+        inlined = state.flags.forceinline
+        state.library = (_Part if inlined else _Whole)(state.targetctx.codegen(), name)
+        with contextlib.nullcontext() if inlined else _compiling(name):
             return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
