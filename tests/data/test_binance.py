@@ -1,12 +1,12 @@
 import gzip
 import json
 
-import polars as pl
 import pytest
 
 from lob_gym import DataError, Dataset, load_tape
 from lob_gym.data.builder.conventions import midnight_ns
 from lob_gym.data.layout import EXECUTE, NS
+from scripts.vendor_files import binance_messages, write_binance
 from tests.data.markets import MIDNIGHT_NS, random_market, shown, tape_of
 
 UPDATES, TRADES, BOOKS = random_market(0)
@@ -18,38 +18,7 @@ def snapshot(number):
 
 
 def messages(futures=False):
-    """Update ``n`` has the ids from ``10 n`` to ``10 n + 9``. On futures they are not consecutive."""
-    found = []
-    for n, ((time,), rows) in enumerate(UPDATES.group_by(pl.col("time").dt.epoch("ms"), maintain_order=True)):
-        for _, price, size, side in TRADES.filter(pl.col("time").dt.epoch("ms") == time).rows():
-            found.append(
-                {
-                    "e": "trade",
-                    "E": time + 1,
-                    "T": time,
-                    "t": n,
-                    "p": str(price),
-                    "q": str(size),
-                    "m": side == "sell",
-                }
-            )
-        halves = {
-            s[0]: [[str(p), str(q)] for _, side, p, q, _ in rows.rows() if side == s] for s in ("bid", "ask")
-        }
-        ids = (
-            {"U": 10 * n + 3, "pu": 10 * n - 1, "T": time, "E": time + 2}
-            if futures
-            else {"U": 10 * n, "E": time}
-        )
-        found.append({"e": "depthUpdate", "u": 10 * n + 9, **ids, **halves})
-    return [{"stream": "xyz@depth@100ms", "data": {"s": "XYZ", **message}} for message in found]
-
-
-def write(path, found):
-    path.write_bytes(
-        gzip.compress("".join(f"1704758400000000 {json.dumps(each)}\n" for each in found).encode())
-    )
-    return path
+    return list(binance_messages(UPDATES, TRADES, futures))
 
 
 def assert_true_books(tape, from_s, until_s=999):
@@ -61,7 +30,7 @@ def assert_true_books(tape, from_s, until_s=999):
 @pytest.mark.parametrize("place", [0, 30])
 def test_a_snapshot_joins_the_stream_whether_it_comes_early_or_late(tmp_path, futures, place):
     found = messages(futures)
-    tape = load_tape(write(tmp_path / "a.gz", [*found[:place], snapshot(4), *found[place:]]))
+    tape = load_tape(write_binance(tmp_path / "a.gz", [*found[:place], snapshot(4), *found[place:]]))
     assert (tape.info.venue, tape.info.continuous) == ("binance-futures" if futures else "binance", True)
     assert_true_books(tape, 101.25)
     expected = tape_of(UPDATES, TRADES)
@@ -70,10 +39,10 @@ def test_a_snapshot_joins_the_stream_whether_it_comes_early_or_late(tmp_path, fu
 
 def test_the_book_carries_over_files_that_overlap_and_are_named_out_of_order(tmp_path):
     found = [snapshot(0), *messages()]
-    whole = load_tape(write(tmp_path / "whole", found))
+    whole = load_tape(write_binance(tmp_path / "whole", found))
     (tmp_path / "whole").unlink()
-    write(tmp_path / "b.gz", found[:150])
-    write(tmp_path / "a.gz", found[140:])
+    write_binance(tmp_path / "b.gz", found[:150])
+    write_binance(tmp_path / "a.gz", found[140:])
     assert load_tape(tmp_path).digest == whole.digest
     with pytest.raises(DataError, match="no snapshot"):
         load_tape(tmp_path / "a.gz")
@@ -82,7 +51,9 @@ def test_the_book_carries_over_files_that_overlap_and_are_named_out_of_order(tmp
 @pytest.mark.parametrize("futures", [False, True])
 def test_a_lost_update_is_a_break_until_the_next_snapshot(tmp_path, futures):
     found = [message for message in messages(futures) if message["data"].get("u") != 1009]
-    tape = load_tape(write(tmp_path / "a.gz", [snapshot(0), *found[:280], snapshot(199), *found[280:]]))
+    tape = load_tape(
+        write_binance(tmp_path / "a.gz", [snapshot(0), *found[:280], snapshot(199), *found[280:]])
+    )
     assert (tape.halts_ns / NS).tolist() == [[124.75, 150]]
     assert_true_books(tape, 101, 125)
     assert_true_books(tape, 150)
@@ -99,7 +70,7 @@ def test_a_lost_update_is_a_break_until_the_next_snapshot(tmp_path, futures):
     ],
 )
 def test_faults_are_named(tmp_path, change, cause):
-    text = gzip.decompress(write(tmp_path / "a", [snapshot(0), *messages()]).read_bytes()).decode()
+    text = gzip.decompress(write_binance(tmp_path / "a", [snapshot(0), *messages()]).read_bytes()).decode()
     (tmp_path / "a").write_text(text[:-9])
     assert load_tape(tmp_path / "a").events["time"][-1] + MIDNIGHT_NS > UPDATES["time"].dt.epoch("ns")[-20]
     (tmp_path / "a").write_text(change(text))

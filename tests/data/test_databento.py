@@ -1,6 +1,4 @@
 import datetime
-import io
-from types import SimpleNamespace
 
 import databento_dbn as dbn
 import numpy as np
@@ -13,6 +11,7 @@ from lob_gym.data.builder.conventions import midnight_ns
 from lob_gym.data.layout import ADD, AUCTION, CANCEL, DELETE, EXECUTE, HIDDEN, NS, RESET
 from lob_gym.data.readers.databento.publishers import VENUES
 from lob_gym.errors import DataError, DataWarning
+from scripts.vendor_files import dbn_as_csv, dbn_header
 
 DATE = datetime.date(2024, 1, 9)
 MIDNIGHT = int(datetime.datetime(2024, 1, 9, tzinfo=datetime.UTC).timestamp()) * NS
@@ -35,19 +34,8 @@ ADDS = OPENING + step(1, "A B 99.5 1 5") + step(2, "T A 100 1 9", "F B 100 1 1",
 
 
 def write_dbn(path, rows, publisher=CME, symbols=("ESH4",), schema=dbn.Schema.MBO, days=1):
-    end = DATE + datetime.timedelta(days)
-    mappings = [
-        SimpleNamespace(
-            raw_symbol=s, intervals=[SimpleNamespace(start_date=DATE, end_date=end, symbol=str(n))]
-        )
-        for n, s in enumerate(symbols, 1)
-    ]
     dataset = "GLBX.MDP3" if publisher == CME else "XNAS.ITCH"
-    kinds = dbn.SType.RAW_SYMBOL, dbn.SType.INSTRUMENT_ID
-    end_ns = MIDNIGHT + days * 86_400 * NS
-    parts = [
-        bytes(dbn.Metadata(dataset, MIDNIGHT, *kinds, schema, list(symbols), mappings=mappings, end=end_ns))
-    ]
+    parts = [dbn_header(dataset, schema, symbols, DATE, days)]
     for second, action, side, price, size, order, flags, instrument in rows:
         time = MIDNIGHT + second * NS
         record = dbn.MBOMsg(
@@ -65,16 +53,6 @@ def write_dbn(path, rows, publisher=CME, symbols=("ESH4",), schema=dbn.Schema.MB
         parts.append(bytes(record))
     path.write_bytes(b"".join(parts))
     return path
-
-
-def as_csv(raw, pretty):
-    text = io.BytesIO()
-    transcoder = dbn.Transcoder(
-        text, dbn.Encoding.CSV, dbn.Compression.NONE, pretty, pretty, map_symbols=True
-    )
-    transcoder.write(raw)
-    transcoder.flush()
-    return text.getvalue()
 
 
 def events_of(tape):
@@ -250,7 +228,9 @@ CSV_FORMS = {
 @pytest.mark.parametrize("form", CSV_FORMS)
 def test_csv_gives_the_same_tape_as_dbn(tmp_path, pretty, form):
     binary = write_dbn(tmp_path / "a.dbn", ADDS)
-    (tmp_path / "a.csv").write_bytes(CSV_FORMS[form](as_csv(binary.read_bytes(), pretty).decode()).encode())
+    (tmp_path / "a.csv").write_bytes(
+        CSV_FORMS[form](dbn_as_csv(binary.read_bytes(), pretty).decode()).encode()
+    )
     tape, expected = load_tape(tmp_path / "a.csv"), load_tape(binary)
     assert (tape.digest, tape.info) == (expected.digest, expected.info)
     with pytest.warns(DataWarning, match="repeats ESH4"):
@@ -271,7 +251,7 @@ def test_csv_gives_the_same_tape_as_dbn(tmp_path, pretty, form):
     ],
 )
 def test_a_bad_csv_is_named_by_row_and_cause(tmp_path, old, new, cause):
-    text = as_csv(write_dbn(tmp_path / "a.dbn", ADDS).read_bytes(), True).decode()
+    text = dbn_as_csv(write_dbn(tmp_path / "a.dbn", ADDS).read_bytes(), True).decode()
     (tmp_path / "a.csv").write_text(text.replace(old, new, 1))
     with pytest.raises(DataError, match=cause):
         load_tape(tmp_path / "a.csv")
@@ -335,7 +315,7 @@ def test_the_futures_hour(market_data, tmp_path):
             checked += 1
     assert checked > 50
 
-    (tmp_path / "es.csv").write_bytes(as_csv(raw, True))
+    (tmp_path / "es.csv").write_bytes(dbn_as_csv(raw, True))
     assert load_tape(tmp_path / "es.csv").digest == tape.digest
 
 
@@ -386,7 +366,7 @@ def exported(tmp_path):
         rows += step(2 * n, f"A A 100.25 1 {10 + n}")
         rows += step(2 * n + 1, "T B 100.25 1 9", f"F A 100.25 1 {10 + n}", f"C A 100.25 1 {10 + n}")
     binary = write_dbn(tmp_path / "a.dbn", rows)
-    frame = pl.read_csv(as_csv(binary.read_bytes(), True))
+    frame = pl.read_csv(dbn_as_csv(binary.read_bytes(), True))
     times = pl.col("ts_recv", "ts_event").str.to_datetime(time_unit="ns", time_zone="UTC")
     return load_tape(binary), frame.with_columns(times, sequence=pl.col("ts_event").rank("dense"))
 
@@ -417,7 +397,9 @@ def test_publishers_are_tapes_of_their_own(tmp_path):
     quotes += step(opens + 1, "T N 10 30 0", "A B 10 70 0", flags=dbn.F_TOB)
     orders = step(opens, "R N 0 0 0", "A B 10.01 5 1", "A A 10.02 5 2")
     parts = [
-        as_csv(write_dbn(tmp_path / "a.dbn", rows, publisher, ["XYZ"]).read_bytes(), False).partition(b"\n")
+        dbn_as_csv(write_dbn(tmp_path / "a.dbn", rows, publisher, ["XYZ"]).read_bytes(), False).partition(
+            b"\n"
+        )
         for rows, publisher in ((quotes, 41), (orders, 39), (step(opens, "T N 10 9 0"), 82))
     ]
     (path := tmp_path / "a.csv").write_bytes(b"".join([*parts[0][:2], *(part[2] for part in parts)]))
@@ -432,7 +414,7 @@ def test_publishers_are_tapes_of_their_own(tmp_path):
 @pytest.mark.parametrize("name", ["dbeq-basic-20240703.mbp-10.dbn.zst", "futures_mbp-1_*.dbn.zst"])
 def test_a_tape_of_levels_equals_the_files_own(market_data, tmp_path, name):
     (path,) = (market_data / "databento-formats").glob(name)
-    (tmp_path / "a.csv").write_bytes(as_csv(zstandard.open(path).read(), False))
+    (tmp_path / "a.csv").write_bytes(dbn_as_csv(zstandard.open(path).read(), False))
     theirs, checked = pl.read_csv(tmp_path / "a.csv"), 0
     theirs.write_parquet(tmp_path / "a.parquet")
     dataset = Dataset(path)

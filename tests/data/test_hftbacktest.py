@@ -3,27 +3,14 @@ import pytest
 
 from lob_gym import DataError, load_tape
 from lob_gym.data.layout import ADD, DELETE, EXECUTE, NS
+from scripts.vendor_files import BUY, EXCHANGE, HFT_EVENT, LOCAL, SELL, hft_events
 from tests.data.markets import MIDNIGHT_NS, events_of, random_market, tape_of
 
-EVENT = np.dtype(
-    {
-        "names": ["ev", "exch_ts", "local_ts", "px", "qty", "order_id", "ival", "fval"],
-        "formats": ["u8", "i8", "i8", "f8", "f8", "u8", "i8", "f8"],
-    }
-)
-EXCHANGE, LOCAL, BUY, SELL = 1 << 31, 1 << 30, 1 << 29, 1 << 28
 UPDATES, TRADES, _ = random_market(0)
 
 
-def events(frame, kind):
-    rows = np.zeros(len(frame), EVENT)
-    rows["ev"] = kind | EXCHANGE | LOCAL | np.where(frame["side"].is_in(["bid", "buy"]), BUY, SELL)
-    rows["exch_ts"], rows["px"], rows["qty"] = frame["time"].dt.epoch("ns"), frame["price"], frame["size"]
-    return rows
-
-
-OPENING = events(UPDATES.filter("snapshot"), 4)
-FEED = np.concatenate([events(UPDATES.filter(snapshot=False), 1), events(TRADES, 2)])
+OPENING = hft_events(UPDATES.filter("snapshot"), 4)
+FEED = np.concatenate([hft_events(UPDATES.filter(snapshot=False), 1), hft_events(TRADES, 2)])
 FEED = FEED[np.argsort(FEED["exch_ts"], kind="stable")]
 
 
@@ -54,7 +41,7 @@ def test_orders(tmp_path):
     data = [
         (ev | EXCHANGE, MIDNIGHT_NS + time * NS, 0, px, qty, order, 0, 0) for ev, time, px, qty, order in rows
     ]
-    np.savez(tmp_path / "esh4", data=np.array(data, EVENT))
+    np.savez(tmp_path / "esh4", data=np.array(data, HFT_EVENT))
     tape = load_tape(tmp_path)
     assert events_of(tape) == [
         (ADD, 1, 100, 5),

@@ -3,7 +3,6 @@ import datetime
 import gzip
 import lzma
 import random
-import struct
 
 import numpy as np
 import pytest
@@ -13,41 +12,21 @@ from lob_gym.data.layout import ADD, AUCTION, CANCEL, DELETE, EXECUTE, HALT, HID
 from lob_gym.data.readers.itch import decode as itch
 from lob_gym.data.venues import usual_fees
 from lob_gym.errors import DataError
+from scripts.vendor_files import itch_add, itch_directory, itch_message, itch_stock
 
 OPEN = 34_200 * NS
 
 
-def message(kind, locate, time, layout="", *fields):
-    body = kind.encode() + struct.pack(">HH", locate, 0) + time.to_bytes(6, "big")
-    body += struct.pack(">" + layout, *fields)
-    return struct.pack(">H", len(body)) + body
-
-
-def stock(symbol):
-    return symbol.encode().ljust(8)
-
-
-def directory(symbols, lot=100):
-    listed = [
-        message("R", n, 1, "8s2sI14s", stock(s), b"QN", lot, bytes(14)) for n, s in enumerate(symbols, 1)
-    ]
-    return message("S", 0, 0, "c", b"O") + b"".join(listed)
-
-
-def add(locate, time, order, side, size, price, symbol="AAA"):
-    return message("A", locate, time, "QcI8sI", order, side, size, stock(symbol), price)
-
-
 def random_day(seed, count, symbols):
     """Orders that are added, executed, cut, deleted and replaced, with enough resting to outgrow any table."""
-    draw, live, parts = random.Random(seed), [], [directory(symbols)]
+    draw, live, parts = random.Random(seed), [], [itch_directory(symbols)]
     for order in range(1, count + 1):
         time, kind = OPEN + order * 1_000_003, draw.choice("AAAAAAECXDU") if live else "A"
         size, depth = draw.randint(2, 500), draw.randint(1, draw.choice([12, 4000]))
         if kind == "A":
             locate, sign = draw.randint(1, len(symbols)), draw.choice([1, -1])
             side, price = b"B" if sign == 1 else b"S", 500_000 - sign * 100 * depth
-            parts.append(add(locate, time, order, side, size, price, symbols[locate - 1]))
+            parts.append(itch_add(locate, time, order, side, size, price, symbols[locate - 1]))
             live.append((locate, order, sign, size))
             continue
         locate, old, sign, left = live.pop(draw.randrange(len(live)))
@@ -59,7 +38,7 @@ def random_day(seed, count, symbols):
             "D": ("Q",),
             "U": ("QQII", order, size, 500_000 - sign * 100 * depth),
         }[kind]
-        parts.append(message(kind, locate, time, layout, old, *fields))
+        parts.append(itch_message(kind, locate, time, layout, old, *fields))
         if kind == "U":
             live.append((locate, order, sign, size))
         elif kind != "D" and left > taken:
@@ -113,22 +92,22 @@ def test_the_sample_matches_an_independent_reader(market_data, tmp_path):
 def test_what_each_message_becomes(tmp_path):
     path = tmp_path / "S010220-v50.txt.gz"
     parts = [
-        directory(["AAA"], lot=40),
-        add(1, OPEN - 9, 1, b"B", 100, 500_000),
-        message("S", 0, OPEN + 1, "c", b"Q"),
-        message("C", 1, OPEN + 2, "QIQcI", 1, 10, 1, b"N", 499_900),
-        message("Q", 1, OPEN + 2, "Q8sIQc", 900, stock("AAA"), 499_900, 1, b"O"),
-        message("F", 1, OPEN + 3, "QcI8sI4s", 2, b"S", 50, stock("AAA"), 500_400, b"ABCD"),
-        message("E", 1, OPEN + 4, "QIQ", 1, 30, 2),
-        message("C", 1, OPEN + 5, "QIQcI", 2, 5, 3, b"Y", 500_300),
-        message("P", 1, OPEN + 6, "QcI8sIQ", 0, b"B", 7, stock("AAA"), 500_350, 4),
-        message("z", 1, OPEN + 6, "I", 0),  # a type from some later version
-        message("U", 1, OPEN + 7, "QQII", 2, 3, 80, 500_200),
-        message("D", 1, OPEN + 7, "Q", 99),  # never added
-        message("h", 1, OPEN + 7, "8scc", stock("AAA"), b"B", b"H"),  # on another market
-        message("H", 1, OPEN + 8, "8sc5s", stock("AAA"), b"P", b" LUDP"),
-        message("H", 1, OPEN + 9, "8sc5s", stock("AAA"), b"T", b"     "),
-        message("S", 0, OPEN + 10, "c", b"M"),
+        itch_directory(["AAA"], lot=40),
+        itch_add(1, OPEN - 9, 1, b"B", 100, 500_000),
+        itch_message("S", 0, OPEN + 1, "c", b"Q"),
+        itch_message("C", 1, OPEN + 2, "QIQcI", 1, 10, 1, b"N", 499_900),
+        itch_message("Q", 1, OPEN + 2, "Q8sIQc", 900, itch_stock("AAA"), 499_900, 1, b"O"),
+        itch_message("F", 1, OPEN + 3, "QcI8sI4s", 2, b"S", 50, itch_stock("AAA"), 500_400, b"ABCD"),
+        itch_message("E", 1, OPEN + 4, "QIQ", 1, 30, 2),
+        itch_message("C", 1, OPEN + 5, "QIQcI", 2, 5, 3, b"Y", 500_300),
+        itch_message("P", 1, OPEN + 6, "QcI8sIQ", 0, b"B", 7, itch_stock("AAA"), 500_350, 4),
+        itch_message("z", 1, OPEN + 6, "I", 0),  # a type from some later version
+        itch_message("U", 1, OPEN + 7, "QQII", 2, 3, 80, 500_200),
+        itch_message("D", 1, OPEN + 7, "Q", 99),  # never added
+        itch_message("h", 1, OPEN + 7, "8scc", itch_stock("AAA"), b"B", b"H"),  # on another market
+        itch_message("H", 1, OPEN + 8, "8sc5s", itch_stock("AAA"), b"P", b" LUDP"),
+        itch_message("H", 1, OPEN + 9, "8sc5s", itch_stock("AAA"), b"T", b"     "),
+        itch_message("S", 0, OPEN + 10, "c", b"M"),
     ]
     path.write_bytes(gzip.compress(b"".join(parts)))
     tape = load_tape(path)
@@ -173,7 +152,7 @@ def test_picked_symbols_take_one_pass_and_sister_venues_have_no_fees(tmp_path, m
     [
         (lambda day: day[:-5], r"byte \d+: the file is cut off"),
         (lambda day: day[:3000] + b"\xff" * 99 + day[3099:], r"byte \d+: not an ITCH 5.0 message"),
-        (lambda day: day + add(1, 5, 9999, b"B", 1, 100), "time runs backwards"),
+        (lambda day: day + itch_add(1, 5, 9999, b"B", 1, 100), "time runs backwards"),
     ],
 )
 def test_damage_is_named(tmp_path, cache_folder, damage, cause):
@@ -185,8 +164,8 @@ def test_damage_is_named(tmp_path, cache_folder, damage, cause):
 
 def test_a_mistyped_pick_is_refused_without_reading_on(tmp_path, monkeypatch):
     monkeypatch.setattr(itch, "_CHUNK_BYTES", 1000)
-    start = directory([f"S{number}" for number in range(300)]) + message("S", 0, OPEN, "c", b"Q")
-    (tmp_path / "day").write_bytes(start + add(1, OPEN, 1, b"B", 1, 100, "S0") * 100 + b"\xff" * 99)
+    start = itch_directory([f"S{number}" for number in range(300)]) + itch_message("S", 0, OPEN, "c", b"Q")
+    (tmp_path / "day").write_bytes(start + itch_add(1, OPEN, 1, b"B", 1, 100, "S0") * 100 + b"\xff" * 99)
     with pytest.raises(DataError, match=r"nothing to replay for TYPO$"):
         Dataset(f"{tmp_path}/day#S0,TYPO")
 
@@ -194,7 +173,7 @@ def test_a_mistyped_pick_is_refused_without_reading_on(tmp_path, monkeypatch):
 def test_other_symbols_leave_no_trace_however_many_there_are(tmp_path):
     day = random_day(0, 300, ["AAA"])
     for name, count in (("short", 0), ("long", 100_000)):
-        (tmp_path / name).write_bytes(day + add(2, OPEN + NS, 10**6, b"B", 1, 100, "BBB") * count)
+        (tmp_path / name).write_bytes(day + itch_add(2, OPEN + NS, 10**6, b"B", 1, 100, "BBB") * count)
     assert load_tape(f"{tmp_path}/short#AAA").digest == load_tape(f"{tmp_path}/long#AAA").digest
 
 
@@ -214,7 +193,7 @@ def framed(day, prefix):
         lambda day: (
             b"\0\x1fA" + b" " * 30 + framed(day, lambda n: (n + 1).to_bytes(2) + b"S") + b"\0\1H\0\1Z"
         ),
-        lambda day: message("V", 0, 0, "24s", b"") + day,
+        lambda day: itch_message("V", 0, 0, "24s", b"") + day,
         bz2.compress,
         lzma.compress,
     ],

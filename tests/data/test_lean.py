@@ -1,11 +1,10 @@
-import zipfile
-
 import numpy as np
 import polars as pl
 import pytest
 
 from lob_gym import DataError, Dataset, load_tape
 from lob_gym.data.layout import AUCTION, EXECUTE, HIDDEN
+from scripts.vendor_files import write_lean
 from tests.data.markets import events_of, shown
 
 QUOTES = """34200000,100000,500,0,0,N,1,0
@@ -28,10 +27,7 @@ TRADES = """34200000,100000,9000,N,40,0
 
 
 def write(folder, quotes=QUOTES, trades=TRADES):
-    for kind, text in (("quote", quotes), ("trade", trades)):
-        with zipfile.ZipFile(folder / f"20131007_{kind}.zip", "w") as archive:
-            archive.writestr(f"20131007_xyz_{kind.title()}_Tick.csv", text)
-    return folder
+    return write_lean(folder, quotes, trades)
 
 
 def test_only_the_quoting_exchanges_trades_reach_the_queue(tmp_path):

@@ -1,5 +1,3 @@
-import gzip
-
 import polars as pl
 import pytest
 
@@ -7,33 +5,11 @@ from lob_gym import DataError, Dataset, DataWarning, load_tape
 from lob_gym.data import cache
 from lob_gym.data.io import rows as reading
 from lob_gym.data.layout import NS, RESET
+from scripts.vendor_files import as_tardis, write_tardis
 from tests.data.markets import random_market, shown, snapshots, stamped, tape_of
 
 UPDATES, TRADES, BOOKS = random_market(0)
 STANDARD = "binance_{}_2024-01-09_XYZ.csv.gz"
-
-
-def as_tardis(frame, symbol="XYZ"):
-    def heading(name):
-        if name.endswith(tuple("0123456789")):
-            side, what, level = name.replace("size", "amount").split("_")
-            return f"{side}s[{int(level) - 1}].{what}" if "bid_price_2" in frame else f"{side}_{what}"
-        return {"size": "amount", "snapshot": "is_snapshot"}.get(name, name)
-
-    time = pl.col("time").dt.epoch("us")
-    first = {
-        "exchange": pl.lit("binance"),
-        "symbol": pl.lit(symbol),
-        "timestamp": time,
-        "local_timestamp": time + 1234,
-    }
-    return pl.concat([frame.select(**first), frame.drop("time").rename(heading)], how="horizontal")
-
-
-def write(folder, name=STANDARD, **frames):
-    for kind, frame in frames.items():
-        (folder / name.format(kind)).write_bytes(gzip.compress(frame.write_csv().encode()))
-    return folder
 
 
 @pytest.mark.parametrize("name", [STANDARD, "{}.csv.gz"])
@@ -43,7 +19,7 @@ def write(folder, name=STANDARD, **frames):
 )
 def test_each_kind_of_book_gives_the_tape_of_its_tables(tmp_path, monkeypatch, name, kind, depth):
     monkeypatch.setattr(reading, "_BLOCK_BYTES", 1500)
-    write(
+    write_tardis(
         tmp_path,
         name,
         trades=as_tardis(TRADES),
@@ -55,7 +31,7 @@ def test_each_kind_of_book_gives_the_tape_of_its_tables(tmp_path, monkeypatch, n
 
 
 def test_the_richest_book_is_read_when_it_is_opened(tmp_path):
-    write(
+    write_tardis(
         tmp_path,
         trades=as_tardis(TRADES),
         incremental_book_L2=as_tardis(UPDATES),
@@ -81,7 +57,7 @@ def test_the_traps_of_the_format(tmp_path):
     book[32, "timestamp"] -= 500  # one message with two times
     book[34, "timestamp"] -= 2_000_000  # the exchange's time runs backwards
     trades = as_tardis(stamped([(3, 101, 0.5, "buy")], "price size side"))
-    tape = load_tape(write(tmp_path, incremental_book_L2=book, trades=trades))
+    tape = load_tape(write_tardis(tmp_path, incremental_book_L2=book, trades=trades))
     assert shown(tape, 2) == [[(100, 1)], [(101, 1)]], "what precedes the first snapshot is skipped"
     assert (shown(tape, 4.9999)[1], shown(tape, 5)[1]) == ([(101, 1)], [(102, 6)])
     assert (tape.halts_ns // NS).tolist() == [[5, 90]], "a snapshot after a silence follows a lost connection"
@@ -96,7 +72,7 @@ def test_many_symbols_and_days_in_one_file(tmp_path):
         )
         for kind, frame in (("incremental_book_L2", updates), ("trades", trades))
     }
-    assert len(Dataset(write(tmp_path, "{}.csv.gz", **both))) == 4
+    assert len(Dataset(write_tardis(tmp_path, "{}.csv.gz", **both))) == 4
     assert Dataset(f"{tmp_path}#b").dates == ["2024-01-09", "2024-01-10"]
 
 
@@ -112,7 +88,9 @@ def test_many_symbols_and_days_in_one_file(tmp_path):
 )
 def test_faults_are_named(tmp_path, change, cause):
     with pytest.raises(DataError, match=cause):
-        load_tape(write(tmp_path, trades=as_tardis(TRADES), incremental_book_L2=change(as_tardis(UPDATES))))
+        load_tape(
+            write_tardis(tmp_path, trades=as_tardis(TRADES), incremental_book_L2=change(as_tardis(UPDATES)))
+        )
 
 
 def test_real_files_are_known_and_ask_for_their_partners(market_data):
