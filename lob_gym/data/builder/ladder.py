@@ -28,7 +28,8 @@ class Output(NamedTuple):
     book: NDArray[Any]
 
     def take(self, rows: Any) -> "Output":
-        return Output(self.events[rows], self.order_ids[rows], self.book[rows])
+        # On arrays of records, ``take`` is several times as fast as indexing.
+        return Output(*(array[rows] if isinstance(rows, slice) else array.take(rows, 0) for array in self))
 
 
 def new_ladder(changes: int) -> Ladder:

@@ -72,7 +72,7 @@ def replay(records: NDArray[Any], start: NDArray[Any], depth: int | None, hidden
         hidden: whether a trade larger than the level that it meets took hidden orders, or ones too new to be shown.
     """
     action = records["action"].copy()
-    trades = records[np.flatnonzero((action >= feed.TRADE) & (action <= feed.CROSS))]
+    trades = records.compress((action >= feed.TRADE) & (action <= feed.CROSS))
     if (np.diff(trades["time"]) < 0).any():
         trades = trades[np.argsort(trades["time"], kind="stable")]
     levels, sampled, wide = depth or book.LEVELS, depth is not None, False

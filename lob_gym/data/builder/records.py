@@ -72,16 +72,15 @@ def from_snapshots(times: NDArray[np.int64], books: NDArray[np.float64]) -> NDAr
 
     An empty level has the price and the size 0.
     """
-    prices, sizes = books[..., 0], books[..., 1]
-    changes = np.zeros(
-        (len(books), 2, *prices.shape[1:]), np.bool_
-    )  # the levels that go, and then those that come
-    moved = prices[1:] != prices[:-1]
-    changes[1:, 0] = moved & (sizes[:-1] > 0)
-    changes[1:, 1] = moved | (sizes[1:] != sizes[:-1])
-    changes[0, 1] = True
-    changes[:, 1] &= sizes > 0
-    row, comes, half, level = np.nonzero(changes)
-    changed = books[row + comes - 1, half, level]
-    levels = records(times[row], LEVEL, 1 - 2 * half, changed[:, 0], changed[:, 1] * comes)
+    depth, cells = books.shape[2], books.reshape(-1, 2)
+    prices, sizes, width = cells[:, 0], cells[:, 1], 2 * depth
+    differ = (prices[width:] != prices[:-width]) | (sizes[width:] != sizes[:-width])
+    changed = np.flatnonzero(differ) + width
+    before = changed - width
+    gone = before[(prices[changed] != prices[before]) & (sizes[before] > 0)]
+    come = np.append(np.flatnonzero(sizes[:width] > 0), changed[sizes[changed] > 0])
+    rows = np.append(gone // width + 1, come // width)
+    order = np.argsort(rows, kind="stable")  # in each row, the levels that go and then those that come
+    at, comes = np.append(gone, come)[order], order >= len(gone)
+    levels = records(times[rows[order]], LEVEL, 1 - 2 * (at // depth % 2), prices[at], sizes[at] * comes)
     return np.concatenate([records(times[:1], CLEAR), levels])

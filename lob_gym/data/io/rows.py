@@ -1,6 +1,7 @@
 """A text table, a Parquet file or a frame, as blocks of typed columns that remember each value's row."""
 
 import csv
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -41,10 +42,10 @@ class Block:
     def error(self, index: int, cause: str) -> DataError:
         return DataError(f"{self.file}, row {self.rows[index]}: {cause}")
 
-    def refuse(self, wrong: pl.Series, column: str, cause: str) -> None:
+    def refuse(self, wrong: pl.Series | NDArray[np.bool_], column: str, cause: str) -> None:
         """Raise for the first row that is ``wrong``, with its value in ``column``."""
         if wrong.any():
-            index = int(wrong.arg_true()[0])
+            index = int(pl.Series(wrong).arg_true()[0])
             value = self.frame[column][index]
             shown = "empty" if value is None else repr(value) if isinstance(value, str) else value
             raise self.error(index, f"{column} is {shown}, {cause}")
@@ -76,16 +77,16 @@ class Block:
                 self.refuse(
                     self.frame[size].is_null() & (self.frame[price] > 0), size, "but its level has a price"
                 )
-        cells = self.frame.select(columns).fill_null(0).to_numpy(order="c", writable=True)
-        books: NDArray[np.float64] = cells.reshape(len(cells), 2, -1, 2)
-        prices, sizes = books[..., 0], books[..., 1]
-        prices[sizes == 0] = 0
-        signed = np.where(sizes == 0, -np.inf, prices * [[1], [-1]])
-        unordered = np.zeros_like(sizes, np.bool_)
-        unordered[..., 1:] = (signed[..., 1:] >= signed[..., :-1]) & (sizes[..., 1:] != 0)
-        swapped = np.zeros_like(unordered)
-        swapped[:, 0, 0] = signed[:, 0, 0] + signed[:, 1, 0] > 0
-        swapped &= self.rows[0] < 100 and len(books) >= 20 and swapped[:, 0, 0].mean() > 0.99
+        # A column at a time is checked far quicker than a row at a time.
+        cells = self.frame.select(columns).fill_null(0).to_numpy(order="fortran", writable=True).T
+        prices, sizes = cells.reshape(2, -1, 2, len(self.frame)).transpose(2, 0, 1, 3)
+        empty = sizes == 0
+        prices[empty] = 0
+        unordered, swapped = np.zeros_like(empty), np.zeros_like(empty)
+        unordered[0, 1:], unordered[1, 1:] = prices[0, 1:] >= prices[0, :-1], prices[1, 1:] <= prices[1, :-1]
+        unordered[:, 1:] = (unordered[:, 1:] | empty[:, :-1]) & ~empty[:, 1:]
+        swapped[0, 0] = (prices[0, 0] > prices[1, 0]) & ~empty[0, 0] & ~empty[1, 0]
+        swapped &= self.rows[0] < 100 and len(self.frame) >= 20 and swapped[0, 0].mean() > 0.99
         for wrong, offset, cause in (
             (sizes < 0, 1, "below zero"),
             ((sizes > 0) & (prices <= 0), 0, "but its level has a size"),
@@ -97,10 +98,10 @@ class Block:
             (swapped, 0, "above the ask, as in nearly every row: are the two sides swapped?"),
         ):
             if wrong.any():
-                column = int(wrong.argmax()) % (len(columns) // 2)
-                self.refuse(
-                    pl.Series(wrong.reshape(len(books), -1)[:, column]), columns[2 * column + offset], cause
-                )
+                by_level = wrong.reshape(-1, len(self.frame))
+                level = int(by_level.T.argmax()) % len(by_level)
+                self.refuse(by_level[level], columns[2 * level + offset], cause)
+        books: NDArray[np.float64] = np.ascontiguousarray(cells.T).reshape(len(self.frame), 2, -1, 2)
         return books
 
     def take(self, rows: Any) -> "Block":
@@ -141,8 +142,11 @@ def named(
     return {key: Column(header.index(key), kind, key in optional) for key, kind in kinds.items()}
 
 
-def blocks(file: File, table: Table, columns: dict[str, Column]) -> Iterator[Block]:
-    """Read the named columns, leaving out blank lines. Only an optional column has nulls."""
+def blocks(file: File, table: Table, columns: dict[str, Column], skim: bool = False) -> Iterator[Block]:
+    """Read the named columns, leaving out blank lines. Only an optional column has nulls.
+
+    To ``skim`` is to pass over the other columns, which is quicker but may miss a row with too many.
+    """
     if table.parquet:
         try:
             batches = pl.scan_parquet(file.seekable(), glob=False).collect_batches(chunk_size=_BLOCK_ROWS)
@@ -151,25 +155,26 @@ def blocks(file: File, table: Table, columns: dict[str, Column]) -> Iterator[Blo
             raise DataError(f"{file} is a damaged Parquet file ({error})") from None
         return
     with ThreadPoolExecutor(1) as pool:  # polars parses the next block while the caller works on this one
-        parsed = _text_blocks(file, table, columns)
+        parsed = _text_blocks(file, table, columns, skim)
         coming = pool.submit(next, parsed, None)
         while block := coming.result():
             coming = pool.submit(next, parsed, None)
             yield block
 
 
-def _text_blocks(file: File, table: Table, columns: dict[str, Column]) -> Iterator[Block]:
+def _text_blocks(file: File, table: Table, columns: dict[str, Column], skim: bool) -> Iterator[Block]:
     line, skip = 1, table.skipped_lines
     for text in whole_lines(file, _BLOCK_BYTES):
         if skip:
             text, line, skip = b"".join(text.split(b"\n", skip)[skip:]), line + skip, 0
-        if b"E" in text and (shortened := _SHORTENED.search(text)):
+        # A search for one byte is far quicker than for two, and that than for the pattern.
+        if b"+" in text and b"E" in text and b"E+" in text and (shortened := _SHORTENED.search(text)):
             line += text.count(b"\n", 0, shortened.start())
             raise DataError(
                 f"{file}, row {line}: a spreadsheet has rounded a number to {shortened[0].decode()}; "
                 "use the original file"
             )
-        if block := _read_quickly(file, text, line, table, columns):
+        if block := _read_quickly(file, text, line, table, columns, skim):
             line += len(block.rows)
         else:
             block = _read_slowly(file, text, line, table, columns)
@@ -207,7 +212,7 @@ def frame_blocks(name: object, frames: Iterable[pl.DataFrame], columns: dict[str
 
 
 def _read_quickly(
-    file: File, text: bytes, line: int, table: Table, columns: dict[str, Column]
+    file: File, text: bytes, line: int, table: Table, columns: dict[str, Column], skim: bool
 ) -> Block | None:
     """A block of regular rows; ``None`` if polars cannot take it as it is."""
     schema: dict[str, type[pl.DataType]] = {}
@@ -223,6 +228,7 @@ def _read_quickly(
             text,
             has_header=False,
             schema=schema,
+            columns=sorted(names) if skim else None,
             separator=table.separator,
             quote_char='"' if b'"' in text else None,
             decimal_comma=table.decimal_comma,
@@ -231,8 +237,9 @@ def _read_quickly(
         return None
     if any(frame[name].has_nulls() for name, column in columns.items() if not column.optional):
         return None
+    padded = pl.String in (column.dtype for column in columns.values()) and (b" " in text or b"\t" in text)
     for name, column in columns.items():
-        if column.dtype == pl.String and (b" " in text or b"\t" in text):
+        if column.dtype == pl.String and padded:
             frame = frame.with_columns(cells := frame[name].str.strip_chars())
             if not column.optional and (cells == "").any():
                 return None
@@ -291,6 +298,8 @@ def _checked(block: Block, columns: dict[str, Column]) -> Block:
     for name, dtype in block.frame.schema.items():
         if dtype == pl.Float64:
             column = columns[name]
+            if not column.dtype.is_integer() and math.isfinite(block.frame[name].sum()):
+                continue
             values = block.frame[name].fill_nan(None) if column.optional else block.frame[name]
             block.refuse(~values.is_finite(), name, "which is not a plain number")
             if column.dtype.is_integer():

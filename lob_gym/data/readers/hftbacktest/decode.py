@@ -40,9 +40,8 @@ class EventReader(Reader):
             for events in _events(item):
                 instrument = instrument or _instrument(events["ev"] & 0xFF)
                 rows = _records(item.file, events, timed=True)
-                rows = rows[
-                    (rows["action"] != feed.QUOTE) | bool(instrument.depth)
-                ]  # a whole book repeats the quotes
+                if not instrument.depth:  # a whole book repeats the quotes
+                    rows = rows.compress(rows["action"] != feed.QUOTE)
                 if not len(rows):
                     continue
                 self.follow(ticker, item.file, rows["time"])
@@ -54,7 +53,7 @@ class EventReader(Reader):
                     )
                 for date, part, midnight in by_date(rows["time"], "UTC"):
                     if day := self.day("", ticker, date):
-                        self.instruments[day], records = instrument, rows[part].copy()
+                        self.instruments[day], records = instrument, rows[part]
                         records["time"] -= midnight
                         yield day, records
 
@@ -102,9 +101,9 @@ def _events(item: Found) -> Iterator[NDArray[Any]]:
 
 
 def _records(file: File, events: NDArray[Any], timed: bool) -> NDArray[Any]:
-    events = events[
+    events = events.compress(
         (_ACTIONS[events["ev"] & 0xFF] != feed.SKIP) & ((events["ev"] & _EXCHANGE != 0) | (not timed))
-    ]
+    )
     action, side = _ACTIONS[events["ev"] & 0xFF], (events["ev"] & _BUY != 0) * 1 - (events["ev"] & _SELL != 0)
     price = np.where((action == feed.CLEAR) & ~np.isfinite(events["px"]), 0, events["px"])
     size = np.where(action == feed.REDUCE, feed.ALL, np.where(action == feed.CLEAR, 0, events["qty"]))

@@ -98,7 +98,7 @@ class ItchReader(feeds.Reader):
                 name = int(self._stocks[locate]["name"]).to_bytes(8, "big", signed=True)
                 day = Day(self._venue, printable(name.decode("ascii", "replace").strip()), self._date)
                 self._lots[day] = int(self._stocks[locate]["lot"])
-                runs.append((day, stream.records[rows]))
+                runs.append((day, stream.records.take(rows)))
             yield runs
         if rest.strip(b"\0") not in (b"", b"\1H", b"\1Z"):  # SoupBinTCP ends with a heartbeat or a farewell
             raise DataError(f"{self._file}, byte {offset}: the file is cut off in the middle of a message")
