@@ -192,8 +192,8 @@ def _orders(block: Block, times: NDArray[np.int64]) -> NDArray[Any]:
     action, side = block.coded("action", _ACTIONS), block.coded("side", _SIDES | {"": 0})
     price, size, ids = block.amounts("price"), block.amounts("size"), block.frame["order_id"]
     placed = (action == feed.NEW) | (action == feed.MODIFY)
-    block.refuse(pl.Series((action == feed.NEW) & (side == 0)), "side", "but a new order needs one")
-    block.refuse(pl.Series(placed & (price == 0)), "price", "but an order needs one")
+    block.refuse((action == feed.NEW) & (side == 0), "side", "but a new order needs one")
+    block.refuse(placed & (price == 0), "price", "but an order needs one")
     block.refuse(
         pl.Series(action != feed.REDUCE) & block.frame["size"].is_null(), "size", "which only a cancel may be"
     )
@@ -203,7 +203,11 @@ def _orders(block: Block, times: NDArray[np.int64]) -> NDArray[Any]:
     rows = feed.records(
         times, action, side, price, np.where((action == feed.REDUCE) & (size == 0), feed.ALL, size)
     )
-    text = ids.cast(pl.String).fill_null("-1").str.strip_chars().str.strip_suffix(".0")
-    rows["id"] = text.cast(pl.Int64, strict=False).fill_null(text.hash().reinterpret(signed=True)).to_numpy()
+    if not ids.dtype.is_signed_integer():
+        ids = ids.cast(pl.String)
+    if (numbers := ids.cast(pl.Int64, strict=False)).null_count() > ids.null_count():
+        text = ids.cast(pl.String).fill_null("-1").str.strip_chars().str.strip_suffix(".0")
+        numbers = text.cast(pl.Int64, strict=False).fill_null(text.hash().reinterpret(signed=True))
+    rows["id"] = numbers.fill_null(-1).to_numpy()
     rows["flags"] = feed.LAST
     return rows

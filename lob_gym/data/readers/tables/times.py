@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lob_gym.data.builder.conventions import NEW_YORK
+from lob_gym.data.io import stamps
 from lob_gym.data.io.rows import Block
 
 _OFFSET = r"(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
@@ -20,8 +21,7 @@ def read_times(block: Block, zone: str | None) -> tuple[NDArray[np.int64], str]:
     """The times, and their zone. Times with no zone of their own are taken to be in ``zone``, or else in UTC."""
     cells, own = block.frame["time"], None
     if cells.dtype == pl.String:
-        numbers = cells.str.strip_chars().cast(pl.Decimal(38, 9), strict=False)
-        cells, own = _parsed(block) if numbers[0] is None else (numbers, None)
+        cells, own = _parsed(block) if _numbers(cells[:1])[0] is None else (_numbers(cells), None)
     if cells.dtype.is_numeric():
         first = float(cells[0])
         unit_ns = next((unit for unit in (1, 10**3, 10**6, 10**9) if _FIRST_NS < first * unit < _LAST_NS), 0)
@@ -40,17 +40,18 @@ def read_times(block: Block, zone: str | None) -> tuple[NDArray[np.int64], str]:
     return times.to_numpy(), zone or own or "UTC"
 
 
+def _numbers(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().cast(pl.Decimal(38, 9), strict=False)
+
+
 def _parsed(block: Block) -> tuple[pl.Series, str | None]:
-    text = block.frame["time"].str.strip_chars().str.to_uppercase().str.replace(",", ".", literal=True)
-    text = text.str.replace(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)[ T]+(\S+) *", "$1-$2-${3}T$4").str.replace(
-        "UTC", "Z"
-    )
-    zoned = bool(re.search(rf"T.*{_OFFSET}", text[0]))
-    times = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f" + "%#z" * zoned, time_unit="ns", strict=False)
+    first = stamps.tidied(block.frame["time"][:1])[0]
+    zoned = bool(re.search(rf"T.*{_OFFSET}", first))
+    times = stamps.datetimes(block.frame["time"], zoned)
     block.refuse(times.is_null(), "time", f"not {_EXAMPLE}, and zoned or not as in the first row")
     if not zoned:
         return times, None
-    offset = re.search(r"([+-])(\d\d):?(\d\d)?$", text[0][11:])
+    offset = re.search(r"([+-])(\d\d):?(\d\d)?$", first[11:])
     minutes = int(offset[1] + "1") * (60 * int(offset[2]) + int(offset[3] or 0)) if offset else 0
     return times, _zone_of(times[0], datetime.timedelta(minutes=minutes))
 
