@@ -9,6 +9,7 @@ import zstandard
 from lob_gym.data import Dataset, load_tape
 from lob_gym.data.builder.conventions import midnight_ns
 from lob_gym.data.layout import ADD, AUCTION, CANCEL, DELETE, EXECUTE, HIDDEN, NS, RESET
+from lob_gym.data.readers.databento import binary as dbn_reader
 from lob_gym.data.readers.databento.publishers import VENUES
 from lob_gym.errors import DataError, DataWarning
 from scripts.vendor_files import dbn_as_csv, dbn_header
@@ -212,6 +213,17 @@ def test_a_file_that_was_cut_off_is_refused(tmp_path, pack, kept):
     path.write_bytes(pack(path.read_bytes())[:kept])
     with pytest.raises(DataError, match="cut off"):
         load_tape(path)
+
+
+@pytest.mark.parametrize("chunk_bytes", [500, 1001, 1 << 20])
+def test_other_records_are_passed_over_wherever_the_file_is_split(tmp_path, monkeypatch, chunk_bytes):
+    rows = ADDS + [row for n in range(10, 50) for row in step(n, f"A B 99 1 {n}")]
+    expected = load_tape(path := write_dbn(tmp_path / "a.dbn", rows))
+    raw, at = path.read_bytes(), -20 * dbn.MBOMsg.size_hint
+    path.write_bytes(raw[:at] + bytes(dbn.SystemMsg(MIDNIGHT, "Heartbeat")) + raw[at:])
+    monkeypatch.setattr(dbn_reader, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(dbn_reader, "_OPENING_BYTES", 600)
+    assert load_tape(path).digest == expected.digest
 
 
 CSV_FORMS = {

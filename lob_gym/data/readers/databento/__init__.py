@@ -4,9 +4,8 @@ from lob_gym.data.feeds import Feed, Reader, read_by
 from lob_gym.data.formats import Format, UnreadableError
 from lob_gym.data.io.file import File
 from lob_gym.data.io.table import Table
+from lob_gym.data.readers.databento.header import BOOK_SCHEMAS, SCHEMA
 
-_SCHEMA = slice(24, 26)
-_BOOK_SCHEMAS = (b"\0\0", b"\1\0", b"\2\0", b"\xff\xff")  # the last is a mix, as a live capture has
 _BARE_RECORDS = (b"\x0e\xa0", b"\x14\x01", b"\x5c\x0a")
 _OTHER_SCHEMA = (
     "of Databento's schemas, only MBO, MBP-10 and MBP-1 have the book and the trades that fills need"
@@ -15,7 +14,7 @@ _OTHER_SCHEMA = (
 
 def _recognise(file: File, head: bytes, table: Table | None) -> str:
     if head.startswith(b"DBN") and b"\0" in head:
-        if len(head) < _SCHEMA.stop or head[_SCHEMA] in _BOOK_SCHEMAS:
+        if len(head) < SCHEMA.stop or head[SCHEMA] in BOOK_SCHEMAS:
             return "dbn"
         raise UnreadableError(_OTHER_SCHEMA)
     if head.startswith(_BARE_RECORDS) and head[4 * head[0] :].startswith(head[:2]):

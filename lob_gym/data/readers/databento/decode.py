@@ -17,7 +17,7 @@ from lob_gym.data import feeds, venues
 from lob_gym.data.builder import conventions as usual
 from lob_gym.data.builder import records as feed
 from lob_gym.data.builder.tapes import Day, Instrument, by_date
-from lob_gym.data.layout import NS
+from lob_gym.data.layout import ASKS, BIDS, NS, PRICE, SIZE
 from lob_gym.data.readers.databento.publishers import CME, CONSOLIDATED, VENUES
 from lob_gym.data.tape import Tape
 from lob_gym.errors import DataError
@@ -27,6 +27,7 @@ LAYOUTS = {
     for kind in (dbn.MBOMsg, dbn.MBP10Msg, dbn.MBP1Msg)
 }
 """Each kind of record as DBN lays it out, the richest first."""
+_DEPTHS = {layout.itemsize: depth for layout, depth in zip(LAYOUTS.values(), (None, 10, 1), strict=True)}
 _LEVEL = np.dtype([("price", "i8", 2), ("size", "u4", 2), ("count", "u4", 2)])
 
 _ACTIONS = np.full(256, -1, np.int8)
@@ -38,6 +39,8 @@ _SIDES[list(b"BA")] = 1, -1
 class DatabentoReader(feeds.Reader):
     single = False
     """Whether the file's header shows that it holds one instrument on one day."""
+    _surveying = False
+    """Whether this pass only lists the days, for which the best level is enough."""
 
     def __init__(self, source: feeds.Feed) -> None:
         super().__init__(source)
@@ -54,7 +57,7 @@ class DatabentoReader(feeds.Reader):
 
     def survey(self) -> dict[Day, str]:
         seen: defaultdict[Day, set[str]] = defaultdict(set)
-        active = set()
+        active, self._surveying = set(), True
         for day, records in self.decode():
             times, action, us_stock = records["time"], records["action"], venues.is_us_stock(day.venue)
             trades = (action == feed.TRADE) | (action == feed.PRINT)
@@ -88,15 +91,15 @@ class DatabentoReader(feeds.Reader):
                             raise DataError(
                                 f"{self.file}: two instrument ids are both {day.ticker} on {date}"
                             )
-                        yield day, self._records(day, zone, midnight_ns, batch[rows[part]])
+                        yield day, self._records(day, zone, midnight_ns, batch.take(rows[part]))
 
     def _records(self, day: Day, zone: str, midnight_ns: int, rows: NDArray[Any]) -> NDArray[Any]:
-        flags, action, fields = rows["flags"], _ACTIONS[rows["action"]], rows.dtype.names or ()
+        flags, action = rows["flags"].copy(), _ACTIONS[rows["action"]]
         if (action < 0).any():
             raise DataError(
                 f"{self.file}: {chr(rows['action'][action < 0][0])!r} is not one of Databento's actions"
             )
-        depth = sum(name.startswith("bid_px") for name in fields) or None
+        depth = _DEPTHS[rows.itemsize]
         if not depth and (flags & dbn.F_MBP).any():
             raise DataError(f"{self.file}: {day.ticker} has price levels in place of orders; ask for MBP-10")
         if (flags & dbn.F_TOB).any() or (day in self.instruments and self.instruments[day].depth == 1):
@@ -113,16 +116,14 @@ class DatabentoReader(feeds.Reader):
         )
         last, unsure = flags & dbn.F_LAST != 0, flags & dbn.F_MAYBE_BAD_BOOK != 0
         records["flags"] = last * feed.LAST + unsure * feed.UNSURE
-        if "order_id" in fields:
+        if not _DEPTHS[rows.itemsize]:
             records["id"] = rows["order_id"]
             records["action"][(action == feed.NEW) & (flags & dbn.F_SNAPSHOT != 0)] = feed.RESTORE
             records["action"][np.isin(action, (feed.NEW, feed.MODIFY)) & (flags & dbn.F_TOB != 0)] = (
                 feed.QUOTE
             )
             return records
-        levels = rows.getfield(np.dtype((_LEVEL, (depth,))), LAYOUTS[dbn.MBP1Msg].itemsize - _LEVEL.itemsize)
-        books = np.stack([_prices(levels["price"]), levels["size"]], -1).transpose(0, 2, 1, 3)
-        books[(books <= 0).any(axis=-1)] = 0
+        books = _books(rows, 1 if self._surveying else depth or 1)
         trades = records[action == feed.TRADE]
         if day.venue.startswith(usual.NASDAQ):  # there, a trade with no side is hidden or a cross
             trades["action"][trades["side"] == 0] = feed.PRINT
@@ -152,6 +153,18 @@ class DatabentoReader(feeds.Reader):
 
 def _prices(billionths: NDArray[np.int64]) -> NDArray[np.float64]:
     return np.where(billionths == dbn.UNDEF_PRICE, 0, billionths / dbn.FIXED_PRICE_SCALE)
+
+
+def _books(rows: NDArray[Any], depth: int) -> NDArray[np.float64]:
+    """[row, half, level, price | size]. An empty level is (0, 0)."""
+    levels = rows.getfield(np.dtype((_LEVEL, (depth,))), LAYOUTS[dbn.MBP1Msg].itemsize - _LEVEL.itemsize)
+    books = np.empty((len(rows), 2, depth, 2))
+    for half in (BIDS, ASKS):
+        prices, sizes = levels["price"][..., half].copy(), levels["size"][..., half].copy()
+        shown = (prices > 0) & (prices != dbn.UNDEF_PRICE) & (sizes > 0)
+        books[:, half, :, PRICE] = prices * shown / dbn.FIXED_PRICE_SCALE
+        books[:, half, :, SIZE] = sizes * shown
+    return books
 
 
 def _why_not(signs: set[str]) -> str:

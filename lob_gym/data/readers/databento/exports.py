@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lob_gym.data.builder.conventions import DAY_NS, refuse_rounded_times
 from lob_gym.data.feeds import Feed
+from lob_gym.data.io import stamps
 from lob_gym.data.io.rows import Block, blocks, named, table_in
 from lob_gym.data.layout import NS
 from lob_gym.data.readers.databento.decode import LAYOUTS, DatabentoReader
@@ -31,10 +32,12 @@ class ExportReader(DatabentoReader):
     def batches(self) -> Iterator[NDArray[Any]]:
         table, check_order = table_in(self.file), OrderCheck()
         header = table.header
-        layout = _MBO if "bid_px_00" not in header else _MBP10 if "bid_px_01" in header else _MBP1
+        deep = "bid_px_01" in header and not self._surveying
+        layout = _MBO if "bid_px_00" not in header else _MBP10 if deep else _MBP1
         fields = layout.names or ()
         prices = [name for name in fields if name == "price" or "_px_" in name]
-        kinds: dict[str, Any] = dict.fromkeys(("ts_event", "action", "side", *prices), pl.String)
+        kinds: dict[str, Any] = dict.fromkeys(("ts_event", "action", "side", "price"), pl.String)
+        kinds |= dict.fromkeys(prices[1:], pl.Float64)
         counts = [
             name
             for name in fields
@@ -45,7 +48,8 @@ class ExportReader(DatabentoReader):
             name: kind for name, kind in _EXTRA.items() if name in header and name in (*fields, "symbol")
         }
         waiting = np.zeros(0, layout)
-        for block in blocks(self.file, table, named(self.file, header, kinds, [*prices, "symbol"])):
+        columns = named(self.file, header, kinds, [*prices, "symbol"])
+        for block in blocks(self.file, table, columns, skim=self._surveying):
             rows = self._rows(block, layout, prices, table.decimal_comma)
             if "ts_recv" not in header:
                 _date_snapshots(rows)[1]["ts_recv"] = 0
@@ -87,9 +91,9 @@ class ExportReader(DatabentoReader):
             name for name in layout.names if name in frame.columns and frame[name].dtype == pl.Int64
         ):
             if layout[name].kind == "u":
-                most = np.iinfo(layout[name]).max
-                block.refuse(~frame[name].is_between(0, most), name, f"outside 0 to {most:,}")
-                rows[name] = frame[name].to_numpy()
+                most, values = np.iinfo(layout[name]).max, frame[name].to_numpy()
+                block.refuse((values < 0) | (values > most), name, f"outside 0 to {most:,}")
+                rows[name] = values
         if layout == _MBO:
             block.refuse(frame["order_id"].is_null(), "order_id", "not an order id")
             rows["order_id"] = frame["order_id"].to_numpy().view(np.int64)
@@ -97,19 +101,20 @@ class ExportReader(DatabentoReader):
             rows[name] = block.coded(name, {letter.lower(): ord(letter) for letter in letters})
         clock = "ts_recv" if "ts_recv" in frame.columns else "ts_event"
         rows["ts_event"], rows["ts_recv"] = _times(block, "ts_event"), _times(block, clock)
-        live = rows[rows["flags"] & F_SNAPSHOT == 0]
-        refuse_rounded_times(self.file, live["ts_recv"], live["action"] == ord("A"), milliseconds=False)
+        live = rows["flags"] & F_SNAPSHOT == 0
+        adds = rows["action"][live] == ord("A")
+        refuse_rounded_times(self.file, rows["ts_recv"][live], adds, milliseconds=False)
         for name in prices:
             rows[name] = self._prices(block, name, decimal_comma)
         unpriced = np.isin(rows["action"], list(b"AM")) & (rows["price"] == UNDEF_PRICE) & (rows["size"] > 0)
-        if layout == _MBO:
+        if layout == _MBO and unpriced.any():
             unmarked = frame["price"].cast(pl.String).ne_missing(str(UNDEF_PRICE))
             block.refuse(pl.Series(unpriced) & unmarked, "price", "but an order needs one")
         return rows
 
     def _prices(self, block: Block, name: str, decimal_comma: bool) -> NDArray[np.int64]:
         cells = block.frame[name]
-        if decimal_comma:
+        if decimal_comma and cells.dtype == pl.String:
             block.refuse(cells.str.contains(".", literal=True), name, "but others have decimal commas")
             cells = cells.str.replace(",", ".", literal=True)
         values = cells.cast(pl.Float64, strict=False)
@@ -122,7 +127,7 @@ class ExportReader(DatabentoReader):
             whole = (prices[known] % 1 == 0).all()
             self._raw_prices = bool(whole and np.median(np.abs(prices[known])) >= 2e6)
         prices = np.where(known, prices, 0) * (1 if self._raw_prices else FIXED_PRICE_SCALE)
-        block.refuse(pl.Series(np.abs(prices) >= 9e18), name, "in other units than the rows above")
+        block.refuse(np.abs(prices) >= 9e18, name, "in other units than the rows above")
         return np.where(known, np.rint(prices).astype(np.int64), UNDEF_PRICE)
 
 
@@ -130,11 +135,7 @@ def _times(block: Block, name: str) -> NDArray[np.int64]:
     cells = block.frame[name]
     times = cells.dt.epoch("ns") if cells.dtype == pl.Datetime else cells.cast(pl.Int64, strict=False)
     if times.has_nulls() and cells.dtype == pl.String:
-        spelled = (
-            cells.str.to_uppercase().str.replace(" ", "T", literal=True).str.replace(",", ".", literal=True)
-        )
-        parsed = spelled.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="ns", strict=False)
-        times = times.fill_null(parsed.dt.epoch("ns"))
+        times = times.fill_null(stamps.datetimes(cells, zoned=True).dt.epoch("ns"))
     block.refuse(
         times.fill_null(0) < _YEAR_2000_NS,
         name,

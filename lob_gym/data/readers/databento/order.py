@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import polars as pl
 from databento_dbn import F_BAD_TS_RECV, F_LAST, F_SNAPSHOT
 from numpy.typing import NDArray
 
@@ -37,24 +36,39 @@ class OrderCheck:
 
 def _check_ties(block: Block, rows: NDArray[Any], snapshot: NDArray[np.bool_], by_order: bool) -> None:
     """An unstable sort shuffles the rows that share a time."""
-    step = ["publisher_id", "instrument_id", "ts_recv", "ts_event", *["channel_id"] * by_order]
-    frame = pl.DataFrame(
-        {name: rows[name] for name in (*step, "sequence", "action", "flags", *["order_id"] * by_order)}
-    )
-    frame = frame.with_row_index().filter(~snapshot).filter(pl.len().over(step) > 1)
-    action, last = pl.col("action"), pl.col("flags") & F_LAST != 0
-    trade, fill = action == ord("T"), action == ord("F")
-    wrong = pl.col("sequence") < pl.col("sequence").shift().over(step)
+    step = ["ts_recv", "ts_event", "publisher_id", "instrument_id", *["channel_id"] * by_order]
+    at, steps = _shared(np.flatnonzero(~snapshot), rows, step)
+    sequence, wrong = rows["sequence"][at], np.zeros(len(rows), np.bool_)
+    wrong[at[1:]] = (steps[1:] == steps[:-1]) & (sequence[1:] < sequence[:-1])
+    trades = np.count_nonzero(rows["action"][at] == ord("T"))
+
     step.append("sequence")
-    wrong |= (pl.col("index") == pl.col("index").max()).over(step) & ~last & last.any().over(step)
+    at, steps = _shared(at, rows, step)
+    action, last = rows["action"][at], rows["flags"][at] & F_LAST != 0
+    wrong[at] |= (np.diff(steps, append=-1) != 0) & ~last & _so_far(last, steps)
     if by_order:
-        wrong |= (
-            fill
-            & (trade.cum_sum() == 0).over(step)
-            & trade.any().over(step)
-            & ("sequence" in block.frame.columns)
-        )
-        wrong |= fill & ((action == ord("C")).cum_sum() > 0).over(*step, "order_id")
-    found = frame.filter(wrong)["index"]
-    if len(found) > _TOLERATED * frame.select(trade.sum()).item():
-        raise block.error(found[0], f"rows that share a time are out of order: {_ADVICE}")
+        trade, fill = action == ord("T"), action == ord("F")
+        if "sequence" in block.frame.columns:
+            wrong[at] |= fill & ~_so_far(trade, steps) & np.isin(steps, steps[trade])
+        at, orders = _shared(at[fill | (action == ord("C"))], rows, [*step, "order_id"])
+        cancel = rows["action"][at] == ord("C")
+        wrong[at] |= ~cancel & _so_far(cancel, orders)
+    if np.count_nonzero(wrong) > _TOLERATED * trades:
+        raise block.error(int(wrong.argmax()), f"rows that share a time are out of order: {_ADVICE}")
+
+
+def _shared(
+    at: NDArray[np.intp], rows: NDArray[Any], names: list[str]
+) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """Of the rows ``at``, those that share these fields with another, a group at a time, and their groups' numbers."""
+    keys = [rows[name][at] for name in reversed(names)]
+    order = np.lexsort(keys)
+    starts = np.ones(len(at) + 1, np.bool_)
+    starts[1:-1] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    shared = ~(starts[:-1] & starts[1:])
+    return at[order[shared]], np.cumsum(starts[:-1])[shared]
+
+
+def _so_far(marks: NDArray[np.bool_], groups: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether each row, or an earlier one of its group, is marked. Groups rise from 1."""
+    return np.asarray(np.maximum.accumulate(groups * marks) == groups)
