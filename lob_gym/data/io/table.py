@@ -14,6 +14,7 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's error, such as #REF!
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _TIME, _PRICE = re.compile("(date_?)?time(stamp)?|ts(_event)?"), re.compile("price|px|bid|size")
+_JSON_LINES = re.compile(rb'([\d.]* *\{".*\n){2}')
 _SEPARATORS = ";\t|, "  # the comma is late, as it may be a decimal mark
 _FEWEST_COLUMNS = 4
 _SAMPLE_LINES = 64
@@ -81,7 +82,7 @@ def table_of(file: File, head: bytes | None = None, heading: str = "") -> Table 
 
 def sniff(head: bytes, heading: str = "") -> Table | None:
     """The layout of a table of mostly numbers, or of any with this heading; ``None`` for any other file."""
-    if b"\0" in head:
+    if b"\0" in head or _JSON_LINES.match(head):
         return None
     lines = re.split(r"\r*\n|\r", head.decode("utf-8-sig", "replace"), maxsplit=_SAMPLE_LINES)
     if len(lines) > _SAMPLE_LINES or len(head) == HEAD_BYTES:

@@ -1,5 +1,6 @@
 """Rebuilds the book as Binance prescribes: from a snapshot, through updates whose ids leave no gap."""
 
+import functools
 import itertools
 import json
 import re
@@ -18,14 +19,16 @@ from lob_gym.errors import DataError
 
 _WAITING = 10_000
 """Updates that are kept while a snapshot is awaited."""
-_PARTIAL_BOOK = re.compile(r"@depth\d")
+_is_partial_book = functools.lru_cache(re.compile(r"@depth\d").search)
+_parse = json.JSONDecoder().raw_decode
 
 
 class _Stream:
     """One symbol's messages, as rows of records."""
 
     def __init__(self) -> None:
-        self.rows: list[tuple[int, int, float, float, int, int, int]] = [(0, 0, 0, 0, feed.GAP, 0, 0)]
+        self.cells: list[float] = [0, feed.GAP, 0, 0, 0]
+        """The time, action, side, price and size of each record in turn."""
         self.snapshot: Any = None
         self._update_id: int | None = None
         self._time_ns = 0
@@ -36,13 +39,14 @@ class _Stream:
         before, last = message.get("pu", message["U"] - 1), message["u"]
         if self._update_id is None or before > self._update_id:
             if self._update_id is not None:
-                self.rows.append((self._time_ns, 0, 0, 0, feed.GAP, 0, 0))
+                self.cells += self._time_ns, feed.GAP, 0, 0, 0
             self._update_id = None
             self._waiting.append(message)
             self.resume()
         elif last > self._update_id:
             self._update_id, self._time_ns = last, _time_ns(message)
-            self._levels(message["b"], message["a"])
+            self._add(self._time_ns, feed.LEVEL, 1, message["b"])
+            self._add(self._time_ns, feed.LEVEL, -1, message["a"])
 
     def resume(self) -> None:
         """Start from the latest snapshot, once the update that follows it has come."""
@@ -55,8 +59,9 @@ class _Stream:
             self.snapshot = snapshot
         elif (first := self._waiting[0]).get("pu", first["U"] - 1) <= snapshot["lastUpdateId"]:
             self._update_id, self._time_ns = snapshot["lastUpdateId"], _time_ns(first)
-            self.rows.append((self._time_ns, 0, 0, 0, feed.CLEAR, 0, 0))
-            self._levels(snapshot["bids"], snapshot["asks"])
+            self.cells += self._time_ns, feed.CLEAR, 0, 0, 0
+            self._add(self._time_ns, feed.LEVEL, 1, snapshot["bids"])
+            self._add(self._time_ns, feed.LEVEL, -1, snapshot["asks"])
             waiting, self._waiting = self._waiting, deque(maxlen=_WAITING)
             for message in waiting:
                 self.update(message)
@@ -70,19 +75,14 @@ class _Stream:
             action = (
                 feed.TRADE if message.get("X", "MARKET") == "MARKET" else feed.PRINT
             )  # or the insurance fund's
-            price, size = _amounts(message["p"], message["q"])
-            self.rows.append((_time_ns(message), 0, price, size, action, -1 if message["m"] else 1, 0))
+            self._add(_time_ns(message), action, -1 if message["m"] else 1, [(message["p"], message["q"])])
 
-    def _levels(self, bids: Any, asks: Any) -> None:
-        for side, levels in ((1, bids), (-1, asks)):
-            self.rows += [(self._time_ns, 0, *_amounts(*level[:2]), feed.LEVEL, side, 0) for level in levels]
-
-
-def _amounts(price: str, size: str) -> tuple[float, float]:
-    amounts = float(price), float(size)
-    if not (0 <= amounts[0] < 1e18 and 0 <= amounts[1] < 1e18):
-        raise ValueError(f"{price!r} and {size!r} are no price and size")
-    return amounts
+    def _add(self, time_ns: int, action: int, side: int, amounts: Any) -> None:
+        for pair in amounts:
+            price, size = float(pair[0]), float(pair[1])
+            if not (0.0 <= price < 1e18 and 0.0 <= size < 1e18):
+                raise ValueError(f"{pair[0]!r} and {pair[1]!r} are no price and size")
+            self.cells += time_ns, action, side, price, size
 
 
 def _time_ns(message: Any) -> int:
@@ -102,8 +102,11 @@ class CaptureReader(Reader):
             numbers = itertools.count(1)
             for text in whole_lines(file):
                 for line, number in zip(text.splitlines(keepends=True), numbers, strict=False):
+                    # The depth updates repeat the best quotes, with the exchange's time.
+                    if line.find(b"bookTicker") >= 0 or line.isspace():
+                        continue
                     try:
-                        _take(line, streams, only)
+                        _take(line.decode(), streams, only)
                     except (
                         ValueError,
                         ArithmeticError,
@@ -121,26 +124,28 @@ class CaptureReader(Reader):
                     yield from self._days(venue, symbol, stream)
 
     def _days(self, venue: str, symbol: str, stream: _Stream) -> Iterator[tuple[Day, NDArray[Any]]]:
-        rows = np.array(stream.rows, feed.RECORD)
-        if not rows["time"].any():
+        times, *columns = (
+            np.fromiter(stream.cells[at::5], kind) for at, kind in enumerate((np.int64,) * 3 + (float,) * 2)
+        )
+        if not times.any():
             return
-        stream.rows.clear()
+        rows = feed.records(times, *columns)
+        stream.cells.clear()
         rows["time"][0] = rows["time"][0] or rows["time"][1:].min()
         for date, part, midnight_ns in by_date(rows["time"], "UTC"):
             if day := self.day(venue, symbol, date):
                 self.instruments[day] = Instrument(continuous=True)
-                records = rows[part].copy()
+                records = rows[part]
                 records["time"] -= midnight_ns
                 yield day, records
 
 
-def _take(line: bytes, streams: defaultdict[str, _Stream], only: str) -> None:
-    if (
-        b"bookTicker" in line or not line.strip()
-    ):  # the depth updates repeat these quotes, with the exchange's time
-        return
-    message = json.loads(line[max(line.find(b"{"), 0) :])
-    if _PARTIAL_BOOK.search(message.get("stream", "")):
+def _take(line: str, streams: defaultdict[str, _Stream], only: str) -> None:
+    start = line.find("{")
+    message, end = _parse(line, start if start > 0 else 0)
+    if line[end:].strip():
+        raise ValueError(f"more follows it, from column {end + 1}")
+    if _is_partial_book(message.get("stream", "")):
         return
     message = message.get("data", message)
     if "lastUpdateId" in message:
@@ -148,7 +153,7 @@ def _take(line: bytes, streams: defaultdict[str, _Stream], only: str) -> None:
             raise ValueError("a snapshot among the streams of several symbols needs the key 'symbol'")
         streams[symbol.upper()].snapshot = message
         streams[symbol.upper()].resume()
-    elif message.get("e") == "depthUpdate":
+    elif (kind := message.get("e")) == "depthUpdate":
         streams[message["s"].strip().upper()].update(message)
-    elif message.get("e") in ("trade", "aggTrade"):
+    elif kind in ("trade", "aggTrade"):
         streams[message["s"].strip().upper()].trade(message)
