@@ -40,6 +40,7 @@ SAVED_AS = {
     "doubled carriage returns": lambda rows: text(rows, end="\r\r\n"),
     "no last line end": lambda rows: text(rows).rstrip(),
     "byte-order mark": lambda rows: "\ufeff" + text(rows),
+    "empty lines": lambda rows: text(rows[:90]) + "\r\n" + text(rows[90:]).replace("\n", "\r\r\n") + "\n",
     "blank lines": lambda rows: "\n\n" + text(rows[:90]) + "\n \n,,,\n" + text(rows[90:]) + "\n\n",
     "header": lambda rows: text(headed(rows)),
     "title": lambda rows: "Export, 21 June\n\n" + text(headed(rows)),

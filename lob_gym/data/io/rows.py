@@ -177,7 +177,8 @@ def _text_blocks(file: File, table: Table, columns: dict[str, Column], skim: boo
         if block := _read_quickly(file, text, line, table, columns, skim):
             line += len(block.rows)
         else:
-            block = _read_slowly(file, text, line, table, columns)
+            block = _read_without_gaps(file, text, line, table, columns)
+            block = block or _read_slowly(file, text, line, table, columns)
             line += text.count(b"\n")
         if len(block.rows):
             yield _checked(block, columns)
@@ -212,7 +213,7 @@ def frame_blocks(name: object, frames: Iterable[pl.DataFrame], columns: dict[str
 
 
 def _read_quickly(
-    file: File, text: bytes, line: int, table: Table, columns: dict[str, Column], skim: bool
+    file: File, text: bytes, line: int, table: Table, columns: dict[str, Column], skim: bool = False
 ) -> Block | None:
     """A block of regular rows; ``None`` if polars cannot take it as it is."""
     schema: dict[str, type[pl.DataType]] = {}
@@ -244,6 +245,16 @@ def _read_quickly(
             if not column.optional and (cells == "").any():
                 return None
     return Block(file, frame, np.arange(line, line + len(frame)))
+
+
+def _read_without_gaps(
+    file: File, text: bytes, line: int, table: Table, columns: dict[str, Column]
+) -> Block | None:
+    """A block that is regular but for empty lines, such as a last one, or for doubled carriage returns."""
+    lines = [content.rstrip(b"\r") for content in text.split(b"\n")]
+    rows = line + np.flatnonzero(list(map(len, lines)))
+    block = _read_quickly(file, b"\n".join(filter(None, lines)), line, table, columns) if len(rows) else None
+    return Block(file, block.frame, rows) if block and len(block.rows) == len(rows) else None
 
 
 def _read_slowly(file: File, text: bytes, line: int, table: Table, columns: dict[str, Column]) -> Block:
