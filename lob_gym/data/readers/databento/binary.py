@@ -14,7 +14,7 @@ from lob_gym.data.readers.databento.decode import LAYOUTS, DatabentoReader
 from lob_gym.data.readers.databento.header import MIXED, SCHEMA
 from lob_gym.errors import DataError
 
-_CHUNK_BYTES = 2 << 20
+_CHUNK_BYTES = 8 << 20  # each instrument in a chunk has a fixed cost
 _OPENING_BYTES = 1 << 14
 
 
@@ -59,11 +59,11 @@ class DbnReader(DatabentoReader):
         except DBNError as error:
             raise DataError(f"{self.file} is damaged ({error})") from None
         # A capture may mix kinds.
-        kind = self._kind = self._kind or next(filter(set(map(type, decoded)).__contains__, LAYOUTS), None)
+        self._kind = self._kind or next(filter(set(map(type, decoded)).__contains__, LAYOUTS), None)
         rows: list[bytes | memoryview] = []
         for record in decoded:
-            if kind and type(record) is kind:
-                rows.append(bytes(record)[: LAYOUTS[kind].itemsize])  # a live capture adds ts_out at the end
+            if type(record) is self._kind:
+                rows.append(bytes(record)[: LAYOUTS[self._kind].itemsize])  # a live capture adds ts_out
             elif isinstance(record, Metadata):
                 self._started = True
                 self._learn(record)

@@ -22,7 +22,7 @@ from lob_gym.data.readers.databento.publishers import CME, CONSOLIDATED, VENUES
 from lob_gym.data.tape import Tape
 from lob_gym.errors import DataError
 
-LAYOUTS = {
+LAYOUTS: dict[type, np.dtype[np.void]] = {
     kind: np.dtype([(name, {"u8": "i8", "S1": "u1"}.get(code, code)) for name, code in kind._dtypes])
     for kind in (dbn.MBOMsg, dbn.MBP10Msg, dbn.MBP1Msg)
 }
