@@ -13,6 +13,7 @@ from lob_gym.data.builder.tapes import Day, Instrument
 from lob_gym.data.feeds import Reader
 from lob_gym.data.io.file import File
 from lob_gym.data.io.rows import Column, blocks, table_in
+from lob_gym.data.io.table import Table
 from lob_gym.errors import DataError
 
 _MS = 1_000_000
@@ -43,7 +44,8 @@ class LeanReader(Reader):
             )
             for name, sign in (("bid", 1), ("ask", -1))
         ]
-        yield day, _records(pl.concat(sides).sort("time", maintain_order=True), feed.QUOTE)
+        rows = _records(pl.concat(side.drop("exchange") for side in sides), feed.QUOTE)
+        yield day, rows.take(np.argsort(rows["time"], kind="stable"))
 
         # Only a trade on the exchange that made the quote can have met the queue that the quote shows.
         aggressor = np.zeros(len(trades), np.int8)
@@ -62,8 +64,8 @@ class LeanReader(Reader):
         first, *others = (item.file for item in self.files if item.role.startswith(kind))
         if others:
             raise DataError(f"{first} and {others[0]} differ under one name; keep one of them")
-        frames, latest = [], 0
-        for block in blocks(first, table_in(first), _columns(first, _COLUMNS[kind])):
+        table, frames, latest = table_in(first), [], 0
+        for block in blocks(first, table, _columns(first, table, _COLUMNS[kind])):
             times = block.frame["time"]
             block.refuse(~times.is_between(0, DAY_NS // _MS), "time", "not milliseconds after midnight")
             block.refuse(
@@ -86,9 +88,8 @@ class LeanReader(Reader):
         return pl.concat(frames)
 
 
-def _columns(file: File, names: tuple[str, ...]) -> dict[str, Column]:
+def _columns(file: File, table: Table, names: tuple[str, ...]) -> dict[str, Column]:
     """The files have no header, so the column of letters shows where the others are."""
-    table = table_in(file)
     letters = [
         at
         for at in range(table.width)
