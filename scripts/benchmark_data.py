@@ -5,6 +5,7 @@
     python scripts/benchmark_data.py "data/lean#BAC"    # your own files
 
 A format is timed on a synthetic day, and on one ten times as busy. Times are the CPU's, and the best of several.
+Peak memory includes the compiler's in a run that has to compile kernels.
 """
 
 import argparse

@@ -19,7 +19,7 @@ import databento_dbn as dbn
 import numpy as np
 import polars as pl
 
-from lob_gym.data import Dataset
+from lob_gym.data import Dataset, Tape
 from lob_gym.data.io.file import File, whole_lines
 from lob_gym.data.source import FileSource
 
@@ -75,9 +75,14 @@ def seconds(work: Callable[[], object], clock: Callable[[], float] = time.proces
     return clock() - start
 
 
+def open_all(data: Path) -> list[Tape]:
+    dataset = Dataset(data)
+    return [dataset[number] for number in range(len(dataset))]
+
+
 def cold_load(data: Path, clock: Callable[[], float] = time.process_time) -> float:
     with private_cache():
-        return seconds(lambda: list(Dataset(data)), clock)
+        return seconds(lambda: open_all(data), clock)
 
 
 def best(rounds: int, *measures: Callable[[], float]) -> list[float]:
@@ -89,19 +94,19 @@ def best(rounds: int, *measures: Callable[[], float]) -> list[float]:
 def measure(data: Path, rounds: int) -> Load:
     """The peak of memory is this process's, and 0 where there is no ``/proc`` to read it from."""
     with private_cache():
-        first_s = seconds(lambda: list(Dataset(data)))
+        first_s = seconds(lambda: open_all(data))
         status = Path("/proc/self/status")
         peak_kb = int(status.read_text().split("VmHWM:")[1].split()[0]) if status.exists() else 0
-        dataset = Dataset(data)
-        files = sorted({file for s in dataset.sources if isinstance(s, FileSource) for file in s.files})
+        files = sorted({file for s in Dataset(data).sources if isinstance(s, FileSource) for file in s.files})
         load_s, bare_s, cached_s = best(
             rounds,
             lambda: cold_load(data),
             lambda: seconds(lambda: bare_parse(files)),
-            lambda: seconds(lambda: list(Dataset(data))),
+            lambda: seconds(lambda: open_all(data)),
         )
-        tape_bytes = sum(array.nbytes for tape in dataset for array in tape.arrays().values())
-        return Load(first_s, load_s, bare_s, cached_s, 1024 * peak_kb, tape_bytes, sum(map(len, dataset)))
+        tapes = open_all(data)
+        tape_bytes = sum(array.nbytes for tape in tapes for array in tape.arrays().values())
+        return Load(first_s, load_s, bare_s, cached_s, 1024 * peak_kb, tape_bytes, sum(map(len, tapes)))
 
 
 def measure_apart(data: Path, rounds: int, **environment: str) -> Load:

@@ -86,7 +86,7 @@ def _dbn(tape: Tape, by_order: bool) -> bytes:
     actions = {ADD: b"A", CANCEL: b"C", DELETE: b"C", EXECUTE: b"TFC" if by_order else b"TC", HIDDEN: b"T"}
     steps = [actions[kind] for kind in tape.events["kind"].tolist()]
     at = np.repeat(np.arange(len(tape)), list(map(len, steps)))
-    schema, kind = (dbn.Schema.MBO, dbn.MBOMsg) if by_order else (dbn.Schema.MBP_10, dbn.MBP10Msg)
+    schema, kind = (dbn.Schema("mbo"), dbn.MBOMsg) if by_order else (dbn.Schema("mbp-10"), dbn.MBP10Msg)
     events, rows = tape.events[at], np.zeros(len(at), LAYOUTS[kind])
     billionths = np.int64(dbn.FIXED_PRICE_SCALE // tape.info.price_scale)
     rows["length"], rows["rtype"] = rows.itemsize // 4, dbn.RType.from_schema(schema).value
@@ -133,7 +133,7 @@ def _itch(tape: Tape, folder: Path) -> None:
 def _lean(tape: Tape, folder: Path) -> None:
     time = (pl.col("time").dt.epoch("ns") - midnight_ns(DATE, tape.info.timezone)) // 10**6
     amounts = (pl.col("price") * 10_000).round().cast(pl.Int64), pl.col("size").cast(pl.Int64)
-    rest = {"exchange": pl.lit("Q"), "condition": 1, "suspicious": 0}
+    rest: dict[str, Any] = {"exchange": pl.lit("Q"), "condition": 1, "suspicious": 0}
     sides = [
         (amount * (pl.col("side") == side)).name.prefix(side) for side in ("bid", "ask") for amount in amounts
     ]

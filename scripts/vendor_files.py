@@ -72,7 +72,7 @@ def dbn_header(
         SimpleNamespace(raw_symbol=symbol, intervals=[SimpleNamespace(**dates, symbol=str(number))])
         for number, symbol in enumerate(symbols, 1)
     ]
-    start_ns, kinds = midnight_ns(str(date), "UTC"), (dbn.SType.RAW_SYMBOL, dbn.SType.INSTRUMENT_ID)
+    start_ns, kinds = midnight_ns(str(date), "UTC"), (dbn.SType("raw_symbol"), dbn.SType("instrument_id"))
     end_ns = start_ns + days * DAY_NS
     return bytes(
         dbn.Metadata(dataset, start_ns, *kinds, schema, list(symbols), mappings=mappings, end=end_ns)
@@ -82,7 +82,7 @@ def dbn_header(
 def dbn_as_csv(raw: bytes, pretty: bool) -> bytes:
     text = io.BytesIO()
     transcoder = dbn.Transcoder(
-        text, dbn.Encoding.CSV, dbn.Compression.NONE, pretty, pretty, map_symbols=True
+        text, dbn.Encoding("csv"), dbn.Compression("none"), pretty, pretty, map_symbols=True
     )
     transcoder.write(raw)
     transcoder.flush()

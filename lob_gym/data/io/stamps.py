@@ -33,7 +33,7 @@ def datetimes(cells: pl.Series, zoned: bool) -> pl.Series:
     if times_ns.has_nulls():
         others = times_ns.is_null().arg_true()
         times_ns.scatter(others, _however_spelled(cells[others], zoned).to_physical())
-    return times_ns.cast(known.dtype)
+    return pl.Series(times_ns).cast(known.dtype)
 
 
 def _however_spelled(cells: pl.Series, zoned: bool) -> pl.Series:
