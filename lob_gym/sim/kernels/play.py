@@ -12,7 +12,7 @@ from lob_gym.sim.kernels.consumed import forget
 from lob_gym.sim.kernels.episode import begin, decide, draw, next_arrival_ns, replay, run_until
 from lob_gym.sim.kernels.fills import join_queue, queue_ahead
 from lob_gym.sim.kernels.guards import decide_guarded, report, run_guarded
-from lob_gym.sim.kernels.layout import ACTIONS, OUTCOME
+from lob_gym.sim.kernels.layout import OUTCOME
 from lob_gym.sim.kernels.observing import add_to_history, blank, note_state, write_bare, write_row
 from lob_gym.sim.kernels.prefetch import (
     TOGETHER,
@@ -172,13 +172,14 @@ def step_and_reset(
         for k in range(first, end):
             if k + 1 < part[1]:
                 prefetch_end(config, lanes[k + 1])
+                prefetch_bounds(config, lanes[k + 1], actions[k + 1], 1)
             idle = lanes[k].done
             if idle:
                 blank(array_at(np.int64(outcomes[k:].ctypes.data), (_OUTCOME_BYTES,), np.uint8))
             else:
                 _step(config, lanes, guards, states, k, actions[k], outcomes[k])
             if k + 2 < part[1]:
-                prefetch_bounds(config, lanes[k + 2], actions[k + 2] % ACTIONS)
+                prefetch_bounds(config, lanes[k + 2], actions[k + 2], 0)
             if same_step and lanes[k].done and not idle:
                 note_state(config, lanes[k], last_states[k])
                 _write(config, lanes[k], last_states[k], viewer, k, observations[1, k])

@@ -9,7 +9,7 @@ import numpy as np
 
 from lob_gym.data.layout import BOUNDS
 from lob_gym.jit import Array, Record, inline, routine
-from lob_gym.sim.kernels.layout import CROSS, TARIFFS
+from lob_gym.sim.kernels.layout import ACTIONS, CROSS, TARIFFS
 from lob_gym.sim.kernels.reading import (
     array_at,
     bounds_at,
@@ -94,14 +94,15 @@ def prefetch_steps(config: Record, lanes: Array) -> None:
 
 
 @inline
-def prefetch_bounds(config: Record, lane: Record, action: int) -> None:
-    """The stretch of the price bounds that the lane's next step will scan."""
-    if action < CROSS:
+def prefetch_bounds(config: Record, lane: Record, action: int, half: int) -> None:
+    """Half of the price bounds that the lane's next step will scan. Too many requests at once would wait."""
+    if action % ACTIONS < CROSS:
         tape = tape_of(config, lane.tape)
         count = min(_bucket(tape, lane.step_end_ns)[1] - lane.cursor, _MOST_SCANNED)
-        for i in range(lane.cursor, lane.cursor + count + BLOCK, _LINE_BYTES // 4):
-            for field in range(BOUNDS):
-                prefetch(bounds_at(tape, lane.sign, field, i))
+        first = bounds_at(tape, lane.sign, half * BOUNDS // 2, lane.cursor)
+        for address in range(first, first + 4 * (count + BLOCK), _LINE_BYTES):
+            prefetch(address)
+            prefetch(address + tape.bound_bytes)
 
 
 @inline

@@ -1,6 +1,6 @@
 """How kernels read a tape, given its ``TAPE`` record."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -11,6 +11,9 @@ from numba.extending import intrinsic
 from lob_gym.data.layout import BOUNDS, EVENT, PRICE, SIZE, WIDE_EVENT
 from lob_gym.jit import Record, inline
 from lob_gym.sim.kernels.layout import TAPE, UNBOUNDED
+
+_QUOTES = cast(Any, EVENT.fields)["bid"][1]
+"""Where an event has its bid and then its ask. Indexing them spares a branch on the side, which is random."""
 
 
 def _array_at(_typing: Any, address: Any, shape: Any, dtype: Any) -> Any:
@@ -156,9 +159,8 @@ def mid2_at(tape: Record, i: int) -> int:
 @inline
 def touch_at(tape: Record, i: int, sign: int) -> tuple[int, int]:
     """The signed best price on our side, and on the other."""
-    event = event_at(tape, i)
-    bid, ask = np.int64(event.bid), np.int64(event.ask)
-    return (int(bid), int(ask)) if sign > 0 else (int(-ask), int(-bid))
+    quotes, half = array_at(tape.events + i * tape.event_bytes + _QUOTES, (2,), np.int32), half_of(sign)
+    return int(sign * quotes[np.uint64(half)]), int(sign * quotes[np.uint64(1 - half)])
 
 
 @inline
