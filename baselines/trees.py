@@ -53,36 +53,38 @@ class Trees:
 
     @functools.cached_property
     def _telling(self) -> tuple[NDArray[np.float32], Matrix]:
-        """The trees that are not all 0. Thresholds are rounded down to float32, which changes no comparison."""
+        """Of the trees that are not all 0: their splits, and their value for each set of leaves that are left.
+
+        Thresholds are rounded down to float32, which changes no comparison.
+        """
         kept = self.leaves.any(axis=1)
         splits = np.clip(self.splits[kept], -_LARGEST, _LARGEST).astype(np.float32)
-        return np.where(
-            splits > self.splits[kept], np.nextafter(splits, np.float32(-np.inf)), splits
-        ), self.leaves[kept]
+        splits = np.where(splits > self.splits[kept], np.nextafter(splits, np.float32(-np.inf)), splits)
+        return splits, self.leaves[kept].take(_LOWEST_BIT, axis=1)
 
     def __call__(self, columns: NDArray[np.float32]) -> Matrix:
         """The sum for each row, of inputs laid out as [input, row]."""
         if not 0 <= self.splits[..., 0].min() <= self.splits[..., 0].max() < len(columns):
             raise ValueError(f"a tree reads an input that is not among the {len(columns)} given")
         sums = np.zeros(columns.shape[1])
-        _add(*self._telling, columns, np.empty(_BLOCK, np.uint8), sums)
+        _add(*self._telling, columns, np.empty(_BLOCK, np.int32), sums)
         return sums
 
 
 @kernel
-def _add(splits: Array, leaves: Array, columns: Array, open_leaves: Array, sums: Array) -> None:
+def _add(splits: Array, values: Array, columns: Array, open_leaves: Array, sums: Array) -> None:
     for start in range(0, len(sums), _BLOCK):
         out = sums[start : start + _BLOCK]
-        for tree in range(len(leaves)):
+        for tree in range(len(values)):
             for row in range(len(out)):
                 open_leaves[row] = 255
             for split in splits[tree]:
-                values, threshold = columns[int(split[0]), start : start + _BLOCK], split[1]
-                kept = np.uint8(255 - int(split[2]))
+                inputs, threshold = columns[int(split[0]), start : start + _BLOCK], split[1]
+                kept = np.int32(255 - int(split[2]))
                 for row in range(len(out)):
-                    open_leaves[row] &= kept if values[row] > threshold else np.uint8(255)
+                    open_leaves[row] &= kept if inputs[row] > threshold else np.int32(255)
             for row in range(len(out)):
-                out[row] += leaves[tree, _LOWEST_BIT[open_leaves[row]]]
+                out[row] += values[tree, np.uint32(open_leaves[row])]
 
 
 def fit_trees(inputs: NDArray[np.float32], targets: Sequence[Matrix], seed: int) -> list[Trees]:
