@@ -55,6 +55,7 @@ def smaller_samples():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trainer.Trainer, "effort", trainer.Effort(1_000, 1_000, 1_500, ablations=0))
+        patch.setattr("baselines.trees._ROUNDS", 20)
         patch.setattr("baselines.fitting._STATES", 2_000)
         patch.setattr("baselines.fitting._PARENT_STATES", 2_000)
         patch.setattr("lob_gym.evaluation.static._SCHEDULE_STEPS", 1_000)
@@ -70,7 +71,7 @@ def undrawn_charts(monkeypatch):
 
 @pytest.fixture
 def small_samples():
-    """Agents learn from, and campaigns play, a fraction of the usual episodes. For tests of plumbing."""
+    """Agents have fewer trees, and they and campaigns play a fraction of the usual episodes. For tests of plumbing."""
     with smaller_samples():
         yield
 

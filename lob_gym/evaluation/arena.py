@@ -186,7 +186,7 @@ class Arena:
             batch.step(actions, delays[due] if turn.timed else None, due)
             decisions[due] += 1
             ended = due[batch.outcomes["done"][due] == 1]
-            run.outcomes[numbers[ended]], busy[ended] = batch.outcomes[ended], False
+            run.outcomes[numbers[ended]], busy[ended] = batch.outcomes.take(ended), False
             rollout.remember(ended)
 
 

@@ -275,8 +275,8 @@ class Batch:
         return self._quantities("size")
 
     def _quantities(self, name: str) -> NDArray[np.float64]:
-        tapes = self.simulator._tapes[self._lanes["tape"]]
-        return np.asarray(self._lanes[name] * tapes["step_quantity"] / tapes["step_units"])
+        tapes, own = self.simulator._tapes, self._lanes["tape"]
+        return np.asarray(self._lanes[name] * tapes["step_quantity"][own] / tapes["step_units"][own])
 
     def numbers(self, lanes: ArrayLike | None) -> Numbers:
         """Lane numbers as a kernel may take them; ``None`` is every lane."""

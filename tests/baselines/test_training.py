@@ -209,7 +209,7 @@ def test_a_classic_agent_learns_only_from_finished_episodes():
 
 
 @pytest.mark.parametrize("classic", [False, True])
-def test_a_campaign_with_ppo_verifies_and_stores_its_agent(classic, tmp_path):
+def test_a_campaign_with_ppo_verifies_and_stores_its_agent(classic, tmp_path, small_samples):
     task = {} if classic else dataclasses.asdict(TASK)
     budget = {"generations": 2, "train_steps": 500}
     campaign = evolve(

@@ -234,6 +234,7 @@ def test_bad_input_is_named(data):
         HarnessParallelWrapper(env, {"trader_2": Harness()})
 
 
+@pytest.mark.slow
 def test_the_training_script_runs(tmp_path):
     pytest.importorskip("stable_baselines3")
     script = Path(__file__).parents[2] / "scripts" / "train_parallel.py"

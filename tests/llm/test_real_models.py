@@ -47,6 +47,7 @@ def test_a_real_model_is_both_agent_and_factory(tmp_path, monkeypatch):
     assert valid_campaign(tmp_path / "again", f"local:{SMOL}", **settings).lineage == first.lineage
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_extra")
 def test_the_decoder_reuses_its_prefix_and_knows_its_limits():
     from harness_factory.llm.backends.decoding import Decoder
@@ -66,6 +67,7 @@ def test_the_decoder_reuses_its_prefix_and_knows_its_limits():
         decoder.complete(Request("1" * 9000, ("Choose.",), request.schema), 50)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_extra")
 def test_a_real_model_writes_a_legal_guard():
     from harness_factory.llm.backends.decoding import Decoder

@@ -120,6 +120,7 @@ def test_bad_replies_are_shown(server, play, cli, tmp_path):
         play("openai:n", count=12)
 
 
+@pytest.mark.usefixtures("small_samples")
 @pytest.mark.parametrize("generations", [1, 2, 7])
 def test_an_unreadable_factory_stops_before_the_test_and_resumes_whole(generations, server, evolve, tmp_path):
     settings = {"llm": SMALL, "budget": {"generations": generations}}

@@ -93,6 +93,7 @@ def test_the_command_says_what_one_level_cannot_show(cli, market_data):
     assert "A 1-level file" in cli("validate", next((market_data / "lobster").glob("*AAPL*"))).stdout
 
 
+@pytest.mark.slow
 def test_the_benchmark_runs_and_says_that_it_skipped_the_peer(cli, tmp_path):
     cli("data", "synth", tmp_path / "tape", "--seconds", 200)
     script = Path(__file__).parents[2] / "scripts" / "benchmark.py"
