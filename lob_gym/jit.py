@@ -37,9 +37,9 @@ def _imported(source: Path) -> list[Path]:
     found = []
     for module, names in _IMPORT.findall(source.read_text(encoding="utf-8")):
         for name in ("", *re.findall(r"[\w.]+", names)):
-            path = Path(*f"{module}.{name}".split("."))
-            found += [Path(f"{root / path}.py") for root in (_ROOT, source.parent)]
-    return [path for path in found if path.is_file()]
+            path = f"{module}.{name}".strip(".").replace(".", "/")
+            found += [f"{root}/{path}.py" for root in (_ROOT, source.parent)]
+    return [Path(path) for path in filter(os.path.isfile, found)]
 
 
 @functools.cache

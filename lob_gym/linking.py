@@ -14,22 +14,30 @@ from types import SimpleNamespace
 from typing import Any
 
 from numba.core import codegen, compiler
+from numba.core.runtime import rtsys
+from numba.core.targetconfig import ConfigStack
 
 JITCodeLibrary: Any = codegen.JITCodeLibrary
 Compiler: Any = compiler.Compiler
 _parts, _wholes = itertools.count(), itertools.count(1)
 _UNUSED_PASSES = {
-    "with_lifting",
+    # For closures, ``with``, ``raise``, literal types and array expressions, none of which a kernel has.
     "inline_closure_likes",
     "make_function_op_code_to_jit_function",
-    "rewrite_semantic_constants",
+    "with_lifting",
     "Rewrite dynamic raises",
+    "rewrite_semantic_constants",
+    "dead_branch_prune",
     "find_literally",
     "literal_unroll",
     "LiteralPropagation",
     "nopython_rewrites",
+    # For freeing variables, which without numba's runtime hold nothing; and for reports.
+    "ir_legalization",
+    "annotate_types",
+    "nopython_supported_feature_validation",
+    "dump_parfor_diagnostics",
 }
-"""They are for ``with``, closures, ``raise``, literal types and array expressions, none of which a kernel has."""
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -43,7 +51,7 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
     def add_linking_library(self, library: Any) -> None:
         if isinstance(library, _Part):
             self.parts |= {library, *library.parts}
-        else:
+        elif library is not rtsys.library:  # numba's runtime, which is off
             super().add_linking_library(library)
 
     def _optimize_functions(self, module: Any) -> None:
@@ -61,7 +69,9 @@ class _Whole(_Library):
         for value in (*self._final_module.functions, *self._final_module.global_variables):
             if value.linkage.name == "linkonce_odr":  # so that what has been inlined is dropped
                 value.linkage = "internal"
-        super()._optimize_final_module()
+        made = self._codegen._module_pass_manager(opt=2)  # level 3 takes longer, and gives no faster code
+        manager, *builder = made if isinstance(made, tuple) else [made]  # a pair from numba 0.62 on
+        manager.run(self._final_module, *builder)
 
 
 class _Part(_Library):
@@ -97,11 +107,28 @@ def _compiling(name: str) -> Iterator[None]:
         yield
 
 
+class _Flags(compiler.Flags):
+    """What numba's own functions, such as ``min``, inherit. It looks them up by these, so one object serves all."""
+
+    __hash__ = object.__hash__
+
+
+_INHERITED = _Flags()
+_INHERITED.nrt, _INHERITED.forceinline = False, True
+
+
+@contextlib.contextmanager
+def _inheriting() -> Iterator[None]:
+    with ConfigStack().enter(_INHERITED):
+        yield
+
+
 class Linking(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [one for one in pipeline.passes if one[0].name() not in _UNUSED_PASSES]
         pipeline.finalize()
+        pipeline.run = _inheriting()(pipeline.run)
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:

@@ -1,5 +1,7 @@
 """What is derived once per tape: the indexes that let the simulator skip most events, and the breaks."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -120,28 +122,12 @@ def fill_bounds(events: Array, book: Array, bounds: Array) -> None:
             bounds[half, FLOOR, i] = sign * book[previous, half, deepest, PRICE] if full else BOTTOM
 
 
-@kernel
-def fill_clock(events: Array, shift: int, clock: Array) -> None:
-    """Count the events before each bucket of ``2 ** shift`` nanoseconds, from the first event on."""
-    i = 0
-    for bucket in range(len(clock)):
-        edge = events[0].time + (bucket << shift)
-        while i < len(events) and events[i].time < edge:
-            i += 1
-        clock[bucket] = i
-
-
-@kernel
-def mark_halts(events: Array, halted: Array) -> None:
-    """Flag the events during which trading is halted. A trade ends a halt whose resume row is missing."""
-    state = False
-    for i in range(len(events)):
-        event = events[i]
-        if event.kind == HALT:
-            state = event.price != 1
-        elif event.kind == EXECUTE or event.kind == AUCTION:
-            state = False
-        halted[i] = state
+def halted_at(events: NDArray[Any]) -> NDArray[np.bool_]:
+    """The events during which trading is halted. A trade ends a halt whose resume row is missing."""
+    kinds = np.ascontiguousarray(events["kind"])
+    turns = np.flatnonzero((kinds == HALT) | (kinds == EXECUTE) | (kinds == AUCTION))
+    halts = (kinds[turns] == HALT) & (events["price"][turns] != 1)
+    return np.append(False, halts).repeat(np.diff(turns, prepend=0, append=len(events)))
 
 
 def find_breaks(times: NDArray[np.int64], open_ns: int, close_ns: int) -> NDArray[np.int64]:

@@ -104,7 +104,7 @@ class Tape:
             events, order_ids, book = _checked(self.info, self.events, self.order_ids, self.book)
         except DataError as error:
             raise DataError(f"{self.info.label}: {error}") from None
-        count, times = len(events), events["time"]
+        count, times = len(events), np.ascontiguousarray(events["time"])
         index.carry_touch(events, book)
         if self.info.order_ids:
             adds = int(np.count_nonzero(events["kind"] == ADD))
@@ -116,11 +116,10 @@ class Tape:
 
         span_ns = int(times[-1] - times[0])
         shift = (2 * span_ns // count).bit_length()
-        clock = np.empty((span_ns >> shift) + 2, np.int32)
-        index.fill_clock(events, shift, clock)
+        edges_ns = times[0] + (np.arange((span_ns >> shift) + 2) << shift)
+        clock = np.searchsorted(times, edges_ns).astype(np.int32)  # the events before each bucket
 
-        halted = np.empty(count, np.bool_)
-        index.mark_halts(events, halted)
+        halted = index.halted_at(events)
         halts_ns = _runs(times, halted)
         breaks_ns = index.find_breaks(times, self.info.open_ns, self.info.close_ns)
         breaks_ns = breaks_ns[~_within(halts_ns, breaks_ns[:, 0])]

@@ -1,7 +1,5 @@
 """The course of an episode: decisions become messages, messages become orders, and time passes."""
 
-import numpy as np
-
 from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.children import child_of, listed, traded_by
 from lob_gym.sim.kernels.consumed import forget
@@ -99,6 +97,14 @@ def _schedule(config: Record, lane: Record) -> None:
     lane.step_end_ns = lane.start_ns + config.horizon_ns * (lane.decision + 1) // config.decisions
 
 
+@routine
+def _at_mid(tape: Record, near: int, far: int) -> int:
+    mid, tick = (near + far) >> 1, tick_above(tape, near)
+    if tick_above(tape, mid) != tick:  # the spread straddles $1, from where the other tick counts
+        near, tick = tape.dollar if near > 0 else -tape.dollar, tick_above(tape, mid)
+    return near + (mid - near) // tick * tick
+
+
 @inline
 def limit_of(tape: Record, action: int, near: int, far: int) -> int:
     """The signed limit price that an action means, given the signed touch. ``HOLD`` has none."""
@@ -108,18 +114,12 @@ def limit_of(tape: Record, action: int, near: int, far: int) -> int:
         return WITHDRAWN
     if tape.never_inside and action >= IMPROVE:
         return near
-    tick = tick_above(tape, near)
     if action == IMPROVE:
-        return near + tick if near + tick < far else near
+        better = near + tick_above(tape, near)
+        return better if better < far else near
     if action == MID:
-        mid = (near + far) >> 1
-        if tick_above(tape, mid) != tick:  # the spread straddles $1, from where the other tick counts
-            near, tick = np.sign(near) * tape.dollar, tick_above(tape, mid)
-        return near + (mid - near) // tick * tick
-    behind = 4 if action == BEHIND_4 else action
-    if tick_above(tape, near - behind * tick) == tick:
-        return near - behind * tick
-    for _ in range(behind):
+        return _at_mid(tape, near, far)
+    for _ in range(4 if action == BEHIND_4 else action):
         near -= tick_above(tape, near - 1)
     return near
 
