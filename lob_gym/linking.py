@@ -8,17 +8,19 @@ import functools
 import gc
 import itertools
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
 from numba.core import codegen, compiler
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.core.targetconfig import ConfigStack
 
 JITCodeLibrary: Any = codegen.JITCodeLibrary
 Compiler: Any = compiler.Compiler
+Flags: Any = compiler.Flags
 _parts, _wholes = itertools.count(), itertools.count(1)
 _UNUSED_PASSES = {
     # For closures, ``with``, ``raise``, literal types and array expressions, none of which a kernel has.
@@ -98,7 +100,7 @@ def _compiling(name: str) -> Iterator[None]:
     """Show progress on a terminal that no progress bar has taken over, and keep the garbage collector waiting."""
     _announce()
     with contextlib.ExitStack() as undo:
-        if sys.stderr and sys.stderr is sys.__stderr__ and sys.stderr.isatty():
+        if sys.stderr is sys.__stderr__ and os.isatty(2):
             print(line := f"kernel {next(_wholes)}: {name}", end="\r", file=sys.stderr, flush=True)
             undo.callback(print, " " * len(line), end="\r", file=sys.stderr, flush=True)
         if gc.isenabled():
@@ -107,13 +109,13 @@ def _compiling(name: str) -> Iterator[None]:
         yield
 
 
-class _Flags(compiler.Flags):
+class _Flags(Flags):  # type: ignore[misc]
     """What numba's own functions, such as ``min``, inherit. It looks them up by these, so one object serves all."""
 
     __hash__ = object.__hash__
 
 
-_INHERITED = _Flags()
+_INHERITED: Any = _Flags()
 _INHERITED.nrt, _INHERITED.forceinline = False, True
 
 
