@@ -136,10 +136,13 @@ def start_ups(scratch: str) -> Iterator[str]:
     step = (
         "import gymnasium, lob_gym; env = gymnasium.make('LOBPlacement-v0'); env.reset(seed=0); env.step(0)"
     )
+    steps = f"{step}\nfor k in range(5000): env.reset(); env.step(k % 8)"
     cli = ["-m", "harness_factory.cli"]
     for name, arguments in (
         ("Start Python, make an environment and step", ["-c", step]),
+        ("The same, and then 5,000 episodes of every action in turn", ["-c", steps]),
         ("`lob-gym evolve`", [*cli, "evolve"]),
+        ("`lob-gym evolve --agent ridge`", [*cli, "evolve", "--agent", "ridge"]),
         ("`lob-gym mcp`, until it reads its input", [*cli, "mcp", "--log", "log"]),
     ):
         caches = dict.fromkeys(("NUMBA_CACHE_DIR", "LOB_GYM_CACHE"), tempfile.mkdtemp(dir=scratch))
