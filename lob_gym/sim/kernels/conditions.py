@@ -6,7 +6,8 @@ from lob_gym.jit import Record, inline
 from lob_gym.sim.kernels.columns import COLUMN, PLAIN, expression_at, slot_at
 from lob_gym.sim.kernels.layout import CROSS, GUARDS, IMPROVE, REPEG, RULE, TAPE, TIME_LEFT
 from lob_gym.sim.kernels.reading import array_at, event_at, half_of, index_at, touch_at
-from lob_gym.sim.kernels.scanning import BLOCK, lowest, relevant_to
+from lob_gym.sim.kernels.scanning import lowest, relevant_to
+from lob_gym.sim.kernels.vectors import BLOCK
 
 _MOST_SKIPPED = 128
 """Events passed over at once. It bounds the work that one condition repeats while another flickers."""

@@ -31,8 +31,9 @@ from lob_gym.sim.kernels.reading import (
     tick_above,
     touch_at,
 )
-from lob_gym.sim.kernels.scanning import BLOCK, lowest, relevant_to
+from lob_gym.sim.kernels.scanning import lowest, relevant_to
 from lob_gym.sim.kernels.taking import take
+from lob_gym.sim.kernels.vectors import BLOCK
 
 
 @routine

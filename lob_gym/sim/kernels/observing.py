@@ -37,6 +37,7 @@ from lob_gym.sim.kernels.reading import (
     tick_at,
     touch_at,
 )
+from lob_gym.sim.kernels.vectors import write_prices
 
 
 @inline
@@ -47,11 +48,11 @@ def _log1p(logs: int, count: int) -> float:
 
 
 @inline
-def log_size(logs: int, step: float, shares: int) -> float:
-    """ln(1 + the size in the instrument's units), given the tape's ``logs`` and ``size_step``."""
-    if step == 1:
-        return _log1p(logs, shares)
-    return np.log1p(np.float32(shares * step))  # type: ignore[no-any-return]
+def log_size(tape: Record, shares: int) -> float:
+    """ln(1 + the size in the instrument's units)."""
+    if tape.size_step == 1:
+        return _log1p(tape.logs, shares)
+    return np.log1p(np.float32(shares * tape.size_step))  # type: ignore[no-any-return]
 
 
 @inline
@@ -72,9 +73,7 @@ def note_place(tape: Record, lane: Record, state: Record, near: int, ahead: int)
     state.own[3] = state.own[4] = 0.0
     if lane.resting:
         state.own[3] = clip((near - lane.price) / tick_at(tape, lane.cursor))
-        state.own[4] = (
-            log_size(tape.logs, tape.size_step, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
-        )
+        state.own[4] = log_size(tape, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
 
 
 @routine
@@ -129,20 +128,30 @@ def note_state(config: Record, lane: Record, state: Record) -> None:
 
 
 @inline
-def write_level(logs: int, step: float, ticks: float, size: int, slots: Array, level: int) -> None:
+def write_level(tape: Record, ticks: float, size: int, slots: Array, level: int) -> None:
     """A level's price from the mid in ticks, and its log size. ``slots`` starts at its side's best level."""
     at = np.uint64(LEVEL_SLOTS * level)
     slots[at] = clip(ticks) if size else 0.0
-    slots[at + np.uint64(1)] = log_size(logs, step, size)
+    slots[at + np.uint64(1)] = log_size(tape, size)
+
+
+@routine
+def _write_side(tape: Record, side: int, depth: int, mid: float, per_tick: float, row: Array) -> None:
+    for level in range(depth):
+        price, size = level_of(tape.wide, side, level)
+        write_level(tape, (price - mid) * per_tick, size, row, level)
 
 
 @inline
-def _write_side(
-    logs: int, wide: int, step: float, side: int, depth: int, mid: float, per_tick: float, row: Array
+def _write_ten_levels(
+    tape: Record, same: int, opposite: int, mid: float, per_tick: float, row: Array
 ) -> None:
-    for level in range(depth):
-        price, size = level_of(wide, side, level)
-        write_level(logs, step, (price - mid) * per_tick, size, row, level)
+    """The usual case, of whole shares on a narrow tape."""
+    logs = tape.logs
+    write_prices(same, opposite, mid, per_tick, np.int64(row.ctypes.data))
+    for level in range(BOOK_LEVELS):
+        row[LEVEL_SLOTS * level + 1] = _log1p(logs, level_of(0, same, level)[1])
+        row[LEVEL_SLOTS * level + 3] = _log1p(logs, level_of(0, opposite, level)[1])
 
 
 @routine
@@ -158,7 +167,7 @@ def _write_rival(tape: Record, i: int, state: Record, depth: int, slots: Array) 
             for at in range(LEVEL_SLOTS * (depth - 1), LEVEL_SLOTS * level, -LEVEL_SLOTS):
                 slots[at], slots[at + 1] = slots[at - LEVEL_SLOTS], slots[at + 1 - LEVEL_SLOTS]
         ticks = (rival - state.sign * mid2_at(tape, i) / 2) / tick_at(tape, i)
-        write_level(tape.logs, tape.size_step, ticks, size + state.rival_size, slots, level)
+        write_level(tape, ticks, size + state.rival_size, slots, level)
         return
 
 
@@ -170,10 +179,10 @@ def _write_depleted(tape: Record, i: int, state: Record, depth: int, slots: Arra
         price, size = level_of(tape.wide, side, level)
         if size > state.missing[level] and written < depth:
             ticks = (price - mid) * state.sign / tick_at(tape, i)
-            write_level(tape.logs, tape.size_step, ticks, size - state.missing[level], slots, written)
+            write_level(tape, ticks, size - state.missing[level], slots, written)
             written += 1
     for level in range(written, depth):
-        write_level(tape.logs, tape.size_step, 0.0, 0, slots, level)
+        write_level(tape, 0.0, 0, slots, level)
 
 
 @inline
@@ -189,12 +198,12 @@ def write_book(tape: Record, i: int, state: Record, depth: int, row: Array) -> N
         row[slot] = state.own[slot]
     mid, per_tick = mid2_at(tape, i) / 2, state.sign / tick_at(tape, i)
     shown = min(depth, tape.levels)
-    for opposite in range(2):
-        side, slots = side_at(tape, i, state.sign * (1 - 2 * opposite)), row[OWN_SLOTS + 2 * opposite :]
-        if tape.size_step == 1 and not tape.wide:  # the usual case, compiled apart with no branch in its loop
-            _write_side(tape.logs, 0, 1.0, side, shown, mid, per_tick, slots)
-        else:
-            _write_side(tape.logs, tape.wide, tape.size_step, side, shown, mid, per_tick, slots)
+    same, opposite = side_at(tape, i, state.sign), side_at(tape, i, -state.sign)
+    if shown == BOOK_LEVELS and tape.size_step == 1 and not tape.wide:
+        _write_ten_levels(tape, same, opposite, mid, per_tick, row[OWN_SLOTS:])
+    else:
+        _write_side(tape, same, shown, mid, per_tick, row[OWN_SLOTS:])
+        _write_side(tape, opposite, shown, mid, per_tick, row[OWN_SLOTS + 2 :])
     blank(row[OWN_SLOTS + LEVEL_SLOTS * shown : OWN_SLOTS + LEVEL_SLOTS * depth])
     if state.rival_size > 0:
         _write_rival(tape, i, state, depth, row[OWN_SLOTS:])
@@ -220,7 +229,7 @@ def _write_events(tape: Record, i: int, state: Record, count: int, row: Array) -
             slots[1] = event.kind - (event.kind >= DELETE)
             slots[2] = event.side * state.sign
             slots[3] = clip((event.price - mid) * per_tick)
-            slots[4] = log_size(tape.logs, tape.size_step, size_at(tape, i - back))
+            slots[4] = log_size(tape, size_at(tape, i - back))
 
 
 @inline

@@ -19,7 +19,7 @@ from lob_gym.sim.kernels.reading import (
     side_at,
     tape_of,
 )
-from lob_gym.sim.kernels.scanning import BLOCK
+from lob_gym.sim.kernels.vectors import BLOCK
 
 TOGETHER = 16
 """Lanes that wait at once. What they ask for must fit in the second-level cache."""

@@ -27,8 +27,9 @@ from lob_gym.sim.kernels.reading import (
     tick_at,
 )
 from lob_gym.sim.kernels.reward import settle
-from lob_gym.sim.kernels.scanning import BLOCK, lowest, relevant_to
+from lob_gym.sim.kernels.scanning import lowest, relevant_to
 from lob_gym.sim.kernels.taking import take
+from lob_gym.sim.kernels.vectors import BLOCK
 
 
 class SharedBook(NamedTuple):
@@ -276,8 +277,7 @@ def show(configs: Array, book: SharedBook, states: Array, rows: Array, levels: A
             for level in range(BOOK_LEVELS):
                 ticks = (levels[level, PRICE] - mid) * (lane.sign / tick)
                 write_level(
-                    tape.logs,
-                    tape.size_step,
+                    tape,
                     ticks,
                     levels[level, SIZE],
                     rows[k, OWN_SLOTS + 2 * opposite :],
