@@ -115,7 +115,7 @@ class Tape:
         index.fill_bounds(events, book, bounds)
 
         span_ns = int(times[-1] - times[0])
-        shift = (2 * span_ns // count).bit_length()
+        shift = (span_ns // count // 2).bit_length()  # one or two buckets an event, so that most hold none
         edges_ns = times[0] + (np.arange((span_ns >> shift) + 2) << shift)
         clock = np.searchsorted(times, edges_ns).astype(np.int32)  # the events before each bucket
 

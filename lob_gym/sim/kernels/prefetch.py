@@ -42,8 +42,8 @@ def _prefetch_clock(tape: Record, time_ns: int) -> None:
 @inline
 def _prefetch_bucket(tape: Record, time_ns: int) -> None:
     first, last = _bucket(tape, time_ns)
-    for quarter in range(5):
-        prefetch(tape.events + (first + (((last - first) * quarter) >> 2)) * tape.event_bytes)
+    prefetch(tape.events + first * tape.event_bytes)
+    prefetch(tape.events + last * tape.event_bytes)
     prefetch(side_at(tape, last, 1))
 
 
