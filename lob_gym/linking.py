@@ -91,7 +91,7 @@ class _Part(_Library):
 @functools.cache
 def _announce() -> None:
     logging.getLogger("lob_gym").warning(
-        "lob-gym is compiling kernels. That takes some seconds, and is done once."
+        "lob-gym is compiling kernels that no earlier run has needed. That takes some seconds."
     )
 
 
