@@ -1,9 +1,11 @@
 """How kernels are compiled: without the GIL, cached on disk, and unable to allocate."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
 import os
+import pickle
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +31,9 @@ _IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.M)
 _ROOT = Path(__file__).parents[1]
 _loaded: dict[tuple[Any, Any], Any] = {}
 """The code of each routine that has been reached, by signature."""
+if hasattr(os, "register_at_fork"):  # or a child could inherit the lock of a thread that was compiling
+    _lock: Any = global_compiler_lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @functools.cache
@@ -43,17 +48,26 @@ def _imported(source: Path) -> list[Path]:
 
 
 @functools.cache
-def _cache_folder(source: Path) -> str:
-    """A folder named by a hash of the file and of all that it imports, however indirectly.
+def _version(source: Path) -> str:
+    """A hash of the file and of all that it imports, however indirectly.
 
     numba notices a change only in the file of the function that it caches, not in those that it calls.
     """
     sources = [source]
     for path in sources:
         sources += [other for other in dict.fromkeys(_imported(path)) if other not in sources]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+
+
+def _cache_folder(source: Path) -> str | None:
+    """A writable folder for this version of the file. Given any other, numba would pick one that names no version."""
     root = os.environ.get("NUMBA_CACHE_DIR") or Path(platformdirs.user_cache_dir("lob-gym"), "kernels")
-    return str(Path(root, digest.hexdigest()[:16]))
+    for folder in (Path(parent, _version(source)) for parent in (root, source.parent / "__pycache__")):
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return str(folder)
+    return None
 
 
 def _compile(function: Function, **options: bool | str) -> Function:
@@ -72,12 +86,24 @@ def _compile(function: Function, **options: bool | str) -> Function:
 
 
 def _cached(function: Function, **options: bool) -> Function:
+    if not (folder := _cache_folder(Path(inspect.getfile(function)))):
+        return _compile(function, **options)
     config: Any = numba.config
-    usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)))
+    usual, config.CACHE_DIR = config.CACHE_DIR, folder
     try:
-        return _compile(function, cache=True, **options)
+        dispatcher: Any = _compile(function, cache=True, **options)
     finally:
         config.CACHE_DIR = usual
+    cache, load = dispatcher._cache, dispatcher._cache.load_overload
+
+    def load_unless_damaged(*arguments: Any) -> Any:
+        try:
+            return load(*arguments)
+        except (EOFError, pickle.UnpicklingError):
+            return cache.flush()
+
+    cache.load_overload = load_unless_damaged
+    return cast(Function, dispatcher)
 
 
 def kernel(function: Function) -> Function:
@@ -120,6 +146,7 @@ def routine(function: Function) -> Function:
 
     It returns a number or nothing.
     """
+    _version(Path(inspect.getfile(function)))  # now, as the file may have changed by the first call
     defer(function, _address)
     return function
 

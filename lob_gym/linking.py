@@ -96,12 +96,12 @@ def _announce() -> None:
 
 
 @contextlib.contextmanager
-def _compiling(name: str) -> Iterator[None]:
+def _compiling() -> Iterator[None]:
     """Show progress on a terminal that no progress bar has taken over, and keep the garbage collector waiting."""
     _announce()
     with contextlib.ExitStack() as undo:
         if sys.stderr is sys.__stderr__ and os.isatty(2):
-            print(line := f"kernel {next(_wholes)}: {name}", end="\r", file=sys.stderr, flush=True)
+            print(line := f"Compiling kernel {next(_wholes)}", end="\r", file=sys.stderr, flush=True)
             undo.callback(print, " " * len(line), end="\r", file=sys.stderr, flush=True)
         if gc.isenabled():
             gc.disable()
@@ -134,8 +134,7 @@ class Linking(Compiler):  # type: ignore[misc]
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        state, name = self.state, function.__qualname__
-        inlined = state.flags.forceinline
-        state.library = (_Part if inlined else _Whole)(state.targetctx.codegen(), name)
-        with contextlib.nullcontext() if inlined else _compiling(name):
+        state, inlined = self.state, self.state.flags.forceinline
+        state.library = (_Part if inlined else _Whole)(state.targetctx.codegen(), function.__qualname__)
+        with contextlib.nullcontext() if inlined else _compiling():
             return super().compile_extra(function)

@@ -147,6 +147,5 @@ class Comparison:
         tables = {queue: rows for (queue, ticker), rows in self.tables.items() if ticker == POOLED}
         trained = {one.name: one.saved for one in self.entries if any(saved.curve for saved in one.saved)}
         first = next(iter(tables))
-        return figure_of(
-            tables, trained, f"{self.heading(first, POOLED)}\n{self.terms[first]}", self.task.unit
-        )
+        terms = self.terms[first].replace(f"{first} fills, ", "")  # each panel names its own
+        return figure_of(tables, trained, f"{self.heading(first, POOLED)}\n{terms}", self.task.unit)

@@ -5,6 +5,7 @@ from typing import Self
 
 from rich import progress as bars
 from rich.console import Console
+from rich.text import Text
 
 from baselines.comparison import Mapper
 from baselines.saved import SavedAgent
@@ -16,13 +17,18 @@ from harness_factory.cli.console import console, errors
 from harness_factory.contest import Contest
 
 
+class _Count(bars.MofNCompleteColumn):
+    def render(self, task: bars.Task) -> Text:
+        return super().render(task) if task.total else Text()
+
+
 def _bar(where: Console) -> bars.Progress:
     text = bars.TextColumn("{task.description}", markup=False)
     columns = (
         bars.SpinnerColumn(),
         text,
         bars.BarColumn(),
-        bars.MofNCompleteColumn(),
+        _Count(),
         bars.TimeElapsedColumn(),
     )
     return bars.Progress(*columns, console=where, transient=True, disable=not where.is_terminal)
@@ -58,7 +64,9 @@ class CampaignProgress:
             console.print(line)
         self._campaign = campaign
         done = max(len(campaign.lineage) - 1, 0)
-        self._progress.update(self._task, description="Generations", completed=done, total=generations)
+        self._progress.update(
+            self._task, description="Generations", completed=done, total=max(generations, done)
+        )
 
 
 def show_contest(contest: Contest, mapper: Mapper, as_json: bool, fills: bool = False) -> None:

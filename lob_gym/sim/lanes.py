@@ -62,7 +62,7 @@ class Lanes(Batch):
         chosen = self._every if lanes is None else self.numbers(lanes)
         rows = np.empty((len(self._lanes), self._slots), np.float32)
         given, signs = self._checked(options, len(chosen)) if options else (None, None)
-        play.start(self.simulator.configs, self._lanes, chosen, self.sights, rows, True)
+        self._start(chosen, rows, True)
         if lanes is not None:
             play.show(self.simulator.configs, self._lanes, self.sights, rows)
         if options:
@@ -70,7 +70,7 @@ class Lanes(Batch):
             episodes = drawn if given is None else np.resize(given, len(chosen))
             episodes["sign"] = drawn["sign"] if signs is None else signs
             self.begin(episodes, chosen)
-            play.start(self.simulator.configs, self._lanes, chosen, self.sights, rows, False)
+            self._start(chosen, rows, False)
         return rows
 
     def _checked(self, options: Mapping[str, Any], count: int) -> tuple[Any, Any]:
@@ -92,7 +92,9 @@ class Lanes(Batch):
             checked_actions([action], 1, self._parent)
         row = np.empty(self._slots, np.float32)
         configs, guards = self.simulator.configs, self._guards if self._guarding else UNGUARDED
-        if not play.step_one(configs, self._lanes, guards, int(action), self.outcomes, self.sights, row):
+        if not self._advance(
+            play.step_one, configs, self._lanes, guards, int(action), self.outcomes, self.sights, row
+        ):
             raise SettingError("the lane has no episode under way")
         return row
 
@@ -119,7 +121,7 @@ class Lanes(Batch):
         rows = np.empty((2, count, viewer.slots), np.float32)
         arrays = self._lanes, self._guards, actions, self.outcomes, self.sights, self.last_sights, rows
         step = functools.partial(play.step_and_reset, self.simulator.configs, *arrays, viewer, same_step)
-        in_parts(step, count, threads)
+        self._advance(in_parts, step, count, threads)
         return rows
 
     def summary(
@@ -155,12 +157,13 @@ class SharedLanes(Lanes):
     def reset_together(self, options: Mapping[str, Any]) -> Rows:
         """As :meth:`reset`, but ``side`` may differ by trader, and the rest may not."""
         signs = _signs(options["side"], len(self)) if "side" in options else None
+        self._interrupted = False  # every trader begins anew, from the first one's draw
         rows = self.reset({key: value for key, value in options.items() if key != "side"}, [0])
         episodes = episodes_of(self.sights[:1]).repeat(len(self))
         episodes["sign"][1:] = 1 - 2 * self._random.integers(2, size=len(self) - 1)
         episodes["sign"] = episodes["sign"] if signs is None else signs
         self.begin(episodes)
-        play.start(self.simulator.configs, self._lanes, self._every, self.sights, rows, False)
+        self._start(self._every, rows, False)
         sharing.clear(self._book)
         return rows
 
@@ -172,7 +175,9 @@ class SharedLanes(Lanes):
         if not (len(self) and self._lanes["sign"].all() and (places == places[0]).all()):
             raise SettingError("traders in one book must play one episode: call reset_together()")
         turns = self._random.permutation(len(self))
-        sharing.step(configs, self._book, self._guards, checked, turns, self.outcomes, self.sights)
+        self._advance(
+            sharing.step, configs, self._book, self._guards, checked, turns, self.outcomes, self.sights
+        )
         sharing.show(configs, self._book, self.sights, rows, np.zeros((BOOK_LEVELS, 2), np.int64))
         return rows
 

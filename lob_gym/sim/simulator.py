@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Self, TypeAlias
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,6 +27,7 @@ from lob_gym.sim.units import default_size, fill_columns, one_size, record, tape
 from lob_gym.sim.volumes import default_sizes, volumes_of
 
 Numbers: TypeAlias = NDArray[np.intp]
+Result = TypeVar("Result")
 
 NO_OBSERVATIONS = np.zeros((0, BARE_SLOTS), np.float32)
 
@@ -213,6 +215,7 @@ class Batch:
     outcomes: Records
     """Of each lane's latest step."""
     _guarding: Guarding | None = None
+    _interrupted: bool = False
 
     def __post_init__(self) -> None:
         if not len(self._lanes) == len(self.sights) == len(self.outcomes):
@@ -233,7 +236,23 @@ class Batch:
     def __getitem__(self, lanes: Numbers) -> Batch:
         chosen = self.numbers(lanes)
         parts = self._lanes.take(chosen), self.sights.take(chosen), self.outcomes.take(chosen)
-        return Batch(self.simulator, *parts, self._guarding and self._guarding.take(chosen))
+        return Batch(
+            self.simulator, *parts, self._guarding and self._guarding.take(chosen), self._interrupted
+        )
+
+    def _advance(self, kernel: Callable[..., Result], *arguments: Any) -> Result:
+        """Call a kernel that changes lanes. It may pause to compile, and an exception then leaves a step half done."""
+        if self._interrupted:
+            raise SettingError("the last step was interrupted half way: reset every lane before going on")
+        try:
+            return kernel(*arguments)
+        except BaseException:
+            self._interrupted = True
+            raise
+
+    def _start(self, chosen: Numbers, rows: NDArray[np.float32], drawn: bool) -> None:
+        self._interrupted = self._interrupted and len(np.unique(chosen)) < len(self)
+        self._advance(play.start, self.simulator.configs, self._lanes, chosen, self.sights, rows, drawn)
 
     def guard(
         self, view: Guarded | None, placebo: Simulator | None = None, lanes: ArrayLike | None = None
@@ -296,7 +315,7 @@ class Batch:
         self._lanes["position"][chosen] = self.simulator.positions_of(episodes)
         for name in ("tape", "sign", "start_ns"):
             self._lanes[name][chosen] = episodes[name]
-        play.start(self.simulator.configs, self._lanes, chosen, self.sights, NO_OBSERVATIONS, False)
+        self._start(chosen, NO_OBSERVATIONS, False)
 
     def step(
         self, actions: ArrayLike, delays: ArrayLike | None = None, lanes: ArrayLike | None = None
@@ -315,9 +334,8 @@ class Batch:
             if np.isnan(seconds).any():
                 raise SettingError("a delay must be a number of seconds, not NaN")
             self._lanes["delay_ns"][chosen] = np.round(np.clip(seconds, 0, 86_400) * NS)
-        play.step_batch(
-            self.simulator.configs, self._lanes, self._guards, chosen, checked, self.outcomes, self.sights
-        )
+        arrays = self._lanes, self._guards, chosen, checked, self.outcomes, self.sights
+        self._advance(play.step_batch, self.simulator.configs, *arrays)
 
     def undisturbed(self) -> tuple[Numbers, Records]:
         """The lanes whose book shows a rival or lacks shares that we took, and all agent states without either."""

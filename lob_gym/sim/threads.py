@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from lob_gym.errors import SettingError
 
@@ -34,6 +34,9 @@ def in_parts(work: Callable[[tuple[int, int]], None], count: int, threads: int) 
         return
     first, *rest = itertools.pairwise(count * part // threads for part in range(threads + 1))
     futures = [_pool(os.getpid(), threads - 1).submit(work, part) for part in rest]
-    work(first)
+    try:
+        work(first)
+    finally:
+        wait(futures)  # so that none goes on writing after an interruption
     for future in futures:
         future.result()

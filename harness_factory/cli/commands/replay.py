@@ -58,6 +58,7 @@ def replay(
 ) -> None:
     """Draw one episode: quotes, trades, our order, its queue, its fills and any guards."""
     from harness_factory.replaying import player_of
+    from lob_gym.data.tape import clock_time
     from lob_gym.envs.picture import Picture, result_of
     from lob_gym.evaluation import NO_ACTION, Arena
     from lob_gym.sim.guarding import guard_fires
@@ -74,7 +75,8 @@ def replay(
     for note in player.notes:
         console.print(note, soft_wrap=True)
     Picture(played, player.title).save(out)
-    console.print(f"{info['data']}, {info['side']} at {info['time']:.3f} s; {env.simulator.terms}.")
+    when = f"{clock_time(int(episode['start_ns'][0]))} ({info['time']:.3f} s)"
+    console.print(f"{info['data']}, {info['side']} at {when}; {env.simulator.terms}.")
     console.print(f"{result_of(played)}.", soft_wrap=True)
     for guard, fires in zip(view.guards, guard_fires(played.outcome), strict=False):
         console.print(f"Fired {'once' if fires == 1 else f'{fires:,} times'}: {guard}", soft_wrap=True)

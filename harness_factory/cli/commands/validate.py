@@ -108,7 +108,11 @@ def _print_footprint(result: "FootprintCheck") -> None:
     from lob_gym.data.tape import number_text
     from lob_gym.evaluation.footprint import TASK
 
-    later = "could not be timed" if result.refill is None else f"had a half-life of {result.refill:.3g} s"
+    later = (
+        "could not be timed"
+        if result.refill is None
+        else f"had a half-life of {number_text(float(f'{result.refill:.3g}'))} s"
+    )
     console.print(f"{result.ticker}, as fitted: {result.fitted}. Later, refill {later}.")
     if result.responses:
         headings = ["Real", "Modelled", "Real, by size", "Modelled, by size"]
