@@ -116,8 +116,8 @@ class Tape:
 
         span_ns = int(times[-1] - times[0])
         shift = (span_ns // count // 2).bit_length()  # one or two buckets an event, so that most hold none
-        edges_ns = times[0] + (np.arange((span_ns >> shift) + 2) << shift)
-        clock = np.searchsorted(times, edges_ns).astype(np.int32)  # the events before each bucket
+        clock = np.zeros((span_ns >> shift) + 2, np.int32)  # the events before each bucket
+        np.cumsum(np.bincount((times - times[0]) >> shift), out=clock[1:], dtype=np.int32)
 
         halted = index.halted_at(events)
         halts_ns = _runs(times, halted)
