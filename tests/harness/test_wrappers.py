@@ -122,3 +122,21 @@ def test_a_wrapper_pickles_with_its_history():
     env = wrapped(EVERYTHING)
     env.reset(seed=0), env.step(0)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(env)).reset()[0], env.reset()[0])
+
+
+def test_thousands_of_lanes_get_the_rows_that_a_few_do():
+    """Their hidden slots are zeroed in another way."""
+    few, many = (
+        HarnessVectorWrapper(gym.make_vec("LOBExecution-v0", num_envs=count, threads=1, decisions=2))
+        for count in (37, 2_101)
+    )
+    few.reset(seed=0), many.reset(seed=0)
+    shown = np.isin(many.slots, many.harness.compile().shown)
+    for _ in range(6):
+        (rows, *_, info), (all_rows, *_, all_info) = (one.step([0] * one.num_envs) for one in (few, many))
+        assert np.array_equal(rows, all_rows[:37]) and not all_rows[:, ~shown].any()
+        if "final_obs" in info:
+            assert np.array_equal(info["final_obs"], all_info["final_obs"][:37])
+            assert not all_info["final_obs"][:, ~shown].any()
+        all_rows.base[:] = np.nan  # as the next step may be given the same memory
+        del all_rows, all_info

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lob_gym.jit import Array, Record, direct, inline, kernel
+from lob_gym.jit import Array, Record, direct, inline, kernel, routine
 from lob_gym.sim.kernels.consumed import forget
 from lob_gym.sim.kernels.episode import begin, decide, draw, next_arrival_ns, replay, run_until
 from lob_gym.sim.kernels.fills import join_queue, queue_ahead
@@ -24,8 +24,11 @@ from lob_gym.sim.kernels.prefetch import (
 )
 from lob_gym.sim.kernels.reading import array_at, event_at, index_at, mid2_at, tape_of
 from lob_gym.sim.kernels.reward import settle
+from lob_gym.sim.kernels.vectors import LINE_BYTES, stream_zeros
 
 _OUTCOME_BYTES = OUTCOME.itemsize
+_MOST_CACHED_SLOTS = 2**21
+"""Of one step's observations. More would push the tape out of the processor's cache."""
 
 
 class Viewer(NamedTuple):
@@ -81,10 +84,18 @@ def _write(config: Record, lane: Record, state: Record, viewer: Viewer, k: int, 
         write_bare(config, lane, state, row)
 
 
-@inline
-def _blank_rows(rows: Array) -> None:
-    """In one piece, which is over twice as fast as row by row."""
-    blank(array_at(np.int64(rows.ctypes.data), (rows.size,), np.float32))
+@routine
+def _blank_rows(rows: Array, streamed: bool) -> None:
+    """In one piece, which is over twice as fast as row by row. Zeros that are ``streamed`` evict nothing."""
+    first = np.int64(rows.ctypes.data)
+    end = first + 4 * rows.size
+    low, high = (first + LINE_BYTES - 1) & -LINE_BYTES, end & -LINE_BYTES
+    if streamed and low < high:
+        for line in range(low, high, LINE_BYTES):
+            stream_zeros(line)
+        blank(array_at(high, ((end - high) // 4,), np.float32))
+        end = low
+    blank(array_at(first, ((end - first) // 4,), np.float32))
 
 
 @direct
@@ -163,12 +174,12 @@ def step_and_reset(
     With ``same_step``, one that ends now gets its new episode at once. ``observations`` holds the current one
     at [0] and, where that happened, the last of the old episode at [1].
     """
-    config = configs[0]
+    config, streamed = configs[0], len(viewer.selections) > 0 and observations.size > _MOST_CACHED_SLOTS
     for first in range(part[0], part[1], TOGETHER):
         end, drawn = min(first + TOGETHER, part[1]), 0
         # Memory is asked for up to two lanes ahead of its use.
         prefetch_steps(config, lanes[first + 2 : min(end + 2, part[1])])
-        _blank_rows(observations[1, first:end])
+        _blank_rows(observations[1, first:end], streamed)
         for k in range(first, end):
             if k + 1 < part[1]:
                 prefetch_end(config, lanes[k + 1])
@@ -196,7 +207,7 @@ def step_and_reset(
                 begin(config, lanes[k])
                 prefetch_book(tape_of(config, lanes[k].tape), lanes[k].cursor)
         if len(viewer.selections):
-            _blank_rows(observations[0, first:end])
+            _blank_rows(observations[0, first:end], streamed)
         for k in range(first, end):
             note_state(config, lanes[k], states[k])
             _write(config, lanes[k], states[k], viewer, k, observations[0, k])

@@ -19,11 +19,10 @@ from lob_gym.sim.kernels.reading import (
     side_at,
     tape_of,
 )
-from lob_gym.sim.kernels.vectors import BLOCK
+from lob_gym.sim.kernels.vectors import BLOCK, LINE_BYTES
 
 TOGETHER = 16
 """Lanes that wait at once. What they ask for must fit in the second-level cache."""
-_LINE_BYTES = 64
 _MOST_SCANNED = 128
 
 
@@ -100,7 +99,7 @@ def prefetch_bounds(config: Record, lane: Record, action: int, half: int) -> Non
         tape = tape_of(config, lane.tape)
         count = min(_bucket(tape, lane.step_end_ns)[1] - lane.cursor, _MOST_SCANNED)
         first = bounds_at(tape, lane.sign, half * BOUNDS // 2, lane.cursor)
-        for address in range(first, first + 4 * (count + BLOCK), _LINE_BYTES):
+        for address in range(first, first + 4 * (count + BLOCK), LINE_BYTES):
             prefetch(address)
             prefetch(address + tape.bound_bytes)
 

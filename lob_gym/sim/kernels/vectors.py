@@ -1,4 +1,4 @@
-"""Two hot loops in vector instructions, which LLVM does not find by itself. Their scalar forms serve other cases."""
+"""Hot loops in vector instructions, which LLVM does not find by itself. Their scalar forms serve other cases."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from lob_gym.sim.kernels.layout import BOOK_LEVELS, SLOT_BOUND
 
 BLOCK = 32
 """Events whose bounds are compared in one call."""
+LINE_BYTES = 64
 _AT_ONCE = 8
 _WORD, _LONG, _SINGLE = ir.IntType(32), ir.IntType(64), ir.FloatType()
 
@@ -74,6 +75,18 @@ def _write_prices(_typing: Any, same: Any, opposite: Any, mid: Any, per_tick: An
     return types.void(types.int64, types.int64, types.float64, types.float64, types.int64), generate
 
 
+def _stream_zeros(_typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        line = ir.VectorType(_LONG, LINE_BYTES // 8)
+        store = builder.store(line(None), builder.inttoptr(arguments[0], line.as_pointer()), align=LINE_BYTES)
+        store.set_metadata("nontemporal", builder.module.add_metadata([_WORD(1)]))
+        return context.get_dummy_value()
+
+    return types.void(types.int64), generate
+
+
+stream_zeros: Any = intrinsic(_stream_zeros)
+"""Zero the cache line that starts at an address, without bringing it into the cache."""
 compare_block: Any = intrinsic(_compare_block)
 """A bit for each of a block's events that reaches a price, and one for each before which that was out of view."""
 write_prices: Any = intrinsic(_write_prices)
