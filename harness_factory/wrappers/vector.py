@@ -36,6 +36,7 @@ class HarnessVectorWrapper(OneHarness, VectorWrapper):
         super().__init__(env)
         self._native, self._lanes = env.unwrapped, env.unwrapped.lanes
         self._start(self._lanes, harness, features, env.unwrapped.threads, calculators)
+        self._same_step = self._native.autoreset_mode is AutoresetMode.SAME_STEP
         self._all = np.ones(self.num_envs, np.bool_)
         self.single_observation_space = box(len(self.slots))
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -55,7 +56,7 @@ class HarnessVectorWrapper(OneHarness, VectorWrapper):
         return self._rollout.observe(), info
 
     def step(self, actions: Any) -> tuple[Observation, Any, Any, Any, dict[str, Any]]:
-        if self._native.autoreset_mode is not AutoresetMode.SAME_STEP:
+        if not self._same_step:
             return self._step_live(actions)
         allowed, replaced = self._rollout.allowed(actions)
         viewer = self._rollout.viewer() if self.env is self._native else None

@@ -135,13 +135,6 @@ def write_level(tape: Record, ticks: float, size: int, slots: Array, level: int)
     slots[at + np.uint64(1)] = log_size(tape, size)
 
 
-@routine
-def _write_side(tape: Record, side: int, depth: int, mid: float, per_tick: float, row: Array) -> None:
-    for level in range(depth):
-        price, size = level_of(tape.wide, side, level)
-        write_level(tape, (price - mid) * per_tick, size, row, level)
-
-
 @inline
 def _write_ten_levels(
     tape: Record, same: int, opposite: int, mid: float, per_tick: float, row: Array
@@ -202,8 +195,10 @@ def write_book(tape: Record, i: int, state: Record, depth: int, row: Array) -> N
     if shown == BOOK_LEVELS and tape.size_step == 1 and not tape.wide:
         _write_ten_levels(tape, same, opposite, mid, per_tick, row[OWN_SLOTS:])
     else:
-        _write_side(tape, same, shown, mid, per_tick, row[OWN_SLOTS:])
-        _write_side(tape, opposite, shown, mid, per_tick, row[OWN_SLOTS + 2 :])
+        for level in range(shown):
+            for at, side in ((OWN_SLOTS, same), (OWN_SLOTS + 2, opposite)):
+                price, size = level_of(tape.wide, side, level)
+                write_level(tape, (price - mid) * per_tick, size, row[at:], level)
     blank(row[OWN_SLOTS + LEVEL_SLOTS * shown : OWN_SLOTS + LEVEL_SLOTS * depth])
     if state.rival_size > 0:
         _write_rival(tape, i, state, depth, row[OWN_SLOTS:])
@@ -218,7 +213,7 @@ def write_bare(config: Record, lane: Record, state: Record, row: Array) -> None:
         _write_parent(state, row[BARE_SLOTS:])
 
 
-@inline
+@routine
 def _write_events(tape: Record, i: int, state: Record, count: int, row: Array) -> None:
     mid, per_tick = mid2_at(tape, i) / 2, state.sign / tick_at(tape, i)
     for back in range(min(count, i + 1)):
@@ -243,7 +238,7 @@ def _copy(source: Array, target: Array, count: int) -> None:
         target[k] = source[k]
 
 
-@inline
+@routine
 def _write_history(history: Record, state: Record, selection: Record, row: Array) -> None:
     """The lane's latest episodes whose outcome was known by now, newest first."""
     if not _continues(history, state.tape, state.start_ns):
@@ -272,7 +267,7 @@ def _write_history(history: Record, state: Record, selection: Record, row: Array
             return
 
 
-@routine
+@inline
 def add_to_history(history: Record, outcome: Record) -> None:
     """A lane that has jumped back starts a new history."""
     if not _continues(history, outcome.tape, outcome.start_ns):
@@ -315,7 +310,8 @@ def write_row(selection: Record, columns: Array, state: Record, histories: Array
         prefetch(column.address[0] + i * column.stride)
     if selection.history:
         _write_history(histories[k], state, selection, row)
-    _write_events(tape, i, state, selection.events, row[selection.events_at :])
+    if selection.events:
+        _write_events(tape, i, state, selection.events, row[selection.events_at :])
     write_book(tape, i, state, selection.levels, row)
     if selection.parent_at:
         _write_parent(state, row[selection.parent_at :])
