@@ -88,20 +88,20 @@ def _dbn(tape: Tape, by_order: bool) -> bytes:
     at = np.repeat(np.arange(len(tape)), list(map(len, steps)))
     schema, kind = (dbn.Schema("mbo"), dbn.MBOMsg) if by_order else (dbn.Schema("mbp-10"), dbn.MBP10Msg)
     events, rows = tape.events[at], np.zeros(len(at), LAYOUTS[kind])
-    billionths = np.int64(dbn.FIXED_PRICE_SCALE // tape.info.price_scale)
+    billionths = dbn.FIXED_PRICE_SCALE // tape.info.price_scale
     rows["length"], rows["rtype"] = rows.itemsize // 4, dbn.RType.from_schema(schema).value
     rows["publisher_id"], rows["instrument_id"], rows["sequence"] = _NASDAQ, 1, at
     rows["ts_event"], rows["ts_recv"] = _utc_ns(tape)[at], _utc_ns(tape)[at] + 1234
     rows["action"] = np.frombuffer(b"".join(steps), np.uint8)
     buys = (events["side"] > 0) != (rows["action"] == ord("T"))
     rows["side"] = np.where(events["kind"] == HIDDEN, ord("N"), np.where(buys, ord("B"), ord("A")))
-    rows["price"], rows["size"] = events["price"] * billionths, events["size"]
+    rows["price"], rows["size"] = events["price"].astype(np.int64) * billionths, events["size"]
     rows["flags"] = dbn.F_LAST * (np.diff(at, append=-1) != 0)
     if by_order:
         rows["order_id"] = tape.order_ids[at]
     else:
         for (half, side), level in itertools.product(enumerate(("bid", "ask")), range(10)):
-            prices, sizes = tape.book[at, half, level].T
+            prices, sizes = tape.book[at, half, level].T.astype(np.int64)
             rows[f"{side}_px_{level:02}"] = np.where(sizes > 0, prices * billionths, dbn.UNDEF_PRICE)
             rows[f"{side}_sz_{level:02}"] = sizes
     return vendor.dbn_header("XNAS.ITCH", schema, ["XYZ"], datetime.date.fromisoformat(DATE)) + rows.tobytes()
