@@ -64,9 +64,7 @@ class CampaignProgress:
             console.print(line)
         self._campaign = campaign
         done = max(len(campaign.lineage) - 1, 0)
-        self._progress.update(
-            self._task, description="Generations", completed=done, total=max(generations, done)
-        )
+        self._progress.update(self._task, description="Generations", completed=done, total=generations)
 
 
 def show_contest(contest: Contest, mapper: Mapper, as_json: bool, fills: bool = False) -> None:

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
 from lob_gym.sim.actions import checked_actions
-from lob_gym.sim.guarding import UNGUARDED
 from lob_gym.sim.kernels import answers, play, sharing
 from lob_gym.sim.kernels.columns import COLUMN
 from lob_gym.sim.kernels.layout import (
@@ -91,7 +90,7 @@ class Lanes(Batch):
         if not 0 <= action < self._named:
             checked_actions([action], 1, self._parent)
         row = np.empty(self._slots, np.float32)
-        configs, guards = self.simulator.configs, self._guards if self._guarding else UNGUARDED
+        configs, guards = self.simulator.configs, self._guards
         if not self._advance(
             play.step_one, configs, self._lanes, guards, int(action), self.outcomes, self.sights, row
         ):

@@ -92,7 +92,7 @@ def _run_one(brief: Path | None, out: Path | None, resume: Path | None, settings
             campaign = run.resume(resume, listener=progress, **settings)
         else:
             campaign = run.evolve(brief, out=out, listener=progress, **settings)
-        progress(campaign, 0)
+        progress(campaign, len(campaign.lineage) - 1)
     for part in ("", *campaign.outcome(console.width), f"Report: {campaign.folder.report}"):
         console.print(part)
     if campaign.finished().spend:

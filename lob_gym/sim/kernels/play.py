@@ -139,7 +139,6 @@ def show(configs: Array, lanes: Array, states: Array, observations: Array) -> No
             blank(observations[k])
 
 
-@direct
 @kernel
 def step_batch(
     configs: Array, lanes: Array, guards: Array, chosen: Array, actions: Array, outcomes: Array, states: Array
