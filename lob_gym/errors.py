@@ -24,6 +24,10 @@ class StorageError(LobGymError):
     """A stored file or folder is missing, damaged, in use, or does not match what is asked of it."""
 
 
+class CacheError(StorageError):
+    """The cache folder is unknown, or cannot be written."""
+
+
 class MissingExtraError(LobGymError, ImportError):
     """An optional dependency is not installed."""
 

@@ -1,5 +1,7 @@
 """Where the cache lives, and how a file is replaced without a reader ever seeing half of it."""
 
+import functools
+import logging
 import os
 import sys
 import uuid
@@ -10,12 +12,31 @@ from typing import BinaryIO
 
 import platformdirs
 
+from lob_gym.errors import CacheError
+
 _OTHER_FILES = 200
 
 
 def cache_root() -> Path:
     """``LOB_GYM_CACHE`` if it is set, or else the user's cache folder."""
-    return Path(os.environ.get("LOB_GYM_CACHE") or platformdirs.user_cache_dir("lob-gym"))
+    return Path(os.environ.get("LOB_GYM_CACHE") or user_cache_folder())
+
+
+def user_cache_folder() -> Path:
+    """Find lob-gym's part of the user's cache folder, or raise a ``CacheError`` if the user has no home."""
+    try:
+        folder = Path(platformdirs.user_cache_dir("lob-gym"))
+    except RuntimeError:
+        folder = None
+    if folder is None or not folder.is_absolute():  # an older platformdirs leaves the "~" in place
+        raise CacheError("there is no home folder to keep the cache in; set LOB_GYM_CACHE to a folder")
+    return folder
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    """Log a warning, unless this process has logged it before."""
+    logging.getLogger("lob_gym").warning(message)
 
 
 def allow_open_files(count: int) -> None:

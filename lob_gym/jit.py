@@ -1,20 +1,17 @@
 """How kernels are compiled: without the GIL, cached on disk, and unable to allocate."""
 
 import contextlib
-import functools
-import hashlib
 import inspect
 import os
-import pickle
-import re
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-import platformdirs
 from numba.core.compiler_lock import global_compiler_lock
 
+from lob_gym import kernel_cache
 from lob_gym.deferred import defer, general
 from lob_gym.linking import Linking
 
@@ -27,83 +24,83 @@ Array: TypeAlias = Any
 """An array as a kernel sees it."""
 
 
-_IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.M)
-_ROOT = Path(__file__).parents[1]
 _loaded: dict[tuple[Any, Any], Any] = {}
-"""The code of each routine that has been reached, by signature."""
+"""For each function and signature that have been reached, the dispatcher that owns their code."""
 if hasattr(os, "register_at_fork"):  # or a child could inherit the lock of a thread that was compiling
     _lock: Any = global_compiler_lock
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-@functools.cache
-def _imported(source: Path) -> list[Path]:
-    """The modules that a file imports, of this project or beside the file. Packages' own files hold no kernel."""
-    found = []
-    for module, names in _IMPORT.findall(source.read_text(encoding="utf-8")):
-        for name in ("", *re.findall(r"[\w.]+", names)):
-            path = f"{module}.{name}".strip(".").replace(".", "/")
-            found += [f"{root}/{path}.py" for root in (_ROOT, source.parent)]
-    return [Path(path) for path in filter(os.path.isfile, found)]
+@contextlib.contextmanager
+def _numba_setting(name: str, value: object) -> Iterator[None]:
+    """Change one of numba's settings for the length of a block, while no other thread compiles."""
+    with global_compiler_lock:
+        usual = getattr(numba.config, name)
+        setattr(numba.config, name, value)
+        try:
+            yield
+        finally:
+            setattr(numba.config, name, usual)
 
 
-@functools.cache
-def _version(source: Path) -> str:
-    """A hash of the file and of all that it imports, however indirectly.
-
-    numba notices a change only in the file of the function that it caches, not in those that it calls.
-    """
-    sources = [source]
-    for path in sources:
-        sources += [other for other in dict.fromkeys(_imported(path)) if other not in sources]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
-
-
-def _cache_folder(source: Path) -> str | None:
-    """A writable folder for this version of the file. Given any other, numba would pick one that names no version."""
-    root = os.environ.get("NUMBA_CACHE_DIR") or Path(platformdirs.user_cache_dir("lob-gym"), "kernels")
-    for folder in (Path(parent, _version(source)) for parent in (root, source.parent / "__pycache__")):
-        with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            return str(folder)
-    return None
-
-
-def _compile(function: Function, **options: bool | str) -> Function:
+def _dispatcher(function: Callable[..., Any], **options: bool | str) -> Any:
+    """Wrap a function for numba, even under ``NUMBA_DISABLE_JIT``: Python cannot run a kernel's intrinsics."""
     jit: Any = numba.njit
-    return cast(
-        Function,
-        jit(
+    with _numba_setting("DISABLE_JIT", 0):
+        return jit(
             nogil=True,
             error_model="numpy",
             _nrt=False,
             pipeline_class=Linking,
             no_cfunc_wrapper=True,
             **options,
-        )(function),
-    )
+        )(function)
 
 
-def _cached(function: Function, **options: bool) -> Function:
-    if not (folder := _cache_folder(Path(inspect.getfile(function)))):
-        return _compile(function, **options)
-    config: Any = numba.config
-    usual, config.CACHE_DIR = config.CACHE_DIR, folder
-    try:
-        dispatcher: Any = _compile(function, cache=True, **options)
-    finally:
-        config.CACHE_DIR = usual
-    cache, load = dispatcher._cache, dispatcher._cache.load_overload
-
-    def load_unless_damaged(*arguments: Any) -> Any:
+def _cached(function: Callable[..., Any], signature: Any, **options: bool) -> Any:
+    """Make a dispatcher that holds a function's code for one signature, from the cache if that works."""
+    entry = kernel_cache.entry_path(function, signature)
+    dispatcher = None
+    if entry:
         try:
-            return load(*arguments)
-        except (EOFError, pickle.UnpicklingError):
-            return cache.flush()
+            with tempfile.TemporaryDirectory(prefix="lob-gym-", ignore_cleanup_errors=True) as private:
+                with _numba_setting("CACHE_DIR", private):
+                    dispatcher = _dispatcher(function, cache=True, **options)
+                folder = Path(dispatcher.stats.cache_path)
+                if folder.is_relative_to(private):  # any other folder has neither checksums nor versions
+                    kernel_cache.restore(entry, folder)
+                    dispatcher.compile(signature)
+                    if dispatcher.stats.cache_misses:
+                        kernel_cache.store(entry, folder)
+        except OSError as error:
+            kernel_cache.warn_uncached(error.strerror or str(error))
+        except RuntimeError:
+            if dispatcher is not None:  # otherwise it is numba's way to say that it can write nowhere
+                raise
+            kernel_cache.warn_uncached("the temporary folder cannot be written")
+    if dispatcher is None or not dispatcher.signatures:
+        dispatcher = _dispatcher(function, **options)
+        dispatcher.compile(signature)
+    return dispatcher
 
-    cache.load_overload = load_unless_damaged
-    return cast(Function, dispatcher)
+
+def _code(function: Callable[..., Any], signature: Any, **options: bool) -> Any:
+    """Give numba's compiled result for a function and signature, which is made once in a process."""
+    with global_compiler_lock:
+        if (function, signature) not in _loaded:
+            # numba's compiler would otherwise take in a changed environment midway, and undo the setting below.
+            numba.config.reload_config()
+            with _numba_setting(
+                "DISABLE_JIT", 0
+            ):  # numba compiles its own functions, such as min, on the way
+                _loaded[function, signature] = _cached(function, signature, **options)
+        (code,) = _loaded[function, signature].overloads.values()
+        return code
+
+
+def _note_version(function: Callable[..., Any]) -> None:
+    """Hash a function's source now, as the file may have changed by the first call."""
+    kernel_cache.source_version(Path(inspect.getfile(function)))
 
 
 def kernel(function: Function) -> Function:
@@ -112,7 +109,18 @@ def kernel(function: Function) -> Function:
     numba's runtime is off, so the kernel cannot allocate, and threads that share an array do not
     contend for its reference count.
     """
-    return _cached(function)
+    _note_version(function)
+    dispatcher = _dispatcher(function)
+
+    def compile_through_cache(signature: Any) -> Any:
+        with global_compiler_lock:
+            code = _code(function, signature)
+            if code.signature.args not in dispatcher.signatures:
+                dispatcher.add_overload(code)
+            return code.entry_point
+
+    dispatcher.compile = compile_through_cache
+    return cast(Function, dispatcher)
 
 
 def direct(compiled: Function) -> Function:
@@ -133,11 +141,7 @@ def direct(compiled: Function) -> Function:
 
 def _address(function: Callable[..., Any], signature: Any) -> int:
     with global_compiler_lock:
-        if (function, signature) not in _loaded:
-            dispatcher: Any = _cached(function, no_cpython_wrapper=True)
-            dispatcher.compile(signature)
-            _loaded[function, signature] = dispatcher.overloads[signature.args]
-        code = _loaded[function, signature]
+        code = _code(function, signature, no_cpython_wrapper=True)
         return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
 
 
@@ -146,14 +150,14 @@ def routine(function: Function) -> Function:
 
     It returns a number or nothing.
     """
-    _version(Path(inspect.getfile(function)))  # now, as the file may have changed by the first call
+    _note_version(function)
     defer(function, _address)
     return function
 
 
 def inline(function: Function) -> Function:
     """Compile a small function that only kernels call, into each of its callers."""
-    dispatcher: Any = _compile(function, no_cpython_wrapper=True, forceinline=True)
+    dispatcher = _dispatcher(function, no_cpython_wrapper=True, forceinline=True)
     usual = dispatcher.get_call_template
     dispatcher.get_call_template = lambda types, named: usual(tuple(map(general, types)), named)
     return cast(Function, dispatcher)
@@ -161,4 +165,4 @@ def inline(function: Function) -> Function:
 
 def expanded(function: Function) -> Function:
     """Like :func:`inline`, for a function that returns an array, which without the runtime a call cannot."""
-    return _compile(function, inline="always")
+    return cast(Function, _dispatcher(function, inline="always"))

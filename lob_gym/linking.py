@@ -4,10 +4,8 @@ numba's own optimises and emits each function by itself, and then again inside e
 """
 
 import contextlib
-import functools
 import gc
 import itertools
-import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -17,6 +15,8 @@ from typing import Any
 from numba.core import codegen, compiler
 from numba.core.runtime.nrt import rtsys
 from numba.core.targetconfig import ConfigStack
+
+from lob_gym.files import warn_once
 
 JITCodeLibrary: Any = codegen.JITCodeLibrary
 Compiler: Any = compiler.Compiler
@@ -88,17 +88,10 @@ class _Part(_Library):
         self.order, self._finalized = next(_parts), True
 
 
-@functools.cache
-def _announce() -> None:
-    logging.getLogger("lob_gym").warning(
-        "lob-gym is compiling kernels that no earlier run has needed. That takes some seconds."
-    )
-
-
 @contextlib.contextmanager
 def _compiling() -> Iterator[None]:
     """Show progress on a terminal that no progress bar has taken over, and keep the garbage collector waiting."""
-    _announce()
+    warn_once("lob-gym is compiling kernels that no earlier run has needed. That takes some seconds.")
     with contextlib.ExitStack() as undo:
         if sys.stderr is sys.__stderr__ and os.isatty(2):
             print(line := f"Compiling kernel {next(_wholes)}", end="\r", file=sys.stderr, flush=True)

@@ -57,14 +57,15 @@ def passed_on(x) -> float:
 
 
 def test_a_routine_is_compiled_when_first_reached_and_an_interruption_is_raised(monkeypatch, tmp_path):
-    monkeypatch.setattr(jit, "_cache_folder", lambda source: str(tmp_path))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     asked, usual = [], jit._cached
 
-    def cached(function, **options):
-        asked.append(function)
+    def cached(function, signature, **options):
+        if function is not outer.py_func:
+            asked.append(function)
         if asked == [passed_on, halved]:
             raise KeyboardInterrupt
-        return usual(function, **options)
+        return usual(function, signature, **options)
 
     @kernel
     def outer(x):
