@@ -1,13 +1,14 @@
 """Parsed tapes on disk, one memory-mapped file each, so that processes share a single copy."""
 
 import dataclasses
+import errno
 import json
 import math
 import mmap
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ import xxhash
 
 from lob_gym.data.layout import EVENT, NS, WIDE_EVENT
 from lob_gym.data.tape import Tape, TapeInfo
-from lob_gym.files import cache_root, replacing
+from lob_gym.errors import CacheError
+from lob_gym.files import cache_root, replacing, warn_once
 
 FORMAT = 5
 TAPES, NOTES, UNPACKED, SCRATCH = "tapes", "tape-notes", "tape-archives", "tape-scratch"
@@ -24,6 +26,7 @@ TAPES, NOTES, UNPACKED, SCRATCH = "tapes", "tape-notes", "tape-archives", "tape-
 _CHECKSUM_BYTES = 16
 _LENGTH_BYTES = 8
 _ALIGNMENT = 64
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def key_of(*parts: object) -> str:
@@ -38,32 +41,72 @@ def entry_path(key: str) -> Path:
 def cached_tape(key: str, parse: Callable[[], Tape | None], batch: str = "") -> Tape:
     """The tape stored under ``key``. If it is missing or damaged, one process parses and the rest wait.
 
-    Where one pass gives a ``batch`` of tapes, ``parse`` stores them itself, and returns nothing.
+    Where one pass gives a ``batch`` of tapes, ``parse`` stores them itself, and returns nothing. A tape that it does
+    return stays in memory if the cache cannot be written.
     """
-    path = entry_path(key)
-    if tape := read_entry(path):
+    if tape := _stored_tape(key):
         return tape
     with locked(batch or key):
-        if tape := read_entry(path):
+        if tape := _stored_tape(key):
             return tape
         if tape := parse():
-            store(key, tape)
+            try:
+                store(key, tape)
+            except CacheError as error:
+                warn_once(f"lob-gym goes on without its cache of tapes, as {error}")
+                return tape
             del tape
-        return _unpack(_map(path))
+        return _unpack(_map(entry_path(key)))
+
+
+def _stored_tape(key: str) -> Tape | None:
+    try:
+        return read_entry(entry_path(key))
+    except CacheError:
+        return None
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    """Turn a failure to write the cache into a ``CacheError``. A failure to read the user's own file passes."""
+    try:
+        yield
+    except OSError as error:
+        root = cache_root()
+        failed = Path(str(error.filename))
+        in_cache = any(failed.is_relative_to(root / name) for name in (TAPES, NOTES, UNPACKED, SCRATCH))
+        if in_cache or error.errno in _WRITE_ERRORS:
+            raise _unwritable(error) from error
+        raise
+
+
+def _unwritable(error: OSError) -> CacheError:
+    return CacheError(
+        f"the cache in {cache_root()} cannot be written ({error.strerror}); set LOB_GYM_CACHE to a folder that can"
+    )
 
 
 @contextmanager
 def locked(key: str) -> Iterator[None]:
-    """Hold a lock that the system frees if this process dies."""
+    """Hold a lock that the system frees if this process dies.
+
+    The lock only spares work, as every file is replaced atomically. So where none can be made, the block runs without.
+    """
     from filelock import FileLock
 
-    with FileLock(folder(TAPES) / f"{key}.lock"):
-        yield
+    with ExitStack() as held:
+        with suppress(CacheError, OSError):
+            held.enter_context(FileLock(folder(TAPES) / f"{key}.lock"))
+        with _writing():
+            yield
 
 
 def folder(name: str) -> Path:
     path = cache_root() / name
-    path.mkdir(parents=True, exist_ok=True)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(error) from error
     return path
 
 
@@ -71,20 +114,18 @@ def remembered(path: Path, topic: object, compute: Callable[[], Any]) -> Any:
     """The JSON value that ``compute`` works out from a file, kept for as long as the file is unchanged."""
     status = path.stat()
     stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    note = cache_root() / NOTES / f"{key_of(str(path))}-{key_of(FORMAT, stamp, topic)}.json"
-    try:
-        checksum, text = note.read_text("ascii").split("\n")
+    name = f"{key_of(str(path))}-{key_of(FORMAT, stamp, topic)}.json"
+    with suppress(CacheError, OSError, ValueError):
+        checksum, text = (cache_root() / NOTES / name).read_text("ascii").split("\n")
         if checksum == key_of(text):
             return json.loads(text)
-    except (FileNotFoundError, ValueError):
-        pass
     # A file written twice within one step of the file system's clock keeps its stamp.
     clock_step_ns = NS // 20 if status.st_ctime_ns % NS else 2 * NS
     settled = time.time_ns() - status.st_ctime_ns > clock_step_ns
-    text = json.dumps(compute())
+    with _writing():  # a feed learns its days by storing them
+        text = json.dumps(compute())
     if settled:
-        folder(NOTES)
-        with replacing(note, durable=False) as file:
+        with suppress(CacheError, OSError), replacing(folder(NOTES) / name, durable=False) as file:
             file.write(f"{key_of(text)}\n{text}".encode())
     return json.loads(text)
 
@@ -117,10 +158,15 @@ def _files() -> list[Path]:
 
 
 def read_entry(path: Path) -> Tape | None:
-    """Map a cache file; ``None`` if it is missing or fails its checksum."""
+    """Map a cache file; ``None`` if it is missing, cannot be read, or fails its checksum."""
     try:
         content = _map(path)
-    except (FileNotFoundError, ValueError):  # an empty file cannot be mapped
+    except (
+        FileNotFoundError,
+        NotADirectoryError,
+        PermissionError,
+        ValueError,
+    ):  # an empty file cannot be mapped
         return None
     intact = xxhash.xxh3_128_digest(content[:-_CHECKSUM_BYTES]) == content[-_CHECKSUM_BYTES:]
     return _unpack(content) if intact else None
@@ -145,7 +191,7 @@ def store(key: str, tape: Tape) -> None:
     parts += [array.reshape(-1).view(np.uint8).data for array in arrays.values()]
     checksum = xxhash.xxh3_128()
     folder(TAPES)
-    with replacing(entry_path(key), durable=False) as file:
+    with _writing(), replacing(entry_path(key), durable=False) as file:
         for part in parts:
             for piece in (part, bytes(-len(part) % _ALIGNMENT)):
                 checksum.update(piece)

@@ -1,13 +1,18 @@
+import errno
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
+import platformdirs
 import pytest
 
 from lob_gym.data import cache, load_tape
 from lob_gym.data.readers.lobster_writer import write_lobster
+from lob_gym.errors import CacheError
+from lob_gym.files import warn_once
 from tests.data.test_databento import ADDS, write_dbn
 from tests.data.test_discover import contents, pack
 from tests.data.test_itch import random_day
@@ -95,3 +100,44 @@ print(sorted({"polars", "py7zr", "matplotlib", "databento_dbn"} & set(sys.module
 """
     run = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True, check=False)
     assert run.stdout.strip() == "[]", run.stderr
+
+
+@pytest.fixture(params=["Not a directory", "No space left", "Permission denied", "no home"])
+def cause(request, cache_folder, monkeypatch):
+    """Make the cache one that cannot be written, and give the words that must name the cause."""
+    warn_once.cache_clear()
+    usual_open = Path.open
+
+    def failing_open(path, mode="r", *arguments, **options):
+        if path.is_relative_to(cache_folder) and mode[0] in "wa":
+            if request.param == "No space left":
+                raise OSError(errno.ENOSPC, "No space left on device")
+            raise OSError(errno.EACCES, "Permission denied", str(path))
+        return usual_open(path, mode, *arguments, **options)
+
+    if request.param == "Not a directory":
+        (cache_folder / "file").touch()
+        monkeypatch.setenv("LOB_GYM_CACHE", str(cache_folder / "file"))
+    elif request.param == "no home":
+        monkeypatch.delenv("LOB_GYM_CACHE")
+        monkeypatch.setattr(platformdirs, "user_cache_dir", lambda name: f"~/.cache/{name}")
+    else:
+        monkeypatch.setattr(Path, "open", failing_open)
+    return request.param
+
+
+def test_a_single_tape_stays_in_memory_if_the_cache_cannot_be_written(day, pair, cause, caplog):
+    time.sleep(0.06)
+    assert load_tape(pair[0]).digest == day.digest
+    assert cause in caplog.text
+    assert "LOB_GYM_CACHE" in caplog.text
+
+
+def test_a_feed_names_the_cache_that_it_cannot_write(cause, tmp_path):
+    with pytest.raises(CacheError, match=f"{cause}.*LOB_GYM_CACHE"):
+        load_tape(write_dbn(tmp_path / "es.dbn", ADDS))
+
+
+def test_an_unreadable_source_is_not_blamed_on_the_cache(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        cache.cached_tape("key", (tmp_path / "missing").read_bytes)
