@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from lob_gym.data.clock import Hours
 from lob_gym.data.layout import NS
 from lob_gym.data.source import FileSource
 from lob_gym.data.tape import Tape, clock_time
@@ -34,7 +35,7 @@ def distinct(sources: Sequence[FileSource]) -> tuple[list[FileSource], list[str]
 
 def _choose(rivals: list[FileSource], notes: list[str]) -> list[FileSource]:
     tapes = {source: source.open() for source in rivals}
-    lengths = {source: tape.span_ns[1] - tape.span_ns[0] for source, tape in tapes.items()}
+    lengths = {source: Hours.of(tape, *tape.span_ns).trading_ns() for source, tape in tapes.items()}
     enough_ns = 0.99 * max(lengths.values())
 
     def merit(source: FileSource) -> tuple[float, ...]:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from lob_gym import display
 from lob_gym.data import copies, drawing
+from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.source import FileSource, InMemory, Source
 from lob_gym.data.synthetic import Synthetic
 from lob_gym.data.tape import Tape
@@ -31,6 +32,7 @@ Data: TypeAlias = "_One | Sequence[_One] | Dataset | None"
 WHOLE_DAYS_FROM = 4
 """With this many dates or more, no day is shared between splits."""
 _PERCENT = {"train": (0, 50), "validation": (50, 70), "test": (70, 100), "all": (0, 100)}
+_NEVER_NS = 2**62
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class Segment:
     tape: Tape
     from_ns: int
     until_ns: int
+
+    @property
+    def hours(self) -> Hours:
+        """The segment as a stretch of time, which can be measured without its halts and breaks."""
+        return Hours.of(self.tape, self.from_ns, self.until_ns)
 
 
 class Dataset:
@@ -126,7 +133,7 @@ class Dataset:
         else:
             train, search = self.days[0], sum(self.days)
             part = {"train": slice(train), "validation": slice(train, search), "test": slice(search, None)}
-            bounds = dict.fromkeys(self.dates[part.get(split, slice(None))], (-(2**62), 2**62))
+            bounds = dict.fromkeys(self.dates[part.get(split, slice(None))], (-_NEVER_NS, _NEVER_NS))
         segments = []
         for number, source in enumerate(self.sources):
             if source.date in bounds:
@@ -168,19 +175,21 @@ class Dataset:
                 )
 
     def _shared_days(self, from_percent: int, until_percent: int) -> dict[str, tuple[int, int]]:
-        """Lay too few days end to end, and cut that time by percent."""
-        spans = {}
+        """Lay too few days end to end, and cut their trading time by percent."""
+        stretches = []
+        for number, source in enumerate(self.sources):
+            tape = self[number]
+            stretches.append(Hours(source.date, *tape.span_ns, tape.halts_ns, tape.breaks_ns))
+        clock = TradingClock(stretches)
+        bounds = {}
         for date in self.dates:
-            starts, ends = zip(
-                *(self[n].span_ns for n, s in enumerate(self.sources) if s.date == date), strict=True
-            )
-            spans[date] = min(starts), max(max(ends), min(starts))
-        total = sum(end - start for start, end in spans.values())
-        low, high = total * from_percent // 100, total * until_percent // 100
-        bounds, elapsed = {}, 0
-        for date, (start, end) in spans.items():
-            bounds[date] = start + low - elapsed, start + high - elapsed - (until_percent < 100)
-            elapsed += end - start
+            from_ns = -_NEVER_NS
+            until_ns = _NEVER_NS
+            if from_percent > 0:
+                from_ns = clock.time_ns(date, clock.total_ns * from_percent // 100)
+            if until_percent < 100:
+                until_ns = clock.time_ns(date, clock.total_ns * until_percent // 100) - 1
+            bounds[date] = from_ns, until_ns
         return bounds
 
 

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lob_gym import display
 from lob_gym.data import drawing, index, venues
+from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.layout import ADD, BOUNDS, EVENT, EXECUTE, HIDDEN, NS, WIDE_EVENT
 from lob_gym.data.packing import Messages, check_shape, packed
 from lob_gym.data.venues import SYNTHETIC
@@ -126,7 +127,9 @@ class Tape:
         quoted_ns = _runs(times, (events["quoted"] == 1) & ~halted)
         cuts = breaks_ns[_within(quoted_ns, breaks_ns[:, 0])]
         self._set(
-            info=dataclasses.replace(self.info, lot=self.info.lot or _usual_lot(self.info, events)),
+            info=dataclasses.replace(
+                self.info, lot=self.info.lot or _usual_lot(self.info, events, halts_ns, breaks_ns)
+            ),
             events=events,
             order_ids=order_ids,
             book=book,
@@ -313,14 +316,17 @@ def _checked(
     )
 
 
-def _usual_lot(info: TapeInfo, events: NDArray[Any]) -> int:
+def _usual_lot(
+    info: TapeInfo, events: NDArray[Any], halts_ns: NDArray[np.int64], breaks_ns: NDArray[np.int64]
+) -> int:
     """A US stock's round lot at its first price. Elsewhere the median early trade, to two digits.
 
-    It reads the first half of the trading hours that the tape covers, where a test split never lies.
+    It reads the first half of the trading time that the tape covers, where a test split never lies.
     """
     times = events["time"]
     from_ns, until_ns = max(int(times[0]), info.open_ns), min(int(times[-1]), info.close_ns)
-    early = events[: max(1, np.searchsorted(times, (from_ns + until_ns) // 2))]
+    clock = TradingClock([Hours(info.date, from_ns, until_ns, halts_ns, breaks_ns)])
+    early = events[: max(1, np.searchsorted(times, clock.time_ns(info.date, clock.total_ns // 2)))]
     if venues.is_us_stock(info.venue):
         opened = early[min(np.searchsorted(times, from_ns), len(early) - 1) :]
         first = opened[np.argmax(opened["bid"] > 0)]

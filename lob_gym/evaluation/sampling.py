@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.layout import NS
 from lob_gym.errors import whole_number
 from lob_gym.evaluation.statistics import estimate
@@ -37,23 +38,22 @@ def spread_episodes(simulator: Simulator, starts: int, seed: int = 0) -> Records
 
 
 def blocks_of(simulator: Simulator, episodes: Records) -> NDArray[np.int64]:
-    """Number each episode's block: its day, given enough days, or else one of about 20 stretches of time.
+    """Number each episode's block: its day, given enough days, or else one of about 20 stretches of trading time.
 
     A stretch is at least two horizons long. Tickers share their blocks, because they move together.
     """
-    dates, day_of_tape = np.unique([tape.info.date for tape in simulator.market.tapes], return_inverse=True)
-    days = day_of_tape[episodes["tape"]]
-    if len(dates) >= DAYS_AS_BLOCKS_FROM:
-        return np.asarray(days, np.int64)
-    stretches = simulator.stretches
-    first, last = np.full(len(dates), 2**62), np.full(len(dates), -(2**62))
-    np.minimum.at(first, day_of_tape[stretches["tape"]], stretches["from_ns"])
-    np.maximum.at(last, day_of_tape[stretches["tape"]], stretches["until_ns"])
-    lengths = np.where(last > first, last - first, 0)
-    elapsed = (np.cumsum(lengths) - lengths - first)[days] + episodes["start_ns"]
-    count = max(1, min(BLOCKS, lengths.sum() // (2 * simulator.task.horizon_ns)))
-    blocks: NDArray[np.int64] = elapsed * count // lengths.sum()
-    return blocks
+    tapes = simulator.market.tapes
+    dates = [tape.info.date for tape in tapes]
+    distinct, day_of_tape = np.unique(dates, return_inverse=True)
+    if len(distinct) >= DAYS_AS_BLOCKS_FROM:
+        return np.asarray(day_of_tape[episodes["tape"]], np.int64)
+    hours = []
+    for number in np.unique(simulator.stretches["tape"]):
+        starts = simulator.stretches[simulator.stretches["tape"] == number]
+        hours.append(Hours.of(tapes[number], int(starts["from_ns"].min()), int(starts["until_ns"].max())))
+    clock = TradingClock(hours)
+    count = max(1, min(BLOCKS, clock.total_ns // (2 * simulator.task.horizon_ns)))
+    return clock.elapsed_ns(dates, episodes["tape"], episodes["start_ns"]) * count // clock.total_ns
 
 
 def coarse_to_fine(episodes: Records) -> Records:

@@ -91,7 +91,8 @@ def footprint_of(market: Market, tape: Tape) -> Footprint:
 def fit_footprint(segments: Sequence[Segment]) -> Footprint:
     """Fit on segments of one instrument."""
     orders = [market_orders(segment) for segment in segments]
-    count, seconds = sum(map(len, orders)), sum(one.until_ns - one.from_ns for one in segments) / NS
+    count = sum(map(len, orders))
+    seconds = sum(segment.hours.trading_ns() for segment in segments) / NS
     if count < FEWEST_ORDERS or seconds < SHORTEST_SECONDS:
         raise DataError(
             f"it takes {FEWEST_ORDERS} market orders and {SHORTEST_SECONDS} s, and there are {count} in {seconds:.0f} s"

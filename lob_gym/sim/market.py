@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import Data, Segment, Split, Tape, as_dataset
+from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.layout import NS
 from lob_gym.errors import DataError
 from lob_gym.sim.kernels.layout import MARKOUT_NS, STRETCH
@@ -75,25 +76,29 @@ class Market:
         return _Sealed(segments, later.split, self.train_segments)
 
     @functools.cached_property
-    def _origins_ns(self) -> tuple[NDArray[np.int64], int]:
-        """With the dates' hours laid end to end: for each tape, its time at which that clock is zero; and the total."""
-        dates, days = np.unique([tape.info.date for tape in self.tapes], return_inverse=True)
-        first, last = np.full(len(dates), 2**62), np.full(len(dates), -(2**62))
-        np.minimum.at(first, days, [segment.from_ns for segment in self.segments])
-        np.maximum.at(last, days, [segment.until_ns + 1 for segment in self.segments])
-        return (last - np.cumsum(last - first))[days], int((last - first).sum())
+    def _clock(self) -> TradingClock:
+        return TradingClock(
+            Hours.of(segment.tape, segment.from_ns, segment.until_ns + 1) for segment in self.segments
+        )
 
     def progress(self, episodes: Records) -> NDArray[np.float64]:
-        """How far through this market's time each episode starts, from 0 to 1."""
-        origins_ns, total_ns = self._origins_ns
-        return np.asarray((episodes["start_ns"] - origins_ns[episodes["tape"]]) / total_ns)
+        """How far through this market's trading time each episode starts, from 0 to 1."""
+        dates = [tape.info.date for tape in self.tapes]
+        elapsed_ns = self._clock.elapsed_ns(dates, episodes["tape"], episodes["start_ns"])
+        return np.asarray(elapsed_ns / max(1, self._clock.total_ns))
 
     def between(self, low: float, high: float) -> Market:
         """The part from one :meth:`progress` to another, sealed."""
-        (origins_ns, total_ns), segments = self._origins_ns, []
-        for segment, origin_ns in zip(self.segments, origins_ns.tolist(), strict=True):
-            from_ns = max(segment.from_ns, origin_ns + round(low * total_ns))
-            until_ns = min(segment.until_ns, origin_ns + round(high * total_ns) - 1)
+        clock = self._clock
+        segments = []
+        for segment in self.segments:
+            date = segment.tape.info.date
+            from_ns = segment.from_ns
+            until_ns = segment.until_ns
+            if low > 0:
+                from_ns = max(from_ns, clock.time_ns(date, round(low * clock.total_ns)))
+            if high < 1:
+                until_ns = min(until_ns, clock.time_ns(date, round(high * clock.total_ns)) - 1)
             if from_ns <= until_ns:
                 segments.append(Segment(segment.tape.until(until_ns), from_ns, until_ns))
         return _Sealed(segments, self.split, segments if high < 1 else self.train_segments)
@@ -135,7 +140,7 @@ class Market:
         return stretches
 
     def too_short(self, task: Task) -> DataError:
-        longest = max((segment.until_ns - segment.from_ns for segment in self.segments), default=0)
+        longest = max((segment.hours.trading_ns() for segment in self.segments), default=0)
         return DataError(
             f"{self.label} is too short for an episode in the {self.split!r} split: one needs "
             f"{task.horizon:g} s and a {MARKOUT_NS / NS:g} s markout, from a two-sided book and with no halt or break, "

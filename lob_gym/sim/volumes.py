@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import Segment, Tape
+from lob_gym.data.clock import TradingClock
 from lob_gym.data.layout import EXECUTE, HIDDEN
 from lob_gym.errors import DataError
 from lob_gym.sim.kernels.layout import CURVE_NS
@@ -47,16 +48,29 @@ def volume_by(tape: Tape, times_ns: Sequence[int]) -> NDArray[np.float64]:
     return np.asarray(traded_on(tape)[counts - 1, 0] * (counts > 0) * tape.info.size_step)
 
 
+def _traded_between(segment: Segment, edges_ns: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Measure the quantity that traded from each of some rising times to the next, outside halts and breaks."""
+    # A volume counts the trades at its own time, so a pause's edges are taken a nanosecond early.
+    pauses_ns = np.maximum(segment.hours.pauses_ns() - 1, segment.from_ns).ravel()
+    times_ns = np.union1d(edges_ns, pauses_ns)
+    totals = volume_by(segment.tape, times_ns.tolist())
+    paused = np.searchsorted(pauses_ns, times_ns[:-1], "right") % 2 == 1
+    totals[1:] -= np.cumsum(np.diff(totals) * paused)
+    return np.diff(totals[np.searchsorted(times_ns, edges_ns)])
+
+
 def usual_volume(market: Market, tape: Tape, horizon_ns: int) -> float:
-    """The mean quantity of a tape's instrument that traded over a horizon, in the train split."""
+    """The mean quantity of a tape's instrument that traded over a horizon of trading time, in the train split."""
     segments = market.train_segments_of(tape)
-    volume = sum(np.diff(volume_by(one.tape, [one.from_ns, one.until_ns])).item() for one in segments)
+    volume = sum(
+        _traded_between(segment, np.array([segment.from_ns, segment.until_ns])).item() for segment in segments
+    )
     if not volume:
         raise DataError(
             f"a parent order is worked against the market's volume, and the train split has no trades of "
             f"{tape.info.ticker}"
         )
-    return float(volume * horizon_ns / sum(one.until_ns - one.from_ns for one in segments))
+    return float(volume * horizon_ns / sum(segment.hours.trading_ns() for segment in segments))
 
 
 def default_sizes(market: Market, horizon_ns: int) -> dict[str, float]:
@@ -69,10 +83,10 @@ def default_sizes(market: Market, horizon_ns: int) -> dict[str, float]:
 
 
 def _by_minute(segment: Segment) -> NDArray[np.float64]:
-    """[volume | time covered, minute of the day]."""
-    edges = np.clip(np.arange(_MINUTES + 1) * CURVE_NS, segment.from_ns, segment.until_ns)
-    distinct, places = np.unique(edges, return_inverse=True)
-    return np.diff([volume_by(segment.tape, distinct.tolist())[places], edges])
+    """[volume | trading time covered, minute of the day]."""
+    edges_ns = np.clip(np.arange(_MINUTES + 1) * CURVE_NS, segment.from_ns, segment.until_ns)
+    elapsed_ns = TradingClock([segment.hours]).elapsed_ns([segment.tape.info.date], 0, edges_ns)
+    return np.array([_traded_between(segment, edges_ns), np.diff(elapsed_ns)])
 
 
 def _curve(days: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:

@@ -8,7 +8,8 @@ import pytest
 
 from harness_factory import Campaign, evolve, resume
 from harness_factory.campaign.verify import mismatches
-from lob_gym import Synthetic
+from lob_gym import Dataset, Synthetic, Tape
+from lob_gym.data.clock import Hours
 from lob_gym.errors import StorageError
 from lob_gym.revisions import REVISIONS
 from tests.campaign.conftest import QUICK, SHORT
@@ -209,3 +210,21 @@ def test_a_campaign_from_before_a_rule_changed_names_the_rule(copied):
     (copied / "result.json").unlink()
     with pytest.raises(StorageError, match="a rule has changed"):
         resume(copied)
+
+
+def test_a_campaign_whose_splits_counted_a_break_as_time_is_refused(tmp_path, monkeypatch):
+    day = SHORT.open()
+    messages = day.messages()
+    seconds = (messages.time - day.info.open_ns) / 1e9
+    kept = (seconds < 5000) | (seconds > 5500)
+    tape = Tape.build(day.info, messages._make(column[kept] for column in messages), day.book[kept])
+    with monkeypatch.context() as earlier_rule:
+        earlier_rule.setattr(Hours, "pauses_ns", lambda hours: hours.breaks_ns[:0])
+        earlier_rule.setattr("harness_factory.campaign.manifest.REVISIONS", REVISIONS[:16])
+        path = interrupted(tmp_path / "campaign", after=0, data=tape)
+    pinned = Campaign.open(path).manifest.tapes[0].splits
+    assert Dataset(tape).segments("test")[0].from_ns / 1e9 < pinned["validation"][1]
+    with pytest.raises(
+        StorageError, match=r"splits or fees of .* have changed.*halts and breaks do not count"
+    ):
+        resume(path, data=tape)

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import platformdirs
 import pytest
 
@@ -89,7 +90,7 @@ def test_a_cache_that_fails_in_mid_run_costs_only_a_warning(fault, cache, monkey
     else:
         monkeypatch.setattr(os, "replace", full_disk)
     assert compiled(5.5) == 5.5
-    assert compiled(True) == 3
+    assert compiled(np.float32(4.5)) == 4.5
     assert caplog.text.count("cannot cache its kernels") == 1
     assert len(list(filter(Path.is_file, cache.glob("*/*")))) == 1
 

@@ -1,0 +1,110 @@
+"""Trading time: the clock that stands still during halts and breaks, and between one date and the next."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+class Hours(NamedTuple):
+    """A stretch [from, until) of one tape, with that tape's rows of halts and of breaks."""
+
+    date: str
+    from_ns: int
+    until_ns: int
+    halts_ns: NDArray[np.int64]
+    breaks_ns: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, tape: Any, from_ns: int, until_ns: int) -> Hours:
+        """Take a stretch of a ``Tape``, which cannot be named here as it imports this module."""
+        return cls(tape.info.date, from_ns, until_ns, tape.halts_ns, tape.breaks_ns)
+
+    def pauses_ns(self) -> NDArray[np.int64]:
+        """Give rows of [from, until) for the halts and breaks within the stretch, in order and with no overlap."""
+        rows = np.concatenate([self.halts_ns, self.breaks_ns])
+        if not len(rows):
+            return rows
+        rows = np.clip(rows, self.from_ns, self.until_ns)
+        edges = np.unique(rows)
+        return _between(edges, _cover(rows, edges) > 0)
+
+    def trading_ns(self) -> int:
+        """Measure the stretch, without its halts and breaks."""
+        return max(0, self.until_ns - self.from_ns) - int(np.diff(self.pauses_ns()).sum())
+
+
+class TradingClock:
+    """Counts the trading time of some tapes, with their dates laid end to end.
+
+    A date runs from the first of its stretches to the end of the last. Its tapes share the clock, which stops only
+    while one of them is in a halt or a break and no other is trading.
+    """
+
+    def __init__(self, stretches: Iterable[Hours]) -> None:
+        by_date = defaultdict(list)
+        for stretch in stretches:
+            by_date[stretch.date].append(stretch)
+        # An offset is a place among the dates laid end to end, with their pauses still in them.
+        self._origins_ns: dict[str, int] = {}
+        offset_ns = 0
+        pauses = [np.zeros((1, 2), np.int64)]  # an empty one, so that every offset has a pause to go by
+        for date, day in sorted(by_date.items()):
+            first_ns = min(stretch.from_ns for stretch in day)
+            last_ns = max(stretch.until_ns for stretch in day)
+            self._origins_ns[date] = first_ns - offset_ns
+            pauses.append(_shared_pauses(day) - self._origins_ns[date])
+            offset_ns += max(0, last_ns - first_ns)
+        self._pauses_ns = np.concatenate(pauses)
+        self._paused_ns = np.cumsum(np.diff(self._pauses_ns).ravel())
+        """The length of each pause and of all before it."""
+        self.total_ns = offset_ns - int(self._paused_ns[-1])
+
+    def elapsed_ns(self, dates: Sequence[str], numbers: ArrayLike, times_ns: ArrayLike) -> NDArray[np.int64]:
+        """Measure the trading time that has passed by each of some moments.
+
+        Args:
+            dates: the date of each tape. One that the clock does not cover must have no moments.
+            numbers: each moment's tape, as an index into ``dates``.
+            times_ns: each moment's time on its tape.
+        """
+        origins_ns = np.array([self._origins_ns.get(date, 0) for date in dates], np.int64)
+        offsets_ns = np.asarray(times_ns) - origins_ns[np.asarray(numbers)]
+        latest = np.searchsorted(self._pauses_ns[1:, 0], offsets_ns, "right")
+        return np.asarray(np.maximum(offsets_ns, self._pauses_ns[latest, 1]) - self._paused_ns[latest])
+
+    def time_ns(self, date: str, elapsed_ns: int) -> int:
+        """Find the first time at which so much trading time has passed, as a time on one date's tapes.
+
+        It lies before that date's hours, or after them, if the moment falls on another date.
+        """
+        elapsed_at_pauses_ns = self._pauses_ns[1:, 1] - self._paused_ns[1:]
+        passed = np.searchsorted(elapsed_at_pauses_ns, elapsed_ns)
+        return self._origins_ns[date] + elapsed_ns + int(self._paused_ns[passed])
+
+
+def _shared_pauses(day: Sequence[Hours]) -> NDArray[np.int64]:
+    """Give rows of [from, until) in which some tape is paused, and so is every other that covers that time."""
+    pauses = np.concatenate([stretch.pauses_ns() for stretch in day])
+    if not len(pauses):
+        return pauses
+    spans = np.array([(stretch.from_ns, max(stretch.from_ns, stretch.until_ns)) for stretch in day], np.int64)
+    edges = np.unique(np.concatenate([pauses, spans]))
+    paused = _cover(pauses, edges)
+    return _between(edges, (paused > 0) & (paused == _cover(spans, edges)))
+
+
+def _cover(rows: NDArray[np.int64], times_ns: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Count the rows of [from, until) that hold each time."""
+    begun = np.searchsorted(np.sort(rows[:, 0]), times_ns, "right")
+    ended = np.searchsorted(np.sort(rows[:, 1]), times_ns, "right")
+    return begun - ended
+
+
+def _between(edges: NDArray[np.int64], chosen: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Give a row from each chosen edge to the next edge. The last edge is never chosen."""
+    return np.column_stack([edges[:-1], edges[1:]])[chosen[:-1]]
