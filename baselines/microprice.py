@@ -81,7 +81,7 @@ def mid_moves(tape: Tape, before: NDArray[np.intp], after: NDArray[np.intp]) -> 
     old, new = (
         (tape.events["bid"][k].astype(np.float64) + tape.events["ask"][k]) / 2 for k in (before, after)
     )
-    return np.asarray((new - old) / np.where(old >= tape.ticks.dollar, tape.ticks.tick, tape.ticks.low_tick))
+    return np.asarray((new - old) / tape.ticks.at(old))
 
 
 def _steps(tape: Tape, from_ns: int, until_ns: int) -> NDArray[np.float32]:

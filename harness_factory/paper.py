@@ -45,8 +45,8 @@ class Account:
     """The account at each order's deadline, with the position valued at the mid."""
     notes: list[str]
     """How this differs from what the agent was trained for, and why trading stopped early, if it did."""
-    multiplier: float = 1.0
-    """Currency for one point of price."""
+    turnover: float
+    """The value of all that was traded, in currency."""
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -142,8 +142,8 @@ def paper_trade(
         notes.append(
             "The contract's multiplier is unknown, so money is in points of price; --multiplier gives it."
         )
-    books = _books(simulator, Run.joined(runs), multiplier or 1.0)
-    return Account(market.label, simulator.terms, *books, notes, multiplier or 1.0)
+    trades, equity_curve, turnover = _books(simulator, Run.joined(runs), multiplier or 1.0)
+    return Account(market.label, simulator.terms, trades, equity_curve, notes, turnover)
 
 
 def _after_train(simulator: Simulator, episodes: Records) -> Records:
@@ -186,7 +186,8 @@ def _differences(
         yield "This data shows fewer levels than the campaign's, so some slots may differ."
 
 
-def _books(simulator: Simulator, run: Run, multiplier: float) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _books(simulator: Simulator, run: Run, multiplier: float) -> tuple[pl.DataFrame, pl.DataFrame, float]:
+    """The orders, the equity curve and the turnover."""
     outcomes, task = run.outcomes, simulator.task
     tapes = [simulator.market.tapes[k] for k in outcomes["tape"]]
     deadlines = outcomes["start_ns"] + task.horizon_ns
@@ -209,8 +210,12 @@ def _books(simulator: Simulator, run: Run, multiplier: float) -> tuple[pl.DataFr
     mids /= [tape.info.price_scale for tape in tapes]
     bought = outcomes["sign"] * trades["quantity"].to_numpy()
     position = bought.cumsum()
-    cash = -(bought * outcomes["mean_price"] * multiplier + outcomes["fees"]).cumsum()
-    equity = cash + position * mids * multiplier
+    exposure = bought * multiplier  # in currency for one point of price
+    if tapes[0].info.inverse:
+        exposure /= outcomes["mean_price"]
+    paid = exposure * outcomes["mean_price"]
+    cash = -(paid + outcomes["fees"]).cumsum()
+    equity = cash + exposure.cumsum() * mids
     drawdown = np.maximum.accumulate(np.maximum(equity, 0)) - equity
     marks = pl.DataFrame({"date": dates, "time": deadlines / NS, "mid": mids, "position": position})
-    return trades, marks.with_columns(cash=cash, equity=equity, drawdown=drawdown)
+    return trades, marks.with_columns(cash=cash, equity=equity, drawdown=drawdown), float(np.abs(paid).sum())

@@ -25,7 +25,7 @@ def maybe_inside(simulator: Simulator, view: View, run: Run) -> NDArray[np.bool_
     for number in np.unique(run.episodes["tape"]):
         tape, own = simulator.market.tapes[number], run.episodes["tape"] == number
         bid, ask, ticks = tape.events["bid"], tape.events["ask"], tape.ticks
-        wide = ask - bid > np.where(bid >= ticks.dollar, ticks.tick, ticks.low_tick)
+        wide = ask - bid > ticks.at(bid)
         wide[:-1] &= np.diff(tape.events["time"]) > 0  # orders are priced after a time stamp's last event
         events = np.searchsorted(tape.events["time"], times[own], "right") - 1
         first, last = events[:, 0], events[np.arange(len(events)), steps[own]]

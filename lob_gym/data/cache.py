@@ -20,7 +20,7 @@ from lob_gym.data.tape import Tape, TapeInfo
 from lob_gym.errors import CacheError
 from lob_gym.files import cache_root, replacing, warn_once
 
-FORMAT = 5
+FORMAT = 6
 TAPES, NOTES, UNPACKED, SCRATCH = "tapes", "tape-notes", "tape-archives", "tape-scratch"
 """The folders that market data takes up in the cache."""
 _CHECKSUM_BYTES = 16

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from lob_gym.data import spans
 from lob_gym.data.layout import EXECUTE, HIDDEN, NS
 
 if TYPE_CHECKING:
@@ -20,8 +21,7 @@ _SAMPLES, _BARS, _DAY_NS = 4000, 80, 86_400 * NS
 
 
 def spread_ticks(tape: _Tape, bid: NDArray[Any], ask: NDArray[Any]) -> NDArray[np.float64]:
-    ticks = np.where(bid >= tape.ticks.dollar, tape.ticks.tick, tape.ticks.low_tick)
-    return np.asarray((ask - bid) / ticks)
+    return np.asarray((ask - bid) / tape.ticks.at(bid))
 
 
 def sample(tape: _Tape) -> tuple[NDArray[np.int64], NDArray[np.intp], NDArray[np.bool_]]:
@@ -29,7 +29,7 @@ def sample(tape: _Tape) -> tuple[NDArray[np.int64], NDArray[np.intp], NDArray[np
     start_ns, end_ns = tape.span_ns
     times = np.linspace(start_ns, end_ns, _SAMPLES if start_ns <= end_ns else 0).astype(np.int64)
     rows = np.maximum(np.searchsorted(tape.events["time"], times, "right") - 1, 0)
-    return times, rows, np.searchsorted(tape.quoted_ns.ravel(), times, "right") % 2 == 1
+    return times, rows, spans.holds(tape.quoted_ns, times)
 
 
 def figure_of(tapes: Sequence[_Tape]) -> Figure:

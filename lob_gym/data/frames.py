@@ -29,6 +29,8 @@ def from_tables(
     hours: tuple[str | datetime.time, str | datetime.time] | None = None,
     timezone: str | None = None,
     consolidated: bool = False,
+    sample_interval: float | None = None,
+    inverse: bool = False,
 ) -> Dataset:
     """Make one tape a day from a book and its trades, or from orders.
 
@@ -48,6 +50,9 @@ def from_tables(
         hours: when episodes may run, such as ``("09:00", "17:30")``.
         timezone: the market's, such as ``Europe/London``, where ``time`` has none or another.
         consolidated: whether the book is of several exchanges, so that results say that queues are approximate.
+        sample_interval: the seconds between the book's samples, or 0 if it shows every change. Inferred by default.
+        inverse: whether a contract is worth ``multiplier`` in currency at any price. Those of the large crypto venues
+            are known by their names.
 
     Returns:
         A dataset to pass as ``data``.
@@ -70,6 +75,10 @@ def from_tables(
     for name, value in (("tick", tick), ("size_step", size_step), ("multiplier", multiplier)):
         if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
             raise SettingError(f"{name} is {value!r}; it must be a number above zero")
+    if sample_interval is not None and not (
+        isinstance(sample_interval, int | float) and 0 <= sample_interval <= 3600
+    ):
+        raise SettingError(f"sample_interval is {sample_interval!r}; it must be from 0 to 3600 seconds")
     if timezone is not None and timezone not in available_timezones():
         raise SettingError(f"timezone is {timezone!r}; it must be a name such as Europe/London")
     if not (isinstance(ticker, str) and ticker.strip()):
@@ -86,6 +95,8 @@ def from_tables(
         size_step=size_step,
         multiplier=multiplier,
         hours_ns=hours and _hours_ns(hours),
+        sample_ns=None if sample_interval is None else round(sample_interval * NS),
+        inverse=inverse,
     )
     feed = Feed((), (printable(ticker).upper(),), decode.file_reader)
     reader, parts = decode.TablesReader(feed, inputs, ticker, venue, timezone, stated), defaultdict(list)

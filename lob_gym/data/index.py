@@ -130,21 +130,27 @@ def halted_at(events: NDArray[Any]) -> NDArray[np.bool_]:
     return np.append(False, halts).repeat(np.diff(turns, prepend=0, append=len(events)))
 
 
+def pace_of(gaps: NDArray[np.int64]) -> float:
+    """The gap that a typical moment falls in: the median by length, with the longest few set aside.
+
+    It is infinite if there are too few gaps to show a pace.
+    """
+    usual = np.sort(gaps[gaps > 0])[:-_SET_ASIDE]
+    if len(usual) < _SET_ASIDE:
+        return np.inf
+    elapsed = np.cumsum(usual)
+    return float(usual[np.searchsorted(elapsed, elapsed[-1] // 2)])
+
+
 def find_breaks(times: NDArray[np.int64], open_ns: int, close_ns: int) -> NDArray[np.int64]:
     """Rows of [from, until): the silences in trading hours that the tape's own pace cannot explain.
 
-    The pace is the silence that a typical moment falls in: the median by time, with the longest few set aside.
     A tape of few events shows its pace poorly, so a break on it must be longer.
     """
-    clipped = np.clip(times, open_ns, close_ns)
-    gaps = np.diff(clipped)
+    gaps = np.diff(np.clip(times, open_ns, close_ns))
     long = np.flatnonzero(gaps > _SHORTEST_BREAK_NS)
     if len(long):
-        usual = np.sort(gaps[gaps > 0])[:-_SET_ASIDE]
-        if len(usual) < _SET_ASIDE:
-            return np.zeros((0, 2), np.int64)
-        elapsed = np.cumsum(usual)
-        pace_ns = usual[np.searchsorted(elapsed, elapsed[-1] // 2)]
-        shortest_ns = _SHORTEST_BREAK_NS * (10 if len(usual) < _ENOUGH_FOR_A_PACE else 1)
-        long = long[gaps[long] > max(shortest_ns, _BREAK_IN_SILENCES * pace_ns)]
+        is_sparse = np.count_nonzero(gaps) - _SET_ASIDE < _ENOUGH_FOR_A_PACE
+        shortest_ns = _SHORTEST_BREAK_NS * (10 if is_sparse else 1)
+        long = long[gaps[long] > max(shortest_ns, _BREAK_IN_SILENCES * pace_of(gaps))]
     return np.column_stack([times[long] + 1, times[long + 1]])

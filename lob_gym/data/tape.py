@@ -14,7 +14,7 @@ import xxhash
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym import display
-from lob_gym.data import drawing, index, venues
+from lob_gym.data import drawing, index, spans, usual, venues
 from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.layout import ADD, BOUNDS, EVENT, EXECUTE, HIDDEN, NS, WIDE_EVENT
 from lob_gym.data.packing import Messages, check_shape, packed
@@ -24,7 +24,7 @@ from lob_gym.errors import DataError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["SYNTHETIC", "Messages", "Tape", "TapeInfo", "Ticks", "clock_time", "number_text"]
+__all__ = ["SYNTHETIC", "Messages", "Tape", "TapeInfo", "Ticks", "clock_time", "duration_text", "number_text"]
 
 MAX_EVENTS = 2**31 - 2
 _SAMPLED = 1000
@@ -58,6 +58,22 @@ class TapeInfo:
     """Whether the quotes are of several exchanges, so that queues are approximate."""
     continuous: bool = False
     """Whether the market never closes."""
+    inverse: bool = False
+    """Whether it is an inverse contract, which is worth ``multiplier`` in currency at any price."""
+    low_tick: int = 0
+    tick_boundary: int = 0
+    """The price below which ``low_tick`` holds in place of ``tick``; 0 if the data shows one tick."""
+    sample_ns: int = 0
+    """The time between the book's samples; 0 if it shows every change."""
+    trade_lag_ns: int = 0
+    """How much later than the book the source stamped its trades. The tape has them on the book's clock."""
+    repeated_trades: int = 0
+    """How many of the source's trades were repeats, which the tape leaves out."""
+    unseen_size: int = 0
+    unseen_ticks: int = 0
+    """The size and the spacing of the levels that are assumed past those shown. Give 0 to have them inferred."""
+    large_order: int = 0
+    """The size that nine real market orders in ten stay within, and at least a lot. Give 0 to have it inferred."""
 
     @property
     def label(self) -> str:
@@ -70,26 +86,33 @@ class TapeInfo:
 
 
 class Ticks(NamedTuple):
-    """A tape's price grid, in integer price units. That of a US stock is finer below $1."""
+    """A tape's price grid, in integer price units. It may be finer below some price, as a US stock's is below $1."""
 
     tick: int
-    """From ``dollar`` up."""
+    """From ``boundary`` up."""
     low_tick: int
-    dollar: int
+    boundary: int
     """0 where one tick holds at every price."""
+
+    def at(self, prices: ArrayLike) -> NDArray[np.int64]:
+        """The tick at each of these prices."""
+        return np.where(np.asarray(prices) >= self.boundary, self.tick, self.low_tick)
 
 
 @dataclass(frozen=True, eq=False)
 class Tape:
     """Events, and the book after each, in integer nanoseconds, prices and sizes. :meth:`build` makes one.
 
-    ``events``, ``order_ids`` and ``book`` are the data. The rest is derived, also by ``dataclasses.replace``.
+    ``events``, ``order_ids``, ``book`` and ``outages_ns`` are the data. The rest is derived, also by
+    ``dataclasses.replace``.
     """
 
     info: TapeInfo
     events: NDArray[Any]
     order_ids: NDArray[np.int64]
     book: NDArray[Any]
+    outages_ns: NDArray[np.int64] = field(default_factory=spans.NONE.copy)
+    """Rows of [from, until) in which the source's book, or its trades, stopped while the other went on."""
     bounds: NDArray[np.int32] = field(init=False)
     clock: NDArray[np.int32] = field(init=False)
     clock_shift: int = field(init=False)
@@ -98,7 +121,7 @@ class Tape:
     halts_ns: NDArray[np.int64] = field(init=False)
     """Rows of [from, until) that the data marks as halted."""
     breaks_ns: NDArray[np.int64] = field(init=False)
-    """Rows of [from, until) of each other silence that the tape's own pace cannot explain."""
+    """Rows of [from, until) of each other outage, and each silence that the tape's own pace cannot explain."""
 
     def __post_init__(self) -> None:
         try:
@@ -121,22 +144,22 @@ class Tape:
         np.cumsum(np.bincount((times - times[0]) >> shift), out=clock[1:], dtype=np.int32)
 
         halted = index.halted_at(events)
-        halts_ns = _runs(times, halted)
-        breaks_ns = index.find_breaks(times, self.info.open_ns, self.info.close_ns)
-        breaks_ns = breaks_ns[~_within(halts_ns, breaks_ns[:, 0])]
-        quoted_ns = _runs(times, (events["quoted"] == 1) & ~halted)
-        cuts = breaks_ns[_within(quoted_ns, breaks_ns[:, 0])]
+        halts_ns = spans.runs(times, halted)
+        silences_ns = index.find_breaks(times, self.info.open_ns, self.info.close_ns)
+        outages_ns = np.array(self.outages_ns, np.int64)
+        breaks_ns = spans.without(spans.union(silences_ns, outages_ns), halts_ns)
+        quoted_ns = spans.runs(times, (events["quoted"] == 1) & ~halted)
+        early = _first_half(self.info, times, halts_ns, breaks_ns)
         self._set(
-            info=dataclasses.replace(
-                self.info, lot=self.info.lot or _usual_lot(self.info, events, halts_ns, breaks_ns)
-            ),
+            info=_with_usual_sizes(self.info, events[early], book[early]),
             events=events,
             order_ids=order_ids,
             book=book,
             bounds=bounds,
             clock=clock,
             clock_shift=shift,
-            quoted_ns=np.sort(np.append(quoted_ns, cuts)).reshape(-1, 2),
+            outages_ns=outages_ns,
+            quoted_ns=spans.without(quoted_ns, breaks_ns),
             halts_ns=halts_ns,
             breaks_ns=breaks_ns,
         )
@@ -156,10 +179,12 @@ class Tape:
             book: [event, bids | asks, level, price | size]; ``book[i]`` is the state after message ``i``.
         """
         try:
-            events, order_ids, levels, factor = packed(messages, book, math.gcd(*_grid(info)))
+            grid = math.gcd(*_grid(info), info.low_tick, info.tick_boundary)
+            events, order_ids, levels, factor = packed(messages, book, grid)
         except DataError as error:
             raise DataError(f"{info.label}: {error}") from None
-        info = dataclasses.replace(info, price_scale=info.price_scale // factor, tick=info.tick // factor)
+        prices = ("price_scale", "tick", "low_tick", "tick_boundary")
+        info = dataclasses.replace(info, **{name: getattr(info, name) // factor for name in prices})
         return cls(info, events, order_ids, levels)
 
     @classmethod
@@ -191,6 +216,7 @@ class Tape:
             "levels": self.levels,
             "tick": number_text(info.tick / info.price_scale),
             "size step": number_text(info.size_step),
+            "book": f"sampled every {duration_text(info.sample_ns)}" if info.sample_ns else "every change",
             "halts, breaks": f"{len(self.halts_ns)}, {len(self.breaks_ns)}",
         }
         return display.card(f"Tape {info.label}", display.facts(facts))
@@ -216,12 +242,18 @@ class Tape:
         sample = self.events[first :: len(self) // _SAMPLED + 1]
         return np.column_stack([sample["bid"], sample["ask"]])[sample["bid"] > 0].astype(np.int64)
 
+    @property
+    def dollar(self) -> int:
+        """$1 in integer price units on a US stock, whose fees and tick change there; otherwise 0."""
+        scale = self.info.price_scale
+        return scale if scale % 100 == 0 and venues.is_us_stock(self.info.venue) else 0
+
     @functools.cached_property
     def ticks(self) -> Ticks:
         """The tick at each price. A US stock's is a cent from $1 up and $0.0001 below, whichever ``info`` has."""
-        tick, dollar = self.info.tick, self.info.price_scale
-        if dollar % 100 or not venues.is_us_stock(self.info.venue):
-            return Ticks(tick, tick, 0)
+        tick, dollar = self.info.tick, self.dollar
+        if not dollar:
+            return Ticks(tick, self.info.low_tick or tick, self.info.tick_boundary)
         low_tick = math.gcd(tick, dollar // math.gcd(dollar, 10_000))
         if 200 * tick < dollar:  # finer than the half cent that some stocks have
             tick = math.gcd(dollar // 100, *self.sampled_quotes[self.sampled_quotes >= dollar].tolist())
@@ -229,7 +261,7 @@ class Tape:
 
     def tick_at(self, price: float) -> int:
         """The tick at a price, both in integer price units."""
-        return self.ticks.tick if price >= self.ticks.dollar else self.ticks.low_tick
+        return int(self.ticks.at(price))
 
     @functools.cached_property
     def has_trades(self) -> bool:
@@ -269,7 +301,7 @@ class Tape:
         count = max(self.count_until(time_ns), 1)
         if count == len(self):
             return self
-        spans = {name: getattr(self, name) for name in ("quoted_ns", "halts_ns", "breaks_ns")}
+        whole = {name: getattr(self, name) for name in ("outages_ns", "quoted_ns", "halts_ns", "breaks_ns")}
         return Tape._restored(
             info=self.info,
             events=self.events[:count],
@@ -278,13 +310,14 @@ class Tape:
             bounds=self.bounds[..., :count],
             clock=self.clock,
             clock_shift=self.clock_shift,
-            **{name: np.minimum(rows[rows[:, 0] <= time_ns], time_ns + 1) for name, rows in spans.items()},
+            **{name: np.minimum(rows[rows[:, 0] <= time_ns], time_ns + 1) for name, rows in whole.items()},
         )
 
 
 def _grid(info: TapeInfo) -> tuple[int, int]:
     """The price scale and the tick, once all of ``info``'s units are found to make sense."""
-    for name, least in (("price_scale", 1), ("tick", 1), ("lot", 0)):
+    optional = ("lot", "low_tick", "tick_boundary", "sample_ns", "unseen_size", "unseen_ticks", "large_order")
+    for name, least in ({"price_scale": 1, "tick": 1} | dict.fromkeys(optional, 0)).items():
         if not isinstance(value := getattr(info, name), int | np.integer) or not least <= value < 2**63:
             raise DataError(f"{name} is {value!r}; it must be a whole number from {least}, in integer units")
     for name, value in (("size_step", info.size_step), ("multiplier", info.multiplier)):
@@ -316,43 +349,44 @@ def _checked(
     )
 
 
-def _usual_lot(
-    info: TapeInfo, events: NDArray[Any], halts_ns: NDArray[np.int64], breaks_ns: NDArray[np.int64]
-) -> int:
-    """A US stock's round lot at its first price. Elsewhere the median early trade, to two digits.
-
-    It reads the first half of the trading time that the tape covers, where a test split never lies.
-    """
-    times = events["time"]
-    from_ns, until_ns = max(int(times[0]), info.open_ns), min(int(times[-1]), info.close_ns)
+def _first_half(
+    info: TapeInfo, times: NDArray[np.int64], halts_ns: NDArray[np.int64], breaks_ns: NDArray[np.int64]
+) -> slice:
+    """The events of the first half of the trading time, where a test split never lies. There is at least one."""
+    from_ns = max(int(times[0]), info.open_ns)
+    until_ns = min(int(times[-1]), info.close_ns)
     clock = TradingClock([Hours(info.date, from_ns, until_ns, halts_ns, breaks_ns)])
-    early = events[: max(1, np.searchsorted(times, clock.time_ns(info.date, clock.total_ns // 2)))]
-    if venues.is_us_stock(info.venue):
-        opened = early[min(np.searchsorted(times, from_ns), len(early) - 1) :]
-        first = opened[np.argmax(opened["bid"] > 0)]
-        shares = venues.round_lot((int(first["bid"]) + int(first["ask"])) / 2 / info.price_scale, info.date)
-        return max(1, round(shares / info.size_step))
-    for kinds in ((EXECUTE, HIDDEN), (ADD,)):
-        if len(sizes := early["size"][np.isin(early["kind"], kinds)][:_SAMPLED]):
-            return max(1, round(float(f"{np.median(sizes):.2g}")))
-    return 1
+    end = max(1, int(np.searchsorted(times, clock.time_ns(info.date, clock.total_ns // 2))))
+    return slice(min(int(np.searchsorted(times, from_ns)), end - 1), end)
 
 
-def _within(spans: NDArray[np.int64], times: NDArray[np.int64]) -> NDArray[np.bool_]:
-    return np.asarray(np.searchsorted(spans.ravel(), times, "right") % 2 == 1)
-
-
-def _runs(times: NDArray[np.int64], flags: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """The [from, until) times of each run of set flags. A run that reaches the last event lasts past it."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    at = np.where(edges < len(times), times[np.minimum(edges, len(times) - 1)], times[-1] + 1)
-    return at.reshape(-1, 2)
+def _with_usual_sizes(info: TapeInfo, events: NDArray[Any], book: NDArray[Any]) -> TapeInfo:
+    """Fill in those that ``info`` leaves at 0, from these events and their books."""
+    lot = info.lot
+    if not lot and venues.is_us_stock(info.venue):
+        lot = max(1, round(usual.us_round_lot(events, info.price_scale, info.date) / info.size_step))
+    lot = lot or usual.typical_trade(events)
+    unseen = usual.unseen_levels(events, book, info.tick, lot)
+    return dataclasses.replace(
+        info,
+        lot=lot,
+        unseen_size=info.unseen_size or unseen.size,
+        unseen_ticks=info.unseen_ticks or unseen.ticks,
+        large_order=info.large_order or usual.large_order(events, lot),
+    )
 
 
 def clock_time(time_ns: int) -> str:
     """``HH:MM:SS`` of a time on a tape."""
     seconds = time_ns // NS
     return f"{seconds // 3600 % 24:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}"
+
+
+def duration_text(duration_ns: int) -> str:
+    """A length of time in the largest unit that suits it, to three digits: ``100 ms`` or ``5.5 h``."""
+    units_ns = {"h": 3600 * NS, "min": 60 * NS, "s": NS, "ms": 1_000_000, "µs": 1000}
+    unit = next((name for name, size_ns in units_ns.items() if abs(duration_ns) >= size_ns), "ns")
+    return f"{number_text(float(f'{duration_ns / units_ns.get(unit, 1):.3g}'))} {unit}"
 
 
 def number_text(value: float) -> str:

@@ -210,7 +210,7 @@ class Picture:
             0.11, 0.955, title, size=min(11, 1000 / len(title)), weight="bold", parse_math=False
         )
         self._result = self._figure.text(0.11, 0.925 if task.parent else 0.915, result_of(trace), size=9)
-        fees = task.fees(info, trace.tape.events[-1]["bid"] < trace.tape.ticks.dollar)
+        fees = task.fees(info, trace.tape.events[-1]["bid"] < trace.tape.dollar)
         approximate = " on approximate queues" * info.consolidated
         terms = f"{task.queue.capitalize()} fills{approximate}, {fees if task.knows_fees(info) else 'fees unknown'}."
         impact = "\nOur fills' prices include our impact; the quotes do not." * bool(task.impact)

@@ -62,8 +62,7 @@ def _compare(segment: Segment, table: Records | None) -> InsideQuotes | None:
 
 def _improved(tape: Tape, prices: NDArray[np.int64]) -> NDArray[np.int64]:
     """One tick above each signed price."""
-    tick, low_tick, dollar = tape.ticks
-    return prices + np.where(np.maximum(prices, -prices - 1) >= dollar, tick, low_tick)
+    return prices + tape.ticks.at(np.maximum(prices, -prices - 1))
 
 
 def _spreads(tape: Tape, leads: Records) -> NDArray[np.int64]:

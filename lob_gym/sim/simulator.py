@@ -43,6 +43,7 @@ class Simulator(Starts):
 
     def __init__(self, market: Market, task: Task | None = None, footprint: Footprint | None = None) -> None:
         super().__init__(market, task := task or Task())
+        terms.require_samples(market, task)
         self._footprint = footprint
         self.task = task = dataclasses.replace(task, size=task.size or self._default_size(task))
         self.never_inside = bool(

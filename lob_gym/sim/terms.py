@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lob_gym.data.tape import number_text
+from lob_gym.data.tape import duration_text, number_text
 from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.sim.market import Market
@@ -13,7 +13,7 @@ def fees_on(market: Market, task: Task) -> list[Fees]:
     found = {
         (below, task.fees(tape.info, below))
         for tape in market.tapes
-        for below in np.unique(tape.sampled_quotes < tape.ticks.dollar).tolist() or [False]
+        for below in np.unique(tape.sampled_quotes < tape.dollar).tolist() or [False]
     }
     return list(dict.fromkeys(fees for _, fees in sorted(found)))
 
@@ -30,6 +30,16 @@ def require_fees(market: Market, task: Task) -> None:
             )
 
 
+def require_samples(market: Market, task: Task) -> None:
+    """Refuse a book that is sampled so seldom that no order could act before the deadline."""
+    for info in (tape.info for tape in market.tapes):
+        if info.sample_ns >= task.horizon_ns:
+            raise SettingError(
+                f"the book of {info.label} is sampled every {duration_text(info.sample_ns)}, and an order acts at the "
+                f"next sample, so a horizon of {task.horizon:g} s is too short"
+            )
+
+
 def in_words(market: Market, task: Task, never_inside: bool) -> str:
     infos = [tape.info for tape in market.tapes]
     decisions = "1 decision" if task.decisions == 1 else f"{task.decisions} decisions"
@@ -40,6 +50,7 @@ def in_words(market: Market, task: Task, never_inside: bool) -> str:
         "no order goes inside the spread": never_inside,
         "the book refills": task.refill,
         "impact as fitted" if task.impact == 1 else f"{task.impact:g} times the fitted impact": task.impact,
+        "orders wait for the book's next sample": any(info.sample_ns for info in infos),
         "fees unknown": not all(map(task.knows_fees, infos)),
         "queues are approximate on consolidated quotes": any(info.consolidated for info in infos),
     }

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lob_gym.data import Dataset, Tape, TapeInfo, venues
 from lob_gym.data.layout import MAX_SIZE, WIDE_EVENT
 from lob_gym.data.tape import number_text
+from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.sim.kernels.layout import DEEPEST_QUEUE, LOGS, TAPE
 from lob_gym.sim.market import Records
@@ -69,6 +70,17 @@ def multiplier_of(task: Task, info: TapeInfo) -> float:
     return multiplier or 1.0
 
 
+def _tariff(task: Task, info: TapeInfo, below_dollar: bool) -> Fees:
+    """The fees as kernels charge them. An inverse contract's value is fixed, so a fee for each is a share of that."""
+    fees = task.fees(info, below_dollar)
+    if not info.inverse:
+        return fees
+    in_bps = 1e4 / multiplier_of(task, info)
+    return Fees(
+        maker_bps=fees.maker_bps + fees.maker * in_bps, taker_bps=fees.taker_bps + fees.taker * in_bps
+    )
+
+
 def _first_quote(tape: Tape) -> list[int]:
     return list(tape.sampled_quotes[0].tolist()) if len(tape.sampled_quotes) else [tape.info.price_scale] * 2
 
@@ -83,7 +95,7 @@ def fees_in_ticks(task: Task, tape: Tape) -> tuple[float, float]:
     """The maker and the taker fee for one unit, in ticks, at the tape's first quote."""
     info = tape.info
     bid, ask = _first_quote(tape)
-    fees, scale = task.fees(info, bid < tape.ticks.dollar), info.price_scale / multiplier_of(task, info)
+    fees, scale = _tariff(task, info, bid < tape.dollar), info.price_scale / multiplier_of(task, info)
     maker, taker = np.multiply(fees[:2], scale) + np.multiply(fees[2:], (bid + ask) / 2e4)
     return float(maker / tape.tick_at(bid)), float(taker / tape.tick_at(bid))
 
@@ -106,7 +118,8 @@ def tape_record(tape: Tape, task: Task, answers: Records | None = None) -> Recor
     info, step = tape.info, Fraction(str(tape.info.size_step))
     if task.queue == "fifo" and not info.order_ids:
         raise SettingError(f"queue is 'fifo', but {info.label} has no order ids; use 'proportional'")
-    multiplier, tariffs = multiplier_of(task, info), (task.fees(info), task.fees(info, below_dollar=True))
+    multiplier = multiplier_of(task, info)
+    tariffs = [_tariff(task, info, below_dollar) for below_dollar in (False, True)]
     return record(
         TAPE,
         events=tape.events.ctypes.data,
@@ -125,7 +138,13 @@ def tape_record(tape: Tape, task: Task, answers: Records | None = None) -> Recor
         side_bytes=tape.book[0, 0].nbytes,
         key=zlib.crc32(ascii((info.venue, info.ticker, info.date)).encode()),
         **tape.ticks._asdict(),
+        dollar=tape.dollar,
         lot=info.lot,
+        sample_ns=info.sample_ns,
+        unseen_size=info.unseen_size,
+        unseen_ticks=info.unseen_ticks,
+        large_order=info.large_order,
+        inverse=info.inverse,
         price_scale=info.price_scale,
         size=size_units(task.quantity, info),
         least_size=size_units(task.sizes[0], info),
@@ -152,7 +171,8 @@ def fill_columns(fills: Records, episodes: Records, tapes: Records) -> dict[str,
     numbers, tariffs = episodes["tape"], fills["tariff"]
     scales = tapes["price_scale"][numbers]
     sizes = fills["shares"] * tapes["step_quantity"][numbers] / tapes["step_units"][numbers]
-    fees = tapes["share_fees"][numbers, tariffs] + tapes["value_fees"][numbers, tariffs] * abs(fills["price"])
+    values = np.where(tapes["inverse"][numbers], scales, abs(fills["price"]))
+    fees = tapes["share_fees"][numbers, tariffs] + tapes["value_fees"][numbers, tariffs] * values
     return {
         "time_ns": fills["time_ns"].copy(),
         "size": sizes,

@@ -81,7 +81,10 @@ def _in_full(tape: Tape, task: Task) -> str:
     span = times([tape.span_ns]) if tape.span_ns[0] <= tape.span_ns[1] else "outside trading hours"
     mid, touch_size = (number_text(float(f"{value:.9g}")) for value in (summary.mid, summary.touch_size))
     units = [f"size step {number_text(info.size_step)}"] * (info.size_step != 1)
-    units += [f"multiplier {info.multiplier or 'unknown'}"] * (info.multiplier != 1)
+    if info.inverse:
+        units.append(f"inverse contracts worth {info.multiplier or 'an unknown sum'} each")
+    elif info.multiplier != 1:
+        units.append(f"multiplier {info.multiplier or 'unknown'}")
     kind = "order by order" if info.order_ids else "price levels, with no order ids"
     lines = {
         "venue": f"{info.venue or 'unknown'}; {usual_fees(info.venue, summary.mid < 1) or 'fees unknown'}",
@@ -89,6 +92,7 @@ def _in_full(tape: Tape, task: Task) -> str:
         f"times in steps of {summary.time_step_ns:,} ns",
         "book": ", ".join([_grid(tape, summary.mid), f"lot {number_text(info.quantity(info.lot))}", *units]),
         "queues": "quotes of several exchanges, so queues are approximate" if info.consolidated else kind,
+        **_streams(tape),
         "quoted": f"{summary.quoted_share:.1%} of the span is two-sided, not crossed, and in no halt or break",
         "medians": f"mid {mid}, spread in ticks {summary.spread_ticks:g}, touch size {touch_size}"
         if summary.mid > 0
@@ -102,15 +106,36 @@ def _in_full(tape: Tape, task: Task) -> str:
     return "\n".join([info.label, *(f"  {name:<9} {text}" for name, text in lines.items()), ""])
 
 
+def _streams(tape: Tape) -> dict[str, str]:
+    """Lines on how the book and the trades were recorded, where they came as two streams."""
+    from lob_gym.data.tape import duration_text
+
+    info = tape.info
+    if info.order_ids:
+        return {}
+    book = "the book shows every change"
+    if info.sample_ns:
+        book = f"the book is sampled every {duration_text(info.sample_ns)}, and orders act at its next sample"
+    trades = "on the book's clock"
+    if info.trade_lag_ns:
+        way = "late" if info.trade_lag_ns > 0 else "early"
+        trades = f"stamped {duration_text(abs(info.trade_lag_ns))} {way}, and moved to the book's clock"
+    if info.repeated_trades:
+        trades += f"; {_count(info.repeated_trades, 'repeat')} left out"
+    return {"sampling": book, "trades": trades}
+
+
 def _in_a_line(tape: Tape, task: Task) -> str:
     from lob_gym.data.summary import summarise
-    from lob_gym.data.tape import clock_time
+    from lob_gym.data.tape import clock_time, duration_text
 
     summary = summarise(tape)
+    sampling = f"sampled every {duration_text(tape.info.sample_ns)}, " if tape.info.sample_ns else ""
     spread = f"spread {summary.spread_ticks:g}" if summary.mid > 0 else "never quoted"
     return (
         f"{tape.info.label}  {tape.info.venue}  {'-'.join(map(clock_time, tape.span_ns))}  "
-        f"{_grid(tape, summary.mid)}, {spread}, {len(tape):,} events, {_count(len(summary.halts_ns), 'halt')}, "
+        f"{_grid(tape, summary.mid)}, {sampling}{spread}, {len(tape):,} events, "
+        f"{_count(len(summary.halts_ns), 'halt')}, "
         f"{_count(len(summary.breaks_ns), 'break')}, {_count(_episodes(tape, 'all', task), 'episode')}"
     )
 
@@ -120,7 +145,11 @@ def _grid(tape: Tape, mid: float) -> str:
 
     scale = tape.info.price_scale
     tick = tape.tick_at(mid * scale) if mid > 0 else tape.info.tick
-    return f"{_count(tape.levels, 'level')}, tick {number_text(tick / scale)}"
+    text = number_text(tick / scale)
+    if tape.info.tick_boundary:
+        tick_text, low_text, boundary_text = (number_text(price / scale) for price in tape.ticks)
+        text = f"{low_text} below {boundary_text} and {tick_text} from there"
+    return f"{_count(tape.levels, 'level')}, tick {text}"
 
 
 def _episodes(data: Dataset | Tape, split: Any, task: Task) -> int:

@@ -50,7 +50,7 @@ def paper(
     trades, curve = account.trades, account.equity_curve
     rows = {
         "orders": f"{len(trades):,}",
-        "turnover": f"{(trades['quantity'] * trades['mean_price'] * account.multiplier).sum():,.2f}",
+        "turnover": f"{account.turnover:,.2f}",
         "fees": f"{trades['fees'].sum():,.2f}",
         "position": number_text(curve["position"][-1]),
         **{name: f"{curve[name][-1]:,.2f}" for name in ("cash", "equity")},

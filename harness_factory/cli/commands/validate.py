@@ -12,7 +12,7 @@ from rich.text import Text
 from harness_factory.cli.console import console
 
 if TYPE_CHECKING:
-    from lob_gym import Dataset
+    from lob_gym import Dataset, Tape
     from lob_gym.evaluation.footprint import FootprintCheck
     from lob_gym.evaluation.twins import Probes, Validation
 
@@ -47,12 +47,14 @@ def validate(
 
     dataset, followed = Dataset(data or None), False
     for source in dataset.sources:
-        result = validate_tape(source.open(), orders)
+        tape = source.open()
+        result = validate_tape(tape, orders)
         console.print(f"{result.label}, {result.levels} level{'s' * (result.levels > 1)}", style="bold")
         if result.probes:
             _print_probes(result.probes)
         else:
             _print_fates(result)
+            _print_sizes(tape)
             followed = True
         console.print(f"{result.limits}\n" if result.limits else "")
     if followed:
@@ -140,6 +142,20 @@ def _print_fates(result: "Validation") -> None:
     )
     rows = {queue: (fates.same, fates.too_early, fates.too_late) for queue, fates in result.fates.items()}
     _print_table(("Same fate", "Too early", "Too late"), rows, result.orders)
+
+
+def _print_sizes(tape: "Tape") -> None:
+    from lob_gym.data.tape import number_text
+    from lob_gym.evaluation.sizes import fills_by_size
+
+    rows = fills_by_size(tape)
+    if not rows:
+        return
+    console.print("\nOnce an order at the best price begins to fill, this much of it fills within a second:")
+    table = _table("Size", ["Real orders", "Real", "Simulated"])
+    for row in rows:
+        table.add_row(number_text(row.size), f"{row.orders:,}", f"{row.real:.0%}", f"{row.simulated:.0%}")
+    console.print(table)
 
 
 def _print_probes(probes: "Probes") -> None:

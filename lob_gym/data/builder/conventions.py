@@ -4,13 +4,12 @@ import datetime
 import math
 import re
 from pathlib import PurePath
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.data.layout import ADD, NS, PRICE, SIZE
+from lob_gym.data.layout import NS
 from lob_gym.errors import DataError
 
 NASDAQ = "NASDAQ"
@@ -27,8 +26,6 @@ _WORD = re.compile(r"(?<![A-Za-z0-9])[A-Za-z][A-Za-z0-9]*(?:\.[A-Za-z](?![A-Za-z
 _NO_TICKER = re.compile(
     r"lobster|nasdaq|xnas|itch|sample(file)?|data|raw|export|copy|levels?|l\d+", re.IGNORECASE
 )
-_NEAR = 0.1
-"""Orders further than this share from the median price say nothing about the tick."""
 
 
 def midnight_ns(date: str, timezone: str) -> int:
@@ -75,34 +72,6 @@ def us_close_ns(date: str) -> int:
         eve = (day.month, day.day) in ((7, 3), (12, 24)) and day.weekday() < 4
         early = eve or (day.month == 11 and day.weekday() == 4 and 23 <= day.day <= 29)
     return (13 if early else 16) * 3600 * NS
-
-
-def infer_tick(events: NDArray[Any], book: NDArray[np.int32], usual: int | None = None) -> int:
-    """The grid that new orders near the market lie on. The venue's ``usual`` tick yields only to evidence."""
-    step = max(1, len(events) // 50_000)
-    sample = events[::step]
-    shown = book[[0, -1], :, :10]
-    prices = np.concatenate([sample["price"][sample["kind"] == ADD], shown[..., PRICE][shown[..., SIZE] > 0]])
-    if not len(prices):
-        return usual or 1
-    middle = int(np.partition(prices, len(prices) // 2)[len(prices) // 2])
-    near = np.abs(prices - middle) <= _NEAR * middle
-    if len(np.unique(prices[near])) > 2:
-        prices = prices[near]
-    distinct, counts = np.unique(prices, return_counts=True)
-
-    def share_on(grid: int) -> float:
-        return float(counts[distinct % grid == 0].sum() / counts.sum())
-
-    tick = 0
-    for price in distinct[np.argsort(-counts, kind="stable")].tolist():
-        if (finer := math.gcd(tick, price)) != tick:
-            tick = finer
-            if share_on(tick) >= 0.99:
-                break
-    if usual is None or share_on(usual) < 0.9:
-        return tick
-    return tick if tick % usual == 0 and len(distinct) >= 20 else usual
 
 
 def time_step_ns(times: NDArray[np.int64]) -> int:

@@ -24,8 +24,7 @@ _LIVE, _NEW, _LOST = 0, 1, 2
 _STATE = np.dtype(
     [
         *((name, np.int64) for name in ("next", "trade", "time", "events", "steps", "deepest", "largest")),
-        *((name, np.int64) for name in ("agreeing", "opposed", "astray", "traded_ns")),
-        ("sampled", np.int64),  # the feed shows its best levels only
+        ("cut", np.int64),  # the feed shows its best levels only
         ("hidden", np.int64),  # the venue has orders that it does not display
         ("book", np.int64),  # _LIVE, _NEW to the tape, or _LOST
         ("stepped_ns", np.int64),  # the time of the last step, unless it was a snapshot
@@ -54,12 +53,6 @@ class Replay(NamedTuple):
     output: Output
     left: NDArray[Any]
     """The book at the end, as records."""
-    agreeing: int
-    """Trades on the side of the book that their aggressor would meet, counting one for each time."""
-    opposed: int
-    """Those at the touch of the aggressor's own side."""
-    astray: int
-    """Those outside the spread and off the touch."""
 
 
 def replay(records: NDArray[Any], start: NDArray[Any], depth: int | None, hidden: bool) -> Replay:
@@ -75,25 +68,46 @@ def replay(records: NDArray[Any], start: NDArray[Any], depth: int | None, hidden
     trades = records.compress((action >= feed.TRADE) & (action <= feed.CROSS))
     if (np.diff(trades["time"]) < 0).any():
         trades = trades[np.argsort(trades["time"], kind="stable")]
-    levels, sampled, wide = depth or book.LEVELS, depth is not None, False
+    levels, wide = depth or book.LEVELS, False
     while True:
         output = book.new_output(len(records) + len(trades) + 1000, levels, wide)
-        ladder, view = book.new_ladder(len(records) + len(start)), np.zeros((2, 2 * levels + 1, 2), np.int64)
-        market = _Market(np.zeros(1, _STATE), ladder, view, trades, output.events, output.book)
+        market, output = _played(records, start, trades, output, depth is not None, hidden)
         state = market.state[0]
-        state["sampled"], state["hidden"], state["book"], state["locking"] = sampled, hidden, _NEW, NONE
-        for part in (start, records):
-            state["next"] = 0
-            while not _run(market, part, part is records):
-                output = Output(*(np.concatenate([array, np.zeros_like(array)]) for array in output))
-                market = market._replace(events=output.events, book=output.book)
         if not wide and state["largest"] > MAX_INT32:
             wide = True
-        elif not sampled and 0 < state["deepest"] < levels:  # the updates are to the best few levels only
+        elif depth is None and 0 < state["deepest"] < levels:  # the updates are to the best few levels only
             levels = int(state["deepest"])
         else:
-            counts = (int(state[name]) for name in ("agreeing", "opposed", "astray"))
-            return Replay(output.take(slice(state["events"])), _left(ladder, state["book"] == _LOST), *counts)
+            return Replay(output.take(slice(state["events"])), _left(market.ladder, state["book"] == _LOST))
+
+
+def changes(records: NDArray[Any], start: NDArray[Any], depth: int | None) -> NDArray[Any]:
+    """The events of the book alone, as if nothing had traded. The arguments are as for :func:`replay`."""
+    wide = max(records["size"].max(), start["size"].max(initial=0)) > MAX_INT32
+    output = book.new_output(len(records) + 1000, depth or book.LEVELS, wide)
+    output = output._replace(book=output.book[:0])
+    market, output = _played(records, start, records[:0], output, depth is not None, False)
+    return output.events[: market.state[0]["events"]]
+
+
+def _played(
+    records: NDArray[Any], start: NDArray[Any], trades: NDArray[Any], output: Output, cut: bool, hidden: bool
+) -> tuple[_Market, Output]:
+    """Apply all the records. The output grows as needed, and no book is written if it has no rows for one."""
+    ladder = book.new_ladder(len(records) + len(start))
+    view = np.zeros((2, 2 * output.book.shape[2] + 1, 2), np.int64)
+    market = _Market(np.zeros(1, _STATE), ladder, view, trades, output.events, output.book)
+    state = market.state[0]
+    state["cut"] = cut
+    state["hidden"] = hidden
+    state["book"] = _NEW
+    state["locking"] = NONE
+    for part in (start, records):
+        state["next"] = 0
+        while not _run(market, part, part is records):
+            output = Output(*(np.concatenate([array, np.zeros_like(array)]) for array in output))
+            market = market._replace(events=output.events, book=output.book)
+    return market, output
 
 
 def _left(ladder: Ladder, lost: bool) -> NDArray[Any]:
@@ -110,7 +124,9 @@ def _emit(market: _Market, kind: int, side: int, price: int, size: int) -> None:
     row = state.events
     event = market.events[row]
     event.time, event.kind, event.side, event.price, event.size = state.time, kind, side, price, size
-    for half in range(2):
+    event.bid = view[BIDS, 0, PRICE] if state.count[BIDS] else 0
+    event.ask = -view[ASKS, 0, PRICE] if state.count[ASKS] else MAX_INT32
+    for half in range(2 if len(market.book) else 0):
         for level in range(
             np.uint64(min(market.book.shape[2], state.count[half]))
         ):  # unsigned indexes are quicker
@@ -172,13 +188,6 @@ def _trade(market: _Market) -> None:
     at_bid, at_ask = trade.price <= state.touch[BIDS], -trade.price <= state.touch[ASKS]
     sign = -trade.side if trade.side else int(at_bid) - int(at_ask)
     half, signed = (1 - sign) // 2, sign * trade.price
-    if state.time != state.traded_ns:
-        state.traded_ns = state.time
-        astray = (at_bid or at_ask) and trade.price != state.touch[BIDS] and -trade.price != state.touch[ASKS]
-        opposed = not astray and at_bid != at_ask and at_bid != (sign > 0)
-        state.astray += astray
-        state.opposed += opposed
-        state.agreeing += not (astray or opposed)
     level, found = _level_of(market, half, signed)
     shown = market.shown[half, level, SIZE] if found else 0
     reaching = 0
@@ -189,7 +198,7 @@ def _trade(market: _Market) -> None:
     if reaching and shown:
         market.shown[half, level, SIZE], state.stale[half] = max(0, shown - reaching), 1
         # With nothing known behind it, an emptied level stays as one unit: a gap would say that no queue is there.
-        unknown = state.sampled and book.depth_of(market.ladder, half) >= market.book.shape[2]
+        unknown = state.cut and book.depth_of(market.ladder, half) >= market.book.shape[2]
         if shown <= reaching and (_reveal(market, half) or not unknown):
             _drop(market, half, level)
     if reaching:
@@ -353,7 +362,7 @@ def _run(market: _Market, records: Array, last: bool) -> bool:
             until += 1
         if state.events + 3 * (until - state.trade) + 6 * market.book.shape[2] + 8 > len(market.events):
             return False
-        if snapshot and state.stepped_ns and not state.sampled and state.book == _LIVE:
+        if snapshot and state.stepped_ns and not state.cut and state.book == _LIVE:
             pace_ns = (state.stepped_ns - market.events[0].time) // state.steps
             if time - state.stepped_ns > max(NS, 20 * pace_ns):  # the recorder had to connect again
                 _lose(market)
@@ -367,7 +376,7 @@ def _run(market: _Market, records: Array, last: bool) -> bool:
         else:
             for at in range(state.next, end):
                 _apply(state, ladder, records[at])
-            if not state.sampled:
+            if not state.cut:
                 _uncross(state, ladder)
             if state.stale[BIDS] or state.stale[ASKS] or state.trade < until or state.book != _LIVE:
                 _show(market)

@@ -10,14 +10,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.data import venues
+from lob_gym.data import contracts, venues
+from lob_gym.data.builder import checks, levels, orders, repeats, streams, ticks, units
 from lob_gym.data.builder import conventions as usual
-from lob_gym.data.builder import levels, orders, units
 from lob_gym.data.builder import records as feed
 from lob_gym.data.builder.conventions import DAY_NS, midnight_ns
 from lob_gym.data.builder.ladder import Output
 from lob_gym.data.layout import AUCTION, EXECUTE, HALT, NS
-from lob_gym.data.tape import Tape, TapeInfo
+from lob_gym.data.tape import Tape, TapeInfo, Ticks
 from lob_gym.errors import DataError
 
 BREAK_NS = 1800 * NS
@@ -58,7 +58,11 @@ class Instrument:
     multiplier: float | None = None
     by_contract: bool = False
     """Whether sizes count contracts, so that without a ``multiplier`` their value is unknown."""
+    inverse: bool = False
+    """Whether a contract is worth ``multiplier`` in currency at any price."""
     hours_ns: tuple[int, int] | None = None
+    sample_ns: int | None = None
+    """The time between the book's samples, or 0 if it shows every change."""
     unknown_orders: float = 0.25
     """The share of records that may name an order which was never added, in a feed with no snapshot."""
 
@@ -107,10 +111,14 @@ class Builder:
             records = (
                 np.concatenate([start, records]) if len(start) else _from_whole_book(records, instrument)
             )
+            _refuse_doubled_executions(records)
             output, left = orders.replay(records, fills)
+            found = streams.Findings()
         else:
-            output, left, *counts = levels.replay(records, start, instrument.depth, hidden=not crypto)
-            _check_trades(*counts)
+            changes = levels.changes(records, start, instrument.depth)
+            records, found = streams.reconciled(records, changes, _stated(day, instrument))
+            del changes
+            output, left = levels.replay(records, start, instrument.depth, hidden=not crypto)
         del records  # before the tape is indexed, which takes the most memory
         left["price"] /= scale
         left["size"] *= step
@@ -127,10 +135,12 @@ class Builder:
             raise EmptyDayError(
                 "has a book but no trades" + " after its start; check the time zone" * bool(early)
             )
+        checks.check_not_crossed(output, trades)
         output, open_ns, close_ns, continuous = _with_hours(
             day, instrument, output, trades, us_stock, bool(crypto)
         )
-        usual_tick = max(1, scale // 100) if us_stock else None
+        grid = _ticks(instrument.tick, scale, output, us_stock)
+        face_value = contracts.face_value(day.venue, day.ticker)
         by_contract = (
             instrument.by_contract or venues.is_futures(day.venue) or _BY_CONTRACT.search(day.venue.lower())
         )
@@ -139,18 +149,24 @@ class Builder:
             date=day.date,
             venue=day.venue,
             price_scale=scale,
-            tick=_tick(instrument.tick, scale, output, usual_tick),
+            tick=grid.tick,
             lot=0,
             timezone=instrument.timezone,
             open_ns=open_ns,
             close_ns=min([close_ns, *unsure_ns]),
             size_step=step,
-            multiplier=instrument.multiplier or (None if by_contract else 1.0),
+            multiplier=instrument.multiplier or face_value or (None if by_contract else 1.0),
             order_ids=by_order,
             consolidated=instrument.consolidated,
             continuous=continuous,
+            inverse=instrument.inverse or face_value is not None,
+            low_tick=grid.low_tick if grid.boundary else 0,
+            tick_boundary=grid.boundary,
+            sample_ns=found.sample_ns,
+            trade_lag_ns=found.trade_lag_ns,
+            repeated_trades=found.repeated_trades,
         )
-        return Tape.adopt(info, *output)
+        return Tape(info, *output, found.outages_ns)
 
     def _carried(self, day: Day, midnight: int, records: NDArray[Any], by_order: bool) -> NDArray[Any]:
         """What the day before left, unless this day has a book of its own to start from."""
@@ -192,26 +208,35 @@ def _starts_midway(records: NDArray[Any]) -> bool:
     return bool(np.count_nonzero(rows["size"][first] == 0) > two_sided * max(2, 0.05 * len(first)))
 
 
-def _tick(given: float | None, scale: int, output: Output, usual_tick: int | None) -> int:
-    found = usual.infer_tick(output.events, output.book, None if given else usual_tick)
-    if given and found % max(1, round(given * scale)):
-        raise DataError(f"tick is {given:g}, but prices move in steps of {found / scale:g}")
-    return round(given * scale) if given else found
+def _stated(day: Day, instrument: Instrument) -> streams.Stated:
+    hours_ns = (-DAY_NS, 2 * DAY_NS)
+    if venues.is_us_stock(day.venue):
+        hours_ns = (usual.US_OPEN_NS, usual.us_close_ns(day.date))
+    return streams.Stated(
+        hours_ns=instrument.hours_ns or hours_ns,
+        sample_ns=instrument.sample_ns,
+        consolidated=instrument.consolidated,
+        whole_book=instrument.depth is None,
+    )
 
 
-def _check_trades(agreeing: int, opposed: int, astray: int) -> None:
-    """Trades and a book that do not belong together would give fills that never happened."""
-    count = agreeing + opposed + astray
-    if count >= 20 and astray > 0.75 * count:
-        raise DataError(
-            f"{astray / count:.0%} of its trades are outside the book's best prices: the two differ in the units of "
-            "price or in time zone, or the book is sampled too seldom"
-        )
-    if count >= 20 and opposed > 0.5 * count:
-        raise DataError(
-            f"{opposed / count:.0%} of its trades are buys at the bid or sells at the ask: a trade's side must be "
-            "the aggressor's, not the resting order's"
-        )
+def _refuse_doubled_executions(records: NDArray[Any]) -> None:
+    executions = records.compress(records["action"] == feed.TAKE)
+    if repeats.is_doubled(executions):
+        raise DataError("nearly all of its executions stand twice; remove the repeated rows")
+
+
+def _ticks(given: float | None, scale: int, output: Output, us_stock: bool) -> Ticks:
+    if given:
+        tick = max(1, round(given * scale))
+        found = ticks.infer_tick(output.events, output.book)
+        if found % tick:
+            raise DataError(f"tick is {given:g}, but prices move in steps of {found / scale:g}")
+    elif us_stock:
+        tick = ticks.infer_tick(output.events, output.book, max(1, scale // 100))
+    else:
+        return ticks.infer_ticks(output.events, output.book)
+    return Ticks(tick, tick, 0)
 
 
 def _too_long(gaps_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -245,6 +270,8 @@ def _with_hours(
     ):
         if len(times) and not in_us_hours and not hours_ns:
             raise EmptyDayError("has no trade from 09:30 to 16:00 in New York; check the time zone")
+        if not hours_ns:
+            checks.check_zone(times, *us_hours)
         hours_ns = hours_ns or us_hours
         within = (times[:-1] >= hours_ns[0]) & (times[1:] < hours_ns[1])
         breaks &= times[1:] < hours_ns[1]

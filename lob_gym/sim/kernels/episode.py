@@ -31,6 +31,7 @@ from lob_gym.sim.kernels.reading import (
     tick_above,
     touch_at,
 )
+from lob_gym.sim.kernels.samples import next_sample_ns
 from lob_gym.sim.kernels.scanning import lowest, relevant_to
 from lob_gym.sim.kernels.taking import take
 from lob_gym.sim.kernels.vectors import BLOCK
@@ -74,9 +75,9 @@ def begin(config: Record, lane: Record) -> None:
         )
     lane.unfilled = lane.size
     lane.decision = lane.done = lane.resting = lane.held = lane.passive = lane.fills = 0
-    lane.at_deadline = lane.beyond_book = lane.first_fill_ns = lane.last_fill_ns = 0
+    lane.at_deadline = lane.beyond_book = lane.first_fill_ns = lane.last_fill_ns = lane.met = 0
     lane.sent = lane.delivered = lane.delay_ns = 0
-    lane.paid = lane.mids = lane.pushed = lane.value = lane.markout_sum = 0.0
+    lane.paid = lane.mids = lane.pushed = lane.guessed = lane.value = lane.markout_sum = 0.0
     for tariff in range(TARIFFS):
         lane.tariff_shares[tariff] = lane.tariff_value[tariff] = 0.0
     forget(lane)
@@ -101,8 +102,8 @@ def _schedule(config: Record, lane: Record) -> None:
 @routine
 def _at_mid(tape: Record, near: int, far: int) -> int:
     mid, tick = (near + far) >> 1, tick_above(tape, near)
-    if tick_above(tape, mid) != tick:  # the spread straddles $1, from where the other tick counts
-        near, tick = tape.dollar if near > 0 else -tape.dollar, tick_above(tape, mid)
+    if tick_above(tape, mid) != tick:  # the spread straddles the price from which the other tick counts
+        near, tick = tape.boundary if near > 0 else -tape.boundary, tick_above(tape, mid)
     return near + (mid - near) // tick * tick
 
 
@@ -138,6 +139,14 @@ def count_decision(config: Record, lane: Record, action: int) -> int:
 
 
 @inline
+def arrival_ns(config: Record, lane: Record, sent_ns: int) -> int:
+    """When a message takes effect."""
+    tape = tape_of(config, lane.tape)
+    time_ns = sent_ns + config.latency_ns
+    return next_sample_ns(tape, time_ns) if tape.sample_ns else int(time_ns)
+
+
+@inline
 def post(lane: Record, arrives_ns: int, limit: int, held: int, inside: bool) -> None:
     """Put a message on the wire, priced ``inside`` the spread or not. Messages arrive in the order sent.
 
@@ -160,7 +169,7 @@ def send(config: Record, lane: Record, action: int, near: int, far: int) -> None
     ready_ns = count_decision(config, lane, action)
     if price != HOLD:
         limit = limit_of(tape_of(config, lane.tape), price, near, far)
-        post(lane, ready_ns + config.latency_ns, limit, held, limit > near)
+        post(lane, arrival_ns(config, lane, ready_ns), limit, held, limit > near)
 
 
 @inline

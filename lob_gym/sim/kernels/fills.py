@@ -192,6 +192,8 @@ def apply_event(tape: Record, lane: Record, consumed: Record, i: int, size: int)
         ours = event.side == lane.sign
         if tape.refill_rate and not ours:
             bar_refill(tape, consumed, lane.price, event.time)
+        if ours and event.kind == EXECUTE:
+            lane.met += size
         if ours and price == lane.price:
             reaching, at_price = _pass(tape, lane, i, size), True
         elif ours and event.kind == EXECUTE:  # Rule 3: a trade with a bid below P has passed the whole queue,
@@ -209,6 +211,8 @@ def apply_event(tape: Record, lane: Record, consumed: Record, i: int, size: int)
         if lost > 0 and event.kind == ADD:
             consume(consumed, price, lost)
         reaching, spent = reaching - lost, spent + lost
+    # Rule 7: no real order fills more than trades. Ours may, but by no more than a large market order brings.
+    reaching = min(reaching, max(tape.large_order, lane.met) - lane.passive)
     if reaching > 0:
         shares = min(reaching, working(lane))
         if event.kind == ADD:

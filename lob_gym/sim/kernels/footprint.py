@@ -5,18 +5,24 @@
 
 import math
 
+from lob_gym.data.layout import NS
 from lob_gym.jit import Record, inline, routine
+from lob_gym.sim.kernels.children import traded_by
 from lob_gym.sim.kernels.consumed import release
 from lob_gym.sim.kernels.layout import IMPACTS, LANE, UNBOUNDED
-from lob_gym.sim.kernels.reading import array_at
+from lob_gym.sim.kernels.reading import array_at, index_at
+
+_SLICE_NS = 5 * NS
+"""Within this time, the tape's trades are taken to be evenly spread under our impact as it decays."""
 
 
 @inline
 def erase(consumed: Record, time_ns: int) -> None:
-    consumed.shifted_ns = consumed.refilled_ns = time_ns
-    consumed.owed, consumed.barred_price = 0.0, -UNBOUNDED
+    consumed.shifted_ns = consumed.refilled_ns = consumed.weighed_ns = time_ns
+    consumed.owed = consumed.shifted_value = 0.0
+    consumed.barred_price = -UNBOUNDED
     for k in range(IMPACTS):
-        consumed.shifts[k] = 0.0
+        consumed.shifts[k] = consumed.weighed_shifts[k] = 0.0
 
 
 @routine
@@ -77,11 +83,33 @@ def jump_of(tape: Record, lane: Record, shares: float) -> float:
 
 
 @routine
+def weigh_shift(tape: Record, consumed: Record, until_ns: int) -> None:
+    """Add to ``shifted_value`` how far our impact has moved the tape's trades, from its last call up to a time."""
+    volume = traded_by(tape, index_at(tape, consumed.weighed_ns))[0]
+    while consumed.weighed_ns < until_ns:
+        length_ns = min(_SLICE_NS, until_ns - consumed.weighed_ns)
+        consumed.weighed_ns += length_ns
+        shares = traded_by(tape, index_at(tape, consumed.weighed_ns))[0] - volume
+        volume += shares
+        for k in range(IMPACTS):
+            shift = consumed.weighed_shifts[k]
+            decay = tape.impact_rates[k] * length_ns
+            if shift and decay:
+                consumed.weighed_shifts[k] *= math.exp(-decay)
+                shift = (shift - consumed.weighed_shifts[k]) / decay
+            consumed.shifted_value += shares * shift
+
+
+@routine
 def push(tape: Record, lane: Record, consumed: Record, shares: int) -> None:
     """Add the impact of shares filled at the time last passed to :func:`shift_at`."""
     value = float(shares) * abs(lane.arrival_mid2) / 2
     for k in range(IMPACTS):
         consumed.shifts[k] += tape.impacts[k] * value
+    if tape.traded:
+        weigh_shift(tape, consumed, consumed.shifted_ns)
+        for k in range(IMPACTS):
+            consumed.weighed_shifts[k] = consumed.shifts[k]
     if consumed.opposite:
         other = array_at(consumed.opposite, (1,), LANE)[0]
         other.shifted_ns = consumed.shifted_ns

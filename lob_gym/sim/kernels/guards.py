@@ -6,7 +6,15 @@ A decision of a guarded lane waits here until the agent has finished thinking, s
 from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.children import child_of, held_by
 from lob_gym.sim.kernels.conditions import action_asked, first_holding, next_change, rule_of
-from lob_gym.sim.kernels.episode import count_decision, limit_of, move_to, next_arrival_ns, post, run_until
+from lob_gym.sim.kernels.episode import (
+    arrival_ns,
+    count_decision,
+    limit_of,
+    move_to,
+    next_arrival_ns,
+    post,
+    run_until,
+)
 from lob_gym.sim.kernels.layout import (
     GUARDS,
     HOLD,
@@ -28,7 +36,7 @@ def is_open(lane: Record, guarded: Record) -> bool:
 
 @inline
 def _post(config: Record, lane: Record, guarded: Record, limit: int, held: int, inside: bool) -> None:
-    post(lane, lane.now_ns + config.latency_ns, limit, held, inside)
+    post(lane, arrival_ns(config, lane, lane.now_ns), limit, held, inside)
     guarded.target, guarded.target_held = limit, held
 
 

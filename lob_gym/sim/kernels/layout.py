@@ -82,7 +82,8 @@ def _record(integers: str, floats: str = "", *others: tuple[str, type, int]) -> 
 # event, and `curve` the usual shares up to each of `curve_points` times of day.
 TAPE = _record(
     "events book clock count levels buckets shift origin_ns wide event_bytes side_bytes key from_ns until_ns "
-    "tick low_tick dollar lot price_scale size least_size queue reaction never_inside "
+    "tick low_tick boundary dollar lot price_scale size least_size queue reaction never_inside "
+    "sample_ns unseen_size unseen_ticks large_order inverse "
     "bounds bound_bytes logs traded curve curve_points",
     # `step_units` shares are `step_quantity` of the instrument; two numbers, so that 50 becomes exactly 0.05.
     "size_step step_quantity step_units multiplier deepest_queue cancel_power usual_volume "
@@ -131,6 +132,8 @@ LANE = _record(
     # What has been filled. `paid` sums signed price times shares, which can pass 63 bits; `mids` and `pushed`
     # sum the parts of it that are the tape's mid and our impact. `log` is where to write each ``FILL``, or 0.
     "unfilled passive at_deadline beyond_book first_fill_ns last_fill_ns fills log "
+    # `met` is what has visibly traded at or through our price while we rested.
+    "met "
     # Messages in flight, as a ring; `delay_ns` is extra latency for the next one.
     # `aimed_inside` has a bit for each, set if it was priced inside the spread.
     "sent delivered delay_ns aimed_inside "
@@ -145,10 +148,15 @@ LANE = _record(
     # `refilled_ns`. Nothing comes back at or below `barred_price`. In a shared book, `opposite` is the address of
     # the lane that has the other side's.
     "shifted_ns refilled_ns barred_price opposite "
+    # Up to `weighed_ns`, `shifted_value` sums our impact over the shares that the tape traded; `weighed_shifts` are
+    # the `shifts` of that time.
+    "weighed_ns "
     # Where the lane's next episode comes from. `position` is -1 before the first.
     "random position forward",
-    "model_ahead paid mids pushed value markout_sum owed arrival_volume arrival_value",
+    # `guessed` is what the shares priced past the book paid over the last price that it showed.
+    "model_ahead paid mids pushed guessed value markout_sum owed arrival_volume arrival_value shifted_value",
     ("shifts", np.float64, IMPACTS),
+    ("weighed_shifts", np.float64, IMPACTS),
     ("tariff_shares", np.float64, TARIFFS),
     ("tariff_value", np.float64, TARIFFS),
     ("arrives_ns", np.int64, IN_FLIGHT),
@@ -205,7 +213,7 @@ AGENT_STATE = _record(
 OUTCOME = _record(
     "tape sign start_ns known_ns done first_action first_fill_ns guard_messages fires_1 fires_2 fires_3 fires_4 "
     "fires_5 fires_6 fills",
-    "size passive_filled at_deadline beyond_book spread_bps fee_bps timing_bps impact_bps "
+    "size passive_filled at_deadline beyond_book beyond_book_bps spread_bps fee_bps timing_bps impact_bps "
     "vwap_slippage_bps participation "
     "reward episode_return shortfall_bps fill_ratio time_to_fill signed_markout mean_price fees",
 )

@@ -49,6 +49,7 @@ def follow(tapes: Array, lanes: Array, leads: Array, wait_ns: int, delays_ns: Ar
     for k in range(len(leads)):
         lead = leads[k]
         lane.sign, lane.cursor, lane.start_ns, lane.unfilled = lead.sign, lead.after, lead.time_ns, 1
+        lane.passive = 0
         forget(lane)
         dismiss(lane)
         join_queue(tape, lane, lead.price)

@@ -250,6 +250,7 @@ def follow_twins(tapes: Array, lanes: Array, adds: Array, ends: Array, fills: Ar
     for k in range(len(adds)):
         add = event_at(tape, adds[k])
         lane.sign, lane.cursor, lane.unfilled = add.side, adds[k] - 1, 1
+        lane.passive = 0
         forget(lane)
         join_queue(tape, lane, add.side * add.price)
         fills[k] = replay(tape, lane, ends[k])

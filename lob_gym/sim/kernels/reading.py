@@ -103,7 +103,7 @@ def quantity_of(tape: Record, shares: float) -> float:
 @inline
 def tick_above(grid: Record, price: int) -> int:
     """The step from a signed price to the next higher one."""
-    return int(grid.tick if max(price, -price - 1) >= grid.dollar else grid.low_tick)
+    return int(grid.tick if max(price, -price - 1) >= grid.boundary else grid.low_tick)
 
 
 @inline

@@ -95,6 +95,7 @@ def _deliver(tape: Record, book: SharedBook, k: int, time_ns: int) -> None:
             return
         shift = shift_at(tape, consumed, time_ns)  # a trade between two of us adds none
         fill(tape, lane, shares, float(price), shift, mid2_at(tape, lane.cursor), time_ns, True)
+        maker.met += shares
         fill_passively(tape, maker, shares, lane.cursor, time_ns, -shift)
         lift_bar(tape, maker, book.consumed[half_of(maker.sign)], time_ns)
     take(tape, lane, consumed, limit, UNBOUNDED, time_ns)

@@ -18,7 +18,7 @@ class Inputs(NamedTuple):
     lot: int
     tick: int
     low_tick: int
-    dollar: int
+    boundary: int
     size_step: float
 
 

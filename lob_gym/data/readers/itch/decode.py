@@ -17,6 +17,7 @@ from lob_gym.data.builder import conventions as usual
 from lob_gym.data.builder import records as feed
 from lob_gym.data.builder.orders import replay
 from lob_gym.data.builder.tapes import Day
+from lob_gym.data.builder.ticks import infer_tick
 from lob_gym.data.io.file import printable
 from lob_gym.data.readers.itch import framing
 from lob_gym.data.tape import Tape, TapeInfo
@@ -108,7 +109,7 @@ class ItchReader(feeds.Reader):
         del records
         if not len(events):
             raise DataError("it has no orders")
-        tick, lot = usual.infer_tick(events, book, usual.US_TICK), self._lots[day]
+        tick, lot = infer_tick(events, book, usual.US_TICK), self._lots[day]
         hours = int(self._session[0]["open_ns"]), int(self._session[0]["close_ns"])
         info = TapeInfo(
             day.ticker, day.date, day.venue, usual.US_PRICE_SCALE, tick, lot, usual.NEW_YORK, *hours

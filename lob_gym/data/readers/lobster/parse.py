@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from lob_gym.data.builder import conventions as usual
 from lob_gym.data.builder.conventions import DAY_NS, MAX_INT32
+from lob_gym.data.builder.ticks import infer_tick
 from lob_gym.data.io.file import File
 from lob_gym.data.io.rows import Block, Column, blocks, table_in
 from lob_gym.data.layout import ADD, ASKS, AUCTION, BIDS, BUY, EVENT, EXECUTE, HALT, NS, PRICE, SIZE
@@ -40,7 +41,7 @@ def read_pair(
         )
     if venue != SYNTHETIC:
         open_ns, close_ns = max(open_ns, usual.US_OPEN_NS), min(close_ns, usual.us_close_ns(date))
-    scale, tick = usual.US_PRICE_SCALE, usual.infer_tick(events, book, usual.US_TICK)
+    scale, tick = usual.US_PRICE_SCALE, infer_tick(events, book, usual.US_TICK)
     if 2 * tick < usual.US_TICK and (middle := int(book[len(book) // 2, BIDS, 0, PRICE])) > 2 * scale:
         raise DataError(
             f"{messages}: prices near {middle} move in steps of {tick}, which NASDAQ does not allow above "
