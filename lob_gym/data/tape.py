@@ -72,8 +72,6 @@ class TapeInfo:
     unseen_size: int = 0
     unseen_ticks: int = 0
     """The size and the spacing of the levels that are assumed past those shown. Give 0 to have them inferred."""
-    large_order: int = 0
-    """The size that nine real market orders in ten stay within, and at least a lot. Give 0 to have it inferred."""
 
     @property
     def label(self) -> str:
@@ -316,7 +314,7 @@ class Tape:
 
 def _grid(info: TapeInfo) -> tuple[int, int]:
     """The price scale and the tick, once all of ``info``'s units are found to make sense."""
-    optional = ("lot", "low_tick", "tick_boundary", "sample_ns", "unseen_size", "unseen_ticks", "large_order")
+    optional = ("lot", "low_tick", "tick_boundary", "sample_ns", "unseen_size", "unseen_ticks")
     for name, least in ({"price_scale": 1, "tick": 1} | dict.fromkeys(optional, 0)).items():
         if not isinstance(value := getattr(info, name), int | np.integer) or not least <= value < 2**63:
             raise DataError(f"{name} is {value!r}; it must be a whole number from {least}, in integer units")
@@ -372,7 +370,6 @@ def _with_usual_sizes(info: TapeInfo, events: NDArray[Any], book: NDArray[Any]) 
         lot=lot,
         unseen_size=info.unseen_size or unseen.size,
         unseen_ticks=info.unseen_ticks or unseen.ticks,
-        large_order=info.large_order or usual.large_order(events, lot),
     )
 
 

@@ -10,8 +10,6 @@ from lob_gym.data.layout import ADD, EXECUTE, HIDDEN, PRICE, SIZE
 
 _SAMPLED = 1000
 _ENOUGH = 10
-_LARGE_ORDER = 0.9
-"""The share of real market orders that are no larger than a tape's ``large_order``."""
 
 
 class UnseenLevels(NamedTuple):
@@ -35,19 +33,6 @@ def typical_trade(events: NDArray[Any]) -> int:
         if len(sizes):
             return max(1, round(float(f"{np.median(sizes):.2g}")))
     return 1
-
-
-def large_order(events: NDArray[Any], lot: int) -> int:
-    """The size that nine market orders in ten stay within, and at least a lot.
-
-    A market order is the visible trades of one time stamp.
-    """
-    trades = np.flatnonzero(events["kind"] == EXECUTE)
-    firsts = np.flatnonzero(np.diff(events["time"][trades], prepend=-(2**62)))
-    if len(firsts) < _ENOUGH:
-        return lot
-    sizes = np.add.reduceat(events["size"][trades].astype(np.int64), firsts)
-    return max(lot, int(np.quantile(sizes, _LARGE_ORDER, method="lower")))
 
 
 def unseen_levels(events: NDArray[Any], book: NDArray[Any], tick: int, lot: int) -> UnseenLevels:

@@ -28,6 +28,8 @@ class Risk:
     fallback_rate: float
     beyond_book: float
     """Fraction of the quantity priced past the levels that the data shows."""
+    beyond_book_bps: float | None = None
+    """The part of the mean cost that those shares paid over the last price shown, which is a guess."""
     guard_messages: float = 0.0
     """Mean messages that guards sent in an episode."""
     guard_rates: tuple[float, ...] = ()
@@ -89,6 +91,7 @@ def risk_of(arena: Arena, run: Run, counterfactuals: NDArray[np.float64] | None 
         tie_rate=float(ties(counterfactuals[:, arena.view.mask]).mean()),
         fallback_rate=float(np.count_nonzero(run.replaced) / np.count_nonzero(run.actions != NO_ACTION)),
         beyond_book=float((outcomes["beyond_book"] / outcomes["size"]).mean()),
+        beyond_book_bps=float(outcomes["beyond_book_bps"].mean()),
         guard_messages=float(outcomes["guard_messages"].mean()),
         guard_rates=tuple((guard_fires(outcomes) > 0).mean(axis=0)[: len(arena.view.guards)].tolist()),
         vwap_slippage_bps=_mean_known(outcomes["vwap_slippage_bps"]),

@@ -143,7 +143,6 @@ def tape_record(tape: Tape, task: Task, answers: Records | None = None) -> Recor
         sample_ns=info.sample_ns,
         unseen_size=info.unseen_size,
         unseen_ticks=info.unseen_ticks,
-        large_order=info.large_order,
         inverse=info.inverse,
         price_scale=info.price_scale,
         size=size_units(task.quantity, info),

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 
 from lob_gym import Action, Quantity
-from lob_gym.data.layout import ADD, CANCEL, DELETE, EXECUTE, HIDDEN, NS
+from lob_gym.data.layout import ADD, AUCTION, CANCEL, DELETE, EXECUTE, HIDDEN, NS
 from lob_gym.sim.units import CANCEL_POWER
 
 BUY, SELL = 1, -1
@@ -58,10 +58,10 @@ class Episode:
         self.i = self.index(start_ns)
         self.arrival_mid = self.mid(self.i)
         self.orders, self.messages, self.fills, self.used = [], [], [], Counter()
-        self.decisions = self.at_deadline = self.beyond_book = 0
+        self.decisions = self.at_deadline = self.beyond_book = self.met = self.guessed = 0
         self.value, self.done, self.crossed_price = 0.0, False, -side * math.inf
         self.size, self.grid = round(task.quantity / self.info.size_step), tape.ticks
-        self.parts = Counter()
+        self.parts, self.dollar = Counter(), tape.dollar
 
     def index(self, time_ns):
         return sum(event[0] <= time_ns for event in self.events) - 1
@@ -77,7 +77,7 @@ class Episode:
         return {side: levels[0][0] for side, levels in self.valid_book(i).items()}
 
     def tick_at(self, price):
-        return self.grid.tick if abs(price) >= self.grid.dollar else self.grid.low_tick
+        return self.grid.tick if abs(price) >= self.grid.boundary else self.grid.low_tick
 
     def tick(self, i):
         return self.tick_at(self.touch(i)[BUY])
@@ -201,11 +201,13 @@ class Episode:
         for price, size in book[-self.side]:
             if not self.worse(price, best):
                 yield price, size, True
-        gap = self.side * tick * max(1, (touch[SELL] - touch[BUY]) // tick // 4)
+        gap = self.side * tick * self.info.unseen_ticks
         first = best if self.worse(price + gap, best) else price + gap
         for price in itertools.count(first, gap):
             yield (
-                (price, self.info.lot, False) if price > tick or self.side == BUY else (tick, math.inf, False)
+                (price, self.info.unseen_size, False)
+                if price > tick or self.side == BUY
+                else (tick, math.inf, False)
             )
 
     def use(self, price, shares):
@@ -228,20 +230,43 @@ class Episode:
         self.use(price, found)
         return found
 
+    def acts_ns(self, time_ns):
+        """On a sampled book, the time of the next sample, or of an interval and a half later."""
+        if not self.info.sample_ns:
+            return time_ns
+        samples = [event[0] for event in self.events if event[1] not in (EXECUTE, HIDDEN, AUCTION)]
+        return min([time_ns + 3 * self.info.sample_ns // 2, *(at for at in samples if at >= time_ns)])
+
+    def least_price(self, limit, time_ns):
+        """What the best offer was before a fresh sample, or the order's limit if that is less."""
+        sampled_ns = self.events[self.i][0]
+        before = max(0, self.index(sampled_ns - 1))
+        if (
+            not self.info.sample_ns
+            or sampled_ns < time_ns
+            or not any(map(is_valid, self.books[: before + 1]))
+        ):
+            return -self.side * math.inf
+        return self.side * min(self.side * limit, self.side * self.touch(before)[-self.side])
+
     def take(self, limit, held, time_ns):
         self.refill(time_ns)
         shift, far, taken = self.shift(time_ns), self.touch(self.i)[-self.side], 0
+        least, last_shown = self.least_price(limit, time_ns), far
         for price, size, shown in self.offers():
+            last_shown = price if shown else last_shown
             if self.unfilled <= held or self.worse(limit, price):
                 break
             shares = min(self.unfilled - held, max(0, size - self.used[price]))
             self.use(price, shares)
             self.beyond_book += 0 if shown else shares
+            self.guessed += shares * (price - last_shown)
             if shares and not taken:
                 hole = max(0, self.side * (price - far))
                 far, shift = far + self.side * hole, shift - self.side * max(0, min(hole, self.side * shift))
             unpaid = max(0, self.jump(taken + shares / 2) - max(0, self.side * (price - far)))
-            self.fill(time_ns, price, shares, False, self.mid(self.i), shift + self.side * unpaid)
+            paid = least if self.worse(price, least) else price
+            self.fill(time_ns, paid, shares, False, self.mid(self.i), shift + self.side * unpaid)
             taken += shares
         self.push(time_ns, taken)
 
@@ -293,7 +318,10 @@ class Episode:
         if crossing and kind == EXECUTE and side == -self.side:
             self.use(price, -size)
         lost = self.diverted(reaching)
-        shares = min(sum(order.shares for order in self.orders), reaching - lost)
+        if kind == EXECUTE and side == self.side and not self.worse(front.price, price):
+            self.met += size
+        room = max(self.info.lot, self.met) - sum(shares for _, _, shares, rested, _ in self.fills if rested)
+        shares = min(sum(order.shares for order in self.orders), reaching - lost, room)
         if offered_through:
             self.use(price, lost + shares)
         if shares:
@@ -321,7 +349,7 @@ class Episode:
         task = self.task
         name, held = self.child_of(action)
         if name != "HOLD":
-            arrives_ns = self.now_ns + round(task.latency * NS) + delay_ns
+            arrives_ns = self.acts_ns(self.now_ns + round(task.latency * NS) + delay_ns)
             arrives_ns = max([arrives_ns, *(at for at, *_ in self.messages)])
             self.messages.append((arrives_ns, *self.priced(name), held))
         self.decisions += 1
@@ -340,7 +368,9 @@ class Episode:
         markout = self.markout_reward() if self.done else 0.0
         if self.done:
             self.at_deadline = self.unfilled
+            now, self.i = self.i, self.index(self.acts_ns(self.now_ns))
             self.take(self.side * math.inf, 0, self.now_ns)
+            self.i = now
             self.orders = []
         self.refill(self.now_ns)
         before, self.value = self.value, markout if task.reward == "markout" else -self.shortfall_bps()
@@ -358,7 +388,7 @@ class Episode:
     def fees(self):
         total = 0
         for _, price, shares, passive, quoted in self.fills:
-            fees = self.task.fees(self.info, abs(quoted) < self.grid.dollar)
+            fees = self.task.fees(self.info, abs(quoted) < self.dollar)
             each, bps = (fees.maker, fees.maker_bps) if passive else (fees.taker, fees.taker_bps)
             value = abs(price) / self.info.price_scale * self.multiplier
             total += self.info.quantity(shares) * (each + value * bps / 1e4)
@@ -393,6 +423,7 @@ class Episode:
             "shortfall_bps": self.shortfall_bps(),
             "at_deadline": self.info.quantity(self.at_deadline),
             "beyond_book": self.info.quantity(self.beyond_book),
+            "beyond_book_bps": self.guessed * in_bps,
             "mean_price": paid / filled if filled else math.nan,
             "fees": self.fees(),
         }

@@ -51,7 +51,7 @@ class Guarding:
         return *self.priced(name), held * (name != "CANCEL")
 
     def send(self, limit, inside, held):
-        self.messages.append((self.now_ns + self.task.latency_ns, limit, inside, held))
+        self.messages.append((self.acts_ns(self.now_ns + self.task.latency_ns), limit, inside, held))
         self.last_sent = limit, held
 
     def check(self):

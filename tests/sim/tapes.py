@@ -22,8 +22,9 @@ class Script:
 
     def __init__(self, levels=3, tick=100, price_scale=10_000, lot=100, venue="", **info):
         self.levels = levels
+        unseen = {"unseen_size": lot, "unseen_ticks": 1}
         self.info = TapeInfo(
-            "TEST", "2020-01-02", venue, price_scale, tick, lot, "UTC", 0, 86_400 * NS, **info
+            "TEST", "2020-01-02", venue, price_scale, tick, lot, "UTC", 0, 86_400 * NS, **unseen | info
         )
         self.orders, self.rows, self.books = {}, [], []
         self.now_ns = self.last_id = 0
@@ -97,7 +98,8 @@ class Script:
 def random_tape(seed, step=1):
     """Twenty unruly seconds: equal times, out-of-turn trades, unseen orders, crossed and one-sided books.
 
-    Some are of a US stock at about $1. Sizes are multiples of ``step``, in units of ``1 / step``.
+    Some are of a US stock at about $1, and some count as sampled.
+    Sizes are multiples of ``step``, in units of ``1 / step``.
     """
     rng = random.Random(seed)
     levels, (tick, scale, lot) = (
@@ -108,6 +110,9 @@ def random_tape(seed, step=1):
     script = Script(levels, tick, scale, lot * step, size_step=1 / step)
     if at_a_dollar := seed % 4 == 1:
         script = Script(levels, 1, 10_000, lot * step, "NASDAQ", size_step=1 / step)
+    script.info = dataclasses.replace(
+        script.info, unseen_ticks=1 + seed % 3, sample_ns=(0, 0, 0, 0, 0, NS // 4, NS)[seed % 7]
+    )
 
     def size():
         return step * rng.choice([1, 10, 50, 100, rng.randint(1, 150)])

@@ -9,6 +9,7 @@ from lob_gym.data.builder import pairing
 from lob_gym.data.builder.ladder import Output
 from lob_gym.data.builder.pairing import Amounts
 from lob_gym.data.layout import ASKS, BIDS, NS, PRICE, SIZE
+from lob_gym.data.tape import clock_time
 from lob_gym.errors import DataError
 
 ENOUGH_TRADES = 20
@@ -45,6 +46,16 @@ def check_units(volumes: Amounts, falls: Amounts, level_size: float) -> None:
         )
 
 
+def check_overlap(updates_ns: NDArray[np.int64], trades_ns: NDArray[np.int64]) -> None:
+    """Refuse trades that nearly all come after the book has ended."""
+    if len(trades_ns) >= ENOUGH_TRADES and np.mean(trades_ns > updates_ns[-1]) > 0.9:
+        raise DataError(
+            f"its book runs from {clock_time(updates_ns[0])} to {clock_time(updates_ns[-1])}, and its trades from "
+            f"{clock_time(trades_ns[0])} to {clock_time(trades_ns[-1])}: one of the two is in the wrong time zone, "
+            "or the book is cut off"
+        )
+
+
 def check_prices(trades: NDArray[Any], before: NDArray[Any], after: NDArray[Any], consolidated: bool) -> None:
     """Refuse trades that mostly miss the book, or whose sides are the wrong way round.
 
@@ -57,27 +68,28 @@ def check_prices(trades: NDArray[Any], before: NDArray[Any], after: NDArray[Any]
     if len(trades) < ENOUGH_TRADES:
         return
     prices = trades["price"]
-    bids = np.array([before["bid"], after["bid"]])
-    asks = np.array([before["ask"], after["ask"]])
-    outside = np.mean((prices < bids).all(axis=0) | (prices > asks).all(axis=0))
-    inside = np.mean(((prices > bids) & (prices < asks)).all(axis=0))
+    lowest = np.minimum(before["bid"], after["bid"])
+    highest = np.maximum(before["ask"], after["ask"])
+    is_outside = (prices < lowest) | (prices > highest)
+    is_at_touch = (prices == before["bid"]) | (prices == before["ask"])
     own_touch = np.where(trades["side"] > 0, before["bid"], before["ask"])
-    opposed = np.mean((trades["side"] != 0) & (prices == own_touch))
-    if outside > 0.5:
+    is_opposed = (trades["side"] != 0) & (prices == own_touch)
+    missed = np.mean(~is_at_touch | is_opposed)
+    if is_outside.mean() > 0.4:
         raise DataError(
-            f"{outside:.0%} of its trades are outside the book's best prices: the two differ in the units of "
-            "price, in time zone or in instrument, or the book is sampled too seldom"
+            f"{is_outside.mean():.0%} of its trades are outside the book's best prices: the two differ in the units "
+            "of price, in time zone or in instrument, or the book is sampled too seldom"
         )
-    if outside + inside > 0.75 and not consolidated:
+    if is_opposed.mean() > 0.5:
         raise DataError(
-            f"{outside + inside:.0%} of its trades miss the book's best prices, so the two are not of the same "
-            "instrument and venue, or the book is sampled too seldom. For the trades of many venues, give "
-            "consolidated=True to from_tables"
-        )
-    if opposed > 0.5:
-        raise DataError(
-            f"{opposed:.0%} of its trades are buys at the bid or sells at the ask: a trade's side must be "
+            f"{is_opposed.mean():.0%} of its trades are buys at the bid or sells at the ask: a trade's side must be "
             "the aggressor's, not the resting order's"
+        )
+    # On a thin stock, four trades in five may meet hidden orders inside the spread.
+    if missed > 0.9 and not consolidated:
+        raise DataError(
+            f"{missed:.0%} of its trades miss the book's best prices, so the two are not of the same instrument and "
+            "venue. For the trades of many venues, give consolidated=True to from_tables"
         )
 
 

@@ -68,7 +68,7 @@ class _Delays:
         beside = max(self.weight(after_ns - width_ns, after_ns), self.weight(until_ns, until_ns + width_ns))
         count = len(np.unique(self.owners[self.rows(after_ns, until_ns)]))
         enough = 1 if max(-after_ns, until_ns) <= _PEAK_NS else _ENOUGH
-        many = count >= max(enough, 0.1 * len(np.unique(self.owners)))
+        many = count >= max(enough, 0.05 * len(np.unique(self.owners)))
         return bool(many and self.weight(after_ns, until_ns) > 2 * beside)
 
 
@@ -122,8 +122,9 @@ def _irregular_interval_ns(steps_ns: NDArray[np.int64], trades_ns: NDArray[np.in
     waits_ns = steps_ns[np.searchsorted(steps_ns, trades_ns)] - trades_ns
     shortest_ns, short_ns = np.quantile(gaps_ns, [0.05, 0.25])
     has_bursts = shortest_ns < _BURST_NS
-    shows_trades_at_once = np.mean(waits_ns == 0) > 0.25
-    shows_trades_at_a_lag = clocks != Clocks() and clocks.reach_ns < short_ns
+    shows_trades_at_once = np.mean(waits_ns == 0) > 0.15
+    is_a_wait = 0 < -clocks.lag_ns < clocks.reach_ns  # the book follows a trade after any time from none up
+    shows_trades_at_a_lag = clocks != Clocks() and clocks.reach_ns < short_ns and not is_a_wait
     if has_bursts or shows_trades_at_once or shows_trades_at_a_lag:
         return 0
     # The book's own gaps bound it, as the waits are long while a stream has stopped.
@@ -154,11 +155,14 @@ def _lag_of_samples_ns(delays: _Delays, sample_ns: int) -> int:
     if not len(delays.ns):
         return 0
     lag_ns = delays.peak_end_ns(sample_ns)
-    with_lag = delays.weight(lag_ns - sample_ns, lag_ns)
-    without = delays.weight(-sample_ns, 0)
-    shared = max(0, delays.weight(max(lag_ns, 0) - sample_ns, min(lag_ns, 0)))
-    is_better = with_lag - without > 3 * np.sqrt(max(0, with_lag + without - 2 * shared))
-    return lag_ns if is_better and delays.stands_out(lag_ns - sample_ns, lag_ns) else 0
+    gains = np.zeros(len(delays.ns))
+    gains[delays.rows(lag_ns - sample_ns, lag_ns)] += 1
+    gains[delays.rows(-sample_ns, 0)] -= 1
+    gains *= delays.weights
+    is_better = gains.sum() > 3 * np.linalg.norm(gains)
+    # A few trades at the edge of each interval matter little, unless it is there that all of them lie.
+    matters = gains.sum() > 0.05 * delays.weight(lag_ns - sample_ns, lag_ns)
+    return lag_ns if is_better and matters and delays.stands_out(lag_ns - sample_ns, lag_ns) else 0
 
 
 def _quantile(values: NDArray[np.int64], weights: NDArray[np.float64], share: float) -> int:

@@ -57,6 +57,10 @@ def reconciled(records: NDArray[Any], changes: NDArray[Any], stated: Stated) -> 
     book_ns = np.maximum.accumulate(records["time"][is_book])
     steps_ns = book_ns[np.append(True, np.diff(book_ns) > 0)]
     sample_ns = clocks.regular_interval_ns(steps_ns) if stated.sample_ns is None else stated.sample_ns
+    if (
+        sample_ns is None and stated.consolidated
+    ):  # most trades are of other venues, and never show in this book
+        sample_ns = 0
     falls = pairing.falls_in(changes)
 
     repeated = _repeated(records.take(printed), is_exact=not (sample_ns or stated.consolidated))
@@ -75,6 +79,7 @@ def reconciled(records: NDArray[Any], changes: NDArray[Any], stated: Stated) -> 
 
     updates = changes.take(np.flatnonzero(np.diff(changes["time"], append=2**62)))
     trades = records.take(rows[np.unique(records["time"][rows], return_index=True)[1]])
+    checks.check_overlap(updates["time"], trades["time"])
     frozen_ns = outages.frozen_book(updates, trades, stated.hours_ns, found.sample_ns, stated.consolidated)
     missing_ns = outages.missing_trades(updates["time"], np.unique(records["time"][printed]), stated.hours_ns)
     _check_prices(updates, trades[~spans.holds(frozen_ns, trades["time"])], stated.consolidated)

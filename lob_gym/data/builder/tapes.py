@@ -96,6 +96,10 @@ class Builder:
         )
         midnight = midnight_ns(day.date, instrument.timezone)
         start = self._carried(day, midnight, records, by_order)
+        if (
+            not by_order and not (action >= feed.CLEAR).any()
+        ):  # a book from the day before would be a frozen one
+            raise EmptyDayError("has trades but no book")
         if not (by_order or len(start) or instrument.depth) and _starts_midway(records[:_OPENING]):
             start = feed.records(np.zeros(1), feed.GAP)
         ended_ns = midnight + int(records["time"][-_OPENING:].max())

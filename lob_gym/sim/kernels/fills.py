@@ -211,8 +211,8 @@ def apply_event(tape: Record, lane: Record, consumed: Record, i: int, size: int)
         if lost > 0 and event.kind == ADD:
             consume(consumed, price, lost)
         reaching, spent = reaching - lost, spent + lost
-    # Rule 7: no real order fills more than trades. Ours may, but by no more than a large market order brings.
-    reaching = min(reaching, max(tape.large_order, lane.met) - lane.passive)
+    # Rule 7: past its first lot, our order fills no more than trades while it rests, as a real one does.
+    reaching = min(reaching, max(tape.lot, lane.met) - lane.passive)
     if reaching > 0:
         shares = min(reaching, working(lane))
         if event.kind == ADD:

@@ -83,7 +83,7 @@ def _record(integers: str, floats: str = "", *others: tuple[str, type, int]) -> 
 TAPE = _record(
     "events book clock count levels buckets shift origin_ns wide event_bytes side_bytes key from_ns until_ns "
     "tick low_tick boundary dollar lot price_scale size least_size queue reaction never_inside "
-    "sample_ns unseen_size unseen_ticks large_order inverse "
+    "sample_ns unseen_size unseen_ticks inverse "
     "bounds bound_bytes logs traded curve curve_points",
     # `step_units` shares are `step_quantity` of the instrument; two numbers, so that 50 becomes exactly 0.05.
     "size_step step_quantity step_units multiplier deepest_queue cancel_power usual_volume "

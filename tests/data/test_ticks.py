@@ -1,0 +1,51 @@
+"""Ticks that change with the price."""
+
+import numpy as np
+import pytest
+
+from lob_gym import Action, DataError, Market, Simulator, Task
+from lob_gym.evaluation import spread_episodes
+from tests.data.markets import stamped, tape_of
+
+QUOTES = "bid_price_1 bid_size_1 ask_price_1 ask_size_1"
+
+
+def wandering_tape(grid, spreads=(1, 1, 2, 3), start=0):
+    """Quotes that climb through these prices, with a sale at each bid."""
+    rng = np.random.default_rng(0)
+    places = np.linspace(start, len(grid) - 4, 900).astype(int)
+    asks = places + rng.choice(spreads, len(places))
+    book = [
+        (n, grid[at], 50 + n % 7, grid[ask], 50) for n, (at, ask) in enumerate(zip(places, asks, strict=True))
+    ]
+    trades = [(n + 0.5, grid[at], 500) for n, at in enumerate(places)]
+    return tape_of(
+        stamped(book, QUOTES), stamped(trades, "price size"), venue="hyperliquid", sample_interval=0
+    )
+
+
+@pytest.mark.parametrize("below", [2, 60])
+@pytest.mark.parametrize(
+    ("low_tick", "boundary", "tick"), [(0.0001, 10, 0.001), (5, 5000, 10), (1, 3000, 5), (0.02, 20, 0.05)]
+)
+def test_every_order_is_at_a_price_that_can_exist(low_tick, boundary, tick, below):
+    grid = np.round(
+        [*(boundary - low_tick * np.arange(below, 0, -1)), *(boundary + tick * np.arange(300))], 6
+    )
+    tape = wandering_tape(grid)
+    assert np.divide(tape.ticks, tape.info.price_scale).tolist() == [tick, low_tick, boundary]
+    simulator = Simulator(Market(tape, "all"), Task(size=1, horizon=5, maker_fee=0, taker_fee=0))
+    for action in (Action.IMPROVE, Action.MID):
+        fills = simulator.fills(spread_episodes(simulator, 800), action)
+        assert fills["passive"].any()
+        assert np.isin(np.round(fills["price"], 6), grid).all()
+
+
+def test_one_tick_across_a_round_price_stays_one():
+    assert wandering_tape(np.round(9.5 + 0.01 * np.arange(100), 2)).ticks.boundary == 0
+
+
+def test_three_ticks_in_a_day_are_refused():
+    grid = [*range(1950, 2000), *range(2000, 3000, 5), *range(3000, 4000, 10)]
+    with pytest.raises(DataError, match="tick changes"):
+        wandering_tape(np.array(grid, float))
