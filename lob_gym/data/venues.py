@@ -51,14 +51,24 @@ _CRYPTO_FEES = {
     "hyperliquid": Fees(maker_bps=1.5, taker_bps=4.5),
 }
 """By Tardis's names, in which ``bybit`` is the derivatives market."""
-_US_STOCKS = re.compile(r"us|synthetic|(nasdaq|nyse).*|cboe(bzx|byx|edga|edgx)|iex|memx|miaxpearl|arca")
-_FUTURES = re.compile(r"cme|cbot|nymex|comex|ice(us|europe|endex)?|eurex|eex")
+_US_STOCKS = re.compile(
+    r"us|synthetic|iex|memx|miaxpearl|arca|ltse|txse|24x|blueocean|cboe(bzx|byx|edga|edgx)"
+    r"|nasdaq(us|(omx)?(bx|psx)|texas|stockmarket|gs|gm|cm|(global(select)?|capital)(market)?|basic)?"
+    r"|nasdaq(totalview)?(itch)?|nyse(us|arca|american|amex|mkt|national|texas|chicago)?"
+)
+"""Each is listed, because Nasdaq, NYSE and Cboe also give their names to markets in other countries and assets."""
+_FUTURES = re.compile(r"cme|cbot|nymex|comex|cfe|ice(us|europe|endex)?|eurex|eex|osaka|tocom")
 _ROUND_LOTS_FROM = "2025-11-03"
 
 
 def is_us_stock(venue: str) -> bool:
     """Whether the venue trades US stocks. The synthetic market counts as one."""
     return bool(_US_STOCKS.fullmatch(_key(venue)))
+
+
+def is_overnight(venue: str) -> bool:
+    """Whether the venue trades US stocks from 20:00 to 04:00 in New York, which lies within one UTC day."""
+    return _key(venue) == "blueocean"
 
 
 def is_futures(venue: str) -> bool:

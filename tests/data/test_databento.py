@@ -11,6 +11,7 @@ from lob_gym.data.builder.conventions import midnight_ns
 from lob_gym.data.layout import ADD, AUCTION, CANCEL, DELETE, EXECUTE, HIDDEN, NS, RESET
 from lob_gym.data.readers.databento import binary as dbn_reader
 from lob_gym.data.readers.databento.publishers import VENUES
+from lob_gym.data.venues import is_futures, is_us_stock
 from lob_gym.errors import DataError, DataWarning
 from scripts.vendor_files import dbn_as_csv, dbn_header
 
@@ -44,8 +45,8 @@ def write_dbn(path, rows, publisher=CME, symbols=("ESH4",), schema=dbn.Schema.MB
             instrument_id=instrument,
             ts_event=time - 10**14 * bool(flags & dbn.F_SNAPSHOT),
             order_id=int(order),
-            price=dbn.UNDEF_PRICE if action == "R" else round(float(price) * NS),
-            size=int(size),
+            price=dbn.UNDEF_PRICE if action == "R" or price == "?" else round(float(price) * NS),
+            size=dbn.UNDEF_ORDER_SIZE if size == "?" else int(size),
             action=dbn.Action(action),
             side=dbn.Side(side),
             ts_recv=time + 7,
@@ -448,3 +449,57 @@ def test_a_tape_of_levels_equals_the_files_own(market_data, tmp_path, name):
         checked += len(books)
     print(checked)
     assert checked > 0.7 * len(theirs)
+
+
+@pytest.mark.parametrize(
+    ("row", "events"),
+    [
+        ("T N ? 0 0", []),
+        ("T A ? 3 0", []),
+        ("T N 100 ? 0", []),
+        ("T N ? ? 0", []),
+        ("A B 100 ? 7", []),
+        ("A B ? ? 7", []),
+        ("N N ? ? 0", []),
+        ("M B 99.75 ? 2", []),
+        ("C B ? ? 2", [(DELETE, 1, 99.75, 5, 2)]),
+    ],
+)
+def test_an_undefined_price_or_size_is_no_amount(tmp_path, row, events):
+    before = events_of(load_tape(write_dbn(tmp_path / "a.dbn", ADDS)))
+    path = write_dbn(tmp_path / "b.dbn", ADDS + step(3, row))
+    text = dbn_as_csv(path.read_bytes(), True)
+    (tmp_path / "b.csv").write_bytes(text)
+    (tmp_path / "c.csv").write_bytes(text.replace(b",,%d," % dbn.UNDEF_ORDER_SIZE, b",,,"))
+    for name in ("b.dbn", "b.csv", "c.csv"):
+        assert events_of(load_tape(tmp_path / name)) == before + events
+
+
+@pytest.mark.parametrize(
+    ("publisher", "hour", "facts"),
+    [
+        (80, 15, ("LTSE", "America/New_York", 1, True, False)),
+        (105, 15, ("CFE", "UTC", None, False, True)),
+        (107, 3, ("Blue Ocean", "UTC", 1, True, False)),
+    ],
+)
+def test_publishers_have_the_rules_of_their_markets(tmp_path, publisher, hour, facts):
+    rows = step(3600 * hour, "R N 0 0 0", "A B 100 5 1", "A A 100.25 5 3")
+    rows += step(3600 * hour + 1, "T A 100 1 9", "F B 100 1 1", "C B 100 1 1")
+    info = load_tape(write_dbn(tmp_path / "a.dbn", rows, publisher)).info
+    assert (
+        info.venue,
+        info.timezone,
+        info.multiplier,
+        is_us_stock(info.venue),
+        is_futures(info.venue),
+    ) == facts
+    if publisher == 107:
+        assert (info.open_ns, info.close_ns) == (3600 * NS, 9 * 3600 * NS)
+
+
+def test_a_newer_encoding_is_not_called_damage(tmp_path):
+    path = write_dbn(tmp_path / "a.dbn", ADDS)
+    path.write_bytes(b"DBN\x63" + path.read_bytes()[4:])
+    with pytest.raises(DataError, match="newer release of databento-dbn"):
+        load_tape(path)

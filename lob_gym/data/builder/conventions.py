@@ -23,7 +23,9 @@ DAY_NS = 86_400 * NS
 MAX_INT32 = 2**31 - 1
 
 _ISO_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
-_WORD = re.compile(r"(?<![A-Za-z0-9])[A-Za-z][A-Za-z0-9]*(?:\.[A-Za-z](?![A-Za-z0-9]))?")
+_WORD = re.compile(
+    r"(?<![A-Za-z0-9])[A-Za-z][A-Za-z0-9]*(?:\.[A-Za-z](?![A-Za-z0-9])|-[A-Z](?![A-Za-z0-9]))?"
+)
 _NO_TICKER = re.compile(
     r"lobster|nasdaq|xnas|itch|sample(file)?|data|raw|export|copy|levels?|l\d+", re.IGNORECASE
 )
@@ -43,12 +45,20 @@ def date_in(name: str) -> str:
     return ""
 
 
+def around_date(name: str) -> tuple[str, str]:
+    """The parts of a name before and after its first date. All of a name without a date is before it."""
+    for match in _ISO_DATE.finditer(name):
+        if date_in(match[0]):
+            return name[: match.start()], name[match.end() :]
+    return name, ""
+
+
 def name_and_date(stem: str, location: PurePath) -> tuple[str, str]:
     """The ticker and the date in a file's stem, or else in the names of its two nearest folders.
 
     A word in capitals goes before any other. A folder in lower case counts only if it is next to a date's.
     """
-    folders = [folder.stem for folder in location.parents[:2]]
+    folders = [folder_name(folder) for folder in location.parents[:2]]
     own, *others = (
         [w for w in _WORD.findall(name) if not _NO_TICKER.fullmatch(w)] for name in (stem, *folders)
     )
@@ -58,6 +68,11 @@ def name_and_date(stem: str, location: PurePath) -> tuple[str, str]:
     ]
     words = [*filter(str.isupper, own), *own, *filter(str.isupper, around), *beside_date, "UNNAMED"]
     return words[0].upper(), next(filter(None, map(date_in, (stem, *folders))), "")
+
+
+def folder_name(folder: PurePath) -> str:
+    """The name of a folder or an archive. Only an archive loses its ending, so that ``BRK.B`` stays whole."""
+    return folder.stem if folder.suffix.lower() in (".zip", ".7z") else folder.name
 
 
 def iso_date(year: int, month: int, day: int) -> str:
@@ -75,6 +90,12 @@ def us_close_ns(date: str) -> int:
         eve = (day.month, day.day) in ((7, 3), (12, 24)) and day.weekday() < 4
         early = eve or (day.month == 11 and day.weekday() == 4 and 23 <= day.day <= 29)
     return (13 if early else 16) * 3600 * NS
+
+
+def overnight_hours_ns(date: str) -> tuple[int, int]:
+    """20:00 to 04:00 in New York, as times after the midnight in UTC of the date on which they end."""
+    behind_ns = midnight_ns(date, NEW_YORK) - midnight_ns(date, "UTC")
+    return behind_ns - 4 * 3600 * NS, behind_ns + 4 * 3600 * NS
 
 
 def infer_tick(events: NDArray[Any], book: NDArray[np.int32], usual: int | None = None) -> int:

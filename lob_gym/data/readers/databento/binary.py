@@ -57,6 +57,8 @@ class DbnReader(DatabentoReader):
             self._decoder.write(bytes(data))
             decoded = self._decoder.decode()
         except DBNError as error:
+            if "newer version" in str(error):
+                raise DataError(f"{self.file} needs a newer release of databento-dbn ({error})") from None
             raise DataError(f"{self.file} is damaged ({error})") from None
         # A capture may mix kinds.
         self._kind = self._kind or next(filter(set(map(type, decoded)).__contains__, LAYOUTS), None)

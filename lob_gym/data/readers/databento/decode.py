@@ -1,6 +1,6 @@
 """What Databento's records mean, whether they came as DBN or as an export.
 
-US equities become one tape for each New York day. Everything else trades round the clock, and becomes one
+US equities that trade by day become one tape for each New York day. Everything else becomes one
 tape for each UTC day: that is where Databento cuts its files and puts a snapshot of the book.
 """
 
@@ -18,7 +18,7 @@ from lob_gym.data.builder import conventions as usual
 from lob_gym.data.builder import records as feed
 from lob_gym.data.builder.tapes import Day, Instrument, by_date
 from lob_gym.data.layout import ASKS, BIDS, NS, PRICE, SIZE
-from lob_gym.data.readers.databento.publishers import CME, CONSOLIDATED, VENUES
+from lob_gym.data.readers.databento.publishers import CME, CONSOLIDATED, TOKYO, VENUES
 from lob_gym.data.tape import Tape
 from lob_gym.errors import DataError
 
@@ -59,9 +59,15 @@ class DatabentoReader(feeds.Reader):
         seen: defaultdict[Day, set[str]] = defaultdict(set)
         active, self._surveying = set(), True
         for day, records in self.decode():
-            times, action, us_stock = records["time"], records["action"], venues.is_us_stock(day.venue)
-            trades = (action == feed.TRADE) | (action == feed.PRINT)
-            in_hours = (times >= usual.US_OPEN_NS) & (times < usual.us_close_ns(day.date))
+            times = records["time"]
+            action = records["action"]
+            us_stock = venues.is_us_stock(day.venue)
+            trades = ((action == feed.TRADE) | (action == feed.PRINT)) & (records["size"] > 0)
+            open_ns, close_ns = self.instruments[day].hours_ns or (
+                usual.US_OPEN_NS,
+                usual.us_close_ns(day.date),
+            )
+            in_hours = (times >= open_ns) & (times < close_ns)
             signs = {
                 "signed": trades
                 & (records["price"] <= 0),  # a calendar spread, whose prices a tape cannot hold
@@ -84,7 +90,8 @@ class DatabentoReader(feeds.Reader):
             ):
                 publisher, instrument_id = divmod(key, 1 << 32)
                 venue = VENUES.get(publisher, f"publisher {publisher}")
-                zone = usual.NEW_YORK if venues.is_us_stock(venue) else "UTC"
+                by_day = venues.is_us_stock(venue) and not venues.is_overnight(venue)
+                zone = usual.NEW_YORK if by_day else "UTC"
                 for date, part, midnight_ns in by_date(batch["ts_recv"][rows], zone):
                     if day := self.day(venue, self.symbol(instrument_id, date), date):
                         if self._ids.setdefault(day, instrument_id) != instrument_id:
@@ -105,7 +112,12 @@ class DatabentoReader(feeds.Reader):
         if (flags & dbn.F_TOB).any() or (day in self.instruments and self.instruments[day].depth == 1):
             depth = 1  # the publisher shows only the top of its book
         self.instruments[day] = Instrument(
-            zone, depth, consolidated=day.venue == CONSOLIDATED, by_contract=zone == "UTC", unknown_orders=0
+            zone,
+            depth,
+            consolidated=day.venue == CONSOLIDATED,
+            by_contract=not venues.is_us_stock(day.venue) and day.venue != TOKYO,
+            hours_ns=usual.overnight_hours_ns(day.date) if venues.is_overnight(day.venue) else None,
+            unknown_orders=0,
         )
         records = feed.records(
             self._times(day, midnight_ns, rows),
@@ -114,6 +126,7 @@ class DatabentoReader(feeds.Reader):
             _prices(rows["price"]),
             rows["size"],
         )
+        _mend_undefined(records, rows)
         last, unsure = flags & dbn.F_LAST != 0, flags & dbn.F_MAYBE_BAD_BOOK != 0
         records["flags"] = last * feed.LAST + unsure * feed.UNSURE
         if not _DEPTHS[rows.itemsize]:
@@ -155,13 +168,23 @@ def _prices(billionths: NDArray[np.int64]) -> NDArray[np.float64]:
     return np.where(billionths == dbn.UNDEF_PRICE, 0, billionths / dbn.FIXED_PRICE_SCALE)
 
 
+def _mend_undefined(records: NDArray[Any], rows: NDArray[Any]) -> None:
+    """Databento marks a missing size or price with the largest integer, which must not pass for an amount."""
+    unsized = np.flatnonzero(rows["size"] == dbn.UNDEF_ORDER_SIZE)
+    action = records["action"][unsized]
+    records["size"][unsized] = np.where(action == feed.REDUCE, feed.ALL, 0)
+    records["action"][unsized[action == feed.MODIFY]] = feed.SKIP
+    unpriced = np.flatnonzero(rows["price"] == dbn.UNDEF_PRICE)
+    records["size"][unpriced[records["action"][unpriced] == feed.TRADE]] = 0
+
+
 def _books(rows: NDArray[Any], depth: int) -> NDArray[np.float64]:
     """[row, half, level, price | size]. An empty level is (0, 0)."""
     levels = rows.getfield(np.dtype((_LEVEL, (depth,))), LAYOUTS[dbn.MBP1Msg].itemsize - _LEVEL.itemsize)
     books = np.empty((len(rows), 2, depth, 2))
     for half in (BIDS, ASKS):
         prices, sizes = levels["price"][..., half].copy(), levels["size"][..., half].copy()
-        shown = (prices > 0) & (prices != dbn.UNDEF_PRICE) & (sizes > 0)
+        shown = (prices > 0) & (prices != dbn.UNDEF_PRICE) & (sizes > 0) & (sizes != dbn.UNDEF_ORDER_SIZE)
         books[:, half, :, PRICE] = prices * shown / dbn.FIXED_PRICE_SCALE
         books[:, half, :, SIZE] = sizes * shown
     return books

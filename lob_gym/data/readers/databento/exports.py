@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from databento_dbn import F_SNAPSHOT, FIXED_PRICE_SCALE, UNDEF_PRICE
+from databento_dbn import F_SNAPSHOT, FIXED_PRICE_SCALE, UNDEF_ORDER_SIZE, UNDEF_PRICE
 from numpy.typing import NDArray
 
 from lob_gym.data.builder.conventions import DAY_NS, refuse_rounded_times
@@ -48,7 +48,8 @@ class ExportReader(DatabentoReader):
             name: kind for name, kind in _EXTRA.items() if name in header and name in (*fields, "symbol")
         }
         waiting = np.zeros(0, layout)
-        columns = named(self.file, header, kinds, [*prices, "symbol"])
+        sizes = [name for name in fields if name == "size" or "_sz_" in name]
+        columns = named(self.file, header, kinds, [*prices, *sizes, "symbol"])
         for block in blocks(self.file, table, columns, skim=self._surveying):
             rows = self._rows(block, layout, prices, table.decimal_comma)
             if "ts_recv" not in header:
@@ -91,7 +92,8 @@ class ExportReader(DatabentoReader):
             name for name in layout.names if name in frame.columns and frame[name].dtype == pl.Int64
         ):
             if layout[name].kind == "u":
-                most, values = np.iinfo(layout[name]).max, frame[name].to_numpy()
+                most = np.iinfo(layout[name]).max
+                values = frame[name].fill_null(UNDEF_ORDER_SIZE).to_numpy()
                 block.refuse((values < 0) | (values > most), name, f"outside 0 to {most:,}")
                 rows[name] = values
         if layout == _MBO:
@@ -106,7 +108,12 @@ class ExportReader(DatabentoReader):
         refuse_rounded_times(self.file, rows["ts_recv"][live], adds, milliseconds=False)
         for name in prices:
             rows[name] = self._prices(block, name, decimal_comma)
-        unpriced = np.isin(rows["action"], list(b"AM")) & (rows["price"] == UNDEF_PRICE) & (rows["size"] > 0)
+            size = "size" if name == "price" else name.replace("_px_", "_sz_")
+            if frame[size].has_nulls():
+                priced = pl.Series(rows[name] != UNDEF_PRICE)
+                block.refuse(frame[size].is_null() & priced, size, f"but {name} is not, so the row has a gap")
+        sized = (rows["size"] > 0) & (rows["size"] != UNDEF_ORDER_SIZE)
+        unpriced = np.isin(rows["action"], list(b"AM")) & (rows["price"] == UNDEF_PRICE) & sized
         if layout == _MBO and unpriced.any():
             unmarked = frame["price"].cast(pl.String).ne_missing(str(UNDEF_PRICE))
             block.refuse(pl.Series(unpriced) & unmarked, "price", "but an order needs one")

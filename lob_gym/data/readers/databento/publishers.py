@@ -1,6 +1,8 @@
 """Venues by Databento's publisher id."""
 
-CME, CONSOLIDATED = "CME", "US"
+CME = "CME"
+CONSOLIDATED = "US"
+TOKYO = "Tokyo"
 _IDS = {
     "NASDAQ": (2, 46, 47, 52, 66, 81, 124),
     "NASDAQ BX": (3, 75, 86, 88, 112),
@@ -17,12 +19,20 @@ _IDS = {
     "MEMX": (15, 77, 125),
     "MIAX Pearl": (16, 42, 51, 65, 116),
     "IEX": (38, 41, 50, 64, 126),
-    CONSOLIDATED: (59, 60, 93, 94, 95),
+    "LTSE": (80, 120),
+    "TXSE": (114,),
+    "24X": (115,),
+    "Blue Ocean": (107,),
+    CONSOLIDATED: (59, 60, 93, 94, 95, 96, 134, 135),
     CME: (1,),
+    "CFE": (105,),
     "ICE Europe": (57, 99),
     "ICE Endex": (58,),
     "ICE US": (97,),
     "Eurex": (101,),
     "EEX": (102,),
+    TOKYO: (143,),
+    "TOCOM": (144,),
+    "Osaka": (145,),
 }
 VENUES = {publisher: venue for venue, publishers in _IDS.items() for publisher in publishers}
