@@ -3,20 +3,23 @@
 import functools
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lob_gym.data import copies
-from lob_gym.data.formats import SOUND, Found, Group
+from lob_gym.data.formats import NO_DATA, SOUND, Found, Group
 from lob_gym.data.io import archives
-from lob_gym.data.io.file import File
-from lob_gym.data.readers import formats, identify
+from lob_gym.data.io.file import BadFileError, File
+from lob_gym.data.io.table import table_of
+from lob_gym.data.readers import formats, identify, unknown_table
 from lob_gym.data.source import FileSource
 from lob_gym.errors import DataError
 from lob_gym.files import cache_root
 
 MAX_FILES = 200_000
+_KIND = re.compile(r"incremental_book_L2|book_snapshot_\d+|book_ticker|book|quotes?|trades?")
 _FEED_NAME = re.compile(r"\.dbn(\.zst)?$|itch_?5|-v50", re.IGNORECASE)
 
 
@@ -33,8 +36,13 @@ class Listing:
     """Other files."""
 
 
-def discover(paths: Sequence[Path]) -> Listing:
-    """The ticker-days in these files, archives and folders, each once. ``path#A,B@VENUE`` picks symbols."""
+def discover(paths: Sequence[Path], past_bad_files: bool = False) -> Listing:
+    """Find the ticker-days in files, archives and folders, each once.
+
+    Args:
+        paths: where to look. ``path#A,B@VENUE`` picks symbols.
+        past_bad_files: whether files that are read together are read again without one that proves bad.
+    """
     requests = [_split_picks(path) for path in paths]
     named = [path for path, _ in requests if path.is_file()]
 
@@ -53,7 +61,7 @@ def discover(paths: Sequence[Path]) -> Listing:
 
     listing = Listing()
     for path, picks in requests:
-        _list(path, picks, groups_near, listing)
+        _list(path, picks, groups_near, listing, past_bad_files)
     try:
         listing.sources, repeated = copies.distinct(listing.sources)
         listing.left_out += repeated
@@ -92,6 +100,7 @@ def _list(
     picks: tuple[str, ...],
     groups_near: Callable[[Path | None, str], list[Group]],
     listing: Listing,
+    past_bad_files: bool,
 ) -> None:
     faults: list[str] = []
     asked, picks = picks, tuple(sorted({pick.partition("@")[0] for pick in picks}))
@@ -105,11 +114,14 @@ def _list(
             groups = [group for group in groups_near(folder, kind) if found[0] in group.files][:1] or groups
     sources: list[FileSource] = []
     left_out: list[str] = []
-    for group in groups:
+    unread = deque(groups)
+    while unread:
+        group = unread.popleft()
         if picks and group.ticker not in (*picks, ""):
             continue
         if group.fault:
-            (faults if group.fatal else left_out).append(group.fault)
+            partners = _unreadable_partners(path) if path.is_file() else []
+            (faults if group.fatal else left_out).append("; ".join([group.fault, *partners]))
             continue
         try:
             days = formats()[group.files[0].format].sources(group, picks)
@@ -117,20 +129,32 @@ def _list(
             left_out += (day for day in days if isinstance(day, str))
         except DataError as error:
             faults.append(str(error))
+            if past_bad_files and isinstance(error, BadFileError):
+                others = [item for item in group.files if item.file != error.file]
+                unread += _groups(others) if len(others) < len(group.files) else []
 
     sources = [source for source in sources if not asked or _names(source) & set(asked)]
     grouped = {item for group in groups for item in group.files}
-    shapes = {_shape(item.file) for item in grouped}
+    shapes = {_shape(item.file): formats()[item.format] for item in grouped}
     ignored: list[str] = []
     for item in found:
         if not item.format:
             # A day that failed to download has no content to know it by, but it has the name of its fellows.
-            lost = _shape(item.file) in shapes or _FEED_NAME.search(item.file.name)
-            (faults if lost and not item.role.startswith(SOUND) else ignored).append(
-                f"{item.file} {item.role}"
-            )
+            fellows = shapes.get(_shape(item.file))
+            lost = fellows or _FEED_NAME.search(item.file.name)
+            note = f"{item.file} {item.role}"
+            if not lost or item.role.startswith(SOUND):
+                ignored.append(note)
+            elif item.role == NO_DATA and fellows and fellows.empty_days:
+                left_out.append(note)
+            else:
+                faults.append(note)
         elif item not in grouped and formats()[item.format].guesses:
-            ignored.append(f"{item.file} is a table of numbers with no partner")
+            table = table_of(item.file)
+            cause = (
+                unknown_table(table) if table and table.header else "is a table of numbers with no partner"
+            )
+            ignored.append(f"{item.file} {cause}")
         elif item not in grouped and not picks:
             left_out.append(f"{item.file} shows no more than another file of its day")
     if not faults and (missing := set(asked).difference(*map(_names, sources))):
@@ -145,9 +169,18 @@ def _list(
             f"{path} {'has nothing to replay' if left_out else 'holds no market data'}{causes and ': '}{causes}"
         )
     listing.sources += sources
-    listing.faults += faults
+    listing.faults += [fault for fault in faults if fault not in listing.faults]
     listing.left_out += left_out
     listing.ignored += ignored
+
+
+def _unreadable_partners(path: Path) -> list[str]:
+    """What is wrong with the files beside this one whose names differ from its own only in their kind."""
+    name = _KIND.sub("", path.name)
+    partners = [other for other in _visible_files(path.parent.iterdir()) if _KIND.sub("", other.name) == name]
+    causes: list[str] = []
+    found = _identify_all([other for other in partners if other != path], causes)
+    return causes + [f"{item.file} {item.role}" for item in found if not item.format]
 
 
 def _names(source: FileSource) -> set[str]:
@@ -156,7 +189,7 @@ def _names(source: FileSource) -> set[str]:
 
 def _shape(file: File) -> str:
     """A file's name, less what changes from day to day, and what tells it from its partner."""
-    return re.sub(r"\d+|incremental_book_L2|book_snapshot_\d+|book|quotes|trades", "0", file.name)
+    return re.sub(r"\d+", "0", _KIND.sub("0", file.name))
 
 
 def _visible_files(paths: Iterable[Path]) -> list[Path]:

@@ -35,7 +35,6 @@ class Reader(ABC):
         self.instruments: dict[Day, Instrument] = {}
         self._builder = Builder()
         self._row_ns: dict[Hashable, int] = {}
-        self._latest: dict[Hashable, tuple[object, int]] = {}
 
     @abstractmethod
     def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
@@ -64,13 +63,6 @@ class Reader(ABC):
                 int(backwards.argmax()), f"{column} runs backwards: the rows must be in time order"
             )
         self._row_ns[series] = int(times[-1])
-
-    def follow(self, series: Hashable, file: object, times: NDArray[np.int64]) -> None:
-        """Refuse a file that goes back over the times of an earlier one in the same series."""
-        earlier, latest = self._latest.get(series, (file, 0))
-        if earlier != file and times[0] < latest:
-            raise DataError(f"{earlier} and {file} overlap in time under one name; keep one of them")
-        self._latest[series] = file, int(times[-1])
 
 
 @dataclass(frozen=True)
@@ -178,7 +170,11 @@ def read_by(reader: Callable[[Feed], Reader]) -> Callable[[Group, tuple[str, ...
         feed, files = Feed(group.files, picks, reader), tuple(item.file for item in group.files)
         found: list[FileSource | str] = []
         idle = defaultdict(list)
-        for day, reason in feed.days().items():
+        try:
+            days = feed.days()
+        except EmptyDayError as cause:
+            return [f"{feed} {cause}"]
+        for day, reason in days.items():
             if reason:
                 idle[reason].append(f"{day.ticker} {day.date}")
             else:

@@ -9,11 +9,14 @@ from lob_gym.data import cache
 from lob_gym.data.io.file import File
 from lob_gym.data.io.table import Table
 from lob_gym.data.source import FileSource
+from lob_gym.errors import DataError
 
-VERSION = 6
+VERSION = 7
 """Part of every cache key. Raise it when a reader starts to give another tape for the same file."""
 SOUND = "cannot be replayed: "
 """Starts the role of a file that is intact, but of a kind that no tape can be made from."""
+NO_DATA = "is empty: it is intact, but has no rows"
+"""The role of a file that may have been written for a day without data."""
 _SAME_BYTES = 4096
 
 
@@ -61,8 +64,12 @@ def without_copies(found: list[Found]) -> list[Found]:
 
 
 def _plain_bytes(found: Found) -> int:
+    """The length of the content. A damaged copy has none, so that a sound one is read in its place."""
     file = found.file
-    return int(cache.remembered(file.path, ("size", file.member), lambda: sum(map(len, file.chunks()))))
+    try:
+        return int(cache.remembered(file.path, ("size", file.member), lambda: sum(map(len, file.chunks()))))
+    except DataError:
+        return 0
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,7 @@ class Format:
         group: sorts files into groups. By default each file stands alone.
         named: a file's role where its name alone settles it, so that it need not be unpacked.
         guesses: the format has no mark of its own, and is tried after all others.
+        empty_days: a day without data is a whole file with no rows, which is therefore no fault.
     """
 
     title: str
@@ -85,3 +93,4 @@ class Format:
     group: Callable[[list[Found]], list[Group]] = lambda found: [Group((item,)) for item in found]
     named: Callable[[File], str] = lambda _: ""
     guesses: bool = False
+    empty_days: bool = False

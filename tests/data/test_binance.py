@@ -5,9 +5,9 @@ import pytest
 
 from lob_gym import DataError, Dataset, load_tape
 from lob_gym.data.builder.conventions import midnight_ns
-from lob_gym.data.layout import EXECUTE, NS
+from lob_gym.data.layout import EXECUTE, HIDDEN, NS
 from scripts.vendor_files import binance_messages, write_binance
-from tests.data.markets import MIDNIGHT_NS, random_market, shown, tape_of
+from tests.data.markets import MIDNIGHT_NS, events_of, random_market, shown, tape_of
 
 UPDATES, TRADES, BOOKS = random_market(0)
 
@@ -100,3 +100,111 @@ def test_the_rebuilt_touch_equals_binances_own_quotes(market_data, symbol, least
             checked += 1
     print(checked)
     assert checked > least
+
+
+def changed(kind, change):
+    """A futures capture in which each message of a kind is replaced by those that ``change`` makes of it."""
+    found = [snapshot(0)]
+    for message in messages(futures=True):
+        bodies = change(message["data"]) if message["data"]["e"] == kind else [message["data"]]
+        found += ({**message, "data": body} for body in bodies)
+    return found
+
+
+def aggregated(trade):
+    return {**trade, "e": "aggTrade", "a": trade["t"] + 5}
+
+
+def volume(tape, kind):
+    return sum(size for event_kind, _, _, size in events_of(tape) if event_kind == kind)
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return load_tape(write_binance(tmp_path / "plain", [snapshot(0), *messages(futures=True)]))
+
+
+@pytest.mark.parametrize(
+    ("keys", "venue"),
+    [
+        ({"ps": "XYZ", "st": 1}, "binance-futures"),
+        ({"ps": "XYZ", "st": 2}, "binance-delivery"),
+        ({"ps": "XYZ"}, "binance-delivery"),
+    ],
+)
+def test_the_kind_of_margin_names_the_venue(tmp_path, keys, venue):
+    found = changed("depthUpdate", lambda update: [update | keys])
+    assert load_tape(write_binance(tmp_path / "a", found)).info.venue == venue
+
+
+def test_both_kinds_of_margin_in_one_capture(tmp_path):
+    found = []
+    for symbol, margin in (("AUSDT", 1), ("AUSD_PERP", 2)):
+        found.append({**snapshot(0), "symbol": symbol})
+        found += (
+            message["data"] | {"s": symbol, "ps": "A", "st": margin} for message in messages(futures=True)
+        )
+    venues = {tape.info.ticker: tape.info.venue for tape in Dataset(write_binance(tmp_path / "a", found))}
+    assert venues == {"AUSDT": "binance-futures", "AUSD_PERP": "binance-delivery"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda trade: [aggregated(trade) | {"q": f"{float(trade['q']) + 1000:.3f}", "nq": trade["q"]}],
+        lambda trade: [
+            aggregated(trade) | {"a": 2 * trade["t"] + n, **sizes}
+            for n, sizes in enumerate(({"nq": trade["q"]}, {"q": "1000", "nq": "0"}))
+        ],
+        lambda trade: [
+            trade | {"t": 2 * trade["t"]},
+            trade | {"t": 2 * trade["t"] + 1, "q": "1000", "X": "RPI"},
+        ],
+    ],
+)
+def test_retail_price_improvement_never_reaches_the_queue(tmp_path, plain, change):
+    tape = load_tape(write_binance(tmp_path / "a", changed("trade", change)))
+    assert volume(tape, EXECUTE) == volume(plain, EXECUTE)
+    assert volume(tape, HIDDEN) == 1000 * (len(TRADES) - 1), "all but the trade before the first book"
+    assert tape.info.size_step == plain.info.size_step
+
+
+def test_the_book_with_retail_orders_is_not_read(tmp_path, plain):
+    found = [snapshot(0)]
+    for message in messages(futures=True):
+        if "b" in message["data"]:
+            found.append({"stream": "xyz@rpiDepth@500ms", "data": message["data"] | {"b": [["99", "7"]]}})
+        found += [message, {"stream": "!markPrice@arr", "data": []}]
+    assert load_tape(write_binance(tmp_path / "a", found)).digest == plain.digest
+    with pytest.raises(DataError, match="rpiDepth cannot stand in"):
+        load_tape(write_binance(tmp_path / "a", [m for m in found if "@depth" not in m.get("stream", "")]))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda trade: [trade, trade],
+        lambda trade: [trade, aggregated(trade)],
+        lambda trade: [trade, aggregated(trade)][:: 1 if trade["t"] % 2 else -1],
+    ],
+)
+def test_a_trade_that_comes_twice_counts_once(tmp_path, plain, change):
+    assert load_tape(write_binance(tmp_path / "a", changed("trade", change))).digest == plain.digest
+
+
+def test_one_stream_of_trades_takes_over_from_the_other(tmp_path, plain):
+    found = changed("trade", lambda trade: [trade if trade["t"] < 20 else aggregated(trade)])
+    tape = load_tape(write_binance(tmp_path / "a", found))
+    assert (
+        tape.events[["time", "kind", "size"]][-200:].tolist()
+        == plain.events[["time", "kind", "size"]][-200:].tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("number", "kept", "cause"),
+    [(0, slice(50, None), r"\(id 9\) is older"), (99, slice(50), r"\(id 999\) is newer")],
+)
+def test_a_snapshot_that_misses_the_updates_is_named(tmp_path, number, kept, cause):
+    with pytest.raises(DataError, match=cause):
+        load_tape(write_binance(tmp_path / "a", [snapshot(number), *messages()[kept]]))

@@ -1,6 +1,10 @@
+import numpy as np
 import pytest
 
 from lob_gym.data import Dataset, Synthetic, cache, load_tape
+from lob_gym.errors import DataError
+from scripts.vendor_files import as_tardis, binance_messages, hft_events, write_binance, write_tardis
+from tests.data.markets import random_market
 
 
 def test_synth_writes_the_tape_that_its_settings_name(cli, tmp_path):
@@ -71,3 +75,36 @@ def test_the_cache_is_listed_and_cleared(cli, pair, cache_folder):
     theirs.touch()
     assert "Removed 1 tape," in cli("data", "cache", "clear").stdout
     assert [path for path in cache_folder.rglob("*") if path.is_file()] == [theirs]
+
+
+def write_day(folder, form, day):
+    """One day of a format whose files are read together. Gives the file that has its book."""
+    updates, trades, books = random_market(day, steps=3000, start=100.0 + 86_400 * day)
+    if form == "tables":
+        trades.write_csv(folder / f"XYZ_trades_{day}.csv")
+        updates.write_csv(folder / f"XYZ_book_{day}.csv")
+        return folder / f"XYZ_book_{day}.csv"
+    if form == "tardis":
+        write_tardis(folder, f"{{}}{day}.csv.gz", trades=as_tardis(trades), book=as_tardis(updates))
+        return folder / f"book{day}.csv.gz"
+    if form == "hftbacktest":
+        events = np.concatenate([hft_events(updates, 1), hft_events(trades, 2)])
+        np.save(folder / f"xyz_{day}", events[np.argsort(events["exch_ts"], kind="stable")])
+        return folder / f"xyz_{day}.npy"
+    bids, asks = ([[ticks / 20, size / 1000] for ticks, size in half] for half in next(iter(books.values())))
+    messages = [{"lastUpdateId": 9 + 10**6 * day, "bids": bids, "asks": asks}]
+    for message in binance_messages(updates, trades):
+        ids = {key: value + 10**6 * day for key, value in message["data"].items() if key in ("U", "u", "t")}
+        messages.append(message["data"] | ids | {"padding": " " * 300})
+    return write_binance(folder / f"xyz_{day}.gz", messages)
+
+
+@pytest.mark.parametrize("form", ["tables", "tardis", "hftbacktest", "binance"])
+def test_a_cut_off_last_file_does_not_stop_the_import_of_the_days_before(cli, tmp_path, form):
+    *_, last = (write_day(tmp_path, form, day) for day in range(3))
+    last.write_bytes(last.read_bytes()[:-21])
+    run = cli("data", "import", tmp_path, "--workers=1", code=1)
+    assert last.name in run.stderr
+    assert [line[:14] for line in run.stdout.splitlines()] == ["XYZ 2024-01-09", "XYZ 2024-01-10"]
+    with pytest.raises(DataError, match=f"{last.name}.*cut off"):
+        Dataset(tmp_path)

@@ -1,8 +1,11 @@
+import re
+import zipfile
+
 import numpy as np
 import polars as pl
 import pytest
 
-from lob_gym import DataError, Dataset, load_tape
+from lob_gym import DataError, Dataset, DataWarning, load_tape
 from lob_gym.data.layout import AUCTION, EXECUTE, HIDDEN
 from scripts.vendor_files import write_lean
 from tests.data.markets import events_of, shown
@@ -57,6 +60,8 @@ def test_only_the_quoting_exchanges_trades_reach_the_queue(tmp_path):
         ({"trades": ""}, "is empty"),
         ({"quotes": QUOTES.replace("34203000", "34100000")}, "row 5: .*time runs backwards"),
         ({"trades": TRADES.replace("100100,50", "10.01,50")}, "row 5: price .* dollars times 10,000"),
+        ({"trades": TRADES + "34205000,100000,2"}, "row 11: the row is cut off"),
+        ({"quotes": QUOTES.replace("100000,400", "100000,")}, "row 3: bid size is empty"),
         ({"quotes": TRADES}, "does not have the columns of Lean's ticks"),
     ],
 )
@@ -78,3 +83,50 @@ def test_real_days_show_the_files_own_quotes(market_data):
         side = side[np.diff(side[:, 0], append=0) != 0]
         ours = tape.book[np.searchsorted(tape.events["time"], side[:, 0] * 10**6, "right") - 1, half, 0]
         assert np.array_equal(ours, side[:, 1 + 2 * half : 3 + 2 * half])
+
+
+def test_times_keep_their_fractions_of_a_millisecond(tmp_path):
+    whole = load_tape(write(tmp_path))
+    quotes, trades = (re.sub(r"(?m)^\d+", r"\g<0>.000001", text) for text in (QUOTES, TRADES))
+    assert (
+        load_tape(write(tmp_path, quotes, trades)).events["time"].tolist()
+        == (whole.events["time"] + 1).tolist()
+    )
+    earlier = load_tape(write(tmp_path, trades=TRADES.replace("34204000", "34203999.75")))
+    assert earlier.events["time"][-1] == 34_203_999_750_000
+
+
+@pytest.mark.parametrize(("pattern", "cells"), [(r"(?m),0$", ","), (",1,0", ",,0"), (",0,0,", ",,,")])
+def test_an_empty_cell_means_what_lean_takes_it_for(tmp_path, pattern, cells):
+    whole = load_tape(write(tmp_path))
+    quotes, trades = (re.sub(pattern, cells, text) for text in (QUOTES, TRADES))
+    assert load_tape(write(tmp_path, quotes, trades)).digest == whole.digest
+
+
+@pytest.mark.parametrize("marks", ["", ",,,", ",,,0"])
+def test_without_exchanges_every_trade_at_the_quote_reaches_it(tmp_path, marks):
+    quotes = f"34200000,100000,500,100100,300{marks}\n34203000,100000,400,100100,300{marks}\n"
+    trades = f"34201000,100000,100{marks}\n34202000,100050,70{marks}\n"
+    tape = load_tape(write(tmp_path, quotes, trades))
+    assert [(kind, size) for kind, _, _, size in events_of(tape)[1:]] == [(EXECUTE, 100), (HIDDEN, 70)]
+    assert tape.info.consolidated
+
+
+def test_among_named_exchanges_a_trade_without_one_is_hidden(tmp_path):
+    tape = load_tape(write(tmp_path, trades=TRADES.replace("20,P", "20,")))
+    assert events_of(tape)[-1][0] == HIDDEN
+
+
+def test_an_empty_day_is_left_out_and_a_folder_names_the_ticker(tmp_path):
+    folder = tmp_path / "brk.b"
+    folder.mkdir()
+    for date, kind, text in (
+        (7, "quote", QUOTES),
+        (7, "trade", TRADES),
+        (8, "quote", QUOTES),
+        (8, "trade", ""),
+    ):
+        with zipfile.ZipFile(folder / f"2013100{date}_{kind}.zip", "w") as archive:
+            archive.writestr(f"2013100{date}_{kind}.csv", text)
+    with pytest.warns(DataWarning, match="2013-10-08 has no data"):
+        assert load_tape(folder).info.label == "BRK.B 2013-10-07"

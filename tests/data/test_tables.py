@@ -6,6 +6,7 @@ import pytest
 from lob_gym import DataError, Dataset, DataWarning, SettingError, from_tables, load_tape
 from lob_gym.data.io import rows as reading
 from lob_gym.data.layout import ADD, CANCEL, DELETE, EXECUTE, HIDDEN, NS
+from lob_gym.data.readers.trades import optional_columns, trade_records
 from tests.data.markets import events_of, random_market, shown, snapshots, stamped, tape_of
 
 TIME = pl.col("time")
@@ -222,3 +223,105 @@ def test_a_wrong_column_unit_or_order_is_named(tables, table, change, cause):
     frames["trades" if table == "trades" else "book"] = change(tables[table])
     with pytest.raises(DataError, match=cause):
         from_tables(**frames, ticker="XYZ")
+
+
+@pytest.mark.parametrize("kind", [pl.Int64, pl.Float64, pl.String])
+@pytest.mark.parametrize(("before", "after"), [("ms", "us"), ("us", "ms")])
+def test_the_unit_of_time_may_change_midway(tables, kind, before, after):
+    early = pl.int_range(pl.len()) < 30
+    times = pl.when(early).then(TIME.dt.epoch(before)).otherwise(TIME.dt.epoch(after)).cast(kind)
+    book, trades = (tables[name].with_columns(time=times) for name in ("updates", "trades"))
+    assert tape_of(book, trades).digest == tape_of(tables["updates"], tables["trades"]).digest
+
+
+def test_seconds_as_floats_keep_their_microseconds(tables):
+    book, trades = (tables[name].with_columns(TIME.dt.epoch("us") + 123) for name in ("updates", "trades"))
+    assert tape_of(book, trades.with_columns(TIME / 1e6)).digest == tape_of(book, trades).digest
+    with pytest.raises(DataError, match="time has been saved as float32"):
+        tape_of(book, trades.with_columns(TIME.cast(pl.Float32)))
+
+
+@pytest.mark.parametrize("ticker", ["BOOK-USDT", "1000PEPE", "200625", "BRK.B"])
+def test_a_ticker_may_look_like_a_kind_or_a_date(tables, tmp_path, ticker):
+    tables["updates"].write_parquet(tmp_path / f"{ticker}_2024-01-09_book.parquet")
+    tables["trades"].write_parquet(tmp_path / f"{ticker}_2024-01-09_trades.parquet")
+    assert load_tape(tmp_path).info.ticker == ticker
+
+
+@pytest.mark.parametrize("book", ["updates", "snapshots"])
+@pytest.mark.parametrize("block_rows", [3, 1000])
+def test_rows_that_two_files_share_at_their_cut_count_once(tables, tmp_path, monkeypatch, book, block_rows):
+    monkeypatch.setattr(reading, "_BLOCK_ROWS", block_rows)
+    for kind, frame in (("book", tables[book]), ("trades", tables["trades"])):
+        cut = len(frame) // 2
+        frame[: cut + 4].write_parquet(tmp_path / f"XYZ_{kind}_1.parquet")
+        frame[cut:].write_parquet(tmp_path / f"XYZ_{kind}_2.parquet")
+    assert load_tape(tmp_path).digest == tape_of(tables[book], tables["trades"], venue="").digest
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_a_table_without_rows_is_a_day_without_data(tables, tmp_path, form):
+    for kind, frame in (("book", tables["updates"]), ("trades", tables["trades"])):
+        SAVED[form](frame, tmp_path / f"XYZ_2024-01-09_{kind}")
+        SAVED[form](frame.clear(), tmp_path / f"XYZ_2024-01-10_{kind}")
+    with pytest.warns(DataWarning, match="2024-01-10_book.* is empty"):
+        assert len(Dataset(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("name", ["xyz_quotes.csv", "xyz_book.csv"])
+def test_quotes_under_unknown_headings_are_told_the_right_ones(tables, tmp_path, name):
+    book = tables["snapshots"].select(
+        timestamp="time", ask="ask_price_1", ask_qty=1, bid="bid_price_1", bid_qty=2
+    )
+    book.with_columns(pl.col("timestamp").dt.epoch("ms")).write_csv(tmp_path / name)
+    with pytest.raises(DataError, match=r"\(timestamp, ask, ask_qty, bid, bid_qty\).*bid_price_1"):
+        Dataset(tmp_path / name)
+
+
+def test_a_trade_marked_as_retail_price_improvement_is_hidden(tables):
+    retail = tables["trades"].with_columns(size=1000.0, RPI=1)
+    trades = pl.concat([tables["trades"].with_columns(RPI=0), retail]).sort("time", maintain_order=True)
+    events = events_of(tape_of(tables["updates"], trades))
+    assert [event for event in events if event[0] != HIDDEN] == events_of(
+        tape_of(tables["updates"], tables["trades"])
+    )
+
+
+def ids_of(heading, ids, sizes):
+    frame = pl.DataFrame({heading: ids, "price": 10.0, "size": sizes})
+    columns = reading.named("trades", frame.columns, {"price": pl.Float64, "size": pl.Float64}, [])
+    (block,) = reading.frame_blocks("trades", [frame], columns | optional_columns(frame.columns))
+    return trade_records(block, np.zeros(len(frame), np.int64), "size")["id"].tolist()
+
+
+@pytest.mark.parametrize("heading", ["id", "trade_id"])
+@pytest.mark.parametrize("ids", [[0, 1, 0, None], ["a-1", "7", "a-1", None], [0.0, 1.0, 0.0, None]])
+def test_only_the_repeats_of_a_trade_share_its_id(heading, ids):
+    first, second, repeat, absent = ids_of(heading, ids, 1.0)
+    assert 0 != first == repeat != second != 0 == absent
+
+
+def test_an_id_that_different_trades_share_is_not_theirs():
+    assert ids_of("id", [5, 5, 5], [1.0, 2.0, 1.0]) == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("venue", "in_us"),
+    [
+        *((venue, True) for venue in ("Nasdaq", "NASDAQ BX", "NasdaqGS", "NYSE Arca", "Cboe BZX", "LTSE")),
+        *(
+            (venue, False)
+            for venue in ("Nasdaq Stockholm", "Nasdaq OMX Helsinki", "Nasdaq Dubai", "Nasdaq CXC")
+        ),
+        *((venue, False) for venue in ("NYSE Euronext", "NYSE Liffe", "NYSE Arca Options", "Cboe Europe")),
+    ],
+)
+def test_only_us_stock_exchanges_bring_new_yorks_hours(tables, venue, in_us):
+    info = tape_of(tables["updates"], tables["trades"], venue).info
+    assert info.timezone == ("America/New_York" if in_us else "UTC")
+
+
+def test_an_overnight_session_is_one_tape(tables):
+    book, trades = (tables[name].with_columns(TIME - pl.duration(hours=12)) for name in ("updates", "trades"))
+    info = tape_of(book, trades, "Blue Ocean").info
+    assert (info.timezone, info.open_ns, info.close_ns) == ("UTC", 3600 * NS, 9 * 3600 * NS)

@@ -1,3 +1,5 @@
+import gzip
+
 import polars as pl
 import pytest
 
@@ -99,3 +101,36 @@ def test_real_files_are_known_and_ask_for_their_partners(market_data):
             DataError, match=f"no file beside it has its {'book' if 'trades' in path.name else 'trades'}"
         ):
             Dataset(path)
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"exchange,symbol,timestamp,local_timestamp,id,side,price,amount\n"]
+)
+@pytest.mark.parametrize("name", ["binance_{}_2024-01-DD_XYZ.csv.gz", "{}-DD.csv.gz"])
+def test_a_day_without_data_is_left_out_but_a_failed_download_is_an_error(tmp_path, name, content):
+    write_tardis(
+        tmp_path, name.replace("DD", "09"), trades=as_tardis(TRADES), incremental_book_L2=as_tardis(UPDATES)
+    )
+    empty = tmp_path / name.replace("DD", "10").format("trades")
+    empty.write_bytes(gzip.compress(content))
+    with pytest.warns(DataWarning, match=f"{empty.name} is empty"):
+        assert Dataset(tmp_path).dates == ["2024-01-09"]
+    empty.write_bytes(b"")
+    with pytest.raises(DataError, match=f"{empty.name} is empty"):
+        Dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"\x1f\x8b\x08cut", "is damaged or cut off"),
+        (b"BZh91AY&SY" + bytes(99), "is damaged"),
+        (b"<!DOCTYPE html><p>Too many requests", "is a web page"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer"),
+    ],
+)
+def test_a_partner_that_cannot_be_read_is_named(tmp_path, content, cause):
+    write_tardis(tmp_path, incremental_book_L2=as_tardis(UPDATES))
+    (tmp_path / STANDARD.format("trades")).write_bytes(content)
+    with pytest.raises(DataError, match=f"{STANDARD.format('trades')} {cause}"):
+        Dataset(tmp_path / STANDARD.format("incremental_book_L2"))

@@ -57,12 +57,12 @@ def inspect(
         console.print(f"Wrote {plot}", soft_wrap=True)
 
 
-def _listing(paths: list[str]) -> Listing:
+def _listing(paths: list[str], past_bad_files: bool = False) -> Listing:
     """Look for tapes, and name every file that will not be read."""
     from lob_gym.data.discover import discover
 
     with errors.status("Looking for tapes"):
-        listing = discover(list(map(Path, paths)))
+        listing = discover(list(map(Path, paths)), past_bad_files)
     for note in (*listing.ignored, *listing.left_out) if listing.sources else ():
         errors.print(f"left out: {note}", soft_wrap=True)
     return listing
@@ -150,7 +150,7 @@ def import_(
     from harness_factory.workers import spread
     from lob_gym.data import Dataset
 
-    listing = _listing(paths)
+    listing = _listing(paths, past_bad_files=True)
     sources, failures = listing.sources, len(listing.faults)
     if not sources:
         raise DataError("\n".join(listing.faults))

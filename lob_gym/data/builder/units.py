@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lob_gym.data.builder import float32
 from lob_gym.data.builder import records as feed
 from lob_gym.data.builder.conventions import MAX_INT32, US_PRICE_SCALE
 from lob_gym.data.layout import MAX_SIZE
@@ -13,7 +14,13 @@ from lob_gym.errors import DataError
 from lob_gym.jit import Array, inline, kernel
 
 _MOST_DECIMALS = 15
-_QUOTED, _TRADED, _SIZES = 0, 1, 2
+_QUOTED = 0
+_TRADED = 1
+_SIZES = 2
+_TRADED_SIZES = 3
+_COLUMNS = {_QUOTED: "price", _TRADED: "price", _SIZES: "size", _TRADED_SIZES: "size"}
+"""What is scanned apart, because a book and its trades can come from different tables."""
+_SAMPLE_ROWS = 10_000
 _SCAN = np.dtype([("scale", np.float64), ("largest", np.float64)])
 
 
@@ -25,18 +32,20 @@ def to_exact(
     Returns:
         Integer price units in one unit of currency, and the quantity of one integer size unit.
     """
-    scan = np.zeros(3, _SCAN)
-    scan["scale"] = 1
-    for part in [*parts, feed.records(np.zeros(1), feed.LEVEL, 0, tick or 0, size_step or 0)]:
-        _scan(part, scan)
-    sample = parts[0][:: 1 + len(parts[0]) // 10_000]
+    scans = [_scan_recovering(part) for part in parts]
+    scans.append(_scanned(feed.records(np.zeros(1), feed.LEVEL, 0, tick or 0, size_step or 0)))
+    scan = np.zeros(len(_COLUMNS), _SCAN)
+    for field in ("scale", "largest"):
+        scan[field] = np.max([found[field] for found in scans], axis=0)
+    sample = parts[0][:: 1 + len(parts[0]) // _SAMPLE_ROWS]
     prices = sample["price"][(sample["price"] > 0) & (sample["size"] > 0)]
     middle = float(np.median(prices)) if len(prices) else 1.0
     # An order too far off to fit is left out, but the market itself must fit, wherever it goes in the day.
     highest = max(1.5 * middle, min(1.1 * scan[_TRADED]["largest"], 20 * middle))
     scale = _price_scale(parts, int(scan[_QUOTED]["scale"]), int(scan[_TRADED]["scale"]), highest, us_stock)
 
-    units, largest = scan[_SIZES]["scale"], scan[_SIZES]["largest"]
+    units = scan["scale"][[_SIZES, _TRADED_SIZES]].max()
+    largest = scan["largest"][[_SIZES, _TRADED_SIZES]].max()
     if size_step:
         for part in parts:
             steps = part["size"][part["size"] > 0] / size_step
@@ -54,6 +63,44 @@ def to_exact(
     for part in parts:
         _convert(part, part.view(feed.EXACT), float(scale), 1 / step if step == size_step else units)
     return scale, step
+
+
+def _scanned(records: NDArray[Any]) -> NDArray[Any]:
+    """The scale that makes each of ``_COLUMNS`` whole, and its largest value."""
+    scan = np.zeros(len(_COLUMNS), _SCAN)
+    scan["scale"] = 1
+    _scan(records, scan)
+    return scan
+
+
+def _scan_recovering(records: NDArray[Any]) -> NDArray[Any]:
+    """As :func:`_scanned`, once any float32 values have been given their true decimals in place."""
+    scan = _scanned(records)
+    changed = False
+    for column, field in _COLUMNS.items():
+        scale = float(scan[column]["scale"])
+        if not float32.may_be_widened(scale, scan[column]["largest"]):
+            continue
+        sample = records[:: 1 + len(records) // _SAMPLE_ROWS]
+        sampled = np.unique(sample[field][_rows_of(sample, column)])
+        if len(sampled) >= 50 and float32.recover(sampled, scale) is None:
+            continue
+        rows = _rows_of(records, column)
+        values = records[field][rows]
+        distinct = np.unique(values)
+        recovered = float32.recover(distinct, scale)
+        if recovered is not None:
+            if column == _QUOTED:
+                float32.refuse_lost_tick(recovered, float(np.median(values)))
+            records[field][rows] = recovered[np.searchsorted(distinct, values)]
+            changed = True
+    return _scanned(records) if changed else scan
+
+
+def _rows_of(records: NDArray[Any], column: int) -> NDArray[np.bool_]:
+    """Which records have a value in one of ``_COLUMNS``."""
+    traded = (records["action"] >= feed.TAKE) & (records["action"] <= feed.CROSS)
+    return np.asarray((traded == (column in (_TRADED, _TRADED_SIZES))) & (records[_COLUMNS[column]] > 0))
 
 
 def _price_scale(parts: list[NDArray[Any]], quoted: int, traded: int, highest: float, us_stock: bool) -> int:
@@ -94,10 +141,11 @@ def _note(scan: Array, value: float) -> None:
 def _scan(records: Array, scan: Array) -> None:
     for row in range(len(records)):
         record = records[row]
+        traded = feed.TAKE <= record.action <= feed.CROSS
         if record.price > 0:
-            _note(scan[_TRADED if feed.TAKE <= record.action <= feed.CROSS else _QUOTED], record.price)
+            _note(scan[_TRADED if traded else _QUOTED], record.price)
         if record.size > 0:
-            _note(scan[_SIZES], record.size)
+            _note(scan[_TRADED_SIZES if traded else _SIZES], record.size)
 
 
 @kernel

@@ -10,7 +10,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -91,6 +91,9 @@ class File:
                     yield chunk
         except _DAMAGE as error:
             raise DataError(f"{self} is damaged or cut off ({error})") from None
+        except OSError as error:  # bz2 reports damage in this way, with no error number
+            cause = f"cannot be read ({error.strerror})" if error.errno else f"is damaged ({error})"
+            raise DataError(f"{self} {cause}") from None
 
     def seekable(self) -> Path | io.BytesIO:
         """The content, for a library that does not read in order. Only a packed file is held in memory."""
@@ -109,6 +112,23 @@ class File:
             return stack.enter_context(stack.enter_context(zipfile.ZipFile(self.path)).open(self.member))
         except RuntimeError as error:  # a password, or a method such as Deflate64
             raise DataError(f"{self} cannot be read ({error}); unpack the archive first") from None
+
+
+class BadFileError(DataError):
+    """A fault in one file of several, without which the others may be read."""
+
+    file: object
+
+
+@contextmanager
+def reading(file: object) -> Iterator[None]:
+    """Lay any fault in the data that is found meanwhile to this file."""
+    try:
+        yield
+    except DataError as error:
+        fault = BadFileError(str(error))
+        fault.file = file
+        raise fault from None
 
 
 def whole_lines(file: File, size: int = CHUNK_BYTES) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lob_gym.data.io.file import File, printable, whole_lines
-from lob_gym.data.io.table import Table, is_blank, split_line, table_of
+from lob_gym.data.io.table import FEWEST_COLUMNS, Table, is_blank, split_line, table_of
 from lob_gym.errors import DataError
 
 FLAGS = {"true": 1, "false": 0, "1": 1, "0": 0, "": 0}
@@ -85,11 +85,15 @@ class Block:
         unordered, swapped = np.zeros_like(empty), np.zeros_like(empty)
         unordered[0, 1:], unordered[1, 1:] = prices[0, 1:] >= prices[0, :-1], prices[1, 1:] <= prices[1, :-1]
         unordered[:, 1:] = (unordered[:, 1:] | empty[:, :-1]) & ~empty[:, 1:]
+        merged = np.zeros_like(empty)
+        if unordered.any():
+            merged[:, 1:] = unordered[:, 1:] & (prices[:, 1:] == prices[:, :-1])
         swapped[0, 0] = (prices[0, 0] > prices[1, 0]) & ~empty[0, 0] & ~empty[1, 0]
         swapped &= self.rows[0] < 100 and len(self.frame) >= 20 and swapped[0, 0].mean() > 0.99
         for wrong, offset, cause in (
             (sizes < 0, 1, "below zero"),
             ((sizes > 0) & (prices <= 0), 0, "but its level has a size"),
+            (merged, 0, "as at the level before it: prices have been rounded, or saved as float32"),
             (
                 unordered,
                 0,
@@ -103,6 +107,18 @@ class Block:
                 self.refuse(by_level[level], columns[2 * level + offset], cause)
         books: NDArray[np.float64] = np.ascontiguousarray(cells.T).reshape(len(self.frame), 2, -1, 2)
         return books
+
+    def ids(self, column: str) -> pl.Series:
+        """A column of ids as integers, with a hash for each that is text, and null for an empty cell."""
+        cells = self.frame[column]
+        if not cells.dtype.is_signed_integer():
+            cells = cells.cast(pl.String)
+        numbers = cells.cast(pl.Int64, strict=False)
+        if numbers.null_count() == cells.null_count():
+            return numbers
+        text = cells.str.strip_chars().str.strip_suffix(".0")
+        hashes = text.hash().reinterpret(signed=True).set(text.is_null(), None)
+        return text.cast(pl.Int64, strict=False).fill_null(hashes)
 
     def take(self, rows: Any) -> "Block":
         return Block(self.file, self.frame[rows], self.rows[rows])
@@ -119,10 +135,10 @@ class Block:
             yield str(value[0]), self.take(rows["index"].to_numpy())
 
 
-def table_in(file: File, heading: str = "") -> Table:
+def table_in(file: File, heading: str = "", fewest_columns: int = FEWEST_COLUMNS) -> Table:
     """A file's layout, or else an error that says why it has none."""
     head = file.head()
-    if table := table_of(file, head, heading):
+    if table := table_of(file, head, heading, fewest_columns):
         return table
     text = b"\0" not in head or head.startswith(b"PAR1")
     lacks = f"has no rows under a column {heading}" if heading else "has no rows of numbers"
@@ -196,7 +212,9 @@ def frame_blocks(name: object, frames: Iterable[pl.DataFrame], columns: dict[str
             cells = picked[key]
             if not column.optional:
                 block.refuse(cells.is_null(), key, "so the row has a gap")
-            if cells.dtype in (pl.Float32, pl.Categorical, pl.Enum, pl.Null):  # as text, 0.1 stays 0.1
+            if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+                raise block.error(0, f"{key} is of type {cells.dtype}, which holds no single number or word")
+            if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
                 cells = cells.cast(pl.String)
             if column.dtype == pl.String or cells.dtype == column.dtype:
                 typed.append(cells)

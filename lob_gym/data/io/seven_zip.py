@@ -16,7 +16,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 import py7zr
-from py7zr.exceptions import ArchiveError, PasswordRequired
+from py7zr.exceptions import ArchiveError, PasswordRequired, UnsupportedCompressionMethodError
 from py7zr.io import NullIO, Py7zIO, WriterFactory
 
 from lob_gym.data import cache
@@ -55,6 +55,8 @@ def _opened(path: Path) -> Iterator[py7zr.SevenZipFile]:
             yield archive
     except PasswordRequired:
         raise DataError(f"{path} needs a password; unpack it first") from None
+    except UnsupportedCompressionMethodError:
+        raise DataError(f"{path} is packed by a method that cannot be read here; unpack it first") from None
     except (ArchiveError, lzma.LZMAError, zlib.error, struct.error, EOFError) as error:
         raise DataError(f"{path} is damaged or cut off ({error})") from None
 

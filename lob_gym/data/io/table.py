@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lob_gym.data import cache
-from lob_gym.data.io.file import HEAD_BYTES, File
+from lob_gym.data.io.file import HEAD_BYTES, File, printable
 from lob_gym.errors import DataError
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
@@ -16,7 +16,7 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _TIME, _PRICE = re.compile("(date_?)?time(stamp)?|ts(_event)?"), re.compile("price|px|bid|size")
 _JSON_LINES = re.compile(rb'([\d.]* *\{".*\n){2}')
 _SEPARATORS = ";\t|, "  # the comma is late, as it may be a decimal mark
-_FEWEST_COLUMNS = 4
+FEWEST_COLUMNS = 4
 _SAMPLE_LINES = 64
 _MOST_OTHER_LINES = 20  # a ReadMe can quote a few rows
 
@@ -42,6 +42,10 @@ class Table:
         """The first row's cell under a heading."""
         return self.sample[0][self.header.index(name)]
 
+    def columns(self) -> str:
+        """The first headings, for a message."""
+        return printable(", ".join(filter(None, self.header[:12]))) or f"{self.width} without a header"
+
     def numbers(self, column: int) -> list[float]:
         """The sample's cells in a column that are numbers."""
         cells = (row[column] for row in self.sample if _NUMBER.fullmatch(row[column]))
@@ -61,11 +65,13 @@ def snake_case(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
-def table_of(file: File, head: bytes | None = None, heading: str = "") -> Table | None:
+def table_of(
+    file: File, head: bytes | None = None, heading: str = "", fewest_columns: int = FEWEST_COLUMNS
+) -> Table | None:
     """The layout of a Parquet file or of a text table; ``None`` for any other file, and for one with no rows."""
     head = file.head() if head is None else head
     if not head.startswith(b"PAR1"):
-        return sniff(head, heading)
+        return sniff(head, heading, fewest_columns)
 
     def first_rows() -> list[Any]:
         import polars as pl
@@ -80,7 +86,7 @@ def table_of(file: File, head: bytes | None = None, heading: str = "") -> Table 
     return Table("", False, 0, list(map(snake_case, header)), sample, len(header)) if sample else None
 
 
-def sniff(head: bytes, heading: str = "") -> Table | None:
+def sniff(head: bytes, heading: str = "", fewest_columns: int = FEWEST_COLUMNS) -> Table | None:
     """The layout of a table of mostly numbers, or of any with this heading; ``None`` for any other file."""
     if b"\0" in head or _JSON_LINES.match(head):
         return None
@@ -107,9 +113,9 @@ def sniff(head: bytes, heading: str = "") -> Table | None:
             del below[0]
         if below and len(rows[below[0]]) >= 3 and any(map(_NUMBER.fullmatch, rows[below[0]])):
             return _layout(separator, rows, below, rows[filled[at]])
-        data = [number for number, row in enumerate(rows) if _is_data(row)]
+        data = [number for number, row in enumerate(rows) if _is_data(row, fewest_columns)]
         if data and sum(not is_blank(row) for row in rows) - len(data) <= _MOST_OTHER_LINES:
-            wide = [row for row in rows[: data[0]] if sum(map(bool, row)) >= _FEWEST_COLUMNS]
+            wide = [row for row in rows[: data[0]] if sum(map(bool, row)) >= fewest_columns]
             return _layout(separator, rows, data, wide[-1] if wide else [])
     return None
 
@@ -121,11 +127,11 @@ def _heads(row: list[str]) -> bool:
     return known and not any(map(_NUMBER.fullmatch, row))
 
 
-def _is_data(row: list[str]) -> bool:
+def _is_data(row: list[str], fewest_columns: int) -> bool:
     cells = [cell for cell in row if cell]
     numbers = sum(1 for cell in cells if cell.isdigit() or _NUMBER.fullmatch(cell))
     numbered_header = any(all(cell == str(n) for n, cell in enumerate(cells, first)) for first in (0, 1))
-    enough = len(row) >= _FEWEST_COLUMNS and numbers >= 3 and 2 * numbers >= len(cells)
+    enough = len(row) >= fewest_columns and numbers >= 3 and 2 * numbers >= len(cells)
     return enough and not numbered_header and not is_blank(row)
 
 

@@ -11,6 +11,10 @@ from lob_gym.data.io.table import Table
 
 _LINE = re.compile(rb"(\xef\xbb\xbf)?\s*([\d.]+\s+)?\{")
 _MESSAGE = re.compile(rb'"lastUpdateId"|"e": ?"(depthUpdate|trade|aggTrade)"|@bookTicker"')
+OTHER_BOOKS = r"@depth\d|@rpiDepth"
+"""Streams that look like depth updates: the best few levels, and the book with retail price improvement orders."""
+_OTHER_BOOK = re.compile(OTHER_BOOKS.encode())
+_USD_MARGINED = re.compile(rb'"st": ?1\b')
 _START_BYTES = 1 << 20  # a snapshot alone can take a third of this
 
 
@@ -20,15 +24,25 @@ def _recognise(file: File, head: bytes, table: Table | None) -> str:
         return ""
     with closing(file.chunks(_START_BYTES)) as chunks:
         start = next(chunks)
-    if b'"depthUpdate"' not in start:
-        raise UnreadableError(
-            "it is a Binance capture without the stream of depth updates, such as btcusdt@depth@100ms"
-        )
-    venue = "binance-delivery" if b'"ps":' in start else "binance-futures" if b'"pu":' in start else "binance"
+    updates = [line for line in start.splitlines() if b'"depthUpdate"' in line]
+    if all(map(_OTHER_BOOK.search, updates)):
+        raise UnreadableError(_why_no_book(start))
+    venue = "binance-futures" if b'"pu":' in start else "binance"
+    if b'"ps":' in start and not _USD_MARGINED.search(start):
+        venue = "binance-delivery"
     symbols = {name.upper() for name in re.findall(rb'"s": ?" *([^" ]+) *"', start)}
     time = re.search(rb'"E": ?(\d{13})', start)
     symbol = symbols.pop().decode(errors="replace") if len(symbols) == 1 else ""
     return f"{venue} {symbol} {int(time[1]) if time else 0:013d}"
+
+
+def _why_no_book(start: bytes) -> str:
+    if b'"lastUpdateId"' in start and b'"e":' not in start and b'"stream"' not in start:
+        return "it has only snapshots of Binance's book; a snapshot belongs on a line among the depth updates"
+    cause = "it is a Binance capture without the stream of depth updates, such as btcusdt@depth@100ms"
+    if _OTHER_BOOK.search(start):
+        return f"{cause}; partial books and @rpiDepth cannot stand in for it"
+    return cause
 
 
 def _group(found: list[Found]) -> list[Group]:
@@ -45,4 +59,4 @@ def _reader(feed: Feed) -> Reader:
     return CaptureReader(feed)
 
 
-FORMAT = Format("Binance captures", _recognise, read_by(_reader), _group)
+FORMAT = Format("Binance captures", _recognise, read_by(_reader), _group, empty_days=True)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from lob_gym.data.builder.conventions import date_in
+from lob_gym.data.builder.conventions import date_in, folder_name
 from lob_gym.data.feeds import Feed, Reader, read_by
 from lob_gym.data.formats import Format, Found, Group, UnreadableError, paired
 from lob_gym.data.io.file import File
@@ -18,7 +18,9 @@ def _named(file: File) -> str:
     match = _TICKS.fullmatch(file.stem)
     if not (match and date_in(match[1])):
         return ""
-    return f"{match[3].lower()}s {date_in(match[1])} {(match[2] or file.location.parent.stem).upper()}"
+    folders = map(folder_name, file.location.parents)
+    ticker = match[2] or next((name for name in folders if not _TICKS.fullmatch(name)), "")
+    return f"{match[3].lower()}s {date_in(match[1])} {ticker.upper() or 'UNNAMED'}"
 
 
 def _recognise(file: File, head: bytes, table: Table | None) -> str:

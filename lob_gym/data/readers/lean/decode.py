@@ -12,14 +12,17 @@ from lob_gym.data.builder.conventions import DAY_NS, NEW_YORK, US_PRICE_SCALE
 from lob_gym.data.builder.tapes import Day, Instrument
 from lob_gym.data.feeds import Reader
 from lob_gym.data.io.file import File
-from lob_gym.data.io.rows import Column, blocks, table_in
+from lob_gym.data.io.rows import Block, Column, blocks, table_in
 from lob_gym.data.io.table import Table
 from lob_gym.errors import DataError
 
 _MS = 1_000_000
+_OFF_EXCHANGE = "D"
+_MARKS = ("exchange", "condition", "suspicious")
+"""The last three columns, which Lean lets a file leave empty or out."""
 _COLUMNS = {
-    "quotes": ("time", "bid", "bid size", "ask", "ask size", "exchange", "condition", "suspicious"),
-    "trades": ("time", "price", "size", "exchange", "condition", "suspicious"),
+    "quotes": ("time", "bid", "bid size", "ask", "ask size", *_MARKS),
+    "trades": ("time", "price", "size", *_MARKS),
 }
 # Bits of Lean's TradeConditionFlags.
 _AUCTION = 1 << 6 | 1 << 7 | 1 << 8
@@ -32,7 +35,12 @@ _CONTINUOUS = (
 class LeanReader(Reader):
     def survey(self) -> dict[Day, str]:
         _, date, ticker = self.files[0].role.split(" ", 2)
-        return {day: ""} if (day := self.day("US", ticker, date)) else {}
+        day = self.day("US", ticker, date)
+        if not day:
+            return {}
+        # An empty file in an intact archive is no failed download.
+        empty = [item.file for item in self.files if item.file.member and not item.file.head().strip()]
+        return {day: f"has no data: {empty[0].name} is empty" if empty else ""}
 
     def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
         (day,) = self.survey()
@@ -49,11 +57,13 @@ class LeanReader(Reader):
 
         # Only a trade on the exchange that made the quote can have met the queue that the quote shows.
         aggressor = np.zeros(len(trades), np.int8)
+        same_exchange = pl.col("exchange") == pl.col("exchange quoted")
+        if quotes["exchange"].is_null().all() or trades["exchange"].is_null().all():
+            same_exchange = pl.col("exchange").ne_missing(_OFF_EXCHANGE)
         for side, sign in zip(sides, (1, -1), strict=True):
             quote = trades.join_asof(side, on="time", allow_exact_matches=False, suffix=" quoted")
-            met = (quote["exchange"] == quote["exchange quoted"]) & (
-                sign * (quote["price quoted"] - quote["price"]) >= 0
-            )
+            reached = sign * (pl.col("price quoted") - pl.col("price")) >= 0
+            met = quote.select(same_exchange & reached).to_series()
             aggressor -= sign * met.fill_null(False).to_numpy()
         flags = trades["condition"].to_numpy()
         action = np.where((aggressor != 0) & (flags & ~_CONTINUOUS == 0), feed.TRADE, feed.PRINT)
@@ -64,15 +74,24 @@ class LeanReader(Reader):
         first, *others = (item.file for item in self.files if item.role.startswith(kind))
         if others:
             raise DataError(f"{first} and {others[0]} differ under one name; keep one of them")
-        table, frames, latest = table_in(first), [], 0
-        for block in blocks(first, table, _columns(first, table, _COLUMNS[kind])):
+        table = table_in(first, fewest_columns=3)
+        columns = _columns(first, table, _COLUMNS[kind])
+        absent = [pl.lit(None, pl.String).alias(name) for name in _MARKS if name not in columns]
+        frames = []
+        latest = 0
+        for block in blocks(first, table, columns):
+            block = Block(first, block.frame.with_columns(absent), block.rows)
             times = block.frame["time"]
             block.refuse(~times.is_between(0, DAY_NS // _MS), "time", "not milliseconds after midnight")
             block.refuse(
                 times < times.shift(1, fill_value=latest), "time", "before the row above: time runs backwards"
             )
-            for name in _COLUMNS[kind][1:-3]:
-                block.amounts(name)
+            amounts = _COLUMNS[kind][1 : -len(_MARKS)]
+            for price, size in zip(amounts[::2], amounts[1::2], strict=True):
+                priced = pl.Series(block.amounts(price) > 0)
+                sized = pl.Series(block.amounts(size) > 0)
+                block.refuse(priced & block.frame[size].is_null(), size, f"but {price} is not")
+                block.refuse(sized & block.frame[price].is_null(), price, f"but {size} is not")
             flags = (
                 block.frame["condition"]
                 .fill_null("0")
@@ -80,31 +99,49 @@ class LeanReader(Reader):
                 .str.to_integer(base=16, strict=False)
             )
             block.refuse(flags.is_null(), "condition", "not a hexadecimal number")
-            sound = block.coded("suspicious", {"0": 1, "1": 0, "false": 1, "true": 0}) == 1
-            frames.append(
-                block.frame.with_columns(flags, pl.col("exchange").str.to_uppercase()).filter(sound)
+            sound = block.coded("suspicious", {"0": 1, "1": 0, "false": 1, "true": 0, "": 1}) == 1
+            frame = block.frame.with_columns(
+                flags,
+                pl.col("exchange").str.to_uppercase().replace("", None),
+                pl.col(amounts).fill_null(0),
+                (pl.col("time") * _MS).round().cast(pl.Int64),
             )
+            frames.append(frame.filter(sound))
             latest = times[-1]
+        marked = block.frame["suspicious"].is_not_null()
+        if not marked[-1] and len(marked) > 1 and marked[:-1].all() and block.frame["exchange"][-1] is None:
+            raise block.error(-1, "the row is cut off: it lacks the last cells of the rows above")
         return pl.concat(frames)
 
 
 def _columns(file: File, table: Table, names: tuple[str, ...]) -> dict[str, Column]:
     """The files have no header, so the column of letters shows where the others are."""
-    letters = [
-        at
-        for at in range(table.width)
-        if 2 * sum(row[at].isalpha() for row in table.sample) > len(table.sample)
-    ]
-    first = letters[0] - names.index("exchange") if letters else -1
-    if not 0 <= first <= table.width - len(names):
+    numbers = len(names) - len(_MARKS)
+    cells = len(table.sample[0])
+    lettered = [at for at in range(table.width) if _mostly_letters([row[at] for row in table.sample])]
+    if lettered:
+        first = lettered[0] - numbers
+        fits = first >= 0
+    else:  # the time must then come first, and the exchange's column be empty or absent
+        first = 0
+        fits = cells == numbers or (cells == len(names) and not table.numbers(numbers))
+    if not fits:
         raise DataError(f"{file} does not have the columns of Lean's ticks: {', '.join(names)}")
-    hint = ": Lean's times are milliseconds, and its prices dollars times 10,000"
-    return {
-        name: Column(first + at, pl.String if at >= len(names) - 3 else pl.Int64, name == "condition", hint)
-        for at, name in enumerate(names)
-    }
+    columns = {"time": Column(first, pl.Float64)}
+    for at, name in enumerate(names[1:numbers], first + 1):
+        hint = "" if "size" in name else ": Lean's prices are dollars times 10,000"
+        columns[name] = Column(at, pl.Int64, optional=name not in ("price", "size"), if_fraction=hint)
+    for at, name in zip(range(first + numbers, cells), _MARKS, strict=False):
+        columns[name] = Column(at, pl.String, optional=True)
+    return columns
+
+
+def _mostly_letters(cells: list[str]) -> bool:
+    """Whether most of the cells that are filled could name an exchange."""
+    filled = [cell.lower() for cell in cells if cell]
+    return 2 * sum(cell[0].isalpha() and cell not in ("true", "false") for cell in filled) > len(filled)
 
 
 def _records(frame: pl.DataFrame, action: Any) -> NDArray[Any]:
     time, side, price, size = (frame[name].to_numpy() for name in ("time", "side", "price", "size"))
-    return feed.records(time * _MS, action, side, price / US_PRICE_SCALE, size)
+    return feed.records(time, action, side, price / US_PRICE_SCALE, size)

@@ -9,6 +9,8 @@ from lob_gym.data import cache
 from lob_gym.data.builder.conventions import NASDAQ, date_in, name_and_date
 from lob_gym.data.formats import VERSION, Found, Group
 from lob_gym.data.io.file import EXTENSIONS, File
+from lob_gym.data.io.table import table_of
+from lob_gym.data.readers import unknown_table
 from lob_gym.data.source import FileSource
 from lob_gym.data.synthetic import TICKER_PREFIX
 from lob_gym.data.tape import SYNTHETIC, Tape
@@ -91,12 +93,17 @@ def match_up(found: list[Found]) -> list[Group]:
 
 def sources(group: Group, picks: tuple[str, ...]) -> list[LobsterPair]:
     ticker, date, window_ns = _identity(*group.files)
+    if date and not date_in(date):
+        raise DataError(f"{group.files[0].file}: {date} is not a date")
     venue = SYNTHETIC if ticker.startswith(TICKER_PREFIX) else NASDAQ
     return [LobsterPair(ticker, date, venue, tuple(half.file for half in group.files), window_ns)]
 
 
 def _no_partner(half: Found) -> str:
     other = BOOK if half.role == MESSAGE else MESSAGE
+    table = None if standard_role(half.file) else table_of(half.file)
+    if half.role == BOOK and table and any("time" in name for name in table.header):  # LOBSTER's has none
+        return f"{half.file} has no partner among LOBSTER's files, and {unknown_table(table)}"
     expected = _ROLE.sub(other, half.file.name)
     where = f"{expected} beside it" if expected != half.file.name else "one beside it, named alike"
     return f"{half.file} has no partner: its {other} file is missing (expected {where})"
@@ -106,8 +113,6 @@ def _identity(*halves: Found) -> tuple[str, str, tuple[int, int] | None]:
     """The ticker, date and hours in a file's name, or else in those of its folder and archive."""
     file = next((half.file for half in halves if standard_role(half.file)), halves[0].file)
     if match := _STANDARD.search(file.name):
-        if not date_in(match[2]):
-            raise DataError(f"{file}: {match[2]} is not a date")
         return match[1].upper(), match[2], (int(match[3]) * 1_000_000, int(match[4]) * 1_000_000)
     return *name_and_date(_stem(file), file.location), None
 

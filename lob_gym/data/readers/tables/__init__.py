@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from lob_gym.data.builder.conventions import folder_name
 from lob_gym.data.feeds import Feed, Reader, read_by
 from lob_gym.data.formats import Format, Found, Group, paired, without_copies
 from lob_gym.data.io.file import File
@@ -10,7 +11,8 @@ from lob_gym.data.io.table import Table
 
 _KIND = re.compile(r"(?<![a-z])(book|trades|orders)(?![a-z])", re.IGNORECASE)
 _NOT_NAME = re.compile(
-    r"(?<![a-z\d])((19|20)\d\d([-_.]?\d\d){1,2}|part[-_]?\d+|(?<=[-_ ])\d{1,3}$)(?![a-z\d])", re.IGNORECASE
+    r"(?<![a-z\d])((19|20)\d\d(([-_.]?\d\d){2}|[-_.]\d\d|0[1-9]|1[0-2])|part[-_]?\d+|(?<=[-_ ])\d{1,3}$)(?![a-z\d])",
+    re.IGNORECASE,
 )
 _COLUMNS = {
     "orders": {"time", "order_id", "action", "side", "price", "size"},
@@ -23,10 +25,13 @@ def _recognise(file: File, head: bytes, table: Table | None) -> str:
     """The kind of table and its ticker. One whose partner is beside it is ours whatever its columns are."""
     if not table or {"ts_event", "local_timestamp"} & set(table.header):
         return ""
-    match = _KIND.search(file.stem)
+    # A ticker can be such a word too, as in BOOK-USDT_trades.
+    words = reversed(list(_KIND.finditer(file.stem)))
+    match = max(words, key=lambda word: word[1].islower(), default=None)
+    start, end = match.span() if match else (0, 0)
     kind = match[1].lower() if match else "orders"
     shared = len(_COLUMNS[kind] & set(table.header))
-    other = _KIND.sub({"book": "trades", "trades": "book"}.get(kind, "/"), file.name)
+    other = file.name[:start] + {"book": "trades", "trades": "book"}.get(kind, "/") + file.name[end:]
     beside = match and not file.member and (file.path.parent / other).exists()
     seconds = "time" in table.header and re.fullmatch(
         r"\d{1,6}([.,]\d*)?", table.first("time")
@@ -37,7 +42,7 @@ def _recognise(file: File, head: bytes, table: Table | None) -> str:
     )
     if not (beside or (fits and not lobster)):
         return ""
-    names = _KIND.sub("", file.stem), *(folder.stem for folder in file.location.parents)
+    names = file.stem[:start] + file.stem[end:], *map(folder_name, file.location.parents)
     ticker = next(
         filter(None, (_NOT_NAME.sub("", name.strip("-_ .")).strip("-_ .") for name in names)), "UNNAMED"
     )
@@ -62,4 +67,4 @@ def _reader(feed: Feed) -> Reader:
     return file_reader(feed)
 
 
-FORMAT = Format("book, trades and orders tables", _recognise, read_by(_reader), _group)
+FORMAT = Format("book, trades and orders tables", _recognise, read_by(_reader), _group, empty_days=True)

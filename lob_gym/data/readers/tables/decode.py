@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 
 from lob_gym.data import venues
 from lob_gym.data.builder import records as feed
-from lob_gym.data.builder.conventions import NEW_YORK
+from lob_gym.data.builder.conventions import NEW_YORK, overnight_hours_ns
 from lob_gym.data.builder.tapes import Day, Instrument, by_date
-from lob_gym.data.feeds import Feed, Reader
-from lob_gym.data.io.file import File
+from lob_gym.data.feeds import Feed
+from lob_gym.data.io.file import File, reading
 from lob_gym.data.io.rows import FLAGS, Block, Column, blocks, frame_blocks, named, table_in
 from lob_gym.data.io.table import snake_case
 from lob_gym.data.readers.tables.times import read_times
+from lob_gym.data.readers.trades import optional_columns, trade_records
+from lob_gym.data.seams import JoiningReader
 from lob_gym.errors import DataError
 
 MAX_LEVELS = 500
@@ -81,7 +83,7 @@ def _series(name: str, cells: Any) -> pl.Series:
     )
 
 
-class TablesReader(Reader):
+class TablesReader(JoiningReader):
     def __init__(
         self,
         feed: Feed,
@@ -99,20 +101,32 @@ class TablesReader(Reader):
 
     def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
         for table in self._inputs:
-            for whole in table.blocks(_columns(table)):
-                for venue, ticker, block in self._instruments_in(whole):
-                    zone = self._timezone or (NEW_YORK if venues.is_us_stock(venue) else None)
-                    times, zone = read_times(block, self._zones.get((venue, ticker), zone))
-                    self._zones[venue, ticker] = zone
-                    self.rising((table.name, venue, ticker), block, "time", times)
-                    self.follow((table.kind, venue, ticker), table.name, times)
-                    for date, rows, midnight_ns in by_date(times, zone):
-                        if day := self.day(venue, ticker, date):
-                            self.instruments.setdefault(day, dataclasses.replace(self._stated, timezone=zone))
-                            yield (
-                                day,
-                                self._records(table.kind, day, block.take(rows), times[rows] - midnight_ns),
-                            )
+            with reading(table.name):
+                for whole in table.blocks(_columns(table)):
+                    for venue, ticker, block in self._instruments_in(whole):
+                        yield from self._days(table, venue, ticker, block)
+
+    def _days(
+        self, table: Input, venue: str, ticker: str, block: Block
+    ) -> Iterator[tuple[Day, NDArray[Any]]]:
+        """The records of one instrument's rows, a day at a time."""
+        zone = self._timezone or (NEW_YORK if venues.is_us_stock(venue) else None)
+        times, zone = read_times(block, self._zones.get((venue, ticker), zone))
+        self._zones[venue, ticker] = zone
+        self.rising((table.name, venue, ticker), block, "time", times)
+        new = self.follow((table.kind, venue, ticker), table.name, times, block.frame.drop("time"))
+        block = block.take(new)
+        times = times[new]
+        overnight = venues.is_overnight(venue) and not self._stated.hours_ns
+        if overnight:
+            zone = "UTC"
+        for date, rows, midnight_ns in by_date(times, zone):
+            day = self.day(venue, ticker, date)
+            if day:
+                hours_ns = overnight_hours_ns(date) if overnight else self._stated.hours_ns
+                instrument = dataclasses.replace(self._stated, timezone=zone, hours_ns=hours_ns)
+                self.instruments.setdefault(day, instrument)
+                yield day, self._records(table.kind, day, block.take(rows), times[rows] - midnight_ns)
 
     def _instruments_in(self, whole: Block) -> Iterator[tuple[str, str, Block]]:
         """A column of tickers or of venues keeps several instruments in one table apart."""
@@ -130,12 +144,11 @@ class TablesReader(Reader):
             books = block.books([name for name in names if _LEVEL.fullmatch(name)])
             self.instruments[day] = dataclasses.replace(self.instruments[day], depth=books.shape[2])
             return feed.from_snapshots(times, books)
-        price, size = block.amounts("price"), block.amounts("size")
         block.refuse(block.frame["price"] == 0, "price", "and must be above zero")
         if kind == "trades":
-            side = block.coded("side", {"buy": 1, "sell": -1, "unknown": 0, "": 0}) if "side" in names else 0
-            return feed.records(times, feed.TRADE, side, price, size)
-        levels = feed.records(times, feed.LEVEL, block.coded("side", _SIDES), price, size)
+            return trade_records(block, times, "size")
+        side = block.coded("side", _SIDES)
+        levels = feed.records(times, feed.LEVEL, side, block.amounts("price"), block.amounts("size"))
         if "snapshot" not in names:
             return levels
         stamps = np.where(block.coded("snapshot", FLAGS), times, -1)  # the rows of one snapshot share a time
@@ -153,7 +166,8 @@ def file_reader(feed: Feed) -> TablesReader:
 
 
 def _first_time(file: File) -> str:
-    table = table_in(file)
+    with reading(file):
+        table = table_in(file)
     return table.first("time") if "time" in table.header else ""
 
 
@@ -180,7 +194,7 @@ def _columns(table: Input) -> dict[str, Column]:
         kinds |= {"order_id": pl.String, "action": pl.String}
         optional = ["side", "price", "size", "order_id"]
     elif table.kind == "trades":
-        optional = ["side"]
+        return named(table.name, header, kinds, ["side"]) | optional_columns(header)
     elif flag := next((name for name in ("snapshot", "is_snapshot") if name in header), None):
         return named(table.name, header, kinds, []) | {
             "snapshot": Column(header.index(flag), pl.String, True)
@@ -203,11 +217,6 @@ def _orders(block: Block, times: NDArray[np.int64]) -> NDArray[Any]:
     rows = feed.records(
         times, action, side, price, np.where((action == feed.REDUCE) & (size == 0), feed.ALL, size)
     )
-    if not ids.dtype.is_signed_integer():
-        ids = ids.cast(pl.String)
-    if (numbers := ids.cast(pl.Int64, strict=False)).null_count() > ids.null_count():
-        text = ids.cast(pl.String).fill_null("-1").str.strip_chars().str.strip_suffix(".0")
-        numbers = text.cast(pl.Int64, strict=False).fill_null(text.hash().reinterpret(signed=True))
-    rows["id"] = numbers.fill_null(-1).to_numpy()
+    rows["id"] = block.ids("order_id").fill_null(-1).to_numpy()
     rows["flags"] = feed.LAST
     return rows

@@ -51,4 +51,4 @@ def _reader(feed: Feed) -> Reader:
     return TardisReader(feed)
 
 
-FORMAT = Format("Tardis", _recognise, read_by(_reader), _group)
+FORMAT = Format("Tardis", _recognise, read_by(_reader), _group, empty_days=True)

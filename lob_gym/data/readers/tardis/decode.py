@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from lob_gym.data.builder import records as feed
 from lob_gym.data.builder.ladder import LEVELS
 from lob_gym.data.builder.tapes import Day, Instrument, by_date
-from lob_gym.data.feeds import Feed, Reader
-from lob_gym.data.io.file import File
+from lob_gym.data.feeds import Feed
+from lob_gym.data.io.file import File, reading
 from lob_gym.data.io.rows import FLAGS, Block, blocks, named, table_in
 from lob_gym.data.layout import NS
 from lob_gym.data.readers.tardis.names import KINDS, stated_day
+from lob_gym.data.readers.trades import optional_columns, trade_records
+from lob_gym.data.seams import JoiningReader
 from lob_gym.errors import DataError
 
 _MICROSECONDS = 10**15, 4 * 10**15
@@ -23,7 +25,7 @@ _MOST_LAG_NS = 60 * NS
 """An exchange time further than this from the local one is that of a level's last change, or is wrong."""
 
 
-class TardisReader(Reader):
+class TardisReader(JoiningReader):
     def __init__(self, feed: Feed) -> None:
         super().__init__(feed)
         self._venue = self.files[0].role.split(" ", 2)[2]
@@ -38,33 +40,29 @@ class TardisReader(Reader):
         return {day: ""} if (day := self.day(self._venue, *self._stated)) else {}
 
     def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
-        files = [
-            (list(KINDS).index(role.split()[1]), table_in(file).first("local_timestamp"), file)
-            for file, _, role in self.files
-        ]
+        files = []
+        for file, _, role in self.files:
+            with reading(file):
+                files.append(
+                    (list(KINDS).index(role.split()[1]), table_in(file).first("local_timestamp"), file)
+                )
         for rank, _, file in sorted(files):
-            kind = list(KINDS)[rank]
-            for day, block, local_ns, times in self._parts(file, kind):
-                if kind != "trades" and self._books.setdefault(day, kind) != kind:
-                    continue  # a richer file has shown this day's book
-                self.follow((day, kind), file, local_ns)
-                if kind == "updates":
-                    yield from self._updates(day, block, local_ns, times)
-                elif kind == "trades":
-                    self.instruments.setdefault(day, Instrument(continuous=True))
-                    side = block.coded("side", {"buy": 1, "sell": -1, "unknown": 0, "": 0})
-                    yield (
-                        day,
-                        feed.records(
-                            times, feed.TRADE, side, block.amounts("price"), block.amounts("amount")
-                        ),
-                    )
-                else:
-                    books = block.books(
-                        [name for name in block.frame.columns if name.startswith(("bid", "ask"))]
-                    )
-                    self.instruments[day] = Instrument(depth=books.shape[2], continuous=True)
-                    yield day, feed.from_snapshots(times, books)
+            with reading(file):
+                yield from self._decode_file(file, list(KINDS)[rank])
+
+    def _decode_file(self, file: File, kind: str) -> Iterator[tuple[Day, NDArray[Any]]]:
+        for day, block, local_ns, times in self._parts(file, kind):
+            if kind != "trades" and self._books.setdefault(day, kind) != kind:
+                continue  # a richer file has shown this day's book
+            if kind == "updates":
+                yield from self._updates(day, block, local_ns, times)
+            elif kind == "trades":
+                self.instruments.setdefault(day, Instrument(continuous=True))
+                yield day, trade_records(block, times, "amount")
+            else:
+                books = block.books([name for name in block.frame.columns if name.startswith(("bid", "ask"))])
+                self.instruments[day] = Instrument(depth=books.shape[2], continuous=True)
+                yield day, feed.from_snapshots(times, books)
 
     def _updates(
         self, day: Day, block: Block, local_ns: NDArray[np.int64], times: NDArray[np.int64]
@@ -100,7 +98,10 @@ class TardisReader(Reader):
             ]
             optional = [f"{level}_{what}" for level in levels for what in ("price", "amount")]
             kinds |= dict.fromkeys(optional, pl.Float64)
-        for whole in blocks(file, table, named(file, table.header, kinds, optional)):
+        columns = named(file, table.header, kinds, optional)
+        if kind == "trades":
+            columns |= optional_columns(table.header)
+        for whole in blocks(file, table, columns):
             for symbol, block in whole.by("symbol"):
                 local_ns = block.frame["local_timestamp"].to_numpy() * 1000
                 wrong = ~block.frame["local_timestamp"].is_between(*_MICROSECONDS)
@@ -115,6 +116,10 @@ class TardisReader(Reader):
                     )
                     times = np.where(stale, local_ns, times)
                 self.rising((file, symbol), block, "local_timestamp", local_ns, _MOST_LAG_NS // 60)
+                new = self.follow((symbol, kind), file, local_ns, block.frame)
+                block = block.take(new)
+                local_ns = local_ns[new]
+                times = times[new]
                 for date, rows, midnight_ns in by_date(local_ns, "UTC"):
                     name = self._stated[0] if self._stated and _alike(symbol, self._stated[0]) else symbol
                     if self._stated and (name, date) != self._stated:
