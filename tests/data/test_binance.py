@@ -65,6 +65,8 @@ def test_a_lost_update_is_a_break_until_the_next_snapshot(tmp_path, futures):
     [
         (lambda text: text.replace('"U": 50,', ""), r"line \d+: .*it lacks 'U'"),
         (lambda text: text.replace('"u": 59,', '"u": 59'), r"line \d+: not a message"),
+        (lambda text: text.replace('"u": 59,', '"u": Infinity,'), "'u' is inf, not a whole number"),
+        (lambda text: text.replace('"U": 50,', '"U": "50",'), "'U' is '50', not a whole number"),
         (lambda text: text.replace("}}\n", "}} ", 1), r"line 2: .*more follows it"),
         (lambda text: text.replace('"q": "', '"q": "-'), "no price and size"),
         (lambda text: text.replace("depthUpdate", "other"), "without the stream of depth updates"),

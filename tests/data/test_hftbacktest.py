@@ -97,6 +97,8 @@ def untimed(events):
         ("20240109_OPEN", "OPEN"),
         ("ob_20240109_ETHUSDT", "ETHUSDT"),
         ("xyz_2", "XYZ"),
+        ("xyz_2024010912", "XYZ"),
+        ("xyz_20240109T00_L2_UTC", "XYZ"),
         ("1000SHIBUSDT/20240109", "1000SHIBUSDT"),
         ("ethusdt/data_20240109", "ETHUSDT"),
     ],
@@ -182,6 +184,23 @@ def test_a_moment_before_midnight_is_no_day_of_its_own(tmp_path):
     with pytest.warns(DataWarning, match="2024-01-08 has only the seconds"):
         tape = load_tape(tmp_path)
     assert np.array_equal(tape.book[-400:], tape_of(UPDATES, TRADES).book[-400:])
+
+
+def test_a_snapshot_that_shares_a_time_with_the_file_before_stays_whole(tmp_path):
+    clear = OPENING[:1].copy()
+    clear["ev"] = EXCHANGE | 3
+    updates = OPENING.copy()
+    updates["ev"] -= 3
+    np.savez(tmp_path / "xyz_1", data=updates)
+    np.savez(tmp_path / "xyz_2", data=np.concatenate([clear, OPENING, FEED]))
+    assert load_tape(tmp_path).digest == tape_of(UPDATES, TRADES).digest
+
+
+def test_the_book_is_not_carried_over_a_missing_day(tmp_path):
+    np.savez(tmp_path / "xyz_20240109", data=np.concatenate([OPENING, FEED]))
+    np.savez(tmp_path / "xyz_20240111", data=moved(FEED, days=2))
+    with pytest.warns(DataWarning, match="2024-01-11 has no snapshot"):
+        assert Dataset(tmp_path).dates == ["2024-01-09"]
 
 
 def test_a_day_without_events_is_left_out(tmp_path):

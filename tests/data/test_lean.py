@@ -96,7 +96,9 @@ def test_times_keep_their_fractions_of_a_millisecond(tmp_path):
     assert earlier.events["time"][-1] == 34_203_999_750_000
 
 
-@pytest.mark.parametrize(("pattern", "cells"), [(r"(?m),0$", ","), (",1,0", ",,0"), (",0,0,", ",,,")])
+@pytest.mark.parametrize(
+    ("pattern", "cells"), [(r"(?m),0$", ","), (r"(?m),0$", ",0.0"), (",1,0", ",,0"), (",0,0,", ",,,")]
+)
 def test_an_empty_cell_means_what_lean_takes_it_for(tmp_path, pattern, cells):
     whole = load_tape(write(tmp_path))
     quotes, trades = (re.sub(pattern, cells, text) for text in (QUOTES, TRADES))
@@ -107,7 +109,8 @@ def test_an_empty_cell_means_what_lean_takes_it_for(tmp_path, pattern, cells):
 def test_without_exchanges_every_trade_at_the_quote_reaches_it(tmp_path, marks):
     quotes = f"34200000,100000,500,100100,300{marks}\n34203000,100000,400,100100,300{marks}\n"
     trades = f"34201000,100000,100{marks}\n34202000,100050,70{marks}\n"
-    tape = load_tape(write(tmp_path, quotes, trades))
+    with pytest.warns(DataWarning, match="name no exchange"):
+        tape = load_tape(write(tmp_path, quotes, trades))
     assert [(kind, size) for kind, _, _, size in events_of(tape)[1:]] == [(EXECUTE, 100), (HIDDEN, 70)]
     assert tape.info.consolidated
 

@@ -56,7 +56,7 @@ class Block:
         coded, left = np.zeros(len(cells), np.int8), np.ones(len(cells), np.bool_)
         while left.any():  # a pass for each spelling, of which there are few
             word = cells[at := int(left.argmax())]
-            if (code := codes.get(word.strip().lower())) is None:
+            if (code := codes.get(word.strip().lower().removesuffix(".0"))) is None:
                 raise self.error(at, f"{column} is {word!r}, not one of {', '.join(filter(None, codes))}")
             same = (cells == word).to_numpy()
             coded += same * np.int8(code)

@@ -55,7 +55,8 @@ class _Stream:
     def update(self, message: Any) -> None:
         if "st" in message:
             self.venue = _VENUES.get(message["st"], "")
-        before, last = message.get("pu", message["U"] - 1), message["u"]
+        before = _id_before(message)
+        last = _id(message, "u")
         if self._update_id is None or before > self._update_id:
             if self._update_id is not None:
                 self.cells += self._time_ns, feed.GAP, 0, 0, 0
@@ -72,15 +73,15 @@ class _Stream:
         if self._update_id is not None or not self.snapshot:
             return
         snapshot, self.snapshot = self.snapshot, None
-        while self._waiting and self._waiting[0]["u"] <= snapshot["lastUpdateId"]:
+        snapshot_id = _id(snapshot, "lastUpdateId")
+        while self._waiting and self._waiting[0]["u"] <= snapshot_id:
             self._waiting.popleft()
-        snapshot_id = snapshot["lastUpdateId"]
         if not self._waiting:
             self.snapshot = snapshot
             self.misfit = f"its snapshot (id {snapshot_id}) is newer than all its updates"
             return
         first = self._waiting[0]
-        before = first.get("pu", first["U"] - 1)
+        before = _id_before(first)
         if before > snapshot_id:
             self.misfit = (
                 f"its snapshot (id {snapshot_id}) is older than its updates, which follow id {before}; "
@@ -100,7 +101,7 @@ class _Stream:
         """Of the two streams that report trades only one counts, until it misses a trade by over a second."""
         kind = message["e"]
         time_ns = _time_ns(message)
-        number = message["t" if kind == "trade" else "a"]
+        number = _id(message, "t" if kind == "trade" else "a")
         if number <= self._latest_trades[kind] or (
             kind != self._trade_kind and time_ns <= self._traded_ns + NS
         ):
@@ -125,6 +126,19 @@ class _Stream:
             if not (0.0 <= price < 1e18 and 0.0 <= size < 1e18):
                 raise ValueError(f"{pair[0]!r} and {pair[1]!r} are no price and size")
             self.cells += time_ns, action, side, price, size
+
+
+def _id(message: Any, key: str) -> int:
+    number = message[key]
+    if not (isinstance(number, int) and abs(number) < 2**62):
+        raise ValueError(f"{key!r} is {number!r}, not a whole number of up to 18 digits")
+    return number
+
+
+def _id_before(update: Any) -> int:
+    """The last id of the update before this one. Futures state it, as their ids are not consecutive."""
+    first = _id(update, "U")
+    return _id(update, "pu") if "pu" in update else first - 1
 
 
 def _time_ns(message: Any) -> int:

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from lob_gym.data.builder import records as feed
 from lob_gym.data.builder.conventions import DAY_NS, midnight_ns
-from lob_gym.data.builder.tapes import Day, EmptyDayError, Instrument, by_date
+from lob_gym.data.builder.tapes import Builder, Day, EmptyDayError, Instrument, by_date
 from lob_gym.data.formats import Found
 from lob_gym.data.io.file import File, reading
 from lob_gym.data.readers.hftbacktest.names import read_name
 from lob_gym.data.seams import SEAM_NS, JoiningReader
+from lob_gym.data.tape import Tape
 from lob_gym.errors import DataError
 
 _EXCHANGE, _BUY, _SELL = 1 << 31, 1 << 29, 1 << 28
@@ -73,8 +74,7 @@ class EventReader(JoiningReader):
             if not instrument.depth:  # a whole book repeats the quotes
                 rows = rows.compress(rows["action"] != feed.QUOTE)
             if len(rows):
-                new = self.follow(ticker, item.file, rows["time"].copy(), rows[_CONTENT])
-                rows = rows[new]
+                rows = self._joined(ticker, item.file, rows, by_level=bool(instrument.continuous))
             if len(rows) and len(snapshot):
                 snapshot["time"] = rows["time"][0]
                 rows = np.concatenate([feed.records(rows["time"][:1], feed.CLEAR), snapshot, rows])
@@ -88,6 +88,21 @@ class EventReader(JoiningReader):
                     yield day, records
         if not timed:
             raise DataError(f"{item.file} has no event of the book or trade with the flag EXCH_EVENT")
+
+    def _joined(self, ticker: str, file: File, rows: NDArray[Any], by_level: bool) -> NDArray[Any]:
+        """The records, less the trades and orders that the file before had. A level may be set twice."""
+        new = self.follow(ticker, file, rows["time"].copy(), rows[_CONTENT])
+        if isinstance(new, slice):
+            return rows
+        kept = (rows["action"] >= feed.CLEAR) & by_level
+        kept[new] = True
+        return rows.compress(kept)
+
+    def build(self, day: Day, records: NDArray[Any]) -> Tape:
+        day_before = day._replace(date=str(np.datetime64(day.date) - 1))
+        if self.instruments[day].continuous and day_before not in self.instruments:
+            self._builder = Builder()  # the market went on through the missing day, so its last book is stale
+        return super().build(day, records)
 
 
 def _instrument(kinds: NDArray[Any]) -> Instrument:

@@ -11,11 +11,13 @@ _START = re.compile(r"(?<![a-z])(sod|start|open)")
 _END = re.compile(r"(?<![a-z])(eod|end|last|clos)")
 _REMARK = re.compile(
     r"^(sod|eod|snapshot|(?-i:data|raw|export|sample))([_ ]|$)"
-    r"|[-_ .](sod|eod|snapshot|(start|end)([-_]?of[-_]?day)?|open(ing)?|clos(e|ing)|last|depth|book|mbo|l[123]"
+    r"|[-_ .](sod|eod|snapshot|(start|end)([-_]?of[-_]?day)?|open(ing)?|clos(e|ing)|last|latest|initial"
+    r"|utc|depth|book|mbo|l[123]"
     r"|data|raw|export|sample|copy|part[-_]?\d+)(?![a-z\d])",
     re.IGNORECASE,
 )
-_PART = re.compile(r"[_ ]\(?\d{1,3}\)?$")
+_PART = re.compile(r"([-_ ]\(?\d+\)?)+$")
+_CAPITALS = re.compile("[A-Z]{3}")
 _MARKS = "-_ ."
 
 
@@ -30,9 +32,13 @@ class Name(NamedTuple):
 def read_name(file: File) -> Name:
     """The ticker is what stands before the date, unless only what follows the date is in capitals."""
     stem = _ENDING.sub("", file.stem)
-    before, after = map(_ticker_words, around_date(stem))
-    follows = not before or (any(map(str.isupper, after)) and not any(map(str.isupper, before)))
-    words = after if follows else before
+    before, after = around_date(stem)
+    words = _ticker_words(before)
+    follows = not words or (
+        not any(map(str.isupper, words)) and bool(_CAPITALS.search(_REMARK.sub("", after)))
+    )
+    if follows:
+        words = _ticker_words(after)
     if not date_in(stem):
         words = _PART.sub("", "_".join(words)).split("_")
     remarks = stem

@@ -1,5 +1,6 @@
 """A quote row is one side's best price, with the size that one exchange shows there. Trades are of every venue."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ from lob_gym.data.feeds import Reader
 from lob_gym.data.io.file import File
 from lob_gym.data.io.rows import Block, Column, blocks, table_in
 from lob_gym.data.io.table import Table
-from lob_gym.errors import DataError
+from lob_gym.errors import DataError, DataWarning
 
 _MS = 1_000_000
 _OFF_EXCHANGE = "D"
@@ -60,6 +61,12 @@ class LeanReader(Reader):
         same_exchange = pl.col("exchange") == pl.col("exchange quoted")
         if quotes["exchange"].is_null().all() or trades["exchange"].is_null().all():
             same_exchange = pl.col("exchange").ne_missing(_OFF_EXCHANGE)
+            warnings.warn(
+                f"{day.ticker} {day.date}: its quotes or trades name no exchange, so the trades of all exchanges "
+                "count against one exchange's queue, which flatters resting orders",
+                DataWarning,
+                stacklevel=1,
+            )
         for side, sign in zip(sides, (1, -1), strict=True):
             quote = trades.join_asof(side, on="time", allow_exact_matches=False, suffix=" quoted")
             reached = sign * (pl.col("price quoted") - pl.col("price")) >= 0

@@ -116,6 +116,8 @@ class TardisReader(JoiningReader):
                     )
                     times = np.where(stale, local_ns, times)
                 self.rising((file, symbol), block, "local_timestamp", local_ns, _MOST_LAG_NS // 60)
+                if not (self._stated or self.day(self._venue, symbol, "")):
+                    continue
                 new = self.follow((symbol, kind), file, local_ns, block.frame)
                 block = block.take(new)
                 local_ns = local_ns[new]
