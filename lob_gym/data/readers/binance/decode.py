@@ -55,8 +55,7 @@ class _Stream:
     def update(self, message: Any) -> None:
         if "st" in message:
             self.venue = _VENUES.get(message["st"], "")
-        before = _id_before(message)
-        last = _id(message, "u")
+        before, last = _ids(message)
         if self._update_id is None or before > self._update_id:
             if self._update_id is not None:
                 self.cells += self._time_ns, feed.GAP, 0, 0, 0
@@ -81,7 +80,7 @@ class _Stream:
             self.misfit = f"its snapshot (id {snapshot_id}) is newer than all its updates"
             return
         first = self._waiting[0]
-        before = _id_before(first)
+        before, _ = _ids(first)
         if before > snapshot_id:
             self.misfit = (
                 f"its snapshot (id {snapshot_id}) is older than its updates, which follow id {before}; "
@@ -135,10 +134,15 @@ def _id(message: Any, key: str) -> int:
     return number
 
 
-def _id_before(update: Any) -> int:
-    """The last id of the update before this one. Futures state it, as their ids are not consecutive."""
-    first = _id(update, "U")
-    return _id(update, "pu") if "pu" in update else first - 1
+def _ids(update: Any) -> tuple[int, int]:
+    """The last id of the update before this one, and its own. Futures state both, as their ids have gaps."""
+    first = update["U"]
+    last = update["u"]
+    before = update.get("pu", first)
+    if type(first) is type(last) is type(before) is int:
+        return before - ("pu" not in update), last
+    key = next(key for key in ("U", "u", "pu") if type(update[key]) is not int)
+    raise ValueError(f"{key!r} is {update[key]!r}, not a whole number")
 
 
 def _time_ns(message: Any) -> int:

@@ -95,10 +95,12 @@ class LeanReader(Reader):
             )
             amounts = _COLUMNS[kind][1 : -len(_MARKS)]
             for price, size in zip(amounts[::2], amounts[1::2], strict=True):
-                priced = pl.Series(block.amounts(price) > 0)
-                sized = pl.Series(block.amounts(size) > 0)
-                block.refuse(priced & block.frame[size].is_null(), size, f"but {price} is not")
-                block.refuse(sized & block.frame[price].is_null(), price, f"but {size} is not")
+                for name, other in ((price, size), (size, price)):
+                    values = block.amounts(other)
+                    if block.frame[name].has_nulls():
+                        block.refuse(
+                            block.frame[name].is_null() & pl.Series(values > 0), name, f"but {other} is not"
+                        )
             flags = (
                 block.frame["condition"]
                 .fill_null("0")
@@ -107,10 +109,11 @@ class LeanReader(Reader):
             )
             block.refuse(flags.is_null(), "condition", "not a hexadecimal number")
             sound = block.coded("suspicious", {"0": 1, "1": 0, "false": 1, "true": 0, "": 1}) == 1
+            exchanges = block.frame["exchange"].str.to_uppercase()
+            blank = exchanges.eq_missing("")
             frame = block.frame.with_columns(
                 flags,
-                pl.col("exchange").str.to_uppercase().replace("", None),
-                pl.col(amounts).fill_null(0),
+                exchanges.set(blank, None) if blank.any() else exchanges,
                 (pl.col("time") * _MS).round().cast(pl.Int64),
             )
             frames.append(frame.filter(sound))

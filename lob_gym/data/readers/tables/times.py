@@ -61,7 +61,7 @@ def _since_1970(block: Block, cells: pl.Series) -> NDArray[np.int64]:
 
 def _in_nanoseconds(cells: pl.Series, unit_ns: int) -> NDArray[np.int64]:
     if cells.dtype.is_float() and unit_ns > 1:  # such a float holds microseconds, and noise beyond them
-        return (cells * (unit_ns // 1000)).round().cast(pl.Int64).to_numpy() * 1000
+        return ((cells * (unit_ns // 1000)).round().cast(pl.Int64) * 1000).to_numpy()
     return (cells * unit_ns).cast(pl.Int64).to_numpy()
 
 
