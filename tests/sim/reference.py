@@ -320,7 +320,9 @@ class Episode:
         lost = self.diverted(reaching)
         if kind == EXECUTE and side == self.side and not self.worse(front.price, price):
             self.met += size
-        room = max(self.info.lot, self.met) - sum(shares for _, _, shares, rested, _ in self.fills if rested)
+        room = max(5 * self.info.lot, self.met) - sum(
+            shares for _, _, shares, rested, _ in self.fills if rested
+        )
         shares = min(sum(order.shares for order in self.orders), reaching - lost, room)
         if offered_through:
             self.use(price, lost + shares)

@@ -1,5 +1,6 @@
 """The reference simulator under refill and impact, and with a parent order's slots and figures."""
 
+import itertools
 import math
 
 from lob_gym.data.layout import NS
@@ -70,6 +71,28 @@ class Pushing(Episode):
             self.side * self.shift(self.now_ns) / self.tick(self.i),
         ]
 
+    def shifted_value(self):
+        """The market's shares times our impact, which is averaged over up to 5 s at a time between our fills."""
+        end_ns, value = self.start_ns + self.task.horizon_ns, 0
+        edges = [self.start_ns, *(time_ns for time_ns, shares in self.pushes if shares), end_ns]
+        for first_ns, last_ns in itertools.pairwise(edges):
+            for from_ns, until_ns in itertools.pairwise([*range(first_ns, last_ns, 5 * NS), last_ns]):
+                trades = self.market_volume(self.index(until_ns))[
+                    len(self.market_volume(self.index(from_ns))) :
+                ]
+                value += sum(size for size, _ in trades) * self.mean_shift(from_ns, until_ns)
+        return value
+
+    def mean_shift(self, from_ns, until_ns):
+        total = 0
+        for bps, half_life in zip(self.footprint.impacts, self.footprint.half_lives, strict=True):
+            decay = math.log(2) * (until_ns - from_ns) / NS / half_life
+            mean = -math.expm1(-decay) / decay if decay else 1
+            for then_ns, shares in self.pushes:
+                if then_ns <= from_ns:
+                    total += self.moved_by(shares, bps) * 0.5 ** ((from_ns - then_ns) / NS / half_life) * mean
+        return self.side * total
+
     def figures(self):
         figures, filled = super().figures(), self.size - self.unfilled
         if self.task.parent:
@@ -79,7 +102,8 @@ class Pushing(Episode):
             )
             figures["vwap_slippage_bps"] = math.nan
             if self.done and whole:
-                vwap = sum(size * price for size, price in whole) / sum(size for size, _ in whole)
+                value = sum(size * price for size, price in whole) + self.shifted_value()
+                vwap = value / sum(size for size, _ in whole)
                 price = self.arrival_mid * (1 + self.side * self.shortfall_bps() / 1e4)
                 figures["vwap_slippage_bps"] = self.side * (price / vwap - 1) * 1e4
         return figures

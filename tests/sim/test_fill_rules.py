@@ -3,6 +3,8 @@
 Each runs for a buy and, mirrored about a mid of 1,000 ticks, for a sell. Prices here are the buyer's.
 """
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -229,7 +231,8 @@ def test_an_order_that_arrives_marketable_takes_what_its_limit_allows_and_the_re
     assert book.mean_price(MID, latency=1.0) == 0.3 * 999 + 0.7 * 1000
 
 
-def test_taking_walks_the_book_and_then_a_lot_a_level_a_quarter_spread_apart(book):
+def test_taking_walks_the_book_and_then_the_levels_that_are_usual_past_it(book):
+    book.info = dataclasses.replace(book.info, unseen_ticks=3)
     book.at(0).cancel(book.first)
     for order in (book.second, book.lower):
         book.cancel(order)

@@ -1,6 +1,7 @@
 """What the tape cannot show: the book between samples, the levels past its last, and demand for a large order."""
 
 import dataclasses
+import math
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from lob_gym import Action, Dataset, Market, ParentAction, Simulator, Synthetic,
 from lob_gym.data.layout import EXECUTE, NS, RESET
 from lob_gym.evaluation import spread_episodes
 from lob_gym.evaluation.sizes import fills_by_size
+from lob_gym.sim.footprint import Footprint
 from scripts.check_levels import hidden_costs, sampled, sampled_costs
 from tests.sim.tapes import BUY, SELL, Script
 
@@ -97,8 +99,8 @@ def test_the_guessed_part_of_a_cost_is_reported():
     assert outcome["beyond_book_bps"] == pytest.approx((200 * 30 + 200 * 60) / 500)
 
 
-@pytest.mark.parametrize(("traded", "filled"), [(0, 100), (60, 100), (700, 700)])
-def test_a_quote_fills_a_lot_or_as_much_as_has_traded(traded, filled):
+@pytest.mark.parametrize(("traded", "filled"), [(0, 500), (60, 500), (700, 700)])
+def test_a_quote_fills_five_lots_or_as_much_as_has_traded(traded, filled):
     script = Script()
     bid = script.add(BUY, 1000, 1000)
     script.add(BUY, 999, 100)
@@ -117,10 +119,26 @@ def test_a_whole_parent_order_fills_no_more_than_trades(market_data):
             slice(*np.searchsorted(events["time"], outcome["start_ns"] + np.array([0, 300 * NS]), "right"))
         ]
         traded = during["size"][(during["kind"] == EXECUTE) & (during["side"] == outcome["sign"])].sum()
-        assert outcome["passive_filled"] <= max(traded, 100)
+        assert outcome["passive_filled"] <= max(traded, 500)
 
 
 def test_large_orders_fill_little_more_than_real_ones(tape):
     rows = fills_by_size(tape)
     assert len(rows) >= 2
     assert all(row.simulated < row.real + 0.1 for row in rows)
+
+
+@pytest.mark.parametrize("side", ["buy", "sell"])
+def test_our_impact_moves_the_vwap_as_it_does_our_fills(side):
+    script = Script()
+    bid = script.add(BUY, 999, 10**6)
+    ask = script.add(SELL, 1001, 10**6)
+    for second in range(2, 90):
+        script.at(second).execute(bid, 100)
+        script.execute(ask, 100)
+    task = Task(size=1000, horizon=60.0, decisions=2, parent=True, impact=1, maker_fee=0, taker_fee=0)
+    simulator = Simulator(Market(script.tape(), "all"), task, Footprint(1.0, (0.01,), (math.inf,)))
+    outcome = simulator.play(simulator.episodes(1.0, side), ParentAction.CROSS_ALL)[0]
+    # Half the spread is 10 bps. We pay half of our 10 bps of impact, and all later trades pay the whole.
+    assert outcome["shortfall_bps"] == pytest.approx(15)
+    assert outcome["vwap_slippage_bps"] == pytest.approx(5, abs=0.01)

@@ -91,7 +91,7 @@ def read_clocks(
     if not sample_ns:
         clocks = _of_every_change(delays)
     if sample_ns is None:
-        sample_ns = _irregular_interval_ns(steps_ns, volumes.time_ns, clocks)
+        sample_ns = _irregular_interval_ns(steps_ns, volumes.sample(), falls, clocks)
     if sample_ns:
         clocks = Clocks(sample_ns, _lag_of_samples_ns(delays, sample_ns))
     if abs(clocks.lag_ns) > max(LONGEST_LAG_NS, clocks.sample_ns):
@@ -113,13 +113,19 @@ def regular_interval_ns(steps_ns: NDArray[np.int64]) -> int | None:
     return int(np.median(gaps_ns[gaps_ns < 1.9 * least_ns]))
 
 
-def _irregular_interval_ns(steps_ns: NDArray[np.int64], trades_ns: NDArray[np.int64], clocks: Clocks) -> int:
+def _irregular_interval_ns(
+    steps_ns: NDArray[np.int64], volumes: Amounts, falls: Amounts, clocks: Clocks
+) -> int:
     """How long a book that is sampled at no fixed pace takes to show nine trades in ten, or else 0."""
     gaps_ns = np.diff(steps_ns)
-    trades_ns = trades_ns[trades_ns <= steps_ns[-1]]
-    if min(len(gaps_ns), len(trades_ns)) < _ENOUGH:
+    volumes = volumes.take(volumes.time_ns <= steps_ns[-1])
+    if min(len(gaps_ns), len(volumes.size)) < _ENOUGH:
         return 0
-    waits_ns = steps_ns[np.searchsorted(steps_ns, trades_ns)] - trades_ns
+    next_steps_ns = steps_ns[np.searchsorted(steps_ns, volumes.time_ns)]
+    waits_ns = next_steps_ns - volumes.time_ns
+    is_shown = pairing.lost_at(volumes._replace(time_ns=next_steps_ns), falls) > 0
+    if is_shown.sum() >= _ENOUGH:  # a trade with a hidden order waits for nothing
+        waits_ns = waits_ns[is_shown]
     shortest_ns, short_ns = np.quantile(gaps_ns, [0.05, 0.25])
     has_bursts = shortest_ns < _BURST_NS
     shows_trades_at_once = np.mean(waits_ns == 0) > 0.15

@@ -55,6 +55,18 @@ def volumes_of(trades: NDArray[Any]) -> tuple[Amounts, NDArray[np.intp]]:
     return Amounts(times_ns[firsts], prices[firsts], np.add.reduceat(trades["size"][order], firsts)), rows
 
 
+def lost_at(volumes: Amounts, falls: Amounts) -> NDArray[np.int64]:
+    """What the level of each volume lost at its very time."""
+    firsts = np.searchsorted(falls.time_ns, volumes.time_ns)
+    counts = np.searchsorted(falls.time_ns, volumes.time_ns, "right") - firsts
+    owners = np.repeat(np.arange(len(counts)), counts)
+    rows = np.arange(len(owners)) + (firsts - np.cumsum(counts) + counts)[owners]
+    same = falls.price[rows] == volumes.price[owners]
+    lost = np.zeros(len(counts), np.int64)
+    lost[owners[same]] = falls.size[rows[same]]
+    return lost
+
+
 def by_price(volumes: Amounts, falls: Amounts) -> Pairs:
     """Pair each volume with the last fall at its price before its time, and the first from then on."""
     return _neighbours(volumes, volumes.price, falls, falls.price, 1)

@@ -53,7 +53,7 @@ def later_halves(trades: NDArray[Any]) -> NDArray[np.bool_]:
 def beyond_the_fall(trades: NDArray[Any], falls: Amounts) -> NDArray[np.bool_]:
     """The identical trades for which their level did not lose enough, on a book that shows every change."""
     volumes, rows = pairing.volumes_of(trades)
-    lost = _lost(volumes, falls)
+    lost = pairing.lost_at(volumes, falls)
     excess = np.where(lost > 0, volumes.size - lost, 0)
     places, _ = _identical(trades)
     suspects = np.flatnonzero((places > 0) & (excess[rows] > 0))
@@ -63,18 +63,6 @@ def beyond_the_fall(trades: NDArray[Any], falls: Amounts) -> NDArray[np.bool_]:
             excess[rows[at]] -= trades["size"][at]
             surplus[at] = True
     return surplus
-
-
-def _lost(volumes: Amounts, falls: Amounts) -> NDArray[np.int64]:
-    """What the level of each volume lost at its very time."""
-    firsts = np.searchsorted(falls.time_ns, volumes.time_ns)
-    counts = np.searchsorted(falls.time_ns, volumes.time_ns, "right") - firsts
-    owners = np.repeat(np.arange(len(counts)), counts)
-    rows = np.arange(len(owners)) + (firsts - np.cumsum(counts) + counts)[owners]
-    same = falls.price[rows] == volumes.price[owners]
-    lost = np.zeros(len(counts), np.int64)
-    lost[owners[same]] = falls.size[rows[same]]
-    return lost
 
 
 def _identical(trades: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -21,6 +21,8 @@ class Stated(NamedTuple):
     hours_ns: tuple[int, int]
     sample_ns: int | None
     consolidated: bool
+    mixed_trades: bool
+    """Whether trades on other venues than the one that made the quote are among them, unmarked."""
     whole_book: bool
     """Whether the book comes as updates, of which any that are lost leave it wrong."""
 
@@ -78,8 +80,10 @@ def reconciled(records: NDArray[Any], changes: NDArray[Any], stated: Stated) -> 
         _set_surplus_aside(records, rows, falls)
 
     updates = changes.take(np.flatnonzero(np.diff(changes["time"], append=2**62)))
+    if stated.mixed_trades and not found.sample_ns:
+        _set_other_venues_aside(records, rows, falls, updates)
     trades = records.take(rows[np.unique(records["time"][rows], return_index=True)[1]])
-    checks.check_overlap(updates["time"], trades["time"])
+    checks.check_overlap(steps_ns, trades["time"])
     frozen_ns = outages.frozen_book(updates, trades, stated.hours_ns, found.sample_ns, stated.consolidated)
     missing_ns = outages.missing_trades(updates["time"], np.unique(records["time"][printed]), stated.hours_ns)
     _check_prices(updates, trades[~spans.holds(frozen_ns, trades["time"])], stated.consolidated)
@@ -105,6 +109,21 @@ def _repeated(trades: NDArray[Any], is_exact: bool) -> NDArray[np.bool_]:
 def _set_surplus_aside(records: NDArray[Any], rows: NDArray[np.intp], falls: Amounts) -> None:
     """A twin that the book does not show is a repeat or met a hidden order. Either way it fills nobody."""
     records["action"][rows[repeats.beyond_the_fall(records.take(rows), falls)]] = feed.PRINT
+
+
+def _set_other_venues_aside(
+    records: NDArray[Any], rows: NDArray[np.intp], falls: Amounts, updates: NDArray[Any]
+) -> None:
+    """A trade at the best price that takes nothing off the quote was on another venue, and met another queue.
+
+    That is no evidence if the quote hardly ever shows a trade.
+    """
+    volumes, owners = pairing.volumes_of(records.take(rows))
+    is_shown = pairing.lost_at(volumes, falls) >= volumes.size
+    before = updates.take(np.searchsorted(updates["time"], volumes.time_ns) - 1, mode="clip")
+    is_at_touch = (volumes.price == before["bid"]) | (volumes.price == before["ask"])
+    if is_shown.sum() >= checks.ENOUGH_TRADES:
+        records["action"][rows[(is_at_touch & ~is_shown)[owners]]] = feed.PRINT
 
 
 def _usual_level(records: NDArray[Any]) -> float:

@@ -53,6 +53,8 @@ class Instrument:
     """How many levels its snapshots or quotes show; ``None`` for a whole book."""
     continuous: bool | None = None
     consolidated: bool = False
+    own_trades: bool = False
+    """Whether, on consolidated quotes, each ``TRADE`` is known to be of the venue that made the quote."""
     tick: float | None = None
     size_step: float | None = None
     multiplier: float | None = None
@@ -220,6 +222,7 @@ def _stated(day: Day, instrument: Instrument) -> streams.Stated:
         hours_ns=instrument.hours_ns or hours_ns,
         sample_ns=instrument.sample_ns,
         consolidated=instrument.consolidated,
+        mixed_trades=instrument.consolidated and not instrument.own_trades,
         whole_book=instrument.depth is None,
     )
 

@@ -11,6 +11,7 @@ from lob_gym.sim.kernels.reading import displayed, event_at, level_of, side_at
 @inline
 def forget(consumed: Record) -> None:
     consumed.consumed_count = consumed.consumed_elsewhere = 0
+    consumed.met = consumed.met_until = consumed.rested = 0
     consumed.crossed_price = -UNBOUNDED
 
 

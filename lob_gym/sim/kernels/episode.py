@@ -75,7 +75,7 @@ def begin(config: Record, lane: Record) -> None:
         )
     lane.unfilled = lane.size
     lane.decision = lane.done = lane.resting = lane.held = lane.passive = lane.fills = 0
-    lane.at_deadline = lane.beyond_book = lane.first_fill_ns = lane.last_fill_ns = lane.met = 0
+    lane.at_deadline = lane.beyond_book = lane.first_fill_ns = lane.last_fill_ns = 0
     lane.sent = lane.delivered = lane.delay_ns = 0
     lane.paid = lane.mids = lane.pushed = lane.guessed = lane.value = lane.markout_sum = 0.0
     for tariff in range(TARIFFS):

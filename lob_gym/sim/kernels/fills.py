@@ -9,7 +9,16 @@ from lob_gym.data.layout import ADD, EXECUTE, FLOOR, LEFT, LOW, TOP
 from lob_gym.jit import Array, Record, expanded, inline, routine
 from lob_gym.sim.kernels.consumed import consume, release, reposted
 from lob_gym.sim.kernels.footprint import bar_refill, jump_of, lift_bar, push, shift_at
-from lob_gym.sim.kernels.layout import ADDITION, ADDITIONS, CONSERVATIVE, FIFO, FILL, MARKOUT_NS, UNBOUNDED
+from lob_gym.sim.kernels.layout import (
+    ADDITION,
+    ADDITIONS,
+    CONSERVATIVE,
+    FIFO,
+    FILL,
+    MARKOUT_NS,
+    SMALL_ORDER_LOTS,
+    UNBOUNDED,
+)
 from lob_gym.sim.kernels.reaction import intercept
 from lob_gym.sim.kernels.reading import array_at, bound_of, displayed, event_at, index_at, mid2_at, size_at
 
@@ -192,8 +201,9 @@ def apply_event(tape: Record, lane: Record, consumed: Record, i: int, size: int)
         ours = event.side == lane.sign
         if tape.refill_rate and not ours:
             bar_refill(tape, consumed, lane.price, event.time)
-        if ours and event.kind == EXECUTE:
-            lane.met += size
+        if ours and event.kind == EXECUTE and consumed.met_until < i:
+            consumed.met += size_at(tape, i)
+            consumed.met_until = i
         if ours and price == lane.price:
             reaching, at_price = _pass(tape, lane, i, size), True
         elif ours and event.kind == EXECUTE:  # Rule 3: a trade with a bid below P has passed the whole queue,
@@ -211,8 +221,8 @@ def apply_event(tape: Record, lane: Record, consumed: Record, i: int, size: int)
         if lost > 0 and event.kind == ADD:
             consume(consumed, price, lost)
         reaching, spent = reaching - lost, spent + lost
-    # Rule 7: past its first lot, our order fills no more than trades while it rests, as a real one does.
-    reaching = min(reaching, max(tape.lot, lane.met) - lane.passive)
+    # Rule 7: past its first few lots, our order fills no more than trades while it rests, as a real one does.
+    reaching = min(reaching, max(SMALL_ORDER_LOTS * tape.lot, consumed.met) - consumed.rested)
     if reaching > 0:
         shares = min(reaching, working(lane))
         if event.kind == ADD:
@@ -223,6 +233,7 @@ def apply_event(tape: Record, lane: Record, consumed: Record, i: int, size: int)
             push(tape, lane, consumed, shares)
         fill_passively(tape, lane, shares, i, event.time, impact)
         lift_bar(tape, lane, consumed, event.time)
+        consumed.rested += shares
         spent += shares
     if lane.ahead > 0 or lane.model_ahead > 0:
         _cap(tape, lane, i)

@@ -106,7 +106,7 @@ def push(tape: Record, lane: Record, consumed: Record, shares: int) -> None:
     value = float(shares) * abs(lane.arrival_mid2) / 2
     for k in range(IMPACTS):
         consumed.shifts[k] += tape.impacts[k] * value
-    if tape.traded:
+    if tape.traded and shares:
         weigh_shift(tape, consumed, consumed.shifted_ns)
         for k in range(IMPACTS):
             consumed.weighed_shifts[k] = consumed.shifts[k]

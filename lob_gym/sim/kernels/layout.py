@@ -29,6 +29,8 @@ WITHDRAWN = -UNBOUNDED
 IN_FLIGHT = 32
 """Messages that can be on their way to the exchange at once."""
 CONSUMED_PRICES = 32
+SMALL_ORDER_LOTS = 5
+"""Up to about this size, a real order that begins to fill nearly always fills whole."""
 ADDITIONS = 7
 """Times that a resting child can grow, with each addition keeping its own place in the queue."""
 IMPACTS = 4
@@ -132,8 +134,9 @@ LANE = _record(
     # What has been filled. `paid` sums signed price times shares, which can pass 63 bits; `mids` and `pushed`
     # sum the parts of it that are the tape's mid and our impact. `log` is where to write each ``FILL``, or 0.
     "unfilled passive at_deadline beyond_book first_fill_ns last_fill_ns fills log "
-    # `met` is what has visibly traded at or through our price while we rested.
-    "met "
+    # Up to event `met_until`, `met` shares have visibly traded at or through a resting price of ours, and the tape
+    # has filled `rested` of ours.
+    "met met_until rested "
     # Messages in flight, as a ring; `delay_ns` is extra latency for the next one.
     # `aimed_inside` has a bit for each, set if it was priced inside the spread.
     "sent delivered delay_ns aimed_inside "
