@@ -56,7 +56,9 @@ def check_overlap(updates_ns: NDArray[np.int64], trades_ns: NDArray[np.int64]) -
         )
 
 
-def check_prices(trades: NDArray[Any], before: NDArray[Any], after: NDArray[Any], consolidated: bool) -> None:
+def check_prices(
+    trades: NDArray[Any], before: NDArray[Any], after: NDArray[Any], consolidated: bool, sampled: bool
+) -> None:
     """Refuse trades that mostly miss the book, or whose sides are the wrong way round.
 
     Args:
@@ -64,6 +66,7 @@ def check_prices(trades: NDArray[Any], before: NDArray[Any], after: NDArray[Any]
         before: for each, the book's last event before it, with its ``bid`` and ``ask``.
         after: and the event that ends the book's next update.
         consolidated: whether the trades are of many venues, so that most may lie inside the spread.
+        sampled: whether the book is, so that the price may have left its range and come back.
     """
     if len(trades) < ENOUGH_TRADES:
         return
@@ -75,7 +78,7 @@ def check_prices(trades: NDArray[Any], before: NDArray[Any], after: NDArray[Any]
     own_touch = np.where(trades["side"] > 0, before["bid"], before["ask"])
     is_opposed = (trades["side"] != 0) & (prices == own_touch)
     missed = np.mean(~is_at_touch | is_opposed)
-    if is_outside.mean() > 0.4:
+    if is_outside.mean() > (0.4 if sampled or consolidated else 0.2):
         raise DataError(
             f"{is_outside.mean():.0%} of its trades are outside the book's best prices: the two differ in the units "
             "of price, in time zone or in instrument, or the book is sampled too seldom"
@@ -86,7 +89,7 @@ def check_prices(trades: NDArray[Any], before: NDArray[Any], after: NDArray[Any]
             "the aggressor's, not the resting order's"
         )
     # On a thin stock, four trades in five may meet hidden orders inside the spread.
-    if missed > 0.9 and not consolidated:
+    if np.mean(is_outside | is_opposed) > 0.5 or (missed > 0.9 and not consolidated):
         raise DataError(
             f"{missed:.0%} of its trades miss the book's best prices, so the two are not of the same instrument and "
             "venue. For the trades of many venues, give consolidated=True to from_tables"

@@ -86,7 +86,8 @@ def reconciled(records: NDArray[Any], changes: NDArray[Any], stated: Stated) -> 
     checks.check_overlap(steps_ns, trades["time"])
     frozen_ns = outages.frozen_book(updates, trades, stated.hours_ns, found.sample_ns, stated.consolidated)
     missing_ns = outages.missing_trades(updates["time"], np.unique(records["time"][printed]), stated.hours_ns)
-    _check_prices(updates, trades[~spans.holds(frozen_ns, trades["time"])], stated.consolidated)
+    trades = trades[~spans.holds(frozen_ns, trades["time"])]
+    _check_prices(updates, trades, stated.consolidated, found.sample_ns > 0)
     if stated.whole_book and len(frozen_ns):
         records = _cleared_at(records, np.flatnonzero(is_book), book_ns, frozen_ns[:, 1])
         frozen_ns[:, 1] += _REBUILD_NS
@@ -132,14 +133,14 @@ def _usual_level(records: NDArray[Any]) -> float:
     return float(np.median(sizes)) if len(sizes) else 0.0
 
 
-def _check_prices(updates: NDArray[Any], trades: NDArray[Any], consolidated: bool) -> None:
+def _check_prices(updates: NDArray[Any], trades: NDArray[Any], consolidated: bool, sampled: bool) -> None:
     """Check the trades that met a book which was known and had two sides."""
     following = np.searchsorted(updates["time"], trades["time"])
     before = updates.take(following - 1, mode="clip")
     after = updates.take(following, mode="clip")
     known = (following > 0) & ~index.halted_at(updates)[following - 1]
     known &= (before["bid"] > 0) & (before["bid"] < before["ask"])
-    checks.check_prices(trades[known], before[known], after[known], consolidated)
+    checks.check_prices(trades[known], before[known], after[known], consolidated, sampled)
 
 
 def _cleared_at(
