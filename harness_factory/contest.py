@@ -196,15 +196,7 @@ class Contest:
             entries.append(self._fitted(trained.entry(self.harness, self.train, self.seeds)))
 
         rounds = rounds or [self.episodes]
-        comparison = score(
-            self.scored,
-            entries,
-            rounds,
-            self.harness.text,
-            self.both_queues,
-            mapper,
-            bool(self.harness.guards),
-        )
+        comparison = score(self.scored, entries, rounds, self.harness.text, self.both_queues, mapper)
         notes = list(desk_notes(entries, self.scored.market))
         if models:
             notes += [f"Language models used {models.spend}; not from the cache: {models.paid}."]

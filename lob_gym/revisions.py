@@ -20,4 +20,5 @@ REVISIONS = (
     "an ITCH execution keeps the price that it states",
     "a trade with no fill record executes the orders that it took",
     "halts between Databento's trades go by the market's own pace, and a day starts at its first whole book",
+    "the bound on reaction counts a parent order's children of every size",
 )

@@ -17,7 +17,8 @@ from lob_gym.data.builder.conventions import midnight_ns
 from lob_gym.data.layout import NS
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Arena
-from lob_gym.evaluation.static import REPEGGING, StaticPolicy
+from lob_gym.evaluation.pegs import PEGS
+from lob_gym.evaluation.static import StaticPolicy
 from lob_gym.files import replacing
 from lob_gym.sim import BUILT_IN, Records
 from lob_gym.sim.actions import action_name
@@ -76,10 +77,12 @@ class Details:
 
     def _plays(self) -> Iterator[_Plays]:
         actions = self._policy.run(self.simulator, self._episodes).actions
-        repegged = self._policy.repegged(self.simulator, self._episodes)
-        for moves in np.unique(repegged):
-            numbers = np.flatnonzero(repegged == moves)
-            yield _Plays(BEST_STATIC, 0, REPEGGING if moves else View(), numbers, actions[numbers])
+        pegs = np.zeros(len(self._episodes), np.intp)
+        for static, numbers in self._policy.parts(self.simulator, self._episodes):
+            pegs[numbers] = PEGS.index(static.peg)
+        for peg in np.unique(pegs).tolist():
+            numbers = np.flatnonzero(pegs == peg)
+            yield _Plays(BEST_STATIC, 0, PEGS[peg].view, numbers, actions[numbers])
         yield from self._agents
 
     def episodes(self) -> pl.DataFrame:

@@ -46,7 +46,7 @@ class Row:
     """The mean of each of ``PARTS``, where the cost is the shortfall."""
     half_impact: Estimate | None = None
     twice_impact: Estimate | None = None
-    """``vs_static`` at half and at twice the task's impact. Neither it nor the static policy is made again."""
+    """``vs_static`` at half and at twice the task's impact, against the best static policy there."""
 
     @property
     def title(self) -> str:

@@ -52,14 +52,12 @@ def score(
     harness: str,
     both_queues: bool = False,
     mapper: Mapper = map,
-    guarded: bool = False,
 ) -> Comparison:
     """Score the entries, and the best static policy, on the simulator's split, and again in each of its variants.
 
     Args:
         rounds: the episodes, in groups that each have a feedback history of their own.
         both_queues: whether to play the same agents again under the other queue model.
-        guarded: whether the static policies include the re-pegged ones even if no entry has a guard.
     """
     market, task = simulator.market, simulator.task
     names = [BEST_STATIC, *(entry.name for entry in entries)]
@@ -67,7 +65,6 @@ def score(
         raise SettingError(f"two agents are named {twice[0]!r}")
     others = [Market(market.dataset, split) for split in CHOSEN_ON[market.split]]
     variants = variants_of(simulator, both_queues)
-    guarded = guarded or any(entry.view.guards for entry in entries)
     # Copied before any play, so that none remembers these episodes.
     copies = [
         [dataclasses.replace(one, agents=tuple(map(fresh, one.agents))) for one in entries]
@@ -75,21 +72,22 @@ def score(
     ]
     rows: list[Row] = []
     again: dict[str, list[Row]] = {}
-    details, statics = [], {}
+    details = []
+    usual = StaticPolicy.chosen_on(*(Simulator(other, task) for other in others))
     for variant, playing in zip(variants, (entries, *copies), strict=True):
-        # The static policy is chosen again for each queue model and under reaction, but not for another impact.
-        if (chosen_for := dataclasses.replace(variant.task, impact=task.impact)) not in statics:
-            before = (Simulator(other, chosen_for) for other in others)
-            statics[chosen_for] = StaticPolicy.chosen_on(*before, repegged=guarded)
-        static, column = statics[chosen_for], _column_of(variant.task, task)
         episodes, played = _played(variant, rounds, playing, mapper)
+        static = usual
+        if variant is not simulator:
+            chosen_there = StaticPolicy.chosen_on(*(Simulator(other, variant.task) for other in others))
+            static = usual.or_cheaper(chosen_there, variant, episodes)
+        column = _column_of(variant.task, task)
         found = again.setdefault(column, []) if column else rows
         found += rows_of(variant, episodes, static, played, risks=not column)
         details.append(Details(variant, episodes, static, played))
     for column, found in again.items():
         for number, row in enumerate(found):
             rows[number] = dataclasses.replace(rows[number], **{column: row.vs_static})  # type: ignore[arg-type]
-    best = statics[task].name(simulator, np.concatenate(rounds))
+    best = usual.name(simulator, np.concatenate(rounds))
     openings = note_opening(market.dataset, uuid.uuid4().hex) if market.split == "test" else None
     return Comparison(
         data=market.label,
@@ -209,7 +207,7 @@ def _notes(
     ]:
         yield (
             "Half and twice impact: vs static again, as impact is fitted to public flow, and ours may differ. No agent "
-            f"was retrained or told. The best static policy then costs {' and '.join(costs)}."
+            f"was retrained or told. The best static policy there costs {' and '.join(costs)}."
         )
     if reacting := again.get("reacting"):
         yield (
@@ -218,6 +216,11 @@ def _notes(
         )
     elif not simulator.task.reaction and (reason := why_no_reaction(market)):
         yield f"One column is left out, as {reason}."
+    if again or len({row.queue for row in rows}) > 1:
+        yield (
+            "Under each other condition, the best static policy is the cheaper of two: the one chosen for the task, "
+            "and the one chosen for that condition."
+        )
     if FULL_INFORMATION in labels:
         yield "Full-information: it learnt from the reward of every action, which only a replay can give."
     if OWN_REWARD in labels:

@@ -66,7 +66,7 @@ def saved_at(path: Path) -> list[dict[Path, SavedAgent]]:
 class _Loose(Stored, extra="allow"):
     """The few fields that are wanted of a campaign's files."""
 
-    format: int = 2
+    format: int = 3
 
 
 def _delivered(campaign: Path) -> dict[Path, SavedAgent]:

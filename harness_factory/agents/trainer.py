@@ -30,7 +30,8 @@ class Effort:
 
     The agent plays the validation episodes once a harness, and the test episodes up to five times: delivered, at
     the start, and delivered again under the other queue model, at ten times the latency, and under reaction.
-    With impact, it plays them at half and at twice that too.
+    With impact, it plays them at half and at twice that too. A target over the start adds a play of the start
+    under reaction.
     """
 
     train_starts: int = MOST_STARTS
@@ -61,6 +62,8 @@ class Plan:
     factory: str = ""
     effort: Effort | None = None
     """That of a campaign which has begun. Other episodes would not pair with those already scored."""
+    aims_at_start: bool = False
+    """Whether the target is a gain over the start, which is then played under reaction too."""
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ class Reaction(Model):
     """The test when others answer orders inside the spread. The agent is neither retrained nor told."""
 
     rules: tuple[Literal["played", "task", "bounded", "unknown"], ...]
-    """One, unless tests are pooled. ``played``: again, against the best static policy under reaction. ``task``: the
+    """One, unless tests are pooled. ``played``: again, against the best static policy there. ``task``: the
     task has reaction on. ``bounded``: it cannot be fitted, so each episode that it could change is charged the most
     that a constant action cost there. ``unknown``: a fold from an earlier release, which counts as it was."""
     costs: Costs
@@ -79,10 +79,31 @@ class Reaction(Model):
         return self.costs.gain_vs_static
 
 
+class Saving(Model):
+    """What the evolved harness saves over the best static policy: the smaller of plain replay's and reaction's."""
+
+    gain_bps: Estimate
+    best_static_bps: float | None
+    """The cost of that policy, under the same condition."""
+    under: Literal["plain replay", "reaction"]
+
+    @classmethod
+    def of(cls, test: Costs, reaction: Reaction | None) -> Saving:
+        """Take the smaller of the two gains."""
+        assert test.gain_vs_static
+        if reaction and (reaction.rules == ("task",) or reaction.gain.mean < test.gain_vs_static.mean):
+            return cls(
+                gain_bps=reaction.gain, best_static_bps=reaction.costs.best_static_bps, under="reaction"
+            )
+        return cls(gain_bps=test.gain_vs_static, best_static_bps=test.best_static_bps, under="plain replay")
+
+
 class Judgement(Model):
     verdict: Verdict
     summary: str
     """The verdict in a sentence or two."""
+    saving: Saving | None = None
+    """The figure to quote. A campaign with no test has none, nor has one that began in format 1 or 2."""
     target_met: bool | None = None
     limits_broken: tuple[str, ...] = ()
     test: Costs = Costs()

@@ -24,6 +24,7 @@ from harness_factory.campaign.findings import EVOLVED
 from harness_factory.campaign.manifest import Manifest, pin
 from harness_factory.campaign.replay import Replay
 from harness_factory.campaign.result import Result, Seal
+from harness_factory.campaign.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.factory.lineage import Generation
 from harness_factory.language import Harness
 from harness_factory.plugins import features_with
@@ -234,7 +235,10 @@ class Campaign:
     def notes(self) -> list[str]:
         """What a reader needs in order to weigh the verdict."""
         brief = self.manifest.brief
-        return list(explain.notes(self.finished(), self.seal, brief.training_reward, brief.llm.prompts))
+        notes = list(explain.notes(self.finished(), self.seal, brief.training_reward, brief.llm.prompts))
+        if self.manifest.yardstick is Yardstick.CONSTANTS and self.finished().test.episodes:
+            notes.append(WEAKER_YARDSTICK)
+        return notes
 
     def outcome(self, width: int = 110) -> explain.Lines:
         if self.result is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,10 +22,9 @@ from harness_factory.language import OFFSETS, Harness
 from lob_gym import Dataset, Market, Simulator
 from lob_gym.evaluation import Agent, Arena, Estimate, Run, Schedule, spread_episodes
 from lob_gym.evaluation.agent import fresh
-from lob_gym.evaluation.static import StaticPolicy
+from lob_gym.evaluation.pegs import UNPEGGED, Peg
+from lob_gym.evaluation.static import Static, StaticPolicy
 from lob_gym.evaluation.statistics import block_means, from_blocks
-
-_REPEG = "WHEN TIME_LEFT > -1 THEN REPEG"
 
 
 @dataclass
@@ -58,7 +57,7 @@ class Forward(Trial):
         self._audit = Audit(*(simulator.market for simulator in self._before_test), seed=self.seed)
         self._audited_on = Simulator(train.sealed(), self.train.task)  # one fold is too short to convict
         self._agents: dict[Harness, dict[int, Agent]] = {}
-        self._statics: dict[bool, tuple[StaticPolicy, NDArray[np.float64], NDArray[np.int64]]] = {}
+        self._statics: dict[Sequence[Peg], tuple[StaticPolicy, NDArray[np.float64], NDArray[np.int64]]] = {}
 
     @property
     def fitted_on(self) -> TrainingData:
@@ -76,7 +75,7 @@ class Forward(Trial):
 
     @functools.cached_property
     def _scout(self) -> Scout:
-        return Scout(self.data, self.goal.start.feature_set)
+        return Scout(self.data, self.goal.start.feature_set, self.yardstick.pegs(guarded=True))
 
     def scout(self) -> Scout | None:
         return self._scout if self.effort.folds else None
@@ -151,16 +150,26 @@ class Forward(Trial):
         return known or self._score(harness, self._played(harness, lineage, self._folds >= 0))
 
     def static(self, harness: Harness) -> StaticPolicy:
-        """A harness's bar, chosen before the test split. If it has guards, constants also compete re-pegged."""
-        if (repegged := bool(harness.guards)) not in self._statics:
-            policy = StaticPolicy.chosen_on(*self._before_test, repegged=repegged)
-            costs = policy.run(self.simulator, self.episodes).costs
-            self._statics[repegged] = policy, *block_means(costs, self.episodes["block"])
-        return self._statics[repegged][0]
+        """Choose a harness's bar, before the test split."""
+        return self._bar(self.pegs_against(harness))[0]
+
+    def pegs_against(self, harness: Harness) -> Sequence[Peg]:
+        """List the pegs that a harness's bar may have."""
+        return self.yardstick.pegs(guarded=bool(harness.guards))
 
     def gain_over_static(self, harness: Harness, score: Score) -> Estimate:
-        self.static(harness)
-        _, means, sizes = self._statics[bool(harness.guards)]
+        return self._gain_over(self.pegs_against(harness), score)
+
+    def _bar(self, pegs: Sequence[Peg]) -> tuple[StaticPolicy, NDArray[np.float64], NDArray[np.int64]]:
+        """Give the best static policy under these pegs, its mean cost in each scored block, and the blocks' sizes."""
+        if pegs not in self._statics:
+            policy = StaticPolicy.chosen_on(*self._before_test, pegs=pegs)
+            costs = policy.run(self.simulator, self.episodes).costs
+            self._statics[pegs] = policy, *block_means(costs, self.episodes["block"])
+        return self._statics[pegs]
+
+    def _gain_over(self, pegs: Sequence[Peg], score: Score) -> Estimate:
+        _, means, sizes = self._bar(pegs)
         return from_blocks(means - score.block_costs, sizes)
 
     def delivered(self, lineage: Lineage, frozen: Collection[str]) -> Harness:
@@ -171,18 +180,29 @@ class Forward(Trial):
         )
         if not (free and self.effort.folds and self.trainer.full_information and len(lineage) > 1):
             return best
+        # A peg is a set of guards, so it cannot be delivered where the guards may not change.
+        pegs = (UNPEGGED,) if "guards" in frozen else self.pegs_against(best)
         for record in reversed(lineage):
             if record.status == Status.PROMOTED and record.score:
-                gain = self.gain_over_static(best, record.score)
+                gain = self._gain_over(pegs, record.score)
                 if gain.mean > (gain.error or 0):
                     return Harness.parse(record.text or "", start.feature_set)
-        bar = self.static(best)
-        policies = {(one, ticker in bar.repegged_tickers) for ticker, one in bar.by_ticker.items()}
-        if len(policies) > 1:  # no harness says that
+        statics = set(self._bar(pegs)[0].by_ticker.values())
+        if len(statics) > 1:  # no harness says that
             return best
-        ((static, repegged),) = policies
-        prices, quantities = (static.prices, ("ALL",)) if isinstance(static, Schedule) else ({static}, ())
-        offsets = tuple(word for word, action in OFFSETS.items() if action in prices)
-        return dataclasses.replace(
-            start, offsets=offsets, quantities=quantities, fallback=offsets[0], guards=(_REPEG,) * repegged
-        )
+        return _harness_of(statics.pop(), start)
+
+
+def _harness_of(static: Static, start: Harness) -> Harness:
+    """Write a static policy as a harness: the start, with only that policy's prices allowed, and with its guards."""
+    if isinstance(static.base, Schedule):
+        prices = static.base.prices
+        quantities = ["ALL"]
+    else:
+        prices = {static.base}
+        quantities = []
+    offsets = tuple(word for word, action in OFFSETS.items() if action in prices)
+    guards = tuple(map(str, static.peg.guards))
+    return dataclasses.replace(
+        start, offsets=offsets, quantities=tuple(quantities), fallback=offsets[0], guards=guards
+    )

@@ -18,6 +18,7 @@ from harness_factory.language import OFFSETS, Harness
 from lob_gym import Market, SettingError, Simulator, Task
 from lob_gym.evaluation import Agent, Estimate
 from lob_gym.evaluation.sampling import blocks_in
+from lob_gym.evaluation.static import StaticPolicy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,7 +49,9 @@ class HeldOut(Forward):
         # All that is scored before the test split is played first, so that no agent remembers later times.
         score = self.scored(best, lineage)
         parts = worth_of_parts(self, best, score, lineage) if self.format > 1 else ()
-        findings = Opening(self, parts, _passed_over(best, lineage)).findings(best, agent_for)
+        findings = Opening(self, parts, _passed_over(best, lineage, self.static(best))).findings(
+            best, agent_for
+        )
         if findings.verdict == "void":
             return findings
         return findings.model_copy(update={"validation": self._validation(best, score, lineage)})
@@ -93,12 +96,15 @@ class HeldOut(Forward):
         axes.set_ylabel("cost before the test split, bps")
 
 
-def _passed_over(delivered: Harness, lineage: Lineage) -> str:
+def _passed_over(delivered: Harness, lineage: Lineage, bar: StaticPolicy) -> str:
     """A sentence, if the search's best was not delivered."""
     if (last := incumbent_of(lineage)).harness == delivered.hash:
         return ""
     short = "the best static policy by a standard error before the test split"
-    if record := promotion_of(delivered.hash, lineage):
+    record = promotion_of(delivered.hash, lineage)
+    if not (record or delivered.guards) and any(static.peg.guards for static in bar.by_ticker.values()):
+        short = "the best static policy without guards by a standard error before the test split"
+    if record:
         return f"Generation {last.generation} did not beat {short}, so generation {record.generation} was delivered."
     what = "a harness with that policy's prices alone" if delivered.quantities else "that policy itself"
     return f"No promoted harness beat {short}, so {what} was delivered."

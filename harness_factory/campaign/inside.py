@@ -5,16 +5,23 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym import Action, Simulator, View
+from lob_gym import Action, Quantity, Simulator, View
 from lob_gym.evaluation import NO_ACTION, Run
 
 _INSIDE = (Action.IMPROVE, Action.MID)
 """Only these can be priced inside the spread, and only while it is wider than a tick."""
 
 
+def _aimed_inside(actions: NDArray[np.int16]) -> NDArray[np.bool_]:
+    """Find the actions with such a price. A parent order's number holds a quantity too, which may be nothing."""
+    quantities, prices = np.divmod(actions, len(Action))
+    return np.asarray(np.isin(prices, _INSIDE) & (quantities != Quantity.NONE) & (actions != NO_ACTION))
+
+
 def maybe_inside(simulator: Simulator, view: View, run: Run) -> NDArray[np.bool_]:
     """Every episode in which an order may have been priced inside the spread. Reaction changes no other."""
-    task, aimed = simulator.task, np.isin(run.actions, _INSIDE)
+    task = simulator.task
+    aimed = _aimed_inside(run.actions)
     times = (
         run.episodes["start_ns"][:, None] + task.horizon_ns * np.arange(task.decisions + 1) // task.decisions
     )

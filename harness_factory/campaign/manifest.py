@@ -16,6 +16,7 @@ from harness_factory.agents.trainer import Effort, Trainer
 from harness_factory.agents.zipped import zip_files
 from harness_factory.campaign.brief import Brief
 from harness_factory.campaign.held_out import HeldOut
+from harness_factory.campaign.yardstick import Yardstick
 from harness_factory.language import spec
 from harness_factory.plugins import file_of, plugin_hash
 from lob_gym import Dataset
@@ -59,8 +60,10 @@ class PinnedAgent(Model):
 
 
 class Manifest(Stored):
-    format: int = 2
-    """Since format 2 the folder's answers are stored by episode, and every agent has an ``agent.json``."""
+    format: int = 3
+    """Since format 2 the folder's answers are stored by episode, and every agent has an ``agent.json``. Format 3
+    names its yardstick, and pins each of several plugins with one name."""
+    yardstick: Yardstick = Yardstick.SIGNAL_FREE
     id: str
     package_version: str = lob_gym.__version__
     revision: int = 0
@@ -78,11 +81,15 @@ class Manifest(Stored):
 
     @classmethod
     def migrated(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 scored on the validation split alone, and its ``learner`` is now ``ridge``."""
-        values["agent"]["effort"].update(folds=0, ablations=0)
-        if values["brief"]["agent"] == "learner":
-            values["brief"]["agent"] = "ridge"
-        return values
+        """Both older formats had a weaker yardstick.
+
+        Format 1 also scored on the validation split alone, and its ``learner`` is now ``ridge``.
+        """
+        if values["format"] == 1:
+            values["agent"]["effort"].update(folds=0, ablations=0)
+            if values["brief"]["agent"] == "learner":
+                values["brief"]["agent"] = "ridge"
+        return values | {"yardstick": Yardstick.CONSTANTS}
 
     def differences(self, now: Manifest) -> Iterator[str]:
         """What stops ``now`` from continuing or reproducing this campaign, each by name."""

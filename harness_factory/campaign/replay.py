@@ -86,6 +86,7 @@ class Replay:
             dataset, brief.task, _Absent(pinned, brief), pinned.effort, brief.goal, brief.seed, self.playback
         )
         trial.format = campaign.manifest.format
+        trial.yardstick = campaign.manifest.yardstick
         self.search = Search(brief, trial, _Ledger(brief.factory, campaign.lineage))
 
     def of_test(self, delivered: Harness) -> Details:

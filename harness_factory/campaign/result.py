@@ -15,6 +15,8 @@ class Seal(Stored):
 
 
 class Result(ClassicFindings, Stored):
+    format: int = 2
+    """Format 2 adds ``saving``, which a result of format 1 reads as ``None``."""
     harness: str | None
     """The delivered harness; ``None`` if the start failed its audit."""
     hash: str | None = None

@@ -24,6 +24,7 @@ from harness_factory.campaign.manifest import PinnedAgent, pin
 from harness_factory.campaign.replay import Replay
 from harness_factory.campaign.result import Result, Seal
 from harness_factory.campaign.verdict import require_blocks
+from harness_factory.campaign.yardstick import Yardstick
 from harness_factory.factory.lineage import Generation, Status
 from harness_factory.language import Harness
 from harness_factory.plugins import instance_of
@@ -67,6 +68,7 @@ def begin(
     objects: Objects,
     listener: Listener | None = None,
     pooled: bool = False,
+    yardstick: Yardstick = Yardstick.SIGNAL_FREE,
 ) -> Campaign:
     """As :func:`evolve`. A campaign whose test is ``pooled`` with others need not have blocks enough of its own."""
     if out is not None:
@@ -77,6 +79,7 @@ def begin(
     if not pooled:
         require_blocks(search.trial.test_blocks())
     manifest = pin(brief, dataset, PinnedAgent.of(search.trial.trainer, search.trial.effort))
+    manifest = manifest.model_copy(update={"yardstick": yardstick})
     folder.path.mkdir(parents=True, exist_ok=True)
     with folder.locked():
         folder.require_empty()
@@ -198,7 +201,9 @@ def search_of(
     if brief.llm.prompts and not registry.models_in_use:
         raise SettingError("prompts are for language models, and neither the agent nor the Factory is one")
     effort = trainer.effort_for(
-        Plan(brief.task, goal.start, brief.frozen, brief.trial.online, factory.name, effort)
+        Plan(
+            brief.task, goal.start, brief.frozen, brief.trial.online, factory.name, effort, goal.aims_at_start
+        )
     )
     trial = brief.trial(dataset, brief.task, trainer, effort, goal, brief.seed)
     trial.simulator.require_fees()
@@ -238,6 +243,7 @@ def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> 
     from harness_factory.campaign.report import write_report
 
     folder, lineage, seal, trial = campaign.folder, campaign.lineage, campaign.seal, search.trial
+    trial.yardstick = campaign.manifest.yardstick
     if search.meter and lineage and lineage[-1].spend:
         search.meter.restore(lineage[-1].spend)
 

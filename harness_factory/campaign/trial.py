@@ -14,6 +14,7 @@ from harness_factory.campaign.answers import Recorder
 from harness_factory.campaign.findings import Findings
 from harness_factory.campaign.gate import Gate
 from harness_factory.campaign.verdict import Goal
+from harness_factory.campaign.yardstick import Yardstick
 from harness_factory.factory.experience import StateTable
 from harness_factory.factory.lineage import Generation, Score, incumbent_of
 from harness_factory.factory.replays import Replays
@@ -41,8 +42,9 @@ class Trial(ABC):
     goal: Goal
     seed: int = 0
     recorder: Recorder = field(default_factory=Recorder)
-    format: int = 2
+    format: int = 3
     """Of the campaign's manifest. Format 1 was judged without reaction, and has no answers for it."""
+    yardstick: Yardstick = field(default=Yardstick.SIGNAL_FREE, kw_only=True)
 
     simulator: Simulator = field(init=False)
     """On which harnesses are scored."""

@@ -9,7 +9,8 @@ from pydantic import Field
 from baselines.comparison.table import p_value
 from harness_factory.audit import unaudited
 from harness_factory.campaign.explanation import share
-from harness_factory.campaign.findings import EVOLVED, Costs, Judgement, Reaction, Verdict
+from harness_factory.campaign.findings import EVOLVED, Costs, Judgement, Reaction, Saving, Verdict
+from harness_factory.campaign.yardstick import Yardstick
 from harness_factory.factory.lineage import Limits
 from harness_factory.language import Harness
 from lob_gym import SettingError
@@ -35,6 +36,11 @@ class Goal:
     limits: Limits = Limits()  # noqa: RUF009 (it is frozen)
     cautions: tuple[str, ...] = field(default=(), compare=False)
     """Sentences with which the verdict ends."""
+
+    @property
+    def aims_at_start(self) -> bool:
+        """Whether it has a target, and that is a gain over the starting harness."""
+        return self.target is not None and self.target.over == "start"
 
 
 def judge(
@@ -99,6 +105,14 @@ def under_reaction(verdict: Verdict, reaction: Reaction) -> tuple[Verdict, str]:
     return verdict, f"{said}."
 
 
+def _headline(saving: Saving, reaction: Reaction | None) -> str:
+    """Write the sentence with which a summary leads."""
+    sentence = f"The saving over the best static policy is {saving.gain_bps:+.3f} bps"
+    if reaction is None or reaction.rules == ("task",):
+        return f"{sentence}."
+    return f"{sentence}, the smaller of plain replay's and reaction's."
+
+
 def verdict_of(
     goal: Goal,
     test: Costs,
@@ -109,6 +123,7 @@ def verdict_of(
     by_day: bool,
     reaction: Reaction | None = None,
     passed_over: bool = False,
+    yardstick: Yardstick = Yardstick.SIGNAL_FREE,
 ) -> Judgement:
     """The verdict, its summary, and how it stands to the brief, for one test or several pooled."""
     every_risk = [risk for roles in risks for risk in roles.values()]
@@ -118,11 +133,18 @@ def verdict_of(
     if reaction:
         verdict, sentence = under_reaction(verdict, reaction)
         summary += f" {sentence}"
+    saving = None
+    conditions = [test]
+    if yardstick is Yardstick.SIGNAL_FREE:
+        saving = Saving.of(test, reaction)
+        summary = f"{_headline(saving, reaction)} {summary}"
+        if reaction:
+            conditions.append(reaction.costs)
     target_met = None
     if goal.target:
-        gain = test.gain_vs_start if goal.target.over == "start" else test.gain_vs_static
+        gains = [costs.gain_vs_start if goal.aims_at_start else costs.gain_vs_static for costs in conditions]
         shown = verdict == "improved" or (verdict == "beats_start" and goal.target.over == "start")
-        target_met = bool(shown and gain and gain.mean >= goal.target.gain_bps)
+        target_met = shown and all(gain and gain.mean >= goal.target.gain_bps for gain in gains)
         rival = "the start" if goal.target.over == "start" else "the best static policy"
         met = "met" if target_met else "not met"
         summary += f" The target of {goal.target.gain_bps:g} bps over {rival} was {met}."
@@ -134,6 +156,7 @@ def verdict_of(
     return Judgement(
         verdict=verdict,
         summary=summary,
+        saving=saving,
         target_met=target_met,
         limits_broken=tuple(broken),
         test=test,

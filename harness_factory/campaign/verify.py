@@ -49,7 +49,7 @@ def mismatches(path: str | os.PathLike[str], data: Any = None, plugins: Any = No
     try:
         replay.playback.cue(folder.answers("test"))
         recomputed = conclude(replay.search, lineage, campaign.seal.stopped, lambda harness: STAND_IN)
-        fields = result.model_fields_set - {"spend", "factory"}  # an older release stored fewer
+        fields = result.model_fields_set - {"format", "spend", "factory"}  # an older release stored fewer
         found += differences(where, result.model_dump(include=fields), recomputed.model_dump(include=fields))
         if (tested := replay.search.trial.tested) and folder.episodes.exists():
             where = folder.episodes.name
@@ -74,5 +74,5 @@ def _of_walk(path: Path, data: Any, plugins: Any) -> list[str]:
     ]:
         return found
     results = [Campaign.open(path / fold.name).finished() for fold in walk.folds]
-    again = pool(make_brief(walk.brief, plugins=plugins), walk.folds, results)
+    again = pool(make_brief(walk.brief, plugins=plugins), walk.folds, results, walk.yardstick)
     return list(differences(PLAN, walk.pooled and walk.pooled.model_dump(), again.model_dump()))

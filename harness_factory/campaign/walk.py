@@ -23,6 +23,7 @@ from harness_factory.campaign.folder import PLAN, Folder
 from harness_factory.campaign.result import Result
 from harness_factory.campaign.run import Objects, begin, new_folder, playable, resume, with_saved_defaults
 from harness_factory.campaign.verdict import require_blocks, verdict_of
+from harness_factory.campaign.yardstick import Yardstick
 from harness_factory.language import Harness
 from lob_gym import DataError, Market, SettingError, Simulator
 from lob_gym.errors import StorageError
@@ -41,11 +42,19 @@ class Fold(Model):
 class Walk(Stored):
     """What ``walk-forward.json`` holds."""
 
+    format: int = 2
+    yardstick: Yardstick = Yardstick.SIGNAL_FREE
+    """That of every fold, so that their tests can be pooled."""
     brief: Brief
     """That of each fold, but for its dates."""
     folds: tuple[Fold, ...]
     pooled: Judgement | None = None
     """Every fold's test together, once all have finished. It judges the procedure, as each has its own harness."""
+
+    @classmethod
+    def migrated(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 had a weaker yardstick."""
+        return values | {"format": 2, "yardstick": Yardstick.CONSTANTS}
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Walk:
@@ -146,14 +155,15 @@ def walk_forward(
     results = []
     with Folder(path).locked():
         jobs = [
-            (path / fold.name, walk.brief.model_copy(update={"dates": fold.dates})) for fold in walk.folds
+            (path / fold.name, walk.brief.model_copy(update={"dates": fold.dates}), walk.yardstick)
+            for fold in walk.folds
         ]
         for fold, result in zip(walk.folds, mapper(_finish_fold, jobs), strict=True):
             if result.verdict == "void":
                 raise StorageError(f"{fold.name}: {result.summary}")
             listener(fold, result)
             results.append(result)
-        pooled = pool(walk.brief, walk.folds, results)
+        pooled = pool(walk.brief, walk.folds, results, walk.yardstick)
         walk = walk.model_copy(update={"pooled": pooled})
         shutil.rmtree(Folder(path).tensorboard, ignore_errors=True)
         pages = [walk.table(results).markdown()]
@@ -162,15 +172,20 @@ def walk_forward(
     return pooled
 
 
-def _finish_fold(job: tuple[Path, Brief]) -> Result:
+def _finish_fold(job: tuple[Path, Brief, Yardstick]) -> Result:
     """A fold whose worker was lost goes on from its ledger."""
-    path, brief = job
-    return (
-        resume(path) if Folder(path).manifest.exists() else begin(brief, path, Objects(), pooled=True)
-    ).finished()
+    path, brief, yardstick = job
+    if Folder(path).manifest.exists():
+        return resume(path).finished()
+    return begin(brief, path, Objects(), pooled=True, yardstick=yardstick).finished()
 
 
-def pool(brief: Brief, folds: Sequence[Fold], results: Sequence[Result]) -> Judgement:
+def pool(
+    brief: Brief,
+    folds: Sequence[Fold],
+    results: Sequence[Result],
+    yardstick: Yardstick = Yardstick.SIGNAL_FREE,
+) -> Judgement:
     test, risks = _together([result.test for result in results]), [result.risk for result in results]
     delivered = [Harness.parse(result.harness or "", brief.feature_set) for result in results]
     days = sum(len(fold.tested) for fold in folds)
@@ -179,9 +194,20 @@ def pool(brief: Brief, folds: Sequence[Fold], results: Sequence[Result]) -> Judg
         for ticker in sorted({ticker for result in results for ticker in result.by_ticker})
     }
     by_day, passed_over = len(results) >= DAYS_AS_BLOCKS_FROM, any(result.passed_over for result in results)
-    static = "each fold's best schedule" if brief.task.parent else "a constant action"
+    static = "each fold's best static policy"
+    if yardstick is Yardstick.CONSTANTS:
+        static = "each fold's best schedule" if brief.task.parent else "a constant action"
     judgement = verdict_of(
-        brief.goal, test, risks, static, delivered, days, by_day, _reaction(results, static), passed_over
+        brief.goal,
+        test,
+        risks,
+        static,
+        delivered,
+        days,
+        by_day,
+        _reaction(results, static),
+        passed_over,
+        yardstick,
     )
     return judgement.model_copy(update={"by_ticker": by_ticker})
 

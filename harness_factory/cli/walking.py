@@ -7,6 +7,7 @@ from rich.text import Text
 from harness_factory.campaign.folder import Campaign
 from harness_factory.campaign.result import Result
 from harness_factory.campaign.walk import Fold, Walk, walk_forward
+from harness_factory.campaign.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.cli.console import console, errors
 from harness_factory.workers import spread
 from lob_gym.sim.task import REPLAY_CAVEAT
@@ -43,6 +44,8 @@ def show_walk(path: Path) -> None:
     first = results[0]
     agent = f"{first.agent} (full-information)" if first.full_information else first.agent
     console.print(f"First fold: {first.data}. Task: {first.terms}. Agent: {agent}.\n{REPLAY_CAVEAT}")
+    if walk.yardstick is Yardstick.CONSTANTS:
+        console.print(WEAKER_YARDSTICK)
     openings = max(campaign.seal.test_openings for campaign in campaigns if campaign.seal)
     console.print(f"The most that a test day has been opened, this run included: {openings}.")
     console.print(f"Each fold is a campaign in {path}, with its own report.\n", soft_wrap=True)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from baselines.fitting import FittingData
 from harness_factory.factory.replays import operand_values, visited_states
 from lob_gym import Action, View
 from lob_gym.evaluation import Arena, Estimate, estimate
+from lob_gym.evaluation.pegs import KEEP_THE_LEAD, PEGS, Peg
 from lob_gym.evaluation.sampling import thinned
 from lob_gym.evaluation.static import StaticPolicy
 from lob_gym.sim import Records
@@ -36,17 +37,6 @@ _ERRORS, _ERRORS_OVER_BAR = 3.0, 2.0
 _ERRORS_CROSSING = 0.5
 """Low, as the forecast has been cross-validated, and the price's noise is in each of its trials."""
 _FORECASTS = (0.06, 0.08, 0.1, 0.13, 0.16, 0.2, 0.25, 0.32)
-STAY = Guard.parse("WHEN RESTING > 0.5 THEN HOLD")
-_LEADING = (
-    Guard.parse("WHEN ORDER_OFFSET > 0.5 THEN IMPROVE"),
-    Guard.parse("WHEN ORDER_OFFSET < -1.5 THEN IMPROVE"),
-    Guard.parse("WHEN QUEUE_AHEAD > 0 AND SPREAD > 1.5 THEN IMPROVE"),
-    STAY,
-)
-"""They keep an order first in line at the least price: it moves when outbid, stranded, or queued with room to lead.
-
-A re-pegged ``IMPROVE`` also outbids those who merely join it, and so pays a tick for a place that it had.
-"""
 
 
 class Found(NamedTuple):
@@ -58,7 +48,8 @@ class Found(NamedTuple):
 class GuardSearch:
     """It searches the earlier blocks of time, and keeps the later ones to check what it has found."""
 
-    def __init__(self, data: FittingData) -> None:
+    def __init__(self, data: FittingData, pegs: Sequence[Peg] = PEGS) -> None:
+        self._pegs = pegs
         fitter = self._fitter = data.fitter
         self._data, blocks = data, fitter.episodes["block"]
         searched = blocks <= np.quantile(blocks, _SEARCHED)
@@ -66,7 +57,7 @@ class GuardSearch:
         self._few, self._many = (thinned(earlier, max(1, len(earlier) // count)) for count in (_FEW, _MANY))
 
     def found(self, view: View, action: Base) -> list[Found]:
-        """Guards to go after the view's own, in order. Searched ones must beat every re-pegged constant later."""
+        """Guards to go after the view's own, in order. Searched ones must beat the best static policy later."""
         if not len(self._later):
             return []
         leading = self._leading(view, action)
@@ -80,12 +71,12 @@ class GuardSearch:
         return leading  # these were not searched for, so all of the data may speak for them
 
     def _leading(self, view: View, action: Base) -> list[Found]:
-        """Those of ``_LEADING`` that earn their place beside the rest. One at a time, a search would miss them."""
-        if len(view.guards) + len(_LEADING) > MAX_GUARDS:
+        """The guards that keep the lead and earn their place. One at a time, a search would miss them."""
+        if len(view.guards) + len(KEEP_THE_LEAD.guards) > MAX_GUARDS:
             return []
-        kept, gains, episodes = list(_LEADING), {}, self._fitter.episodes
+        kept, gains, episodes = list(KEEP_THE_LEAD.guards), {}, self._fitter.episodes
         returns = self._returns(_with(view, kept), action)
-        for guard in reversed(_LEADING):
+        for guard in reversed(KEEP_THE_LEAD.guards):
             rest = [one for one in kept if one != guard]
             without = self._returns(_with(view, rest), action)
             gains[guard] = estimate(returns - without, episodes["block"])
@@ -165,7 +156,7 @@ class GuardSearch:
 
     @functools.cached_property
     def _bar(self) -> StaticPolicy:
-        return StaticPolicy.chosen_on(self._fitter.simulator, repegged=True)
+        return StaticPolicy.chosen_on(self._fitter.simulator, pegs=self._pegs)
 
     def _over_bar(self, view: View, found: list[Found], action: Base, episodes: Records) -> Estimate:
         bar = -self._bar.run(self._fitter.simulator, episodes).costs

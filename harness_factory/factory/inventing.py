@@ -6,13 +6,14 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from harness_factory.factory.experience import Experience
-from harness_factory.factory.guard_search import STAY, Found
+from harness_factory.factory.guard_search import Found
 from harness_factory.factory.lineage import Score, Status
 from harness_factory.factory.proposal import Proposal
 from harness_factory.factory.scout import Scout, Survey
 from harness_factory.language import OFFSETS, Harness, HarnessError, Mutation
 from lob_gym import Action, Quantity
 from lob_gym.evaluation import Schedule
+from lob_gym.evaluation.pegs import STAY
 from lob_gym.sim.actions import action_name, price_of
 from lob_gym.sim.features import ADVICE, MICRO
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from baselines.ridge import fit_ridge
 from harness_factory.factory.guard_search import GuardSearch
 from lob_gym import Action, View
 from lob_gym.evaluation import Arena, Schedule, estimate
+from lob_gym.evaluation.pegs import PEGS, Peg
 from lob_gym.evaluation.sampling import BLOCKS
 from lob_gym.sim import Features
 from lob_gym.sim.actions import NamedAction
@@ -39,12 +40,12 @@ class Survey(NamedTuple):
 class Scout:
     """It keeps what it finds, which follows from its data alone."""
 
-    def __init__(self, data: FittingData, features: Features) -> None:
+    def __init__(self, data: FittingData, features: Features, pegs: Sequence[Peg] = PEGS) -> None:
         self._data, self._fitter, self._tapes = data, data.fitter, data.simulator.market.tapes
         self._offered = features.named(features.offered(self._tapes))
         self.survey, self.leaning = functools.cache(self._survey), functools.cache(self._leaning)
         self.expressions = functools.cache(self._expressions)
-        self.guards = functools.cache(GuardSearch(data).found)
+        self.guards = functools.cache(GuardSearch(data, pegs).found)
 
     def base(self, view: View) -> int | Schedule:
         return self._fitter.base(self._ready(view))

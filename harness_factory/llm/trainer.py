@@ -15,11 +15,12 @@ from harness_factory.llm.function import ModelFunction
 from harness_factory.llm.meter import UNITS, Use, amount
 from harness_factory.llm.models import MOST_STARTS, Models
 from harness_factory.llm.procedures import PROCEDURES
-from lob_gym import SettingError, Simulator, Task
+from lob_gym import SettingError, Simulator
 from lob_gym.evaluation.statistics import FEWEST_BLOCKS
 
 TEST_RUNS = 5
-"""The delivered harness, the start, the two stress runs, and the run under reaction. Impact adds two more."""
+"""The delivered harness, the start, the two stress runs, and the run under reaction. Impact adds two more,
+and a target over the start adds one."""
 _TEST_SHARE = 0.4
 _FEWEST_VALIDATION_STARTS = 4
 _PLANNED_GENERATIONS = 10
@@ -40,7 +41,7 @@ class LLMTrainer(Trainer):
         """It also sets the test's cost aside."""
         effort = plan.effort or _affordable(self.name, plan, self._models)
         self._models.meter.reserved_decisions = (
-            _test_runs(plan.task) * 2 * effort.test_starts * plan.task.decisions
+            _test_runs(plan) * 2 * effort.test_starts * plan.task.decisions
         )
         return effort
 
@@ -54,8 +55,8 @@ class LLMTrainer(Trainer):
         return Entry(self.name, (self.load(harness, Path()),), harness.compile(), portable=False)
 
 
-def _test_runs(task: Task) -> int:
-    return TEST_RUNS + len(task.other_impacts)
+def _test_runs(plan: Plan) -> int:
+    return TEST_RUNS + len(plan.task.other_impacts) + int(plan.aims_at_start)
 
 
 def _affordable(spec: str, plan: Plan, models: Models) -> Effort:
@@ -74,14 +75,14 @@ def _affordable(spec: str, plan: Plan, models: Models) -> Effort:
     def need(validation_starts: int, test_starts: int, generations: int) -> Use:
         scoring = 2 * validation_starts * episode + overhead
         return (1 + min(generations, models.budget.generations)) * scoring + 2 * _test_runs(
-            plan.task
+            plan
         ) * test_starts * episode
 
     validation = settings.validation_starts or _FEWEST_VALIDATION_STARTS
     test = settings.test_starts or FEWEST_BLOCKS
     _require(models, need(validation, test, 1), f"a search and a test on {test} start times")
     if not settings.test_starts:
-        share = _TEST_SHARE * meter.room_for(2 * _test_runs(plan.task) * episode)
+        share = _TEST_SHARE * meter.room_for(2 * _test_runs(plan) * episode)
         test = max(test, int(min(share, MOST_STARTS)))
     if not settings.validation_starts:
         candidates = range(validation, test + 1)

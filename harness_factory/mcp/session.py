@@ -16,8 +16,9 @@ from lob_gym import Market, SettingError, Simulator, Task
 from lob_gym.data import Data, Split
 from lob_gym.data.layout import NS
 from lob_gym.data.tape import SYNTHETIC
-from lob_gym.evaluation import Arena, Context, Schedule, spread_episodes
-from lob_gym.evaluation.static import STATIC_NAMES, StaticPolicy, static_returns
+from lob_gym.evaluation import Context, Schedule, spread_episodes
+from lob_gym.evaluation.pegs import KEEP_THE_LEAD, REPEGGED, UNPEGGED
+from lob_gym.evaluation.static import Static, StaticPolicy, constants_under
 from lob_gym.evaluation.statistics import estimate
 from lob_gym.sim import Batch, Records, Rollout
 from lob_gym.sim.actions import action_name, action_named
@@ -211,20 +212,17 @@ class Session:
         return self._running
 
     @functools.cached_property
-    def _best_schedule(self) -> StaticPolicy:
+    def _best_static(self) -> StaticPolicy:
         train = Simulator(Market(self._simulator.market.dataset, "train"), self._simulator.task)
-        return StaticPolicy.chosen_on(train, repegged=bool(self._view.guards))
+        return StaticPolicy.chosen_on(train)
 
     def _static_costs(self, record: Records) -> Json:
-        """Of each constant; or, for a parent order, of plain TWAP and of the desk's best on the train split."""
-        if self._view.parent:
-            runs = (
-                Arena(self._simulator).run(Schedule(), record),
-                self._best_schedule.run(self._simulator, record),
-            )
-            return {name: _plain(run.costs[0]) for name, run in zip(("twap", "best"), runs, strict=True)}
-        returns = static_returns(self._simulator, record, repegged=bool(self._view.guards))[0]
-        return {name: _plain(-one) for name, one in zip(STATIC_NAMES, returns, strict=False)}
+        """Give the cost of the constants, or of TWAP for a parent order, and of the best static policy on train."""
+        constants = constants_under([UNPEGGED, REPEGGED, KEEP_THE_LEAD])
+        statics = [Static(Schedule())] if self._view.parent else constants
+        runs = {static.name: static.run(self._simulator, record) for static in statics}
+        runs["best"] = self._best_static.run(self._simulator, record)
+        return {name: _plain(run.costs[0]) for name, run in runs.items()}
 
     def _finish(self, episode: _Episode) -> Json:
         (rollout := episode.instrument.rollout).remember()

@@ -1,41 +1,77 @@
-"""The bar that every agent has to clear: the best constant action or, for a parent order, the best schedule."""
+"""The bar that every agent has to clear: the cheapest policy that reads no signal.
+
+That is a constant action or, for a parent order, a schedule, with a peg that moves it between decisions or without.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from cachetools import LRUCache
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from lob_gym.evaluation.arena import Arena, Run
+from lob_gym.evaluation.pegs import KEEP_THE_LEAD, LEAD_VARIATIONS, PEGS, REPEGGED, UNMOVED, UNPEGGED, Peg
 from lob_gym.evaluation.sampling import spread_episodes, thinned
 from lob_gym.evaluation.schedules import LEAVE, Curve, Schedule, desk, tuned
 from lob_gym.sim import Action, Records, Simulator, View
-from lob_gym.sim.guards import Guard
 
-Static: TypeAlias = Action | Schedule
 Returns: TypeAlias = NDArray[np.float64]
 
 _STARTS = 10_000
 _STARTS_A_TICKER = 2_000
-_SCREENING_EVERY, _SCREENING_ERRORS = 10, 4.0
+_SCREENING_EVERY = 10
+_SCREENING_ERRORS = 4.0
 _SCHEDULE_STEPS = 15_000
 """Start times, times decisions, on which a ticker's schedules are tuned."""
-_PEGS = tuple(action for action in Action if action not in (Action.CROSS, Action.HOLD))
-"""The actions whose price follows the touch."""
-_REPEGGED = "re-pegged "
-STATIC_NAMES = (*Action.__members__, *(_REPEGGED + action.name for action in _PEGS))
-REPEGGING = View(levels=1, guards=(Guard((), "REPEG"),))
-"""A guard with no condition always holds."""
+
+
+@dataclass(frozen=True)
+class Static:
+    """One policy that reads no signal: what it plays at each decision, and what moves its order between them."""
+
+    base: Action | Schedule
+    peg: Peg = UNPEGGED
+
+    @property
+    def name(self) -> str:
+        """Its name without any settings."""
+        return self.peg.prefix + self.base.name
+
+    def __str__(self) -> str:
+        base = str(self.base) if isinstance(self.base, Schedule) else self.base.name
+        variation = f" ({self.peg.variation})" if self.peg.variation else ""
+        return self.peg.prefix + base + variation
+
+    def run(self, simulator: Simulator, episodes: Records) -> Run:
+        """Play each of these episodes."""
+        if isinstance(self.base, Schedule):
+            return Arena(simulator, self.peg.view).run(self.base, episodes)
+        return run_of(simulator, episodes, np.full(len(episodes), self.base, np.intp), self.peg.view)
+
+
+def constants_under(pegs: Sequence[Peg] = PEGS) -> list[Static]:
+    """List the constant actions that compete under each of these pegs."""
+    return [Static(action, peg) for peg in pegs for action in _actions_under(peg)]
+
+
+def _actions_under(peg: Peg) -> Sequence[Action]:
+    if peg == UNPEGGED:
+        return tuple(Action)
+    if peg == REPEGGED:
+        return [action for action in Action if action not in (Action.CROSS, Action.HOLD)]
+    if peg in (UNMOVED, KEEP_THE_LEAD):
+        return Action.IMPROVE, Action.JOIN
+    return [Action.IMPROVE]
 
 
 def in_words(name: str) -> str:
     """A static policy's name, as a sentence has it."""
-    return f"a constant {name}" if name.removeprefix(_REPEGGED)[:1].isupper() else name
+    return f"a constant {name}" if name.removeprefix(REPEGGED.prefix)[:1].isupper() else name
 
 
 def tickers_of(simulator: Simulator, episodes: Records) -> NDArray[np.str_]:
@@ -43,178 +79,182 @@ def tickers_of(simulator: Simulator, episodes: Records) -> NDArray[np.str_]:
 
 
 def run_of(
-    simulator: Simulator, episodes: Records, actions: NDArray[np.intp], repegged: ArrayLike = False
+    simulator: Simulator, episodes: Records, actions: NDArray[np.intp], view: View | None = None
 ) -> Run:
-    """The run in which each episode repeats its action throughout: where ``repegged``, at the pace of guards."""
-    batch, played = simulator.begin(episodes), actions[:, None].astype(np.int16)
-    if np.any(repegged):
-        batch.guard(REPEGGING, lanes=np.flatnonzero(np.broadcast_to(repegged, len(actions))))
-    for _ in range(simulator.task.decisions):
-        batch.step(actions)
-    return Run(episodes, batch.outcomes, played, np.zeros(played.shape, np.bool_), np.zeros(len(episodes)))
+    """Play the run in which each episode repeats its action throughout, under any guards of ``view``."""
+    outcomes = simulator.play(episodes, actions, view)
+    played = actions[:, None].astype(np.int16)
+    return Run(episodes, outcomes, played, np.zeros(played.shape, np.bool_), np.zeros(len(episodes)))
 
 
-def _run_schedule(simulator: Simulator, episodes: Records, schedule: Schedule, repegged: bool) -> Run:
-    return Arena(simulator, REPEGGING if repegged else View(levels=1)).run(schedule, episodes)
+def static_returns(simulator: Simulator, episodes: Records, statics: Sequence[Static]) -> Returns:
+    """Play each policy on the same episodes, and give the returns as [episode, policy]."""
+    return np.column_stack([-static.run(simulator, episodes).costs for static in statics])
 
 
-def _returns_of(simulator: Simulator, episodes: Records, policies: Sequence[tuple[Action, bool]]) -> Returns:
-    """As [episode, policy], of constants that are re-pegged or not."""
-    played = (simulator.play(episodes, action, REPEGGING if moves else None) for action, moves in policies)
-    return np.column_stack([one["episode_return"].copy() for one in played])
-
-
-def static_returns(simulator: Simulator, episodes: Records, repegged: bool) -> Returns:
-    """As [episode, policy], in the order of ``STATIC_NAMES``: the eight constants, and then any re-pegged ones."""
-    still = simulator.counterfactuals(episodes)[:, : len(Action)]
-    return (
-        np.hstack([still, _returns_of(simulator, episodes, [(one, True) for one in _PEGS])])
-        if repegged
-        else still
-    )
-
-
-_desk_costs: LRUCache[object, dict[tuple[Schedule, str], float]] = LRUCache(32)
+_desk_costs: LRUCache[object, dict[tuple[Static, str], float]] = LRUCache(32)
 
 
 class Desk:
     """Tunes schedules by their mean cost on some splits, none of which should be the one scored.
 
-    Desks on the same data and task share their costs, so each schedule is played once.
+    Desks on the same data and task share their costs, so each schedule is played once under each peg.
     """
 
-    def __init__(self, *simulators: Simulator, repegged: bool = False) -> None:
-        self._simulators, self._repegged = simulators, repegged
-        self.tickers = sorted({tape.info.ticker for one in simulators for tape in one.market.tapes})
+    def __init__(self, *simulators: Simulator) -> None:
+        self._simulators = simulators
+        self.tickers = sorted({tape.info.ticker for split in simulators for tape in split.market.tapes})
         starts = max(200, _SCHEDULE_STEPS // simulators[0].task.decisions) * len(self.tickers)
-        total = sum(one.positions for one in simulators)
-        self._episodes = [spread_episodes(one, max(1, starts * one.positions // total)) for one in simulators]
-        self._costs = _desk_costs.setdefault((repegged, *(one.identity for one in simulators)), {})
+        total = sum(split.positions for split in simulators)
+        self._episodes = [
+            spread_episodes(split, max(1, starts * split.positions // total)) for split in simulators
+        ]
+        self._costs = _desk_costs.setdefault(tuple(split.identity for split in simulators), {})
 
-    def cost(self, schedule: Schedule, ticker: str | None = None) -> float:
-        """Summed over the episodes of one ticker, or of all."""
+    def cost(self, schedule: Schedule, ticker: str | None = None, peg: Peg = UNPEGGED) -> float:
+        """Sum a schedule's cost over the episodes of one ticker, or of all."""
         if ticker is None:
-            return sum(self.cost(schedule, one) for one in self.tickers)
-        if (schedule, ticker) not in self._costs:
-            parts = zip(self._simulators, self._episodes, strict=True)
-            own = ((one, episodes[tickers_of(one, episodes) == ticker]) for one, episodes in parts)
-            runs = (_run_schedule(*part, schedule, self._repegged) for part in own)
-            self._costs[schedule, ticker] = float(sum(run.costs.sum() for run in runs))
-        return self._costs[schedule, ticker]
+            return sum(self.cost(schedule, name, peg) for name in self.tickers)
+        static = Static(schedule, peg)
+        if (static, ticker) not in self._costs:
+            total = 0.0
+            for simulator, episodes in zip(self._simulators, self._episodes, strict=True):
+                own = episodes[tickers_of(simulator, episodes) == ticker]
+                total += float(static.run(simulator, own).costs.sum())
+            self._costs[static, ticker] = total
+        return self._costs[static, ticker]
 
     def tuned(self, curve: Curve, resting: bool) -> Schedule:
         """For all tickers together."""
         return tuned(curve, resting, self.cost)
 
-    def best(self, ticker: str | None = None) -> Schedule:
-        cost = functools.partial(self.cost, ticker=ticker)
-        return min((one for one in desk(cost) if not (self._repegged and one.curve == LEAVE)), key=cost)
+    def best(self, ticker: str | None = None, peg: Peg = UNPEGGED) -> Schedule:
+        """Tune every curve under one peg, and give the cheapest."""
+        cost = functools.partial(self.cost, ticker=ticker, peg=peg)
+        schedules = [schedule for schedule in desk(cost) if peg == UNPEGGED or schedule.curve != LEAVE]
+        return min(schedules, key=cost)
+
+    def best_static(self, ticker: str | None, pegs: Sequence[Peg]) -> Static:
+        """Find the cheapest schedule under any of these pegs.
+
+        Tuning every curve under every peg would take minutes. So only TWAP and the curves that won without the rule
+        are tuned to keep the lead, and the remaining pegs are tried on two schedules as they are.
+        """
+        unpegged = self.best(ticker)
+        found = [(unpegged, UNPEGGED)]
+        if REPEGGED in pegs:
+            found.append((self.best(ticker, REPEGGED), REPEGGED))
+        if KEEP_THE_LEAD in pegs:
+            cost = functools.partial(self.cost, ticker=ticker, peg=KEEP_THE_LEAD)
+            curves: list[Curve] = ["twap"]
+            curves += [schedule.curve for schedule, _ in found if schedule.curve != LEAVE]
+            leading = min((tuned(curve, True, cost) for curve in curves), key=cost)
+            others = [peg for peg in (UNMOVED, KEEP_THE_LEAD, *LEAD_VARIATIONS) if peg in pegs]
+            found += [(schedule, peg) for peg in others for schedule in (leading, unpegged)]
+        return Static(*min(found, key=lambda pair: self.cost(pair[0], ticker, pair[1])))
 
 
 @dataclass(frozen=True)
 class StaticPolicy:
-    """A constant or a schedule for each ticker, so that no agent gets credit for merely telling tickers apart."""
+    """A static policy for each ticker, so that no agent gets credit for merely telling tickers apart."""
 
     by_ticker: dict[str, Static]
     pooled: Static
     """The best over all tickers, which one that was not seen gets."""
-    repegged_tickers: frozenset[str] = frozenset()
-    """Those whose order follows the touch at the pace of guards."""
-    pooled_repegged: bool = False
 
     @classmethod
-    def chosen_on(cls, *simulators: Simulator, repegged: bool = False) -> StaticPolicy:
-        """By mean return on these splits, none of which should be the one scored.
+    def chosen_on(cls, *simulators: Simulator, pegs: Sequence[Peg] = PEGS) -> StaticPolicy:
+        """Choose by the mean return on these splits, none of which should be the one scored.
 
         Args:
-            repegged: whether each policy also competes re-pegged, as it must against a harness with guards.
+            simulators: the splits, each with the task.
+            pegs: those that compete. They include ``UNPEGGED``.
         """
-        best = (_best_schedules if simulators[0].task.parent else _best_constants)(simulators, repegged)
-        pooled, moves = best.pop(None)
-        by_ticker = {str(ticker): policy for ticker, (policy, _) in best.items()}
-        return cls(by_ticker, pooled, frozenset(str(ticker) for ticker in best if best[ticker][1]), moves)
+        if simulators[0].task.parent:
+            tuner = Desk(*simulators)
+            by_ticker = {ticker: tuner.best_static(ticker, pegs) for ticker in tuner.tickers}
+            return cls(by_ticker, tuner.best_static(None, pegs))
+        key = (tuple(pegs), _STARTS, *(simulator.identity for simulator in simulators))
+        if key not in _chosen_constants:
+            _chosen_constants[key] = _best_constants(simulators, constants_under(pegs))
+        return _chosen_constants[key]
 
-    def _by_tape(self, simulator: Simulator) -> list[tuple[Static, bool]]:
-        tickers = (tape.info.ticker for tape in simulator.market.tapes)
-        return [
-            (self.by_ticker[one], one in self.repegged_tickers)
-            if one in self.by_ticker
-            else (self.pooled, self.pooled_repegged)
-            for one in tickers
-        ]
+    def or_cheaper(self, other: StaticPolicy, simulator: Simulator, episodes: Records) -> StaticPolicy:
+        """Give each ticker whichever of the two policies costs less on its part of these episodes.
 
-    def repegged(self, simulator: Simulator, episodes: Records) -> NDArray[np.bool_]:
-        """In which episodes the order is re-pegged. ``REPEGGING`` is then the view that plays a run's actions again."""
-        return np.array([moves for _, moves in self._by_tape(simulator)]).take(episodes["tape"])
+        This is the bar under another condition, such as reaction. The policy that was chosen for that condition can
+        turn out dearer than the usual one, and a saving over it alone would then seem to grow.
+        """
+        tickers = tickers_of(simulator, episodes)
+        by_ticker = {}
+        for ticker in np.unique(tickers).tolist():
+            candidates = list(dict.fromkeys([self._of(ticker), other._of(ticker)]))
+            returns = static_returns(simulator, episodes[tickers == ticker], candidates)
+            by_ticker[ticker] = candidates[returns.sum(axis=0).argmax()]
+        return StaticPolicy(by_ticker, self.pooled)
+
+    def _of(self, ticker: str) -> Static:
+        return self.by_ticker.get(ticker, self.pooled)
+
+    def parts(self, simulator: Simulator, episodes: Records) -> Iterator[tuple[Static, NDArray[np.intp]]]:
+        """Yield each policy that plays in these episodes, with the numbers of those that it plays."""
+        by_tape = [self._of(tape.info.ticker) for tape in simulator.market.tapes]
+        for static in dict.fromkeys(by_tape):
+            numbers = np.flatnonzero(np.array([other == static for other in by_tape]).take(episodes["tape"]))
+            if len(numbers):
+                yield static, numbers
 
     def name(self, simulator: Simulator, episodes: Records, settings: bool = True) -> str:
-        """Of what it plays in these episodes, with or without the ``settings`` of a schedule."""
-        by_tape = self._by_tape(simulator)
-        played = {by_tape[tape] for tape in np.unique(episodes["tape"])}
-        ordered = sorted(played, key=lambda one: (str(one[0]), one[1]))
-        names = (
-            _REPEGGED * moves + (str(one) if settings and isinstance(one, Schedule) else one.name)
-            for one, moves in ordered
-        )
-        return "/".join(dict.fromkeys(names))
+        """Name what it plays in these episodes, with or without the ``settings`` of a schedule or a peg."""
+        played = [static for static, _ in self.parts(simulator, episodes)]
+        played.sort(key=lambda static: (str(static.base), PEGS.index(static.peg)))
+        return "/".join(dict.fromkeys(str(static) if settings else static.name for static in played))
 
     def run(self, simulator: Simulator, episodes: Records) -> Run:
-        by_tape = self._by_tape(simulator)
-        if not isinstance(self.pooled, Schedule):
-            actions = np.array([one for one, _ in by_tape], np.intp).take(episodes["tape"])
-            return run_of(simulator, episodes, actions, self.repegged(simulator, episodes))
-        distinct = list(dict.fromkeys(by_tape))
-        which = np.array([distinct.index(one) for one in by_tape]).take(episodes["tape"])
-        runs = [
-            _run_schedule(simulator, episodes[which == k], schedule, moves)
-            for k, (schedule, moves) in enumerate(distinct)
-            if isinstance(schedule, Schedule)
-        ]
-        return Run.joined(runs)[np.argsort(np.argsort(which, kind="stable"))]
+        """Play each episode with its ticker's policy."""
+        parts = list(self.parts(simulator, episodes))
+        runs = [static.run(simulator, episodes[numbers]) for static, numbers in parts]
+        return Run.joined(runs)[np.argsort(np.concatenate([numbers for _, numbers in parts]))]
 
 
-_Best: TypeAlias = dict[str | None, tuple[Static, bool]]
-"""For each ticker, and for ``None``, which is all of them: the policy, and whether it is re-pegged."""
+_chosen_constants: LRUCache[object, StaticPolicy] = LRUCache(32)
 
 
-def _best_constants(simulators: Sequence[Simulator], repegged: bool) -> _Best:
-    """All policies play a sample of the episodes. Only those that may then be best for some ticker play the rest."""
-    policies = [*((one, False) for one in Action), *((one, True) for one in _PEGS if repegged)]
+def _best_constants(simulators: Sequence[Simulator], candidates: Sequence[Static]) -> StaticPolicy:
+    """All candidates play a sample of the episodes. Only those that may then be best for some ticker play the rest."""
     grids = []
     for simulator in simulators:
         count = len({tape.info.ticker for tape in simulator.market.tapes})
         grids.append((simulator, spread_episodes(simulator, max(_STARTS, _STARTS_A_TICKER * count))))
 
-    def by_ticker(every: int, returns: Callable[[Simulator, Records], Returns]) -> dict[str | None, Returns]:
-        """As [episode, policy], weighted so that each split counts by its length."""
-        parts = [(simulator, thinned(episodes, every)) for simulator, episodes in grids]
-        found = np.vstack([returns(one, some) * (one.positions / len(some)) for one, some in parts])
+    def play(every: int, statics: Sequence[Static]) -> tuple[dict[str, Returns], Returns]:
+        """Give each ticker's returns and all, as [episode, policy], weighted so that a split counts by its length."""
+        parts = [(split, thinned(episodes, every)) for split, episodes in grids]
+        returns = np.vstack(
+            [static_returns(split, some, statics) * (split.positions / len(some)) for split, some in parts]
+        )
         tickers = np.concatenate([tickers_of(*part) for part in parts])
-        return {one: found[tickers == one] for one in np.unique(tickers).tolist()} | {None: found}
+        return {ticker: returns[tickers == ticker] for ticker in np.unique(tickers).tolist()}, returns
 
-    def contenders(returns: Returns) -> list[int]:
-        behind = returns[:, [returns.sum(axis=0).argmax()]] - returns
-        margin = _SCREENING_ERRORS * behind.std(axis=0) / np.sqrt(len(behind) / 2)
-        return list(np.flatnonzero(behind.mean(axis=0) <= margin).tolist())
-
-    sampled = by_ticker(_SCREENING_EVERY, functools.partial(static_returns, repegged=repegged))
-    left = [contenders(one) for one in sampled.values()]
-    if any(len(some) > 1 for some in left):
-        policies = [policies[k] for k in sorted({k for some in left for k in some})]
-        sampled = by_ticker(1, functools.partial(_returns_of, policies=policies))
-    return {ticker: policies[returns.sum(axis=0).argmax()] for ticker, returns in sampled.items()}
+    by_ticker, pooled = play(_SCREENING_EVERY, candidates)
+    left = [_contenders(returns) for returns in (*by_ticker.values(), pooled)]
+    if any(len(numbers) > 1 for numbers in left):
+        candidates = [candidates[number] for number in sorted(set().union(*left))]
+        by_ticker, pooled = play(1, candidates)
+    best = {ticker: candidates[returns.sum(axis=0).argmax()] for ticker, returns in by_ticker.items()}
+    return StaticPolicy(best, candidates[pooled.sum(axis=0).argmax()])
 
 
-def _best_schedules(simulators: Sequence[Simulator], repegged: bool) -> _Best:
-    desks = {moves: Desk(*simulators, repegged=moves) for moves in dict.fromkeys((False, repegged))}
-    found: _Best = {}
-    for ticker in (*desks[False].tickers, None):
-        best = {moves: one.best(ticker) for moves, one in desks.items()}
-        moves = min(best, key=lambda moves: desks[moves].cost(best[moves], ticker))
-        found[ticker] = best[moves], moves
-    return found
+def _contenders(returns: Returns) -> set[int]:
+    """Find the policies that are not clearly behind the best on this sample."""
+    behind = returns[:, [returns.sum(axis=0).argmax()]] - returns
+    margin = _SCREENING_ERRORS * behind.std(axis=0) / np.sqrt(len(behind) / 2)
+    return set(np.flatnonzero(behind.mean(axis=0) <= margin).tolist())
 
 
-def best_static(*simulators: Simulator) -> Static:
-    """The one constant action, or for a parent order the one schedule, with the best mean return on these splits."""
-    return StaticPolicy.chosen_on(*simulators).pooled
+def best_static(*simulators: Simulator) -> Action | Schedule:
+    """The one constant action, or for a parent order the one schedule, with the best mean return on these splits.
+
+    It has no peg, so it can be played in a bare environment. The bar of a comparison may have one, and be cheaper.
+    """
+    return StaticPolicy.chosen_on(*simulators, pegs=[UNPEGGED]).pooled.base

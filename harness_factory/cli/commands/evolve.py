@@ -77,7 +77,7 @@ def evolve(
             )
         days = [int(count) for count in walk_forward.split(",")]
         run_walk(plan_walk(brief, days=days, out=out, **settings), workers, ray)
-    elif workers or ray:
+    elif workers not in (None, 1) or ray:
         raise SettingError("one campaign runs in one process; --workers and --ray go with --walk-forward")
     else:
         _run_one(brief, out, resume, settings)
