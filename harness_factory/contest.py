@@ -9,21 +9,22 @@ import inspect
 import itertools
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from baselines.comparison import Comparison, Entry, Mapper, score
 from baselines.comparison.scoring import CHOSEN_ON, refuse_leak, variants_of
-from baselines.fitting import fitted_on_train
+from baselines.fitting import fitted_on_train, train_chains
 from baselines.network import Network
+from baselines.saved import Origin
 from baselines.sb3.recipes import require_sb3
 from baselines.spans import spans_of
 from baselines.training import OnRound, TrainingJob, train_agent
-from harness_factory.agents.built_in import SB3Trainer
+from harness_factory.agents.built_in import Reference, SB3Trainer
 from harness_factory.agents.desk import DeskTrainer, desk_notes
 from harness_factory.agents.own import Ready
-from harness_factory.agents.stored import harness_of, require_fit
+from harness_factory.agents.stored import can_save, folder_for, harness_of, require_fit, save_agent
 from harness_factory.agents.trainer import Trainer
 from harness_factory.agents.zipped import Zipped
 from harness_factory.audit import Audit, audit_agent, unaudited
@@ -34,7 +35,14 @@ from harness_factory.llm.agent import LLMAgent
 from harness_factory.llm.models import MOST_STARTS, Models
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import features_with, file_of, load_plugin, paths_of
-from harness_factory.registry import AgentLike, Registry, RewardLike, references_for, reward_of
+from harness_factory.registry import (
+    AgentLike,
+    Registry,
+    RewardLike,
+    built_in_names,
+    references_for,
+    reward_of,
+)
 from lob_gym import Market, SettingError, Simulator, Task, View
 from lob_gym.data import Data, Split, as_dataset
 from lob_gym.errors import MissingExtraError, whole_number
@@ -116,7 +124,7 @@ class Contest:
             one for one, word in zip(agents, groups, strict=True) if word not in (REFERENCES, ALGORITHMS)
         ]
         trainers, self.models = registry.trainers(named, members), registry.models_in_use
-        if budget != Budget() and not self.models:
+        if budget.model_dump(exclude_unset=True, exclude_none=True) and not self.models:
             raise SettingError("the caps of a budget are for language models; --steps bounds training")
         if llm.prompts and not any(trainer.prompts for trainer in trainers):
             raise SettingError("prompts are for a language model; a saved agent keeps its own")
@@ -140,13 +148,15 @@ class Contest:
                 one.require_bare()
         usual = harness_of(first, features) if first and not harness else usual
         self.harness = as_harness(harness or usual, features).on(task)
+        self._named = built_in_names(named)
+        self._unnamed = built_in_names(references_for(task)) - self._named
+        self._harness_given = bool(harness)
         for feature in self.harness.compile().used_features:
             feature.require(tapes)
         for trainer in trainers:
             require_fit(trainer, self.scored, self.harness)
             refuse_leak(trainer.saved, self.scored.market)
-            if isinstance(trainer, SB3Trainer):  # the harness does not limit a reference policy
-                trainer.require_quantities(self.harness)
+            trainer.require_quantities(self._harness_of(trainer))
         self.episodes = spread_episodes(self.scored, starts, seed)
         self.folder = _usual_folder(self.train, validation, self.harness) if out is None else Path(out)
         if Folder(self.folder).manifest.exists():
@@ -157,6 +167,8 @@ class Contest:
         view, root = self.harness.compile(), self.folder.absolute() / "agents"
         where = self.train, validation, view, self.harness.text, root, steps, reward
         self.jobs = [TrainingJob(name, seed, *where) for name in algorithms for seed in self.seeds]
+        self._entries: list[Entry] = []
+        """One for each of ``others``, once they have been fitted."""
         self.missing = [job for job in self.jobs if not job.finished()]
         """The trainings that the folder does not hold yet."""
         for job in self.missing:
@@ -167,12 +179,8 @@ class Contest:
     def run(self, mapper: Mapper = map, on_round: OnRound | None = None) -> Comparison:
         """Train what is missing, and score. ``mapper`` runs each training, and then each tape."""
         sealed = Simulator(self.train.market.sealed(), self.train.task)
-        entries = [
-            trainer.tuned_on(self._chosen_on)
-            if isinstance(trainer, DeskTrainer)
-            else self._fitted(trainer.entry(self.harness, sealed, self.seeds))
-            for trainer in self.others
-        ]
+        self._entries = [self._entry(trainer, sealed) for trainer in self.others]
+        entries = list(self._entries)
         agents = [(agent, entry.view) for entry in entries for agent in entry.agents]
         for agent, view in agents:
             if leak := audit_agent(Arena(self.train, view), agent):
@@ -197,7 +205,7 @@ class Contest:
 
         rounds = rounds or [self.episodes]
         comparison = score(self.scored, entries, rounds, self.harness.text, self.both_queues, mapper)
-        notes = list(desk_notes(entries, self.scored.market))
+        notes = [*desk_notes(entries, self.scored.market), *self._notes()]
         if models:
             notes += [f"Language models used {models.spend}; not from the cache: {models.paid}."]
             notes += [
@@ -210,6 +218,61 @@ class Contest:
                 notes.append(f"Every agent played the {starts:,} start times that the budget allowed.")
         cautions = unaudited([self.harness.compile()], "comparison")
         return dataclasses.replace(comparison, notes=(*notes, *comparison.notes, *cautions))
+
+    def save_agents(self) -> None:
+        """Save each agent that the user named and :meth:`run` fitted. A network is saved as it trains."""
+        for trainer, entry in self._trained():
+            harness = self._harness_of(trainer)
+            view = harness.compile()
+            seeds = [0] if isinstance(trainer, Reference) else self.seeds
+            for seed, agent in zip(seeds, entry.agents, strict=False):
+                if can_save(trainer, agent):
+                    origin = Origin.of(
+                        trainer.name,
+                        seed,
+                        trainer.steps,
+                        harness.text,
+                        self.train,
+                        None,
+                        view,
+                        trainer.reward,
+                    )
+                    folder = folder_for(origin, self.folder / "agents")
+                    save_agent(trainer, agent, harness, origin, folder, train_chains(view, self.train))
+
+    def _trained(self) -> list[tuple[Trainer, Entry]]:
+        """List the named agents that were fitted, less the schedules, which are saved with the results."""
+        pairs = zip(self.others, self._entries, strict=True)
+        return [
+            (trainer, entry)
+            for trainer, entry in pairs
+            if trainer.trains and not entry.saved and trainer.name not in self._unnamed
+        ]
+
+    def _harness_of(self, trainer: Trainer) -> Harness:
+        """An agent that the user named plays the harness that the user gave. Any other simple policy is a reference."""
+        if self._harness_given and trainer.name in self._named:
+            return trainer.harness_for(self.harness)
+        return trainer.harness_for(trainer.harness_as_reference(self.harness, self.scored.task))
+
+    def _entry(self, trainer: Trainer, train: Simulator) -> Entry:
+        harness = self._harness_of(trainer)
+        if isinstance(trainer, DeskTrainer):
+            return self._fitted(trainer.tuned_on(self._chosen_on, harness))
+        return self._fitted(trainer.entry(harness, train, self.seeds))
+
+    def _notes(self) -> Iterator[str]:
+        """Say who does not play the harness's guards, and which trained agent cannot be saved."""
+        guards = set(self.harness.compile().guards)
+        unguarded = [entry.name for entry in self._entries if not guards <= set(entry.view.guards)]
+        if unguarded:
+            yield f"These are references, and play without the harness's guards: {', '.join(unguarded)}."
+        for trainer, entry in self._trained():
+            if not all(can_save(trainer, agent) for agent in entry.agents):
+                yield (
+                    f"{trainer.name} cannot be saved: its trainer needs save(agent, harness, folder) and "
+                    "load(harness, folder)."
+                )
 
     def _fitted(self, entry: Entry) -> Entry:
         """A saved agent keeps its own calculators. All others share those of the train split."""
@@ -299,12 +362,27 @@ def evaluate(
     Returns:
         A row for each agent, and for the best static policy.
     """
+    named = agents_of("evaluate", None) if agents is None else agents
+    return _contested(named, data, mapper=mapper, workers=workers, ray=ray, fills=fills, **settings)[1]
+
+
+def _contested(
+    agents: Iterable[AgentLike],
+    data: Data,
+    *,
+    mapper: Mapper | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    fills: bool = False,
+    **settings: Any,
+) -> tuple[Contest, Comparison]:
+    """Run a contest. If ``out`` is given, write its results and save its agents there."""
     keys = list(inspect.signature(Contest).parameters)
     if unknown := [key for key in settings if key not in keys]:
         raise SettingError(
             f"unknown setting {unknown[0]!r}: there are {', '.join(keys)}. Those of the task go in task={{...}}"
         )
-    contest = Contest(agents_of("evaluate", None) if agents is None else agents, data, **settings)
+    contest = Contest(agents, data, **settings)
     if workers is None and ray is None:
         comparison = contest.run(mapper or map)
     else:
@@ -316,7 +394,8 @@ def evaluate(
         from baselines.comparison.files import write_comparison
 
         write_comparison(comparison, contest.folder, fills)
-    return comparison
+        contest.save_agents()
+    return contest, comparison
 
 
 def train(agents: Iterable[AgentLike] | None = None, data: Data = None, **settings: Any) -> Comparison:
@@ -329,7 +408,13 @@ def train(agents: Iterable[AgentLike] | None = None, data: Data = None, **settin
     Returns:
         A row for each agent, and for the best static policy.
     """
-    return evaluate(agents_of("train", agents), data, **settings)
+    contest, comparison = _contested(agents_of("train", agents), data, **settings)
+    if settings.get("out") is None:
+        from baselines.comparison.files import write_schedules
+
+        write_schedules(comparison, contest.folder)
+        contest.save_agents()
+    return comparison
 
 
 def compare(agents: Iterable[AgentLike] | None = None, data: Data = None, **settings: Any) -> Comparison:

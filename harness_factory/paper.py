@@ -99,6 +99,7 @@ def paper_trade(
             raise SettingError("a saved agent trades with its own harness and task, but for the fees")
         harness = harness_of(trainer.saved[0], registry.features)
         task = dataclasses.replace(trainer.saved[0].origin.task, **given)
+    harness = trainer.harness_for(harness)
     trainer.require(task)
     trainer.require_quantities(harness)
     (simulator := Simulator(market, task)).require_fees()

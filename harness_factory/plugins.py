@@ -1,10 +1,11 @@
 """Users' Python files: of features, agents and Factories."""
 
 import hashlib
+import pkgutil
 import re
 import runpy
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,10 @@ class Plugin:
     features: list[Feature]
 
 
-_loaded: dict[str, Plugin] = {}
+_loaded: dict[tuple[Path, str], Plugin] = {}
+"""By each file's place and hash. The same text in another folder can read other files beside it."""
+_folders: set[str] = set()
+"""Those that are on ``sys.path`` for a plugin's sake."""
 
 
 def plugin_hash(path: str | Path) -> str:
@@ -33,16 +37,35 @@ def plugin_hash(path: str | Path) -> str:
 
 
 def load_plugin(path: str | Path) -> Plugin:
-    """Run a file, unless this process has already run one with the same content."""
-    if (digest := plugin_hash(path)) not in _loaded:
-        sys.path.append(str(Path(path).absolute().parent))  # so that it can import the files beside it
+    """Run a file, unless this process has already run it with the same content."""
+    key = Path(path).resolve(), plugin_hash(path)
+    if key not in _loaded:
+        _import_from(Path(path).absolute().parent)
         try:
             with collecting() as features:
                 names = runpy.run_path(str(path))
         except (SyntaxError, ImportError, ValueError) as error:
             raise SettingError(f"the plugin {path} cannot run: {error}") from None
-        _loaded[digest] = Plugin(names, features)
-    return _loaded[digest]
+        _loaded[key] = Plugin(names, features)
+    return _loaded[key]
+
+
+def _import_from(folder: Path) -> None:
+    """Let a plugin import the files beside it, and not those with the same names beside an earlier plugin."""
+    others = _folders - {str(folder)}
+    beside = {module.name for module in pkgutil.iter_modules([str(folder)])}
+    for name in beside & sys.modules.keys():
+        file = getattr(sys.modules[name], "__file__", None)
+        if file and any(
+            Path(other, name) in (Path(file).with_suffix(""), Path(file).parent) for other in others
+        ):
+            for imported in [key for key in sys.modules if key.partition(".")[0] == name]:
+                del sys.modules[imported]
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+        _folders.add(str(folder))
+    # Those go last. Installed packages still come before any of them.
+    sys.path.sort(key=lambda entry: entry in others)
 
 
 def paths_of(given: Iterable[str | Path] | str | Path) -> list[str | Path]:
@@ -50,13 +73,26 @@ def paths_of(given: Iterable[str | Path] | str | Path) -> list[str | Path]:
     return [given] if isinstance(given, str | Path) else list(given)
 
 
-def features_with(paths: Iterable[str | Path] = (), already_run: Iterable[str] = ()) -> Features:
-    """The registered features, with those of these files, and of the files with these hashes that have been run."""
-    plugins = [
-        *map(load_plugin, paths_of(paths)),
-        *(_loaded[digest] for digest in already_run if digest in _loaded),
-    ]
-    return Features([*registered_features().own, *(one for plugin in plugins for one in plugin.features)])
+def features_with(paths: Iterable[str | Path] = ()) -> Features:
+    """The registered features, with those of these files."""
+    return _features_of(map(load_plugin, paths_of(paths)))
+
+
+def features_already_run(hashes: Collection[str], paths: Sequence[str]) -> Features:
+    """Give the registered features, with those of the files with these hashes that have been run. It runs none.
+
+    Args:
+        hashes: of the files' contents.
+        paths: where the files were. One that has been run from there wins over a copy from elsewhere.
+    """
+    places = {Path(path).resolve(): number for number, path in enumerate(paths)}
+    keys = sorted((key for key in _loaded if key[1] in hashes), key=lambda key: places.get(key[0], -1))
+    return _features_of(_loaded[key] for key in keys)
+
+
+def _features_of(plugins: Iterable[Plugin]) -> Features:
+    own = [feature for plugin in plugins for feature in plugin.features]
+    return Features([*registered_features().own, *own])
 
 
 def file_of(spec: object) -> str | None:

@@ -56,6 +56,12 @@ def references_for(task: Task) -> list[str]:
     return ["desk", "random", "imbalance", "learner"] if task.parent else list(REFERENCES)
 
 
+def built_in_names(agents: Iterable[AgentLike]) -> set[str]:
+    """Name the built-in policies among these agents, with each member of a group such as ``constants``."""
+    words = (canonical(agent) for agent in agents if isinstance(agent, str))
+    return {trainer.name for word in words for trainer in _NAMED.get(word, ())}
+
+
 def is_llm(name: str) -> bool:
     return name.partition(":")[0] in PROVIDERS
 
@@ -148,7 +154,7 @@ class Registry:
         found = {id(pair[1]): pair for pair in pairs}.values()
         names = [trainer.name for _, trainer in found]
         for path, trainer in found:
-            if isinstance(trainer, Zipped) and names.count(trainer.name) > 1:
+            if (isinstance(trainer, Zipped) or file_of(path)) and names.count(trainer.name) > 1:
                 trainer.name += f" of {path}"
             if trainer.saved and names.count(trainer.name) > 1:
                 steps = trainer.saved[0].origin.steps

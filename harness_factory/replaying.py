@@ -87,15 +87,17 @@ def _agent(
     env = PlacementEnv(data, split, **{**vars(saved.origin.task if saved else Task()), **task})
     simulator = env.simulator
     harness = harness or (harness_of(saved, features) if saved else wide_harness(simulator.market.tapes))
+    harness = trainer.harness_for(harness)
     require_fit(trainer, simulator, harness)
     trainer.require_quantities(harness)
     view = saved.view(harness.compile(), simulator.market) if saved else harness.compile()
     if isinstance(trainer, DeskTrainer):
-        (agent,) = trainer.tuned_on([Simulator(Market(simulator.market.dataset, "train"), env.task)]).agents
+        train = Simulator(Market(simulator.market.dataset, "train"), env.task)
+        (agent,) = trainer.tuned_on([train], dataclasses.replace(harness, features=(), guards=())).agents
     else:
         agent = trainer.load(harness, Path())
-    title = str(agent) if isinstance(agent, Schedule) else agent.name
-    tuned = isinstance(trainer, DeskTrainer) and title != agent.name
+    title = str(agent) if isinstance(agent, Schedule) else trainer.name
+    tuned = isinstance(trainer, DeskTrainer) and title != trainer.name
     return Player(
         env, playable(view, simulator), agent, title, [f"Tuned on the train split: {title}."] * tuned
     )

@@ -40,12 +40,7 @@ def write_comparison(comparison: Comparison, folder: Path, fills: bool = False) 
         write_parquet(comparison.episodes(), folder / EPISODES)
         if fills:
             write_parquet(comparison.fills(), folder / FILLS)
-        for saved in (saved for entry in comparison.entries for saved in entry.saved):
-            if isinstance(saved.policy, Schedule):
-                (own := folder / SCHEDULES / saved.policy.name.replace(":", "-")).mkdir(
-                    parents=True, exist_ok=True
-                )
-                saved.save(own / FILE)
+        write_schedules(comparison, folder)
         figure = comparison.plot()
         for name in PLOTS:
             save_figure(figure, folder / name, dpi=120)
@@ -55,6 +50,15 @@ def write_comparison(comparison: Comparison, folder: Path, fills: bool = False) 
         write_tensorboard(
             folder / TENSORBOARD, comparison.split, comparison.rows, curves, pages, comparison.harness
         )
+
+
+def write_schedules(comparison: Comparison, folder: Path) -> None:
+    """Save each tuned schedule in a folder of its own."""
+    for saved in (saved for entry in comparison.entries for saved in entry.saved):
+        if isinstance(saved.policy, Schedule):
+            own = folder / SCHEDULES / saved.policy.name.replace(":", "-")
+            own.mkdir(parents=True, exist_ok=True)
+            saved.save(own / FILE)
 
 
 def _record(row: Row) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from baselines.comparison.table import Table
 from lob_gym import SettingError
 from lob_gym.evaluation import Estimate, estimate
 from lob_gym.evaluation.sampling import BLOCKS
+from lob_gym.evaluation.statistics import over_seeds
 
 By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 MAX_GROUPS = 10_000
@@ -41,7 +42,7 @@ def breakdown(
 
     Returns:
         A row for each agent and group. Above zero, ``vs_static_bps`` is a loss. ``margin_bps`` is half its 95%
-        interval over blocks of time, or null with fewer than 10.
+        interval over blocks of time and over seeds, or null with fewer than 10 blocks.
     """
     if not isinstance(episodes, pl.DataFrame):
         raise SettingError(
@@ -54,23 +55,29 @@ def breakdown(
     agents = episodes["agent"].unique(maintain_order=True).to_list()
     if unknown := {agent, against} - {*agents, None, BEST_STATIC}:
         raise SettingError(f"no agent is named {unknown.pop()!r}; there are {', '.join(agents)}")
+    if "seed" not in episodes.columns:
+        episodes = episodes.with_columns(seed=0)
     chosen = [agent] if agent else [name for name in agents if name not in (against, BEST_STATIC)]
     rows = episodes.filter(pl.col("agent").is_in(chosen))
     keys = _keys(rows, by)
     grouped = [_grouped(column, bins) for column in keys]
     ranks = {f"rank {k}": rank for k, (rank, _) in enumerate(grouped)}
-    table = rows.select(_NEEDED).with_columns(
+    table = rows.select(*_NEEDED, "seed").with_columns(
         order=pl.col("agent").replace_strict(chosen, range(len(chosen)), return_dtype=pl.Int64),
         **ranks,
         **{f"label {k}": label for k, (_, label) in enumerate(grouped)},
     )
     if (count := table.n_unique(["order", *ranks])) > MAX_GROUPS:
         raise SettingError(f"that makes {count:,} groups, and the most is {MAX_GROUPS:,}")
-    if against != BEST_STATIC:
-        table = _paired(table, episodes.filter(agent=against))
+    rival = None if against == BEST_STATIC else episodes.filter(agent=against)
+    if rival is not None:
+        table = _paired(table, rival)
     found: list[tuple[Any, ...]] = []
     for part in table.sort("order", *ranks, nulls_last=True).partition_by("order", *ranks):
-        excess, first = _excess(part), part.row(0, named=True)
+        excess = over_seeds(_excess(part), _seed_means(part, "vs_static_bps"))
+        if rival is not None and part["agent"][0] != against:
+            excess = over_seeds(excess, _seed_means(rival.join(part, _SAME_ORDER, "semi"), "cost_bps"))
+        first = part.row(0, named=True)
         labels = (first[f"label {k}"] for k in range(len(keys)))
         means = part.select(pl.col(*PARTS, "cost_bps").mean()).row(0)
         sizes = part["episode"].n_unique(), excess.blocks
@@ -124,6 +131,10 @@ def _grouped(values: pl.Series, bins: int) -> tuple[pl.Series, pl.Series]:
         for _, *pair in ends.rows()
     ]
     return ranks, ranks.replace_strict(ends["rank"], labels, default=None, return_dtype=pl.String)
+
+
+def _seed_means(rows: pl.DataFrame, column: str) -> list[float]:
+    return rows.group_by("seed", maintain_order=True).agg(pl.mean(column))[column].to_list()
 
 
 def _excess(part: pl.DataFrame) -> Estimate:

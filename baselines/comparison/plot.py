@@ -34,6 +34,8 @@ def figure_of(
     lines = (textwrap.fill(line, 40 + 65 * panels) for line in title.splitlines())
     figure.suptitle("\n".join(lines), size=10, parse_math=False)
     bars = "Bars are paired 95% intervals over blocks of time"
+    if any(len(row.seed_costs) > 1 for rows in tables.values() for row in rows):
+        bars += " and over seeds"
     if any(row.cost.margin is None for rows in tables.values() for row in rows):
         bars = "There are too few blocks of time for intervals, so any gap may be chance"
     legend = f"Left is better. {bars}; ticks are seeds. {REPLAY_CAVEAT}"

@@ -8,7 +8,7 @@ import numpy as np
 from lob_gym import Simulator, View
 from lob_gym.evaluation import Arena, Estimate, Risk, Run, estimate, risk_of
 from lob_gym.evaluation.static import StaticPolicy, tickers_of
-from lob_gym.evaluation.statistics import block_means
+from lob_gym.evaluation.statistics import block_means, over_seeds
 from lob_gym.sim import Records
 
 POOLED = "all"
@@ -21,7 +21,10 @@ PARTS = {"spread_bps": "spread", "fee_bps": "fees", "timing_bps": "timing", "imp
 
 @dataclass(frozen=True)
 class Row:
-    """One agent on one ticker, or on all, under one queue model. Figures are means over its seeds."""
+    """One agent on one ticker, or on all, under one queue model.
+
+    Figures are means over its seeds, and intervals include the variance between them.
+    """
 
     agent: str
     cost: Estimate
@@ -114,11 +117,14 @@ def rows_of(
             seeds = [run[chosen] for run in one.runs]
             costs = np.mean([run.costs for run in seeds], axis=0)
             excess = costs - static.costs[chosen]
+            seed_costs = tuple(float(run.costs.mean()) for run in seeds)
             yield Row(
                 agent=one.name,
-                cost=estimate(costs, blocks),
-                vs_static=estimate(excess, blocks),
-                vs_start=estimate(costs - start.costs[chosen], blocks) if start else None,
+                cost=over_seeds(estimate(costs, blocks), seed_costs),
+                vs_static=over_seeds(estimate(excess, blocks), seed_costs),
+                vs_start=over_seeds(estimate(costs - start.costs[chosen], blocks), seed_costs)
+                if start
+                else None,
                 risk=risk_of(
                     Arena(simulator, one.view), Run.joined(seeds), np.tile(returns[chosen], (len(seeds), 1))
                 )
@@ -128,7 +134,7 @@ def rows_of(
                 ticker=ticker,
                 queue=simulator.task.queue,
                 episodes=len(costs),
-                seed_costs=tuple(float(run.costs.mean()) for run in seeds),
+                seed_costs=seed_costs,
                 parts={
                     name: float(np.mean([run.outcomes[name] for run in seeds]))
                     for name in PARTS

@@ -192,6 +192,11 @@ def _notes(
         f"Costs are in {simulator.task.unit}; lower is better. ± is a 95% interval over blocks of time, for "
         f"each row alone. The best static policy was chosen on {' and '.join(CHOSEN_ON[market.split])}."
     )
+    if any(len(row.seed_costs) > 1 for row in rows):
+        yield (
+            "With several seeds, an interval and its p-value include the variance between them. Few seeds say little "
+            "about that, so the interval is wide."
+        )
     if simulator.task.parent:
         yield (
             f"It is {best}. To VWAP: the mean price, with fees, against the horizon's VWAP, in bps. Of volume: the "

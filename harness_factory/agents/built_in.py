@@ -18,6 +18,8 @@ from harness_factory.agents.trainer import Effort, Plan, Trainer, TrainingData
 from harness_factory.language import OFFSETS, Harness
 from lob_gym import Action, ParentAction, SettingError, Simulator, Task, View
 from lob_gym.evaluation import Agent, Arena, schedules
+from lob_gym.evaluation.pegs import KEEP_THE_LEAD
+from lob_gym.sim.guards import MAX_GUARDS
 
 EVERY_ACTION = Harness(offsets=tuple(OFFSETS))
 _CAMPAIGN_STEPS, _ONLINE_STEPS = 250_000, 20_000
@@ -58,17 +60,21 @@ class RidgeTrainer(LearnerTrainer):
 
 
 class Reference(RidgeTrainer):
-    """A simple policy. In a comparison it is a bar for the harness too, so the harness does not limit it."""
+    """A simple policy. As a reference it is a bar for the harness too, so the harness then does not limit it."""
 
     uses = frozenset({"offsets", "quantities", "fallback", "guards"})
     full_information = takes_reward = False
 
+    def harness_as_reference(self, harness: Harness, task: Task) -> Harness:
+        return EVERY_ACTION.on(task)
+
     def entry(self, harness: Harness, train: Simulator, seeds: Sequence[int]) -> Entry:
-        return super().entry(EVERY_ACTION.on(train.task), train, [0])
+        return super().entry(harness, train, [0])
 
 
 class _Hindsight(Trainer):
     name = "hindsight"
+    trains = False
 
     def require(self, task: Task) -> None:
         if task.parent:
@@ -84,6 +90,8 @@ class _Hindsight(Trainer):
 
 
 class _Fixed(Reference):
+    trains = False
+
     def __init__(self, agent: Agent, parent_only: bool = False) -> None:
         self.name, self.spec, self._agent, self.parent_only = agent.name, agent.name, agent, parent_only
 
@@ -94,13 +102,35 @@ class _Fixed(Reference):
         return self._agent
 
 
-class _Random(_Fixed):
-    def entry(self, harness: Harness, train: Simulator, seeds: Sequence[int]) -> Entry:
-        return Entry(
-            self.name,
-            tuple(map(RandomAgent, seeds)),
-            dataclasses.replace(harness.compile(), history=0, guards=()),
+class _LeadKeeper(_Fixed):
+    """The static policy that keeps the lead: a constant ``IMPROVE``, under that rule's guards."""
+
+    def __init__(self) -> None:
+        super().__init__(Constant(Action.IMPROVE))
+        self.name = self.spec = "keep-the-lead"
+
+    def harness_for(self, harness: Harness) -> Harness:
+        """The harness's own guards come first, and so override the rule's."""
+        missing = [str(guard) for guard in KEEP_THE_LEAD.guards if str(guard) not in harness.guards]
+        if len(harness.guards) + len(missing) > MAX_GUARDS:
+            raise SettingError(
+                f"{self.name} adds {len(missing)} guards to the harness's {len(harness.guards)}, and the most is "
+                f"{MAX_GUARDS}"
+            )
+        return dataclasses.replace(
+            harness,
+            offsets=(*harness.offsets, "IMPROVE"),
+            quantities=(*harness.quantities, "ALL") if harness.quantities else (),
+            guards=(*harness.guards, *missing),
         )
+
+
+class _Random(_Fixed):
+    def harness_as_reference(self, harness: Harness, task: Task) -> Harness:
+        return dataclasses.replace(harness, feedback="NONE", feedback_fields=(), guards=())
+
+    def entry(self, harness: Harness, train: Simulator, seeds: Sequence[int]) -> Entry:
+        return Entry(self.name, tuple(map(RandomAgent, seeds)), harness.compile())
 
 
 class _Imbalance(Reference):
@@ -113,11 +143,13 @@ class _Imbalance(Reference):
         return QueueImbalance()
 
 
+LEAD_KEEPER = _LeadKeeper()
 CONSTANTS = [_Fixed(Constant(action)) for action in Action]
 CHILDREN = [_Fixed(Constant(action), parent_only=True) for action in ParentAction]
 REFERENCES: dict[str, Sequence[Trainer]] = {
     "constants": CONSTANTS,
     "submit-and-leave": [_Fixed(schedules.Schedule(schedules.LEAVE, Action.JOIN))],
+    LEAD_KEEPER.name: [LEAD_KEEPER],
     "random": [_Random(RandomAgent())],
     "imbalance": [_Imbalance()],
     "learner": [LearnerTrainer()],

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from baselines.comparison.results import Entry
+from baselines.fitting import train_chains
 from baselines.saved import Origin, SavedAgent
-from harness_factory.agents.built_in import EVERY_ACTION, Reference
+from harness_factory.agents.built_in import Reference
 from harness_factory.agents.trainer import TrainingData
 from harness_factory.language import Harness
 from lob_gym import Action, Market, Simulator
@@ -16,7 +17,7 @@ from lob_gym.evaluation.static import Desk
 
 
 class DeskTrainer(Reference):
-    """Tunes one curve, crossing or resting. In a campaign it keeps to the harness's offsets."""
+    """Tunes one curve, crossing or resting. It keeps to the harness's offsets."""
 
     parent_only = continuous = True
 
@@ -27,27 +28,28 @@ class DeskTrainer(Reference):
     def prepare(self, harness: Harness, data: TrainingData) -> Schedule:
         if not (len(data.episodes) and data.whole_split):
             return self._untuned
-        desk, allowed = Desk(data.simulator), set(harness.on(data.simulator.task).actions)
+        return self._tuned([data.simulator], harness)
+
+    def _tuned(self, simulators: Sequence[Simulator], harness: Harness) -> Schedule:
+        desk = Desk(*simulators)
+        allowed = set(harness.on(simulators[0].task).actions)
         return tuned(
             self._curve,
             self._untuned.resting,
-            lambda one: desk.cost(one) if one.prices <= allowed else math.inf,
+            lambda schedule: desk.cost(schedule) if schedule.prices <= allowed else math.inf,
         )
 
     def load(self, harness: Harness, folder: Path) -> Schedule:
         return self._untuned
 
-    def tuned_on(self, simulators: Sequence[Simulator]) -> Entry:
+    def tuned_on(self, simulators: Sequence[Simulator], harness: Harness) -> Entry:
         """Its row in a comparison, tuned on the train split, the validation split, or both in that order."""
-        schedule = Desk(*simulators).tuned(self._curve, self._untuned.resting)
-        harness, later = (
-            EVERY_ACTION.on(simulators[0].task),
-            next((one.market for one in simulators[1:]), None),
-        )
-        origin = Origin.of(self.name, 0, 0, harness.text, simulators[0], later)
-        return Entry(
-            self.name, (schedule,), harness.compile(), saved=(SavedAgent(origin=origin, policy=schedule),)
-        )
+        schedule = self._tuned(simulators, harness)
+        view = harness.compile()
+        later = simulators[1].market if len(simulators) > 1 else None
+        origin = Origin.of(self.name, 0, 0, harness.text, simulators[0], later, view)
+        saved = SavedAgent(origin=origin, policy=schedule, calculators=train_chains(view, simulators[0]))
+        return Entry(self.name, (schedule,), view, saved=(saved,))
 
 
 def desk_notes(entries: Sequence[Entry], market: Market) -> Iterator[str]:

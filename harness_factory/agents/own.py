@@ -57,6 +57,8 @@ class EverySlot:
 class Ready(Trainer):
     """Agents that need no training, one for each seed. They are the same for every harness."""
 
+    trains = False
+
     def __init__(self, name: str, agents: Sequence[Agent], saved: Sequence[SavedAgent] = ()) -> None:
         self.name, self.agents, self.saved = name, tuple(agents), tuple(saved)
         if saved:  # it may have learnt from the train split, and so cannot be scored there

@@ -1,13 +1,15 @@
-"""Saving a campaign's agent, and finding the saved agents at a path."""
+"""Saving an agent, and finding the saved agents at a path."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
 
+from baselines.calculators import Chain
 from baselines.saved import FILE, Named, Origin, Policy, SavedAgent
 from harness_factory.agents.own import EverySlot
-from harness_factory.agents.trainer import Trainer, TrainingData
+from harness_factory.agents.trainer import Trainer
 from harness_factory.agents.zipped import source_hash
 from harness_factory.language import SETTINGS, Harness, HarnessError
 from lob_gym import SettingError, Simulator
@@ -24,9 +26,9 @@ def save_agent(
     harness: Harness,
     origin: Origin,
     folder: Path,
-    data: TrainingData | None = None,
+    calculators: tuple[Chain, ...] = (),
 ) -> None:
-    """Write ``agent.json``, and whatever else the trainer keeps. A harness with a fitted feature needs its ``data``."""
+    """Write ``agent.json``, and whatever else the trainer keeps. Each fitted feature needs its calculator."""
     folder.mkdir(parents=True, exist_ok=True)
     trainer.save(agent, harness, folder)
     policy: Any = agent.inner if isinstance(agent, EverySlot) else agent
@@ -38,10 +40,28 @@ def save_agent(
         origin = origin.model_copy(update=spans | {"training_reward": before.training_reward})
     elif type(policy) not in get_args(Policy):
         policy = Named(spec=trainer.spec, file_hash=source_hash(trainer.spec), prompts=dict(trainer.prompts))
-    calculators, every_slot = trainer.calculators(harness, data) if data else (), isinstance(agent, EverySlot)
+    every_slot = isinstance(agent, EverySlot)
     SavedAgent(origin=origin, policy=policy, every_slot=every_slot, calculators=calculators).save(
         folder / FILE
     )
+
+
+def can_save(trainer: Trainer, agent: Agent) -> bool:
+    """Tell whether the agent could be loaded again: it is plain data, or its trainer has a ``load`` of its own."""
+    return type(agent) in get_args(Policy) or getattr(trainer.load, "__func__", None) is not Trainer.load
+
+
+def folder_for(origin: Origin, root: Path) -> Path:
+    """Find a folder in ``root`` for a fitted agent: that of the same training, or else a new one."""
+    name = re.sub(r"[^\w-]+", "-", origin.algorithm)
+    reward = f"-reward-{origin.training_reward[-8:]}" if origin.training_reward else ""
+    stem = f"{name}{reward}-seed-{origin.seed}"
+    folder = root / stem
+    copies = 1
+    while (folder / FILE).exists() and SavedAgent.load(folder / FILE).origin != origin:
+        copies += 1
+        folder = root / f"{stem}-{copies}"
+    return folder
 
 
 def saved_at(path: Path) -> list[dict[Path, SavedAgent]]:

@@ -112,6 +112,8 @@ class Trainer:
     """The name under which the registry finds it again."""
     saved: tuple[SavedAgent, ...] = ()
     """The files that it came from, one for each seed."""
+    trains = True
+    """Whether :meth:`prepare` fits anything to the data."""
     takes_reward = False
     """Whether it can learn from ``reward``."""
     reward: TrainingReward | None = None
@@ -125,6 +127,14 @@ class Trainer:
         """A copy that learns from a user's reward."""
         (other := copy.copy(self)).reward = reward
         return other
+
+    def harness_for(self, harness: Harness) -> Harness:
+        """Give the harness that it plays when it is given this one. Only a rule that is made of guards adds to it."""
+        return harness
+
+    def harness_as_reference(self, harness: Harness, task: Task) -> Harness:
+        """Give the harness that it plays as a reference policy, in a comparison through this one."""
+        return harness
 
     def require(self, task: Task) -> None:
         """Refuse a task that it cannot play."""

@@ -45,6 +45,8 @@ class Zipped(Trainer):
     uses = frozenset({"offsets", "quantities", "fallback", "guards"})
     """It can make nothing of other slots than it had."""
 
+    trains = False
+
     def __init__(self, features: Features, model: Path, normaliser: Path | None = None) -> None:
         require_sb3(model.name)
         from baselines.sb3.zips import load_zip

@@ -13,6 +13,7 @@ from typing import Any, get_args
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from baselines.saved import Origin
 from harness_factory.agents.zipped import CAUTION, zip_files
 from harness_factory.budget import Budget
 from harness_factory.campaign.classic import Classic
@@ -137,8 +138,8 @@ def make_brief(base: BriefLike = None, /, **settings: Any) -> Brief:
     return merged(base, settings).checked()
 
 
-def merged(base: BriefLike, settings: Mapping[str, Any]) -> Brief:
-    """As :func:`make_brief`, before anything is run."""
+def merged(base: BriefLike, settings: Mapping[str, Any], saved: Origin | None = None) -> Brief:
+    """As :func:`make_brief`, before anything is run. A ``saved`` agent's harness and task replace the defaults."""
     where = ""
     if isinstance(base, str | os.PathLike):
         values, where = _with_paths(_read(Path(base)), Path(base).parent), f"{base}: "
@@ -157,10 +158,13 @@ def merged(base: BriefLike, settings: Mapping[str, Any]) -> Brief:
             values[key] = value
         elif isinstance(values[key], dict):  # anything else stays, to be refused as not a table
             values[key] = values[key] | value
+    if saved:
+        values.setdefault("harness", saved.harness)
     try:
         if isinstance(task := values.get("task", {}), dict):
             usual = Brief(**values | {"task": {}}).trial.task_defaults
-            values["task"] = {**usual, **(env_settings(env) if env else {}), **task}
+            saved_task = vars(saved.task) if saved else {}
+            values["task"] = {**saved_task, **usual, **(env_settings(env) if env else {}), **task}
         brief = Brief(**values)
         if brief.task.parent and "harness" not in values and not zip_files(brief.agent):
             start = Harness(quantities=("SLICE",))

@@ -27,7 +27,7 @@ from harness_factory.campaign.result import Result, Seal
 from harness_factory.campaign.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.factory.lineage import Generation
 from harness_factory.language import Harness
-from harness_factory.plugins import features_with
+from harness_factory.plugins import features_already_run, features_with
 from harness_factory.policy import Policy, load_policy
 from lob_gym import Dataset, SettingError, display
 from lob_gym.data import Data
@@ -167,7 +167,8 @@ class Campaign:
         """The delivered harness."""
         if (text := self.finished().harness) is None:
             raise StorageError(f"{self.folder.path} delivered no harness: {self.finished().summary}")
-        return Harness.parse(text, features_with(already_run=self.manifest.plugins.values()))
+        features = features_already_run(self.manifest.plugins.values(), self.manifest.brief.code_files)
+        return Harness.parse(text, features)
 
     def episodes(self, data: Data = None, plugins: Any = None) -> pl.DataFrame:
         """A row for each test episode of ``evolved``, ``start`` and ``best static``, as a comparison gives.

@@ -116,6 +116,8 @@ class Manifest(Stored):
     def changed_plugins(self, brief: Brief) -> list[str]:
         """It runs none of them."""
         now = pinned_plugins(brief)
+        if self.format < 3:  # it pinned only the last of several files with one name
+            now = {name: digest for name, digest in now.items() if "/" not in name}
         return [
             f"the {'plugin' if name.lower().endswith('.py') else 'file'} {name} has changed"
             for name in self.plugins | now
@@ -138,7 +140,15 @@ class Manifest(Stored):
 
 
 def pinned_plugins(brief: Brief) -> dict[str, str]:
-    return {path.name: plugin_hash(path) for path in (*map(Path, brief.code_files), *zip_files(brief.agent))}
+    """Hash each file under its name. Of several with one name, all but the last are numbered, as in ``1/name.py``."""
+    paths = [*map(Path, brief.code_files), *zip_files(brief.agent)]
+    names = [path.name for path in paths]
+    pinned = {}
+    for place, path in enumerate(paths):
+        number = names[: place + 1].count(path.name)
+        last = number == names.count(path.name)
+        pinned[path.name if last else f"{number}/{path.name}"] = plugin_hash(path)
+    return pinned
 
 
 def pin(brief: Brief, dataset: Dataset, agent: PinnedAgent) -> Manifest:

@@ -13,6 +13,7 @@ from baselines.comparison.details import write_parquet
 from baselines.comparison.scoring import refuse_leak
 from baselines.rewards import TrainingReward
 from baselines.saved import Origin
+from harness_factory.agents.built_in import LEAD_KEEPER
 from harness_factory.agents.stored import require_fit, save_agent
 from harness_factory.agents.trainer import Effort, Plan
 from harness_factory.agents.zipped import BARE, Zipped, zip_files
@@ -116,6 +117,7 @@ def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **
         search = search_of(brief, dataset, objects, folder.path, manifest.agent.effort)
         agent = manifest.agent.model_copy(update={"name": search.trial.trainer.name})
         current = {"brief": brief, "format": now.format, "revision": now.revision, "agent": agent}
+        current["plugins"] = now.plugins
         (manifest := manifest.model_copy(update=current)).save(folder.manifest)
         return _carry_on(dataclasses.replace(campaign, manifest=manifest), search, listener)
 
@@ -151,7 +153,7 @@ class Objects:
 
 
 def with_saved_defaults(base: BriefLike, settings: dict[str, Any]) -> Brief:
-    """The brief; with a saved agent, its harness and task stand in for those that were not given."""
+    """Make the brief, with what its agent brings: a saved one's harness and task unless given, or a rule's guards."""
     brief = merged(base, settings)
     if files := zip_files(brief.agent):
         if "harness" in brief.model_fields_set:
@@ -160,9 +162,9 @@ def with_saved_defaults(base: BriefLike, settings: dict[str, Any]) -> Brief:
         return merged(brief, {"harness": BARE})
     if brief.saved_agent:
         origin = Registry(brief.feature_set).trainer(brief.agent).saved[0].origin
-        task = {key: value for key, value in vars(brief.task).items() if value != getattr(Brief().task, key)}
-        harness = brief.harness if "harness" in brief.model_fields_set else origin.harness
-        return merged(brief, {"harness": harness, "task": vars(origin.task) | task})
+        return merged(base, settings, origin)
+    if brief.agent == LEAD_KEEPER.name:
+        return merged(brief, {"harness": LEAD_KEEPER.harness_for(brief.start)})
     return brief
 
 
@@ -269,7 +271,8 @@ def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> 
             harness.compile(),
             trainer.reward,
         )
-        save_agent(trainer, agent, harness, origin, folder.agents / harness.hash, trial.fitted_on)
+        calculators = trainer.calculators(harness, trial.fitted_on) if trial.fitted_on else ()
+        save_agent(trainer, agent, harness, origin, folder.agents / harness.hash, calculators)
         return agent
 
     tell()

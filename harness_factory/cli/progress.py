@@ -107,6 +107,7 @@ def show_contest(contest: Contest, mapper: Mapper, as_json: bool, fills: bool = 
     else:
         console.print(comparison.text(console.width), soft_wrap=True)
     files.write_comparison(comparison, contest.folder, fills)
+    contest.save_agents()
     stored = [name for name in (*files.OUTPUTS, "agents") if (contest.folder / name).exists()]
     errors.print(f"\nIn {contest.folder}: {', '.join(stored)}", soft_wrap=True)
     errors.print(

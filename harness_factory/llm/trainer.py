@@ -32,6 +32,7 @@ class LLMTrainer(Trainer):
     """It learns nothing from training data: all that it knows comes through the harness."""
 
     uses = frozenset(SETTINGS)
+    trains = False
 
     def __init__(self, spec: str | ModelFunction, models: Models) -> None:
         self.name, self._models, self.prompts = models.model(spec).name, models, models.settings.prompts

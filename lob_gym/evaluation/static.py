@@ -124,10 +124,6 @@ class Desk:
             self._costs[static, ticker] = total
         return self._costs[static, ticker]
 
-    def tuned(self, curve: Curve, resting: bool) -> Schedule:
-        """For all tickers together."""
-        return tuned(curve, resting, self.cost)
-
     def best(self, ticker: str | None = None, peg: Peg = UNPEGGED) -> Schedule:
         """Tune every curve under one peg, and give the cheapest."""
         cost = functools.partial(self.cost, ticker=ticker, peg=peg)

@@ -15,7 +15,8 @@ from harness_factory.factory.scout import Scout
 from harness_factory.language import OFFSETS
 from lob_gym import Action, Market, Simulator, Task, View
 from lob_gym.evaluation import Estimate, estimate, spread_episodes
-from lob_gym.evaluation.static import static_returns
+from lob_gym.evaluation.pegs import REPEGGED, STAY, UNPEGGED
+from lob_gym.evaluation.static import constants_under, static_returns
 from lob_gym.sim.guards import Guard
 from tests.campaign.conftest import SHORT, Scripted
 from tests.sim.tapes import BUY, SELL, Script
@@ -97,16 +98,16 @@ def test_the_guard_search_keeps_the_lead_for_less_than_a_repegged_constant(usual
     monkeypatch.setattr(guard_search, "_ROUNDS", 0)
     data, later = (data_on(joined_tape(seed), 300, decisions=10) for seed in (0, 1))
     guards = tuple(one.guard for one in GuardSearch(data).found(View(), usual))
-    bar = static_returns(later.simulator, later.episodes, repegged=True)
+    bar = static_returns(later.simulator, later.episodes, constants_under([UNPEGGED, REPEGGED]))
     gains = returns_of(later, data.for_later(View(guards=guards)), usual) - bar[:, bar.mean(axis=0).argmax()]
-    assert guard_search.STAY in guards and estimate(gains, later.episodes["block"]).p_gain < 0.001
+    assert STAY in guards and estimate(gains, later.episodes["block"]).p_gain < 0.001
 
 
 def test_a_learner_is_left_to_hold_by_itself_under_those_guards(tmp_path, monkeypatch):
     monkeypatch.setattr(guard_search, "_ROUNDS", 0)
     campaign = evolve(out=tmp_path, data=joined_tape(0), task={"decisions": 10}, frozen=["features"])
     harness = campaign.harness
-    assert harness.guards and str(guard_search.STAY) not in harness.guards and "HOLD" in harness.offsets
+    assert harness.guards and str(STAY) not in harness.guards and "HOLD" in harness.offsets
     assert campaign.result.test.gain_vs_static.mean > 0
 
 

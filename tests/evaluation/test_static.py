@@ -6,6 +6,7 @@ from baselines.spans import overlap, reaches, spans_of
 from lob_gym import Dataset, Market, Simulator, Synthetic, Tape, Task
 from lob_gym.data import Messages
 from lob_gym.evaluation import best_static, spread_episodes, static
+from lob_gym.evaluation.pegs import PEGS, REPEGGED, UNPEGGED
 from lob_gym.evaluation.static import StaticPolicy
 
 FREE = Task(maker_fee=0, taker_fee=0)
@@ -17,7 +18,7 @@ def test_each_ticker_has_its_own_best_constant():
     both = Simulator(Market(sources), FREE)
     episodes = spread_episodes(both, 10)
     assert alone[0] != alone[1]
-    assert StaticPolicy.chosen_on(both).run(both, episodes).actions[:, 0].tolist() == [
+    assert StaticPolicy.chosen_on(both, pegs=[UNPEGGED]).run(both, episodes).actions[:, 0].tolist() == [
         alone[tape] for tape in episodes["tape"]
     ]
 
@@ -52,11 +53,12 @@ def test_a_day_that_is_kept_as_two_files_overlaps_in_either():
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("repegged", [False, True])
-def test_screening_on_a_sample_picks_what_playing_every_episode_would(seed, repegged, monkeypatch):
+@pytest.mark.parametrize("pegs", [[UNPEGGED], [UNPEGGED, REPEGGED], PEGS], ids=len)
+def test_screening_on_a_sample_picks_what_playing_every_episode_would(seed, pegs, monkeypatch):
     monkeypatch.setattr(static, "_STARTS", 2_000)
     task = {"decisions": 1 + seed, "maker_fee": 0.004 * seed, "taker_fee": 0.001}
     simulator = Simulator(Market(Synthetic(seed % 2, seconds=3000), "all"), Task(**task))
     episodes = spread_episodes(simulator, 2_000)
-    best = static.STATIC_NAMES[static.static_returns(simulator, episodes, repegged).sum(axis=0).argmax()]
-    assert StaticPolicy.chosen_on(simulator, repegged=repegged).name(simulator, episodes) == best
+    candidates = static.constants_under(pegs)
+    best = candidates[static.static_returns(simulator, episodes, candidates).sum(axis=0).argmax()]
+    assert StaticPolicy.chosen_on(simulator, pegs=pegs).pooled == best
