@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from baselines.fitting import fitted_on_train
+from baselines.saved import Named
 from baselines.spans import overlap, reaches
 from harness_factory.agents.desk import DeskTrainer
 from harness_factory.agents.stored import harness_of
@@ -20,6 +21,7 @@ from harness_factory.budget import BudgetExhaustedError
 from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.folder import Campaign, Folder
 from harness_factory.language import wide_harness
+from harness_factory.plugins import file_of
 from harness_factory.registry import AgentLike, Registry
 from lob_gym import DataError, Market, SettingError, Simulator
 from lob_gym.data import Data
@@ -89,6 +91,11 @@ def paper_trade(
     harness = brief.start if settings.get("harness") else wide_harness(market.tapes)
     task = brief.task
     if trainer.saved:
+        named_too = path and isinstance(agent, str) and not file_of(agent)
+        if named_too and not isinstance(trainer.saved[0].policy, Named):
+            raise SettingError(
+                f"{path} holds its own agent; to play {agent}, give it and a harness without the folder"
+            )
         given, costs = settings.get("task") or {}, {*FEE_SETTINGS, "multiplier"}
         then = vars(trainer.saved[0].origin.task)
         if (

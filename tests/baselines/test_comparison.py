@@ -7,15 +7,17 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from baselines.comparison.rows import BEST_STATIC
+from baselines.constant import Constant
 from harness_factory import Harness
 from harness_factory.agents.built_in import REFERENCES
 from harness_factory.contest import evaluate
 from harness_factory.language import WIDE_HARNESS
 from lob_gym import Action, Dataset, SettingError, Synthetic, Task, feature
 from lob_gym.evaluation import NO_ACTION, estimate, spread_episodes
-from lob_gym.evaluation.static import StaticPolicy
+from lob_gym.evaluation.static import Static, StaticPolicy
 from tests.baselines.conftest import SHORT, simulator_of
 
 TWO = [SHORT, dataclasses.replace(SHORT, seed=1, ticker="SYNTHB")]
@@ -34,9 +36,12 @@ def test_the_figures_are_those_of_playing_the_episodes_by_hand():
     simulator = simulator_of("validation", None, Task())
     episodes = spread_episodes(simulator, 300, 4)
     costs, outcomes = -simulator.counterfactuals(episodes), simulator.play(episodes, Action.JOIN)
-    row, static = found["constant:JOIN"], Action[found[BEST_STATIC].label]
+    row = found["constant:JOIN"]
+    static = StaticPolicy.chosen_on(simulator_of("train", None, Task())).pooled
+    static_costs = -simulator.play(episodes, static.base, static.peg.view)["episode_return"]
+    assert found[BEST_STATIC].label == static.name
     assert row.cost == estimate(costs[:, Action.JOIN], episodes["block"])
-    assert row.vs_static == estimate(costs[:, Action.JOIN] - costs[:, static], episodes["block"])
+    assert row.vs_static == estimate(costs[:, Action.JOIN] - static_costs, episodes["block"])
     assert row.risk.fill_ratio == pytest.approx(outcomes["fill_ratio"].mean())
     assert row.risk.tail_cost == pytest.approx(np.sort(costs[:, Action.JOIN])[-30:].mean())
     assert found["hindsight"].cost.mean == pytest.approx(costs.min(axis=1).mean())
@@ -57,6 +62,23 @@ def test_seeds_are_averaged_and_their_spread_is_kept():
     assert row.cost.mean == pytest.approx(np.mean(row.seed_costs))
 
 
+def test_every_interval_includes_the_variance_between_seeds():
+    class Erratic:
+        def prepare(self, harness, data):
+            return Constant([Action.IMPROVE, Action.JOIN, Action.CROSS][data.seed])
+
+    found = evaluate([Erratic, "constant:MID"], SHORT, seeds=3, starts=400, task={"horizon": 10})
+    row = found["Erratic"]
+    between_seeds = stats.t.ppf(0.975, 2) * stats.sem(row.seed_costs)
+    assert min(row.cost.margin, row.vs_static.margin) > between_seeds
+    assert len(row.reacting.noises) == 2
+    assert row.figures["vs_static_margin"] == row.vs_static.margin and row.vs_static.p_gain > 0.05
+    assert found.breakdown(None, "Erratic")["margin_bps"][0] == pytest.approx(row.vs_static.margin)
+    against = found.breakdown(None, "constant:MID", against="Erratic")["margin_bps"][0]
+    assert against == pytest.approx(found.breakdown(None, "Erratic", against="constant:MID")["margin_bps"][0])
+    assert "the variance between them" in str(found) and "over seeds" in found.plot().get_supxlabel()
+
+
 @pytest.mark.parametrize(
     ("split", "used"),
     [("train", ["validation"]), ("validation", ["train"]), ("test", ["train", "validation"])],
@@ -64,19 +86,17 @@ def test_seeds_are_averaged_and_their_spread_is_kept():
 def test_the_best_static_policy_is_chosen_without_the_split_scored(split, used, monkeypatch):
     seen = []
 
-    def choose(*simulators, repegged):
+    def choose(*simulators):
         seen.extend(simulator.market.split for simulator in simulators)
-        return StaticPolicy({}, Action.MID)
+        return StaticPolicy({}, Static(Action.MID))
 
     monkeypatch.setattr(StaticPolicy, "chosen_on", choose)
     assert evaluate([], SHORT, split=split, starts=20)[BEST_STATIC].label == "MID"
     assert seen == 2 * used  # without reaction, and with
 
 
-def test_a_harness_does_not_limit_the_fixed_policies():
-    found = evaluate(
-        ["constant:CROSS", "submit-and-leave"], SHORT, harness=Harness(), task={"decisions": 3}, starts=50
-    )
+def test_a_harness_does_not_limit_the_reference_policies():
+    found = evaluate(None, SHORT, harness=Harness(), task={"decisions": 3}, starts=50)
     assert found["constant:CROSS"].risk.fill_ratio == 0
     assert {row.risk.fallback_rate for row in found.rows} == {0}
 
@@ -198,12 +218,12 @@ def test_compare_trains_what_is_missing_and_logs_every_agent_alike(sb3, cli, tmp
 
     (folder,) = (tmp_path / "runs").iterdir()
     rows = {row["agent"]: row for row in json.loads((folder / "results.json").read_text())["rows"]}
-    assert (len(rows), rows["ppo"]["seeds"]) == (16, 2)
+    assert (len(rows), rows["ppo"]["seeds"]) == (17, 2)
     for suffix, start in (("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xml")):
         assert (folder / f"comparison.{suffix}").read_bytes().startswith(start)
     runs = {run.name: EventAccumulator(str(run)).Reload() for run in (folder / "tensorboard").glob("*/")}
     tags = {frozenset(run.Tags()["scalars"]) for run in runs.values()}
-    assert (len(runs), len(tags)) == (16, 1)
+    assert (len(runs), len(tags)) == (17, 1)
     assert runs["ppo"].Scalars("test/cost")[0].value == pytest.approx(rows["ppo"]["cost"])
     assert all(run.PluginTagToContent("hparams") for run in runs.values())
     text = EventAccumulator(str(folder / "tensorboard")).Reload().Tensors("harness/text_summary")

@@ -53,24 +53,26 @@ def test_paper_trades_only_after_what_the_market_was_fitted_on(task, days):
 
 
 def test_the_desk_is_tuned_once_before_the_split_and_saved(monkeypatch, tmp_path):
-    played, play = [], static._run_schedule
+    played = []
+    play = static.Static.run
+
+    def noted(policy, simulator, episodes):
+        played.append((simulator.market.split, simulator.task.reaction, policy))
+        return play(policy, simulator, episodes)
+
     monkeypatch.setattr(static, "_desk_costs", {})
-    monkeypatch.setattr(
-        static,
-        "_run_schedule",
-        lambda *given: (
-            played.append((given[0].market.split, given[0].task.reaction, given[2])) or play(*given)
-        ),
-    )
+    monkeypatch.setattr(static.Static, "run", noted)
     found = evaluate(["desk", "constant:join_slice"], DATA, out=tmp_path, **SETTINGS)
     tuning = [one for one in played if one[0] == "train"]
     assert len(tuning) == len(set(tuning)) > 20
-    scored = {schedule for split, reacts, schedule in played if split != "train" and not reacts}
-    assert scored == {static.best_static(simulator_of("train"))}
-    assert len(found.rows) == 11 and any(row.vs_static.mean == 0 for row in found.rows[1:])
+    scored = {policy for split, reacts, policy in played if split != "train" and not reacts}
+    assert scored == {static.StaticPolicy.chosen_on(simulator_of("train")).pooled}
+    unpegged = static.best_static(simulator_of("train"))
+    assert len(found.rows) == 11
+    assert unpegged in [entry.agents[0] for entry in found.entries]
     assert found["vwap"].cost.mean == pytest.approx(found["twap"].cost.mean, abs=0.01)
 
-    tuned = static.Desk(simulator_of("train")).tuned("pov", True)
+    tuned = static.tuned("pov", True, static.Desk(simulator_of("train")).cost)
     assert str(tuned) in str(found) and "vwap equals twap" in str(found)
     again = evaluate([tmp_path / "schedules/pov-resting"], DATA, starts=40)
     assert again["pov:resting"].cost == found["pov:resting"].cost and again.entries[0].agents == (tuned,)
@@ -112,10 +114,11 @@ def test_results_hold_the_volume_and_other_impacts(tmp_path):
     episodes = spread_episodes(simulator, 40)
     outcomes = simulator.play(episodes, Action.CROSS)
     assert row.risk.beyond_book == pytest.approx(np.mean(outcomes["beyond_book"] / outcomes["size"]))
-    best = static.best_static(simulator_of("train", size=(300, 6000)))
+    train = simulator_of("train", size=(300, 6000))
     for impact, excess in ((0.5, row.half_impact), (2, row.twice_impact)):
         other = simulator.but(impact=impact)
-        bar = Arena(other).run(best, episodes).costs.mean()
+        chosen = (static.StaticPolicy.chosen_on(rules) for rules in (train, train.but(impact=impact)))
+        bar = min(policy.run(other, episodes).costs.mean() for policy in chosen)
         assert excess.mean == pytest.approx(other.play(episodes, Action.CROSS)["shortfall_bps"].mean() - bar)
     stored = {
         one["agent"]: one for one in csv.DictReader((tmp_path / "results.csv").read_text().splitlines())

@@ -17,6 +17,7 @@ from harness_factory.campaign.report import _tree
 from harness_factory.campaign.verify import mismatches
 from lob_gym import Action, Market, Simulator, Task, View
 from lob_gym.evaluation import Arena, Estimate, spread_episodes
+from lob_gym.evaluation.static import Static, StaticPolicy
 from tests.campaign.conftest import SHORT, Scripted
 from tests.campaign.test_verdict import SMALL
 
@@ -112,8 +113,9 @@ def test_many_decisions_are_grouped_and_those_never_reached_are_left_out():
 def test_an_earlier_generation_that_is_delivered_is_named_and_ends_the_trunk(finished):
     promoted = [record for record in finished.lineage if record.status == "PROMOTED"]
     earlier, last = promoted[-2:]
-    assert not _passed_over(Harness.parse(last.text), finished.lineage)
-    sentence = _passed_over(Harness.parse(earlier.text), finished.lineage)
+    bar = StaticPolicy({}, Static(Action.JOIN))
+    assert not _passed_over(Harness.parse(last.text), finished.lineage, bar)
+    sentence = _passed_over(Harness.parse(earlier.text), finished.lineage, bar)
     assert sentence.endswith(f"generation {earlier.generation} was delivered.")
     trunk = [node.record for node in _tree(finished.lineage, earlier) if not node.depth]
     assert trunk[-1] == earlier

@@ -103,10 +103,19 @@ def test_a_factory_is_handed_nothing_that_holds_the_test_split(folds, tmp_path):
 
 def test_with_no_signal_the_static_policy_is_delivered(tmp_path):
     flat = dataclasses.replace(SHORT, signal=0.0)
-    campaign = evolve(out=tmp_path, data=flat, frozen=["guards"], budget={"generations": 6})
+    campaign = evolve(out=tmp_path, data=flat, budget={"generations": 6})
     (offset,), test = campaign.harness.offsets, campaign.result.test
     assert OFFSETS[offset].name in str(campaign.result.best_static) and campaign.verdict != "improved"
     assert test.evolved_bps == pytest.approx(test.best_static_bps) and not mismatches(tmp_path)
+
+
+def test_frozen_guards_are_not_delivered_and_do_not_lower_the_bar(tmp_path):
+    flat = dataclasses.replace(SHORT, signal=0.0)
+    campaign = evolve(out=tmp_path, data=flat, frozen=["guards"], budget={"generations": 6})
+    assert campaign.harness.offsets == ("IMPROVE",) and not campaign.harness.guards
+    assert campaign.result.test.evolved_bps > campaign.result.test.best_static_bps
+    assert "best static policy without guards" in campaign.result.passed_over
+    assert not mismatches(tmp_path)
 
 
 @pytest.mark.parametrize("settings", [{"frozen": ["offsets"]}, {"agent": "constant:JOIN"}])
@@ -121,10 +130,10 @@ def test_a_guard_that_only_follows_the_touch_gains_nothing_over_its_bar():
     plain = Harness(offsets=tuple(OFFSETS))
     guarded = dataclasses.replace(plain, guards=("WHEN TIME_LEFT > -1 THEN IMPROVE",))
     bars = [trial.static(one).run(trial.simulator, trial.episodes).costs.mean() for one in (plain, guarded)]
-    assert trial.static(guarded).repegged(trial.simulator, trial.episodes).all() and bars[1] < bars[0]
+    assert trial.static(guarded).pooled.peg.guards and bars[1] == bars[0]
     score = trial.assess(guarded, ())
     assert trial.gain_over_static(guarded, score).mean == pytest.approx(bars[1] - score.cost)
-    assert trial.gain_over_static(guarded, score).mean < 1e-6 < trial.gain_over_static(plain, score).mean
+    assert trial.gain_over_static(guarded, score).mean < 1e-6
 
 
 def test_a_part_is_pruned_if_that_costs_nothing(tmp_path):

@@ -11,12 +11,13 @@ from harness_factory import Harness, Mutation, evolve
 from harness_factory.factory import guard_search
 from harness_factory.factory.guard_search import GuardSearch
 from harness_factory.factory.inventing import Inventor
+from harness_factory.factory.lineage import incumbent_of
 from harness_factory.factory.scout import Scout
 from harness_factory.language import OFFSETS
 from lob_gym import Action, Market, Simulator, Task, View
 from lob_gym.evaluation import Estimate, estimate, spread_episodes
-from lob_gym.evaluation.pegs import REPEGGED, STAY, UNPEGGED
-from lob_gym.evaluation.static import constants_under, static_returns
+from lob_gym.evaluation.pegs import KEEP_THE_LEAD, REPEGGED, STAY, UNPEGGED
+from lob_gym.evaluation.static import StaticPolicy, constants_under, static_returns
 from lob_gym.sim.guards import Guard
 from tests.campaign.conftest import SHORT, Scripted
 from tests.sim.tapes import BUY, SELL, Script
@@ -106,23 +107,25 @@ def test_the_guard_search_keeps_the_lead_for_less_than_a_repegged_constant(usual
 def test_a_learner_is_left_to_hold_by_itself_under_those_guards(tmp_path, monkeypatch):
     monkeypatch.setattr(guard_search, "_ROUNDS", 0)
     campaign = evolve(out=tmp_path, data=joined_tape(0), task={"decisions": 10}, frozen=["features"])
-    harness = campaign.harness
+    best = incumbent_of(campaign.lineage)
+    harness = Harness.parse(best.text)
     assert harness.guards and str(STAY) not in harness.guards and "HOLD" in harness.offsets
-    assert campaign.result.test.gain_vs_static.mean > 0
+    assert best.score.cost == pytest.approx(campaign.result.validation.best_static_bps, abs=0.01)
+    # Keeping the lead is all that there is to find here, and that earns no credit.
+    assert campaign.harness.guards == tuple(map(str, KEEP_THE_LEAD.guards))
+    assert campaign.result.best_static == "lead-keeping IMPROVE" and campaign.result.saving.gain_bps.mean == 0
 
 
-def test_a_repegged_constant_that_nothing_beats_is_delivered_over_a_dearer_learner(tmp_path):
+def test_a_pegged_constant_that_nothing_beats_is_delivered_over_a_dearer_learner(tmp_path):
     factory = Scripted("add_offset IMPROVE", "add_guard WHEN TIME_LEFT > 0.5 THEN IMPROVE")
     flat = dataclasses.replace(SHORT, signal=0.0)
     campaign = evolve(out=tmp_path, data=flat, factory=factory)
     test = campaign.result.test
     assert [record.status for record in campaign.lineage] == ["PROMOTED"] * 3
-    assert (
-        campaign.harness.guards == ("WHEN TIME_LEFT > -1 THEN REPEG",) and campaign.verdict == "beats_start"
-    )
-    assert "re-pegged" in campaign.result.best_static and test.evolved_bps == pytest.approx(
-        test.best_static_bps
-    )
+    bar = StaticPolicy.chosen_on(Simulator(Market(flat, "train").followed_by(Market(flat, "validation"))))
+    assert campaign.harness.compile().guards == bar.pooled.peg.guards != ()
+    assert campaign.verdict == "beats_start" and campaign.result.best_static == str(bar.pooled)
+    assert test.evolved_bps == pytest.approx(test.best_static_bps)
 
 
 def test_guards_that_hinder_the_learner_are_not_built_on(tmp_path, monkeypatch):

@@ -35,11 +35,11 @@ def test_the_default_search_finds_the_planted_signal_and_beats_the_best_schedule
     assert not mismatches(tmp_path)
 
 
-def test_a_guard_with_a_quantity_is_scored_against_re_pegged_schedules_too(tmp_path):
+def test_a_guard_with_a_quantity_is_scored_against_pegged_schedules_too(tmp_path):
     guard = "WHEN BEHIND_SCHEDULE > 0.2 THEN IMPROVE QUADRUPLE"
     factory = Scripted(f"add_guard {guard}", "add_quantity NONE")
     campaign = evolve(out=tmp_path, agent="constant:JOIN", factory=factory, **SETTINGS | {"task": SLOW})
-    assert campaign.harness.guards == (guard,) and campaign.result.best_static.startswith("re-pegged")
+    assert campaign.harness.guards == (guard,) and campaign.result.best_static.startswith("lead-keeping")
     assert campaign.result.explanation.guards[0].episodes > 0.5 and not mismatches(tmp_path)
 
 

@@ -162,7 +162,7 @@ def test_a_damaged_or_newer_folder_is_named(copied):
     with pytest.raises(StorageError, match="line 2, is damaged: status"):
         Campaign.open(copied)
     edit(copied / "manifest.json", lambda lines: lines[0].update(format=4))
-    with pytest.raises(StorageError, match="format 3, newer"):
+    with pytest.raises(StorageError, match="format 4, newer"):
         Campaign.open(copied)
 
 

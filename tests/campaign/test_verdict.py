@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from harness_factory import Harness, evolve
+from harness_factory import Harness, evaluate, evolve
 from harness_factory.agents.built_in import RidgeTrainer
 from harness_factory.agents.trainer import Effort
 from harness_factory.campaign.findings import Costs, Reaction
@@ -14,10 +14,12 @@ from harness_factory.campaign.inside import at_worst, maybe_inside
 from harness_factory.campaign.verdict import Goal, Target, under_reaction, verdict_of
 from harness_factory.campaign.verify import mismatches
 from harness_factory.campaign.walk import _reaction
-from lob_gym import Action, Market, Simulator, Task, View
+from lob_gym import Action, Market, ParentAction, Simulator, Task, View
 from lob_gym.data.layout import NS
 from lob_gym.evaluation import Arena, Estimate, Risk, spread_episodes
 from lob_gym.evaluation.agent import rowwise
+from lob_gym.evaluation.static import Static, StaticPolicy
+from lob_gym.sim.actions import graded
 from lob_gym.sim.guards import Guard
 from lob_gym.sim.kernels.layout import ANSWER, ANSWERS, STATES
 from tests.campaign.conftest import SHORT, Scripted
@@ -65,10 +67,66 @@ def reaction(rule, gain, charged=0.0):
 def test_improved_and_a_target_need_a_gain_under_reaction(found, verdict, words):
     goal, risks = Goal(Harness(), Target(gain_bps=1)), [{"evolved": Risk(0, 0, None, None, 0, 0, 0, 0)}]
     judgement = verdict_of(goal, costs(3), risks, "IMPROVE", [Harness(book_levels=3)], 1, False, found)
-    assert (judgement.verdict, judgement.target_met) == (verdict, verdict == "improved")
+    assert (judgement.verdict, judgement.target_met) == (
+        verdict,
+        verdict == "improved" and found.gain.mean >= 1,
+    )
     assert words in judgement.summary
     for other in ("beats_start", "no_evidence", "worse"):
         assert under_reaction(other, found)[0] == other
+
+
+@pytest.mark.parametrize(
+    ("found", "gain", "under"),
+    [
+        (reaction("played", 5), 3, "plain replay"),
+        (reaction("played", -2), -2, "reaction"),
+        (reaction("bounded", 1, 0.1), 1, "reaction"),
+        (reaction("task", 3), 3, "reaction"),
+    ],
+)
+def test_a_verdict_leads_with_the_smaller_saving(found, gain, under):
+    risks = [{"evolved": Risk(0, 0, None, None, 0, 0, 0, 0)}]
+    judgement = verdict_of(Goal(Harness()), costs(3), risks, "MID", [Harness(book_levels=3)], 1, False, found)
+    assert (judgement.saving.gain_bps.mean, judgement.saving.under) == (gain, under)
+    assert judgement.summary.startswith(f"The saving over the best static policy is {gain:+.3f}")
+
+
+def test_a_target_over_the_start_must_hold_under_reaction_too(tmp_path, harsh):
+    result = run(tmp_path / "a", target={"gain_bps": 0, "over": "start"})
+    plain = result.test.gain_vs_start.mean
+    reacting = result.reaction.costs.gain_vs_start.mean
+    assert reacting < plain and not mismatches(tmp_path / "a")
+    result = run(tmp_path / "b", target={"gain_bps": max(reacting, 0) / 2 + plain / 2, "over": "start"})
+    assert result.verdict == "improved" and result.target_met is False
+
+
+@pytest.fixture
+def dear_choices(monkeypatch):
+    """Under any condition but the default task's, the choice of a static policy goes wrong."""
+
+    def choose(*simulators, pegs=()):
+        task = simulators[0].task
+        usual = (task.reaction, task.queue, task.latency) == (False, Task().queue, Task().latency)
+        return StaticPolicy({}, Static(Action.JOIN if usual else Action.CROSS))
+
+    monkeypatch.setattr(StaticPolicy, "chosen_on", choose)
+
+
+def test_a_dearer_comparator_under_another_condition_is_not_used(tmp_path, dear_choices):
+    result = evolve(out=tmp_path, data=SHORT, agent="constant:JOIN", budget={"generations": 0}).result
+    assert result.reaction.static == "JOIN"
+    assert [found.gain_vs_static.mean for found in (result.reaction.costs, *result.stress.values())] == [
+        0
+    ] * 3
+    rows = evaluate(["constant:JOIN"], SHORT, starts=200, both_queues=True).rows
+    assert {(row.vs_static.mean, row.reacting.mean) for row in rows} == {(0, 0)}
+
+
+def test_a_cheaper_comparator_under_another_condition_is_used(tmp_path, dear_choices):
+    settings = {"data": SHORT, "task": {"latency": 0.0001}}  # ten times this is the default
+    result = evolve(out=tmp_path, agent="constant:JOIN", budget={"generations": 0}, **settings).result
+    assert result.test.gain_vs_static.mean > 0 == result.stress["latency 1 ms"].gain_vs_static.mean
 
 
 def test_folds_pool_their_gains_under_reaction():
@@ -132,3 +190,25 @@ def test_reaction_changes_no_episode_that_is_not_charged(harsh, guard):
     charged = at_worst(plain, before, inside).costs
     assert (charged >= before.costs).all() and (charged[~inside] == before.costs[~inside]).all()
     assert charged.mean() > after.costs.mean()
+
+
+@pytest.mark.parametrize(
+    "guard", [None, "WHEN IMBALANCE > 0.5 THEN MID DOUBLE", "WHEN SPREAD > 0 THEN REPEG HALF"]
+)
+@pytest.mark.parametrize("kind", ["named", "graded"])
+def test_reaction_changes_no_parent_order_that_is_not_charged(harsh, guard, kind):
+    plain = Simulator(Market(SHORT), Task(size=600, horizon=6, decisions=3, parent=True))
+    episodes = spread_episodes(plain, 1500)
+    view = View(guards=(Guard.parse(guard),) if guard else ())
+    random = np.random.default_rng(0)
+    shape = len(episodes), 3
+    plan = random.integers(len(ParentAction), size=shape)
+    if kind == "graded":
+        plan = graded(random.integers(Action.HOLD, size=shape), random.uniform(-1, 1, shape))
+    before, after = (
+        Arena(rules, view).run(Planned(plan), episodes) for rules in (plain, plain.but(reaction=True))
+    )
+    inside = maybe_inside(plain, view, before)
+    changed = before.costs != after.costs
+    assert changed.any() and not (changed & ~inside).any() and not inside.all()
+    assert at_worst(plain, before, inside).costs.mean() > after.costs.mean()

@@ -76,9 +76,9 @@ def test_the_bar_is_the_best_tuned_schedule_of_each_ticker():
             Schedule("twap", Action.JOIN),
             Schedule("submit-and-leave", Action.JOIN),
         ]
-        assert desk.cost(best, ticker) < min(desk.cost(one, ticker) for one in rivals)
+        assert desk.cost(best.base, ticker, best.peg) < min(desk.cost(one, ticker) for one in rivals)
         own = episodes["tape"] == tape
-        assert (run.costs[own] == Arena(simulator).run(best, episodes[own]).costs).all()
+        assert (run.costs[own] == Arena(simulator, best.peg.view).run(best.base, episodes[own]).costs).all()
 
 
 def test_a_schedule_needs_a_parent_order():

@@ -1,12 +1,13 @@
 import dataclasses
+import itertools
 
 import pytest
 
 from baselines.spans import overlap, reaches, spans_of
-from lob_gym import Dataset, Market, Simulator, Synthetic, Tape, Task
+from lob_gym import Action, Dataset, Market, Simulator, Synthetic, Tape, Task, View
 from lob_gym.data import Messages
 from lob_gym.evaluation import best_static, spread_episodes, static
-from lob_gym.evaluation.pegs import PEGS, REPEGGED, UNPEGGED
+from lob_gym.evaluation.pegs import KEEP_THE_LEAD, PEGS, REPEGGED, UNPEGGED
 from lob_gym.evaluation.static import StaticPolicy
 
 FREE = Task(maker_fee=0, taker_fee=0)
@@ -62,3 +63,37 @@ def test_screening_on_a_sample_picks_what_playing_every_episode_would(seed, pegs
     candidates = static.constants_under(pegs)
     best = candidates[static.static_returns(simulator, episodes, candidates).sum(axis=0).argmax()]
     assert StaticPolicy.chosen_on(simulator, pegs=pegs).pooled == best
+
+
+def lead_keeping_costs(simulator, episodes):
+    """The cost of the rule that keeps the lead, and of every part of it that a search could leave."""
+    parts = [part for count in range(1, 5) for part in itertools.combinations(KEEP_THE_LEAD.guards, count)]
+    played = (simulator.play(episodes, Action.IMPROVE, View(guards=part)) for part in parts)
+    return [-outcomes["episode_return"].mean() for outcomes in played]
+
+
+@pytest.mark.parametrize("decisions", [1, 10])
+def test_no_part_of_the_rule_that_keeps_the_lead_beats_the_bar(decisions, monkeypatch):
+    monkeypatch.setattr(static, "_STARTS", 2_000)
+    simulator = Simulator(Market(Synthetic(seconds=3000), "all"), Task(decisions=decisions))
+    episodes = spread_episodes(simulator, 2_000)
+    bar = StaticPolicy.chosen_on(simulator).run(simulator, episodes).costs.mean()
+    assert bar <= min(lead_keeping_costs(simulator, episodes))
+
+
+def test_on_later_real_data_keeping_the_lead_saves_next_to_nothing(market_data):
+    data = market_data / "lean/ibm"
+    train, later = (Simulator(Market(data, split), Task(decisions=10)) for split in ("train", "validation"))
+    episodes = spread_episodes(later, 3_000)
+    bar = StaticPolicy.chosen_on(train).run(later, episodes).costs.mean()
+    assert min(lead_keeping_costs(later, episodes)) > 0.99 * bar
+
+
+def test_each_ticker_gets_the_cheaper_of_two_policies():
+    simulator = Simulator(Market([Synthetic(seconds=1500, ticker=name) for name in ("SYNTHA", "SYNTHB")]))
+    cheap = static.Static(Action.IMPROVE, REPEGGED)
+    dear = static.Static(Action.CROSS)
+    first = StaticPolicy({"SYNTHA": cheap}, dear)
+    second = StaticPolicy({"SYNTHB": cheap}, dear)
+    found = first.or_cheaper(second, simulator, spread_episodes(simulator, 200))
+    assert found.by_ticker == {"SYNTHA": cheap, "SYNTHB": cheap}

@@ -4,7 +4,7 @@ from scipy import stats
 
 from lob_gym import Market, Simulator, Synthetic, Task
 from lob_gym.evaluation import estimate, spread_episodes
-from lob_gym.evaluation.statistics import from_blocks
+from lob_gym.evaluation.statistics import from_blocks, over_seeds
 
 
 def test_equal_blocks_give_the_t_test_on_their_means():
@@ -66,3 +66,29 @@ def test_days_with_more_tickers_do_not_inflate_claims(sizes):
 def test_five_percent_of_tests_claim_a_gain_that_is_not_there(sizes):
     means = np.random.default_rng(2).normal(size=(4000, 20))
     assert 0.038 < np.mean([from_blocks(row, sizes).p_gain < 0.05 for row in means]) < 0.062
+
+
+def test_seeds_that_differ_on_a_quiet_tape_give_the_t_test_on_the_seeds():
+    seeds = np.array([0.76, 1.2, 1.78])
+    found = over_seeds(from_blocks([seeds.mean()] * 20, [5] * 20), seeds)
+    assert found.margin == pytest.approx(stats.t.ppf(0.975, 2) * stats.sem(seeds))
+    assert found.p_gain == pytest.approx(stats.ttest_1samp(seeds, 0.001, alternative="greater").pvalue)
+    assert (-found).margin == found.margin and (-found).p_gain > 0.9
+
+
+def test_one_seed_or_equal_seeds_change_nothing():
+    found = from_blocks(np.arange(20), [5] * 20)
+    assert over_seeds(found, [1.0]) == over_seeds(found, [1.0] * 3) == found
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+@pytest.mark.parametrize("seed_deviation", [0.1, 0.5, 3])
+def test_intervals_over_seeds_hold_the_truth_and_agree_with_their_p_values(seeds, seed_deviation):
+    random = np.random.default_rng(0)
+    misses = []
+    for _ in range(500):
+        costs = 0.001 + random.normal(0, seed_deviation, (seeds, 1)) + random.normal(size=20)
+        found = over_seeds(from_blocks(costs.mean(axis=0), [1] * 20), costs.mean(axis=1))
+        assert (found.p_gain < 0.025) == (found.mean - found.margin > 0.001)
+        misses.append(abs(found.mean - 0.001) > found.margin)
+    assert stats.binomtest(sum(misses), len(misses), 0.05, "greater").pvalue > 0.01

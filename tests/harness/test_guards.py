@@ -100,18 +100,17 @@ def swinging_tape():
     return script.tape(until=1500)
 
 
-def test_the_bar_is_re_pegged_only_against_guards_and_references_play_without_them():
+def test_the_bar_is_the_same_with_guards_and_without_and_references_play_without_them():
     tape, always = swinging_tape(), Harness(guards=("WHEN TIME_LEFT > -1 THEN IMPROVE",))
-    plain, guarded = (
-        evaluate(["constant:JOIN", "random"], tape, harness=one, starts=50) for one in (PLAIN, always)
-    )
-    assert "re-pegged" not in plain.rows[0].label and guarded.rows[0].label.startswith("re-pegged ")
-    assert guarded.rows[0].cost.mean < plain.rows[0].cost.mean
-    assert [row.cost for row in guarded.rows[1:]] == [row.cost for row in plain.rows[1:]]
+    plain, guarded = (evaluate(None, tape, harness=harness, starts=50) for harness in (PLAIN, always))
+    assert plain.rows[0].label.startswith("re-pegged ") and plain.rows[0] == guarded.rows[0]
+    for name in ("constant:JOIN", "random"):
+        assert guarded[name].cost == plain[name].cost
+    assert "play without the harness's guards: constant:JOIN" in str(guarded)
 
     simulator = Simulator(Market(tape, "train"))
-    policy, episodes = StaticPolicy.chosen_on(simulator, repegged=True), spread_episodes(simulator, 50)
-    view = Harness(guards=(f"WHEN TIME_LEFT > -1 THEN {policy.pooled.name}",)).compile()
+    policy, episodes = StaticPolicy.chosen_on(simulator), spread_episodes(simulator, 50)
+    view = Harness(guards=(f"WHEN TIME_LEFT > -1 THEN {policy.pooled.base.name}",)).compile()
     by_guard = Arena(simulator, view).run(Constant(Action.JOIN), episodes)
     np.testing.assert_array_equal(policy.run(simulator, episodes).costs, by_guard.costs)
 

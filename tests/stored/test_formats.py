@@ -9,6 +9,8 @@ import pytest
 
 from harness_factory import Campaign, Harness, load_policy, resume
 from harness_factory.campaign.verify import mismatches
+from harness_factory.campaign.walk import plan_walk, walk_forward
+from harness_factory.campaign.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.paper import paper_trade
 from harness_factory.registry import Registry
 from lob_gym import Action, Market, ParentAction, Simulator, Synthetic
@@ -110,3 +112,25 @@ def test_a_campaign_of_format_2_has_its_tables_and_goes_on_from_its_ledger(secon
     before.folder.result.unlink()
     after = resume(second_campaign)
     assert after.lineage == before.lineage and after.result.test.episodes == before.result.test.episodes
+
+
+def test_a_stored_campaign_keeps_its_yardstick_and_says_so(campaign):
+    opened = Campaign.open(campaign)
+    assert opened.manifest.yardstick is Yardstick.CONSTANTS and opened.result.saving is None
+    assert WEAKER_YARDSTICK in opened.notes()
+
+
+def test_a_walk_forward_of_format_1_keeps_its_yardstick_in_the_folds_that_are_left(
+    tmp_path, cli, small_samples
+):
+    days = tmp_path / "days"
+    cli("data", "synth", days, "--days", 3, "--seconds", 1500, "--levels", 3)
+    path = plan_walk(
+        data=days, days=(1, 1, 1), out=tmp_path / "walk", agent="ridge", budget={"generations": 0}
+    )
+    stored = json.loads((path / "walk-forward.json").read_text())
+    del stored["yardstick"]
+    (path / "walk-forward.json").write_text(json.dumps(stored | {"format": 1}))
+    assert walk_forward(path).saving is None
+    (fold,) = path.glob("fold-*")
+    assert Campaign.open(fold).result.best_static in Action.__members__ and mismatches(path) == []

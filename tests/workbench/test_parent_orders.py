@@ -11,6 +11,7 @@ from harness_factory import Harness, evaluate, evolve, load_policy, record_minar
 from harness_factory.campaign import charts
 from harness_factory.campaign.explanation import BY_DECISION, Explanation, Shares
 from harness_factory.campaign.walk import Fold, pool
+from harness_factory.campaign.yardstick import Yardstick
 from lob_gym import Action, ParentAction, SettingError, Synthetic
 from lob_gym.evaluation import Estimate, Schedule
 from tests.conftest import smaller_samples
@@ -105,13 +106,17 @@ def test_a_result_says_where_a_schedule_or_a_cap_is_not_what_it_seems():
 
 
 def test_a_walk_forward_names_its_bar(campaign, delivered):
-    for one, bar in ((campaign, "each fold's best schedule"), (delivered, "a constant action")):
+    for one, yardstick, bar in (
+        (campaign, Yardstick.CONSTANTS, "each fold's best schedule"),
+        (delivered, Yardstick.CONSTANTS, "a constant action"),
+        (delivered, Yardstick.SIGNAL_FREE, "each fold's best static policy"),
+    ):
         gains = dict.fromkeys(("gain_vs_start", "gain_vs_static"), Estimate(1.0, 0.1, 20))
         result = one.result.model_copy(update={"test": one.result.test.model_copy(update=gains)})
         brief = one.manifest.brief.model_copy(update={"harness": Harness().text})
         assert (
             f"less than {bar},"
-            in pool(brief, [Fold(name="", dates=("", ""), tested=("",))], [result]).summary
+            in pool(brief, [Fold(name="", dates=("", ""), tested=("",))], [result], yardstick).summary
         )
 
 
