@@ -57,7 +57,7 @@ def test_the_desk_is_tuned_once_before_the_split_and_saved(monkeypatch, tmp_path
     play = static.Static.run
 
     def noted(policy, simulator, episodes):
-        played.append((simulator.market.split, simulator.task.reaction, policy))
+        played.append((simulator.market.split, simulator.task, policy))
         return play(policy, simulator, episodes)
 
     monkeypatch.setattr(static, "_desk_costs", {})
@@ -65,7 +65,7 @@ def test_the_desk_is_tuned_once_before_the_split_and_saved(monkeypatch, tmp_path
     found = evaluate(["desk", "constant:join_slice"], DATA, out=tmp_path, **SETTINGS)
     tuning = [one for one in played if one[0] == "train"]
     assert len(tuning) == len(set(tuning)) > 20
-    scored = {policy for split, reacts, policy in played if split != "train" and not reacts}
+    scored = {policy for split, task, policy in played if split != "train" and task == found.task}
     assert scored == {static.StaticPolicy.chosen_on(simulator_of("train")).pooled}
     unpegged = static.best_static(simulator_of("train"))
     assert len(found.rows) == 11
