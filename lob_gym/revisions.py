@@ -21,4 +21,5 @@ REVISIONS = (
     "a trade with no fill record executes the orders that it took",
     "halts between Databento's trades go by the market's own pace, and a day starts at its first whole book",
     "halts and breaks do not count as time in splits, folds, blocks and the usual volume",
+    "the bound on reaction counts a parent order's children of every size",
 )

@@ -30,7 +30,8 @@ class Effort:
 
     The agent plays the validation episodes once a harness, and the test episodes up to five times: delivered, at
     the start, and delivered again under the other queue model, at ten times the latency, and under reaction.
-    With impact, it plays them at half and at twice that too.
+    With impact, it plays them at half and at twice that too. A target over the start adds a play of the start
+    under reaction.
     """
 
     train_starts: int = MOST_STARTS
@@ -61,6 +62,8 @@ class Plan:
     factory: str = ""
     effort: Effort | None = None
     """That of a campaign which has begun. Other episodes would not pair with those already scored."""
+    aims_at_start: bool = False
+    """Whether the target is a gain over the start, which is then played under reaction too."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,8 @@ class Trainer:
     """The name under which the registry finds it again."""
     saved: tuple[SavedAgent, ...] = ()
     """The files that it came from, one for each seed."""
+    trains = True
+    """Whether :meth:`prepare` fits anything to the data."""
     takes_reward = False
     """Whether it can learn from ``reward``."""
     reward: TrainingReward | None = None
@@ -122,6 +127,14 @@ class Trainer:
         """A copy that learns from a user's reward."""
         (other := copy.copy(self)).reward = reward
         return other
+
+    def harness_for(self, harness: Harness) -> Harness:
+        """Give the harness that it plays when it is given this one. Only a rule that is made of guards adds to it."""
+        return harness
+
+    def harness_as_reference(self, harness: Harness, task: Task) -> Harness:
+        """Give the harness that it plays as a reference policy, in a comparison through this one."""
+        return harness
 
     def require(self, task: Task) -> None:
         """Refuse a task that it cannot play."""

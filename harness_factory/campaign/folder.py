@@ -24,9 +24,10 @@ from harness_factory.campaign.findings import EVOLVED
 from harness_factory.campaign.manifest import Manifest, pin
 from harness_factory.campaign.replay import Replay
 from harness_factory.campaign.result import Result, Seal
+from harness_factory.campaign.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.factory.lineage import Generation
 from harness_factory.language import Harness
-from harness_factory.plugins import features_with
+from harness_factory.plugins import features_already_run, features_with
 from harness_factory.policy import Policy, load_policy
 from lob_gym import Dataset, SettingError, display
 from lob_gym.data import Data
@@ -166,7 +167,8 @@ class Campaign:
         """The delivered harness."""
         if (text := self.finished().harness) is None:
             raise StorageError(f"{self.folder.path} delivered no harness: {self.finished().summary}")
-        return Harness.parse(text, features_with(already_run=self.manifest.plugins.values()))
+        features = features_already_run(self.manifest.plugins.values(), self.manifest.brief.code_files)
+        return Harness.parse(text, features)
 
     def episodes(self, data: Data = None, plugins: Any = None) -> pl.DataFrame:
         """A row for each test episode of ``evolved``, ``start`` and ``best static``, as a comparison gives.
@@ -234,7 +236,10 @@ class Campaign:
     def notes(self) -> list[str]:
         """What a reader needs in order to weigh the verdict."""
         brief = self.manifest.brief
-        return list(explain.notes(self.finished(), self.seal, brief.training_reward, brief.llm.prompts))
+        notes = list(explain.notes(self.finished(), self.seal, brief.training_reward, brief.llm.prompts))
+        if self.manifest.yardstick is Yardstick.CONSTANTS and self.finished().test.episodes:
+            notes.append(WEAKER_YARDSTICK)
+        return notes
 
     def outcome(self, width: int = 110) -> explain.Lines:
         if self.result is None:
