@@ -3,6 +3,11 @@
 A campaign stores how many there were when it began. Add to the end, and never remove one.
 """
 
+_UNSEEN_LEVELS = (
+    "the levels past the visible book are those usual on the tape, and a verdict counts their cost"
+)
+_VWAP = "our impact moves the VWAP too"
+
 REVISIONS = (
     "a p-value needs 10 blocks",
     "an agent of your own is asked for one row at a time, in time order",
@@ -22,4 +27,13 @@ REVISIONS = (
     "halts between Databento's trades go by the market's own pace, and a day starts at its first whole book",
     "halts and breaks do not count as time in splits, folds, blocks and the usual volume",
     "the bound on reaction counts a parent order's children of every size",
+    "trades are matched to their book and count once, and no episode spans a time when either had stopped",
+    "on a sampled book an order acts at the next sample",
+    _UNSEEN_LEVELS,
+    "past five lots, a resting order fills no more than trades at or through its price",
+    _VWAP,
+    "the tick may change with the price, and an inverse contract's fee is a share of its face value",
 )
+
+REVISED_FIGURES = {_UNSEEN_LEVELS: "beyond_book_bps", _VWAP: "vwap_slippage_bps"}
+"""The figure of the risk line that a rule adds or redefines."""

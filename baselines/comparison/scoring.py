@@ -258,6 +258,12 @@ def _notes(
         )
     if (beyond := max(row.risk.beyond_book for row in rows if row.risk)) > _BEYOND_BOOK:
         yield f"Up to {beyond:.0%} of an agent's quantity was priced past the levels that the data shows."
+    risks = [row.risk for row in rows if row.risk]
+    guessed_bps = max(risk.beyond_book_bps or 0.0 for risk in risks)
+    if simulator.task.reward == "shortfall" and guessed_bps > _BEYOND_BOOK * max(
+        abs(risk.cost) for risk in risks
+    ):
+        yield f"Up to {guessed_bps:.2f} bps of an agent's cost is a guess at the levels that the data does not show."
     if len({tape.info.date for tape in market.tapes}) == 1:
         yield "These results hold within this day."
     if openings:

@@ -22,7 +22,7 @@ from harness_factory.plugins import file_of, plugin_hash
 from lob_gym import Dataset
 from lob_gym.data import Data, as_dataset
 from lob_gym.data.layout import NS
-from lob_gym.revisions import REVISIONS
+from lob_gym.revisions import REVISED_FIGURES, REVISIONS
 from lob_gym.sim.outside import Pin, pins_of
 from lob_gym.sim.task import FEE_SETTINGS
 from lob_gym.storage import Model, Stored
@@ -105,6 +105,11 @@ class Manifest(Stored):
                 yield f"the data {found.name} has changed"
             elif pinned != found:
                 yield f"the splits or fees of {found.name} have changed"
+
+    @property
+    def outdated_figures(self) -> set[str]:
+        """The figures that have been added or mended since it began, so that its own cannot come out again."""
+        return {REVISED_FIGURES[rule] for rule in REVISIONS[self.revision :] if rule in REVISED_FIGURES}
 
     def explained(self, differences: list[str]) -> list[str]:
         """Any differences, and after them the rules that have changed since the campaign began."""

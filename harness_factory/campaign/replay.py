@@ -1,7 +1,7 @@
 """A campaign's search again, from its ledger's proposals and its agent's stored answers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -112,18 +112,24 @@ class Replay:
             ignored = {"spend"} | (
                 {"reason", "leak"} if stored.status in (Status.INVALID, Status.VOID) else set()
             )
-            yield from differences(
-                where, stored.model_dump(exclude=ignored), again and again.model_dump(exclude=ignored)
-            )
+            recomputed = again and again.model_dump(exclude=ignored)
+            outdated = self._campaign.manifest.outdated_figures
+            yield from differences(where, stored.model_dump(exclude=ignored), recomputed, outdated)
 
 
-def differences(where: str, stored: Any, again: Any, path: str = "") -> Iterator[str]:
+def differences(
+    where: str, stored: Any, again: Any, skipped: Collection[str] = (), path: str = ""
+) -> Iterator[str]:
+    """Describe each stored value that does not come out again, but for the fields that are ``skipped``."""
     if isinstance(stored, dict) and isinstance(again, dict) and stored.keys() == again.keys():
         for key in stored:
-            yield from differences(where, stored[key], again[key], f"{path}.{key}" if path else key)
+            if key not in skipped:
+                yield from differences(
+                    where, stored[key], again[key], skipped, f"{path}.{key}" if path else key
+                )
     elif isinstance(stored, tuple) and isinstance(again, tuple) and len(stored) == len(again):
         for number, pair in enumerate(zip(stored, again, strict=True)):
-            yield from differences(where, pair[0], pair[1], f"{path}[{number}]")
+            yield from differences(where, pair[0], pair[1], skipped, f"{path}[{number}]")
     elif stored != again:
         numbers = isinstance(stored, float) and isinstance(again, float)
         if not (numbers and math.isclose(stored, again, rel_tol=1e-7, abs_tol=1e-9)):

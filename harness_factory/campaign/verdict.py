@@ -20,6 +20,7 @@ from lob_gym.evaluation.statistics import ALPHA, FEWEST_BLOCKS, SMALLEST_GAIN
 from lob_gym.storage import Model
 
 MOST_BEYOND_BOOK = 0.25
+"""The most of the quantity, and of the cost, that may rest on levels which the data does not show."""
 
 
 class Target(Model):
@@ -58,6 +59,14 @@ def judge(
         return (
             "no_evidence",
             f"{beyond:.0%} of the quantity was priced past the visible book, so costs are guesses",
+        )
+    guessed_bps = max(risk.beyond_book_bps or 0.0 for risk in risks)
+    dearest_bps = max(abs(risk.cost) for risk in risks)
+    if guessed_bps > MOST_BEYOND_BOOK * dearest_bps:
+        return (
+            "no_evidence",
+            f"{guessed_bps:.3f} bps of a cost of at most {dearest_bps:.3f} were paid past the visible book, so costs "
+            "are guesses",
         )
     if unchanged:
         cause = "The starting harness was delivered" if passed_over else "No mutation was promoted"

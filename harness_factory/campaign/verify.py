@@ -50,7 +50,12 @@ def mismatches(path: str | os.PathLike[str], data: Any = None, plugins: Any = No
         replay.playback.cue(folder.answers("test"))
         recomputed = conclude(replay.search, lineage, campaign.seal.stopped, lambda harness: STAND_IN)
         fields = result.model_fields_set - {"format", "spend", "factory"}  # an older release stored fewer
-        found += differences(where, result.model_dump(include=fields), recomputed.model_dump(include=fields))
+        found += differences(
+            where,
+            result.model_dump(include=fields),
+            recomputed.model_dump(include=fields),
+            manifest.outdated_figures,
+        )
         if (tested := replay.search.trial.tested) and folder.episodes.exists():
             where = folder.episodes.name
             stored, again = (

@@ -212,3 +212,14 @@ def test_reaction_changes_no_parent_order_that_is_not_charged(harsh, guard, kind
     changed = before.costs != after.costs
     assert changed.any() and not (changed & ~inside).any() and not inside.all()
     assert at_worst(plain, before, inside).costs.mean() > after.costs.mean()
+
+
+@pytest.mark.parametrize(
+    ("quantity", "guessed_bps", "verdict"),
+    [(0.04, 0.4, "improved"), (0.04, 1.2, "no_evidence"), (0.3, 0, "no_evidence")],
+)
+def test_a_verdict_counts_both_the_quantity_and_the_cost_past_the_book(quantity, guessed_bps, verdict):
+    risks = [{"evolved": Risk(2.0, 0, None, None, 0, 0, 0, quantity, guessed_bps)}]
+    judgement = verdict_of(Goal(Harness()), costs(3), risks, "IMPROVE", [Harness(book_levels=3)], 1, False)
+    assert judgement.verdict == verdict
+    assert ("past the visible book" in judgement.summary) == (verdict == "no_evidence")
