@@ -97,7 +97,7 @@ class Builder:
             ((action >= feed.NEW) & (action <= feed.FILL)).any() or (action == feed.RESTORE).any()
         )
         midnight = midnight_ns(day.date, instrument.timezone)
-        start = self._carried(day, midnight, records, by_order)
+        start = self._carried(day, midnight, records)
         if (
             not by_order and not (action >= feed.CLEAR).any()
         ):  # a book from the day before would be a frozen one
@@ -174,14 +174,13 @@ class Builder:
         )
         return Tape(info, *output, found.outages_ns)
 
-    def _carried(self, day: Day, midnight: int, records: NDArray[Any], by_order: bool) -> NDArray[Any]:
+    def _carried(self, day: Day, midnight: int, records: NDArray[Any]) -> NDArray[Any]:
         """What the day before left, unless this day has a book of its own to start from."""
         ended_ns, left = self._left.pop((day.venue, day.ticker), (0, records[:0].copy()))
         opening = records[: np.argmax(records["time"][:100_000] != records["time"][0]) or 100_000]
         fresh = np.isin(opening["action"], (feed.CLEAR, feed.RESTORE, feed.GAP)).any()
         if midnight + int(records["time"][0]) - ended_ns > _CARRY_NS:
-            both_sides = {1, -1} <= set(opening["side"][opening["size"] > 0].tolist())
-            fresh |= not venues.is_futures(day.venue) and (by_order or both_sides)
+            fresh |= not venues.is_futures(day.venue)
         if len(left) and not fresh:
             left["time"] = records["time"].min()
         return left[:0] if fresh else left
