@@ -132,9 +132,10 @@ def against_peer(data: str, peer: str) -> collections.Counter[str]:
     dataset = Dataset(data)
     source = dataset.sources[0]
     assert isinstance(source, FileSource)
+    whole = [dataset[number] for number in range(len(dataset))]
     # hftbacktest lets an order act between samples.
     unsampled = [
-        dataclasses.replace(tape, info=dataclasses.replace(tape.info, sample_ns=0)) for tape in dataset
+        dataclasses.replace(tape, info=dataclasses.replace(tape.info, sample_ns=0)) for tape in whole
     ]
     simulator = Simulator(Market(unsampled, "all"), Task())
     task, tapes, info = simulator.task, simulator.market.tapes, dataset[0].info

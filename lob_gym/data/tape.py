@@ -60,9 +60,9 @@ class TapeInfo:
     """Whether the market never closes."""
     inverse: bool = False
     """Whether it is an inverse contract, which is worth ``multiplier`` in currency at any price."""
-    low_tick: int = 0
+    coarse_tick: int = 0
     tick_boundary: int = 0
-    """The price below which ``low_tick`` holds in place of ``tick``; 0 if the data shows one tick."""
+    """The price from which ``coarse_tick`` holds in place of ``tick``; 0 if the data shows one tick."""
     sample_ns: int = 0
     """The time between the book's samples; 0 if it shows every change."""
     trade_lag_ns: int = 0
@@ -177,11 +177,11 @@ class Tape:
             book: [event, bids | asks, level, price | size]; ``book[i]`` is the state after message ``i``.
         """
         try:
-            grid = math.gcd(*_grid(info), info.low_tick, info.tick_boundary)
+            grid = math.gcd(*_grid(info), info.coarse_tick, info.tick_boundary)
             events, order_ids, levels, factor = packed(messages, book, grid)
         except DataError as error:
             raise DataError(f"{info.label}: {error}") from None
-        prices = ("price_scale", "tick", "low_tick", "tick_boundary")
+        prices = ("price_scale", "tick", "coarse_tick", "tick_boundary")
         info = dataclasses.replace(info, **{name: getattr(info, name) // factor for name in prices})
         return cls(info, events, order_ids, levels)
 
@@ -251,7 +251,7 @@ class Tape:
         """The tick at each price. A US stock's is a cent from $1 up and $0.0001 below, whichever ``info`` has."""
         tick, dollar = self.info.tick, self.dollar
         if not dollar:
-            return Ticks(tick, self.info.low_tick or tick, self.info.tick_boundary)
+            return _stated_ticks(self.info)
         low_tick = math.gcd(tick, dollar // math.gcd(dollar, 10_000))
         if 200 * tick < dollar:  # finer than the half cent that some stocks have
             tick = math.gcd(dollar // 100, *self.sampled_quotes[self.sampled_quotes >= dollar].tolist())
@@ -314,7 +314,7 @@ class Tape:
 
 def _grid(info: TapeInfo) -> tuple[int, int]:
     """The price scale and the tick, once all of ``info``'s units are found to make sense."""
-    optional = ("lot", "low_tick", "tick_boundary", "sample_ns", "unseen_size", "unseen_ticks")
+    optional = ("lot", "coarse_tick", "tick_boundary", "sample_ns", "unseen_size", "unseen_ticks")
     for name, least in ({"price_scale": 1, "tick": 1} | dict.fromkeys(optional, 0)).items():
         if not isinstance(value := getattr(info, name), int | np.integer) or not least <= value < 2**63:
             raise DataError(f"{name} is {value!r}; it must be a whole number from {least}, in integer units")
@@ -347,6 +347,10 @@ def _checked(
     )
 
 
+def _stated_ticks(info: TapeInfo) -> Ticks:
+    return Ticks(info.coarse_tick or info.tick, info.tick, info.tick_boundary)
+
+
 def _first_half(
     info: TapeInfo, times: NDArray[np.int64], halts_ns: NDArray[np.int64], breaks_ns: NDArray[np.int64]
 ) -> slice:
@@ -364,7 +368,7 @@ def _with_usual_sizes(info: TapeInfo, events: NDArray[Any], book: NDArray[Any]) 
     if not lot and venues.is_us_stock(info.venue):
         lot = max(1, round(usual.us_round_lot(events, info.price_scale, info.date) / info.size_step))
     lot = lot or usual.typical_trade(events)
-    unseen = usual.unseen_levels(events, book, info.tick, lot)
+    unseen = usual.unseen_levels(events, book, _stated_ticks(info).at, lot)
     return dataclasses.replace(
         info,
         lot=lot,

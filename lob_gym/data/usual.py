@@ -1,5 +1,6 @@
 """The sizes that are usual on a tape, read from some of its events."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,9 @@ def typical_trade(events: NDArray[Any]) -> int:
     return 1
 
 
-def unseen_levels(events: NDArray[Any], book: NDArray[Any], tick: int, lot: int) -> UnseenLevels:
+def unseen_levels(
+    events: NDArray[Any], book: NDArray[Any], tick_at: Callable[[Any], NDArray[np.int64]], lot: int
+) -> UnseenLevels:
     """What lies past the deepest level shown, judged by the levels that come into view as the price recedes.
 
     Each counts for as long as it stays the deepest, since one that only flickers there is still being built.
@@ -49,7 +52,7 @@ def unseen_levels(events: NDArray[Any], book: NDArray[Any], tick: int, lot: int)
         steps = away * (prices[moves] - prices[moves - 1])
         revealed = (steps > 0) & (prices[moves] > 0) & (prices[moves - 1] > 0)
         sizes.append(book[settled[moves[revealed]], half, -1, SIZE])
-        gaps.append(steps[revealed] / tick)
+        gaps.append(steps[revealed] / tick_at(prices[moves[revealed]]))
         lives_ns.append(np.diff(times_ns[moves], append=times_ns[-1:] + 1)[revealed])
     if sum(map(len, gaps)) < _ENOUGH:
         shown = book[:: len(book) // _SAMPLED + 1, ..., SIZE]

@@ -10,17 +10,21 @@ from tests.data.markets import stamped, tape_of
 QUOTES = "bid_price_1 bid_size_1 ask_price_1 ask_size_1"
 
 
-def wandering_tape(grid, spreads=(1, 1, 2, 3), start=0):
+def wandering_tape(grid, **settings):
     """Quotes that climb through these prices, with a sale at each bid."""
     rng = np.random.default_rng(0)
-    places = np.linspace(start, len(grid) - 4, 900).astype(int)
-    asks = places + rng.choice(spreads, len(places))
+    places = np.linspace(0, len(grid) - 4, 900).astype(int)
+    asks = places + rng.choice([1, 1, 2, 3], len(places))
     book = [
         (n, grid[at], 50 + n % 7, grid[ask], 50) for n, (at, ask) in enumerate(zip(places, asks, strict=True))
     ]
     trades = [(n + 0.5, grid[at], 500) for n, at in enumerate(places)]
     return tape_of(
-        stamped(book, QUOTES), stamped(trades, "price size"), venue="hyperliquid", sample_interval=0
+        stamped(book, QUOTES),
+        stamped(trades, "price size"),
+        venue="hyperliquid",
+        sample_interval=0,
+        **settings,
     )
 
 
@@ -39,6 +43,18 @@ def test_every_order_is_at_a_price_that_can_exist(low_tick, boundary, tick, belo
         fills = simulator.fills(spread_episodes(simulator, 800), action)
         assert fills["passive"].any()
         assert np.isin(np.round(fills["price"], 6), grid).all()
+
+
+@pytest.mark.parametrize("stated", [{}, {"tick": 0.01}])
+def test_a_day_that_barely_passes_the_boundary_takes_the_coarser_tick_there(stated):
+    grid = np.round([*np.arange(9.7, 9.995, 0.01), 10, 10.02, 10.04, 10.06], 2)
+    tape = wandering_tape(grid, **stated)
+    assert np.divide(tape.ticks, tape.info.price_scale).tolist() == [0.02, 0.01, 10]
+
+
+def test_prices_that_were_rounded_off_their_tick_are_refused():
+    with pytest.raises(DataError, match="rounded"):
+        wandering_tape(np.round(102.2 + np.arange(60) / 256, 5))
 
 
 def test_one_tick_across_a_round_price_stays_one():

@@ -271,3 +271,47 @@ def test_real_feeds_show_how_they_were_recorded(market_data):
         for tape in Dataset(market_data / name):
             assert (tape.info.sample_ns, tape.info.trade_lag_ns) == (interval_ms * MS, 0)
             assert not len(tape.outages_ns)
+
+
+@pytest.mark.parametrize("interval_ns", [None, 100 * MS])
+def test_a_clock_that_drifts_is_followed(recording, interval_ns):
+    book = recording.sampled_book(interval_ns) if interval_ns else recording.book
+    true_ns = recording.trades["time"].to_physical().to_numpy()
+    lags_ns = -300 * MS * (true_ns - true_ns[0]).astype(float) / (true_ns[-1] - true_ns[0])
+    tape = recording.read(book, shifted(recording.trades, lags_ns))
+    assert visible(tape) == pytest.approx(visible(recording.read(book)), rel=0.1)
+
+
+def test_a_clock_that_jumps_far_is_named(recording):
+    is_late = (recording.trades["time"] > stamps(recording.tape, recording.at(0.7))[0]).to_numpy()
+    with pytest.raises(DataError, match=r"near .* 3 s earlier"):
+        recording.read(trades=shifted(recording.trades, -3 * NS * is_late))
+
+
+def test_a_book_that_is_sampled_for_part_of_the_day_counts_as_sampled(recording):
+    change = pl.col("time") < stamps(recording.tape, recording.at(0.5))[0]
+    book = pl.concat([recording.book.filter(change), recording.sampled_book(NS).filter(~change)])
+    assert recording.read(book).info.sample_ns == NS
+
+
+def test_no_episode_meets_one_frozen_side(recording):
+    from_ns, until_ns = recording.at(0.3, 0.6)
+    times_ns = np.unique(recording.tape.events["time"])
+    frozen = book_table(
+        recording.tape, np.where((times_ns > from_ns) & (times_ns < until_ns), from_ns, times_ns), 5
+    )
+    tape = recording.read(recording.book.with_columns(frozen.select(pl.selectors.starts_with("ask"))))
+    assert not starts_between(tape, from_ns, until_ns)
+
+
+@pytest.mark.parametrize(("times", "apart_ns"), [(3, 0), (2, 1000), (2, 5 * MS)])
+def test_every_trade_several_times_or_moments_apart_counts_once(recording, times, apart_ns):
+    copies = [shifted(recording.trades, number * apart_ns) for number in range(times)]
+    tape = recording.read(trades=pl.concat(copies).sort("time", maintain_order=True))
+    assert tape.info.repeated_trades == (times - 1) * len(recording.trades)
+    assert 0.85 < visible(tape) / visible(recording.clean) < 1.01
+
+
+def test_true_twins_on_a_sampled_book_are_kept(market_data):
+    tape = Market(market_data / "shanghai/SH600761_orders.parquet", "train").tapes[0]
+    assert sampled(tape, 100 * MS).info.repeated_trades == 0

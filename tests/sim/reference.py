@@ -231,11 +231,23 @@ class Episode:
         return found
 
     def acts_ns(self, time_ns):
-        """On a sampled book, the time of the next sample, or of an interval and a half later."""
+        """On a sampled book, the time of the next sample, or at which the wait for it ends."""
         if not self.info.sample_ns:
             return time_ns
-        samples = [event[0] for event in self.events if event[1] not in (EXECUTE, HIDDEN, AUCTION)]
-        return min([time_ns + 3 * self.info.sample_ns // 2, *(at for at in samples if at >= time_ns)])
+        usual_ns, unanswered = 3 * self.info.sample_ns // 2, []
+        for at, kind, *_ in self.events:
+            latest_ns = max(
+                [time_ns + usual_ns, *(min(then, time_ns) + max(2 * NS, usual_ns) for then in unanswered)]
+            )
+            if at > latest_ns:
+                return latest_ns
+            if kind == EXECUTE:
+                unanswered.append(at)
+            elif kind not in (HIDDEN, AUCTION):
+                if at >= time_ns:
+                    return at
+                unanswered = []
+        return time_ns + usual_ns
 
     def least_price(self, limit, time_ns):
         """What the best offer was before a fresh sample, or the order's limit if that is less."""

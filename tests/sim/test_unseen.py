@@ -55,6 +55,16 @@ def test_a_quiet_book_is_confirmed_after_an_interval_and_a_half():
     assert (fills["time_ns"].tolist(), fills["price"].tolist()) == ([1_151_000_000], [10.02])
 
 
+def test_a_book_that_has_not_shown_a_trade_is_not_confirmed_so_soon():
+    script = Script(sample_ns=NS // 10)
+    script.add(BUY, 999, 500)
+    script.add(SELL, 1005, 500)
+    ask = script.add(SELL, 1002, 500)
+    script.at(0.99).execute(ask, 100)
+    script.at(1.9).cancel(ask)
+    assert script.play(Action.CROSS)["mean_price"] == pytest.approx(10.05)
+
+
 def test_an_order_queues_behind_what_the_next_sample_shows():
     script = Script(sample_ns=NS // 10)
     script.add(BUY, 999, 500)

@@ -25,6 +25,7 @@ _STATE = np.dtype(
     [
         *((name, np.int64) for name in ("next", "trade", "time", "events", "steps", "deepest", "largest")),
         ("cut", np.int64),  # the feed shows its best levels only
+        ("sampled", np.int64),  # the feed shows its book at intervals
         ("hidden", np.int64),  # the venue has orders that it does not display
         ("book", np.int64),  # _LIVE, _NEW to the tape, or _LOST
         ("stepped_ns", np.int64),  # the time of the last step, unless it was a snapshot
@@ -55,7 +56,9 @@ class Replay(NamedTuple):
     """The book at the end, as records."""
 
 
-def replay(records: NDArray[Any], start: NDArray[Any], depth: int | None, hidden: bool) -> Replay:
+def replay(
+    records: NDArray[Any], start: NDArray[Any], depth: int | None, hidden: bool, sampled: bool
+) -> Replay:
     """Turn ``EXACT`` records into events.
 
     Args:
@@ -63,6 +66,7 @@ def replay(records: NDArray[Any], start: NDArray[Any], depth: int | None, hidden
         start: the book that an earlier day left, if any.
         depth: how many levels the feed's snapshots show; ``None`` for updates to a whole book.
         hidden: whether a trade larger than the level that it meets took hidden orders, or ones too new to be shown.
+        sampled: whether the book is. A sample that only confirms a trade then leaves a ``RESET``.
     """
     action = records["action"].copy()
     trades = records.compress((action >= feed.TRADE) & (action <= feed.CROSS))
@@ -71,7 +75,9 @@ def replay(records: NDArray[Any], start: NDArray[Any], depth: int | None, hidden
     levels, wide = depth or book.LEVELS, False
     while True:
         output = book.new_output(len(records) + len(trades) + 1000, levels, wide)
-        market, output = _played(records, start, trades, output, depth is not None, hidden)
+        market, output = _played(
+            records, start, trades, output, cut=depth is not None, hidden=hidden, sampled=sampled
+        )
         state = market.state[0]
         if not wide and state["largest"] > MAX_INT32:
             wide = True
@@ -86,20 +92,20 @@ def changes(records: NDArray[Any], start: NDArray[Any], depth: int | None) -> ND
     wide = max(records["size"].max(), start["size"].max(initial=0)) > MAX_INT32
     output = book.new_output(len(records) + 1000, depth or book.LEVELS, wide)
     output = output._replace(book=output.book[:0])
-    market, output = _played(records, start, records[:0], output, depth is not None, False)
+    market, output = _played(records, start, records[:0], output, cut=depth is not None)
     return output.events[: market.state[0]["events"]]
 
 
 def _played(
-    records: NDArray[Any], start: NDArray[Any], trades: NDArray[Any], output: Output, cut: bool, hidden: bool
+    records: NDArray[Any], start: NDArray[Any], trades: NDArray[Any], output: Output, **feed_flags: bool
 ) -> tuple[_Market, Output]:
     """Apply all the records. The output grows as needed, and no book is written if it has no rows for one."""
     ladder = book.new_ladder(len(records) + len(start))
     view = np.zeros((2, 2 * output.book.shape[2] + 1, 2), np.int64)
     market = _Market(np.zeros(1, _STATE), ladder, view, trades, output.events, output.book)
     state = market.state[0]
-    state["cut"] = cut
-    state["hidden"] = hidden
+    for name, value in feed_flags.items():
+        state[name] = value
     state["book"] = _NEW
     state["locking"] = NONE
     for part in (start, records):
@@ -380,6 +386,12 @@ def _run(market: _Market, records: Array, last: bool) -> bool:
                 _uncross(state, ladder)
             if state.stale[BIDS] or state.stale[ASKS] or state.trade < until or state.book != _LIVE:
                 _show(market)
+            if (
+                state.sampled
+                and state.book == _LIVE
+                and EXECUTE <= market.events[state.events - 1].kind <= HIDDEN
+            ):
+                _emit(market, RESET, 0, 0, 0)
         state.next, state.steps, state.stepped_ns = end, state.steps + 1, 0 if snapshot else time
     while last and state.trade < len(trades):
         if state.events + 2 > len(market.events):

@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lob_gym.data import spans
 from lob_gym.data.index import pace_of
-from lob_gym.data.layout import NS
+from lob_gym.data.layout import BUY, NS, SELL
 
 _PACES = 20
 """On real tapes no stream falls silent for more than about 15 times its pace."""
+_SIDE_PACES = 100
+"""One side of a real book stands still for far longer."""
 _FEW_GAPS = 200
 _SHORTEST_FREEZE_NS = 2 * NS
-_SHORTEST_WITHOUT_TRADES_NS = 60 * NS
+_SHORTEST_SILENCE_NS = 20 * NS
 
 
 def frozen_book(
@@ -31,7 +34,7 @@ def frozen_book(
     """
     trades = trades[(trades["time"] > max(updates["time"][0], hours_ns[0])) & (trades["time"] <= hours_ns[1])]
     if not len(trades):
-        return np.zeros((0, 2), np.int64)
+        return spans.NONE
     edges_ns = np.append(updates["time"], max(updates["time"][-1], trades["time"][-1] + 1))
     gaps_ns = np.diff(np.clip(edges_ns, *hours_ns))
     shortest_ns = max(_SHORTEST_FREEZE_NS, 5 * sample_ns)
@@ -44,18 +47,31 @@ def frozen_book(
     return _rows(edges_ns, frozen)
 
 
-def missing_trades(
-    updates_ns: NDArray[np.int64], trades_ns: NDArray[np.int64], hours_ns: tuple[int, int]
+def frozen_side(changes: NDArray[Any], hours_ns: tuple[int, int]) -> NDArray[np.int64]:
+    """Where the bids stood still while the asks went on, or the other way round, given the book's events."""
+    sides = changes["side"].copy()
+    times_ns = changes["time"].copy()
+    bids_ns, asks_ns = (_distinct(times_ns[sides == side]) for side in (BUY, SELL))
+    bids_frozen_ns = silent_beside(asks_ns, bids_ns, hours_ns, _SIDE_PACES)
+    return spans.union(bids_frozen_ns, silent_beside(bids_ns, asks_ns, hours_ns, _SIDE_PACES))
+
+
+def _distinct(times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+    return times_ns[np.flatnonzero(np.diff(times_ns, prepend=-(2**62)))]
+
+
+def silent_beside(
+    going_ns: NDArray[np.int64], times_ns: NDArray[np.int64], hours_ns: tuple[int, int], paces: int = _PACES
 ) -> NDArray[np.int64]:
-    """Where trades fell silent for longer than their pace can explain, while the book kept its own."""
-    updates_ns = updates_ns[(updates_ns >= hours_ns[0]) & (updates_ns <= hours_ns[1])]
-    if not len(updates_ns):
-        return np.zeros((0, 2), np.int64)
-    within = (trades_ns >= updates_ns[0]) & (trades_ns <= updates_ns[-1])
-    edges_ns = np.concatenate([updates_ns[:1] - 1, trades_ns[within], updates_ns[-1:] + 1])
+    """Where one stream fell silent for longer than its pace can explain, while the other kept ``going``."""
+    going_ns = going_ns[(going_ns >= hours_ns[0]) & (going_ns <= hours_ns[1])]
+    if not len(going_ns):
+        return spans.NONE
+    within = (times_ns >= going_ns[0]) & (times_ns <= going_ns[-1])
+    edges_ns = np.concatenate([going_ns[:1] - 1, times_ns[within], going_ns[-1:] + 1])
     gaps_ns = np.diff(edges_ns)
-    changes = np.diff(np.searchsorted(updates_ns, edges_ns))
-    missing = _is_long(gaps_ns) & (gaps_ns > _SHORTEST_WITHOUT_TRADES_NS) & _is_long(changes, _PACES // 2)
+    changes = np.diff(np.searchsorted(going_ns, edges_ns))
+    missing = _is_long(gaps_ns, paces) & (gaps_ns > _SHORTEST_SILENCE_NS) & _is_long(changes, paces // 2)
     return _rows(edges_ns, missing)
 
 

@@ -16,38 +16,48 @@ _RARE = 0.002
 """A size is rare if no more than this share of trades have it."""
 
 
-def has_ids(trades: NDArray[Any]) -> bool:
+def has_ids(ids: NDArray[np.int64]) -> bool:
     """Whether the trades have ids of their own, and not one that merely names the instrument."""
-    return len(np.unique(trades["id"])) > max(1, 0.1 * len(trades))
+    return len(np.unique(ids)) > max(1, 0.1 * len(ids))
 
 
 def with_the_same_id(trades: NDArray[Any]) -> NDArray[np.bool_]:
     """Those whose id, price and size came before. Some venues give one id to all the fills of an order."""
-    places, _ = _copies(trades["id"], trades["price"], trades["size"])
+    places, _ = _copies([trades["id"], trades["price"], trades["size"]], 0)
     return np.asarray((places > 0) & (trades["id"] != 0))
 
 
-def is_doubled(trades: NDArray[Any]) -> bool:
-    """Whether nearly every trade has a twin."""
-    places, counts = _identical(trades)
+def times_over(trades: NDArray[Any], within_ns: int = 0) -> int:
+    """How many times nearly every trade stands, with so much time between its copies: 1 in a sound recording."""
+    places, counts = _identical(trades, within_ns)
     counts = counts[places == 0]
-    return bool(len(counts) >= _ENOUGH and np.mean(counts % 2 == 0) >= 0.9)
+    if len(counts) < _ENOUGH:
+        return 1
+    usual = int(np.bincount(counts).argmax())
+    return usual if np.mean(counts % usual == 0) >= 0.9 else 1
 
 
-def has_repeats(trades: NDArray[Any]) -> bool:
-    """Whether trades of rare sizes, which seldom meet their like in a queue, often have a twin."""
+def has_repeats(trades: NDArray[Any], falls: Amounts, steps_ns: NDArray[np.int64]) -> bool:
+    """Whether trades of rare sizes often have a twin, of which the book's next update seldom shows both."""
     places, counts = _identical(trades)
-    firsts = places == 0
+    firsts = np.flatnonzero(places == 0)
     _, sizes, frequencies = np.unique(trades["size"][firsts], return_inverse=True, return_counts=True)
-    is_rare = frequencies[sizes] <= max(1, _RARE * len(sizes))
-    twinned = np.count_nonzero(counts[firsts][is_rare] > 1)
-    return bool(twinned >= max(5, 0.03 * np.count_nonzero(is_rare)))
+    rare = firsts[frequencies[sizes] <= max(1, _RARE * len(sizes))]
+    twinned = rare[counts[rare] > 1]
+    if len(twinned) < max(5, 0.03 * len(rare)):
+        return False
+    volumes, rows = pairing.volumes_of(trades)
+    volumes = volumes.take(rows[twinned])
+    next_steps_ns = steps_ns.take(np.searchsorted(steps_ns, volumes.time_ns), mode="clip")
+    lost = pairing.lost_at(volumes._replace(time_ns=next_steps_ns), falls)
+    without_twins = volumes.size - (counts[twinned] - 1) * trades["size"][twinned]
+    return bool(np.count_nonzero(lost == without_twins) >= np.count_nonzero(lost == volumes.size))
 
 
-def later_halves(trades: NDArray[Any]) -> NDArray[np.bool_]:
-    """The later half of each set of identical trades."""
-    places, counts = _identical(trades)
-    return np.asarray(2 * places >= counts)
+def later_copies(trades: NDArray[Any], times: int, within_ns: int = 0) -> NDArray[np.bool_]:
+    """Of each set of identical trades, all but one in so many, so that none is kept earlier than it came."""
+    places, _ = _identical(trades, within_ns)
+    return np.asarray(places % times > 0)
 
 
 def beyond_the_fall(trades: NDArray[Any], falls: Amounts) -> NDArray[np.bool_]:
@@ -65,15 +75,20 @@ def beyond_the_fall(trades: NDArray[Any], falls: Amounts) -> NDArray[np.bool_]:
     return surplus
 
 
-def _identical(trades: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    return _copies(trades["time"], trades["price"], trades["size"], trades["side"])
+def _identical(trades: NDArray[Any], within_ns: int = 0) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    return _copies([trades["side"], trades["price"], trades["size"], trades["time"]], within_ns)
 
 
-def _copies(*columns: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """For each row, how many earlier rows are equal to it in all columns, and how many are in all."""
+def _copies(columns: list[NDArray[Any]], slack: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For each row, how many earlier rows are equal to it, and how many are in all.
+
+    In the last column, a value within ``slack`` of the one before counts as equal.
+    """
     order = np.lexsort(columns[::-1])
     is_first = np.ones(len(order), np.bool_)
-    is_first[1:] = np.any([np.diff(column[order]) != 0 for column in columns], axis=0)
+    is_first[1:] = np.abs(np.diff(columns[-1][order])) > slack
+    for column in columns[:-1]:
+        is_first[1:] |= np.diff(column[order]) != 0
     firsts = np.flatnonzero(is_first)
     lengths = np.diff(firsts, append=len(order))
     places = np.empty_like(order)

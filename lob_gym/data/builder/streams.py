@@ -8,9 +8,14 @@ from numpy.typing import NDArray
 from lob_gym.data import index, spans
 from lob_gym.data.builder import checks, clocks, outages, pairing, repeats
 from lob_gym.data.builder import records as feed
+from lob_gym.data.builder.clocks import Clocks
 from lob_gym.data.builder.pairing import Amounts
 from lob_gym.data.layout import NS
 
+_SHOWN = 0.25
+"""A book that shows this share of the trades at its best prices is taken to show all that met it."""
+_RESENT_NS = NS // 20
+"""A recorder that listens twice stamps the two copies of a trade within this time."""
 _REBUILD_NS = 60 * NS
 """How long a book of updates is given to fill again, once what it knew before an outage has been dropped."""
 
@@ -59,72 +64,105 @@ def reconciled(records: NDArray[Any], changes: NDArray[Any], stated: Stated) -> 
     book_ns = np.maximum.accumulate(records["time"][is_book])
     steps_ns = book_ns[np.append(True, np.diff(book_ns) > 0)]
     sample_ns = clocks.regular_interval_ns(steps_ns) if stated.sample_ns is None else stated.sample_ns
-    if (
-        sample_ns is None and stated.consolidated
-    ):  # most trades are of other venues, and never show in this book
-        sample_ns = 0
+    if sample_ns is None and stated.consolidated:
+        sample_ns = 0  # most trades are of other venues, so it is no sign that they never show in this book
     falls = pairing.falls_in(changes)
+    updates = _last_of_each_time(changes)
 
-    repeated = _repeated(records.take(printed), is_exact=not (sample_ns or stated.consolidated))
-    records["action"][printed[repeated]] = feed.SKIP
-    printed = printed[~repeated]
-    rows = printed[(action[printed] == feed.TRADE) & (records["size"][printed] > 0)]
-    volumes, _ = pairing.volumes_of(records.take(rows))
+    has_ids = repeats.has_ids(records["id"][printed])
+    kept = _without(records, printed, _plain_repeats(records.take(printed), has_ids))
+    volumes, _ = pairing.volumes_of(records.take(_visible(records, kept)))
     checks.check_units(volumes, falls, _usual_level(records))
-
     found = clocks.read_clocks(steps_ns, volumes, falls, sample_ns)
-    records["time"][printed] -= found.lag_ns
-    if found.reach_ns:
-        records["time"][rows] = clocks.matched_times_ns(records.take(rows), falls, found.reach_ns)
-    if not (found.sample_ns or stated.consolidated):
-        _set_surplus_aside(records, rows, falls)
+    _move_to_the_books_clock(records, kept, falls, found)
 
-    updates = changes.take(np.flatnonzero(np.diff(changes["time"], append=2**62)))
-    if stated.mixed_trades and not found.sample_ns:
-        _set_other_venues_aside(records, rows, falls, updates)
+    if not found.sample_ns:
+        _set_unshown_aside(records, _visible(records, kept), falls, updates, stated)
+    if (found.sample_ns or stated.consolidated) and not has_ids:
+        trades = records.take(kept)
+        if repeats.has_repeats(trades, falls, steps_ns):
+            kept = _without(records, kept, repeats.later_copies(trades, 2))
+
+    rows = kept[action[kept] == feed.TRADE]
     trades = records.take(rows[np.unique(records["time"][rows], return_index=True)[1]])
     checks.check_overlap(steps_ns, trades["time"])
-    frozen_ns = outages.frozen_book(updates, trades, stated.hours_ns, found.sample_ns, stated.consolidated)
-    missing_ns = outages.missing_trades(updates["time"], np.unique(records["time"][printed]), stated.hours_ns)
+    frozen_ns = spans.union(
+        outages.frozen_book(updates, trades, stated.hours_ns, found.sample_ns, stated.consolidated),
+        outages.frozen_side(changes, stated.hours_ns),
+    )
+    missing_ns = outages.silent_beside(updates["time"], np.unique(records["time"][kept]), stated.hours_ns)
     trades = trades[~spans.holds(frozen_ns, trades["time"])]
     _check_prices(updates, trades, stated.consolidated, found.sample_ns > 0)
     if stated.whole_book and len(frozen_ns):
         records = _cleared_at(records, np.flatnonzero(is_book), book_ns, frozen_ns[:, 1])
         frozen_ns[:, 1] += _REBUILD_NS
     stopped_ns = spans.union(frozen_ns, missing_ns)
-    return records, Findings(found.sample_ns, found.lag_ns, int(repeated.sum()), stopped_ns)
+    return records, Findings(found.sample_ns, found.lag_ns, len(printed) - len(kept), stopped_ns)
 
 
-def _repeated(trades: NDArray[Any], is_exact: bool) -> NDArray[np.bool_]:
-    """The trades to drop. A book that ``is_exact`` can vouch for each later, unless all of them are doubled."""
-    repeated = np.zeros(len(trades), np.bool_)
-    if repeats.has_ids(trades):
+def _last_of_each_time(events: NDArray[Any]) -> NDArray[Any]:
+    return events.take(np.flatnonzero(np.diff(events["time"], append=2**62)))
+
+
+def _visible(records: NDArray[Any], rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Those of these trades that may have met the book."""
+    return rows[(records["action"][rows] == feed.TRADE) & (records["size"][rows] > 0)]
+
+
+def _without(records: NDArray[Any], rows: NDArray[np.intp], dropped: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Drop some of these rows from the records, and return the others."""
+    records["action"][rows[dropped]] = feed.SKIP
+    return rows[~dropped]
+
+
+def _plain_repeats(trades: NDArray[Any], has_ids: bool) -> NDArray[np.bool_]:
+    """The repeats that show without the book: by their ids, or because every trade has them."""
+    if has_ids:
         repeated = repeats.with_the_same_id(trades)
-    elif not is_exact and repeats.has_repeats(trades):
-        repeated = repeats.later_halves(trades)
-    if not repeated.any() and repeats.is_doubled(trades):
-        repeated = repeats.later_halves(trades)
-    return repeated
+        if repeated.any():
+            return repeated
+    if repeats.times_over(trades, _RESENT_NS) == 1:
+        return np.zeros(len(trades), np.bool_)
+    within_ns = 0 if repeats.times_over(trades) > 1 else _RESENT_NS
+    return repeats.later_copies(trades, repeats.times_over(trades, within_ns), within_ns)
 
 
-def _set_surplus_aside(records: NDArray[Any], rows: NDArray[np.intp], falls: Amounts) -> None:
-    """A twin that the book does not show is a repeat or met a hidden order. Either way it fills nobody."""
-    records["action"][rows[repeats.beyond_the_fall(records.take(rows), falls)]] = feed.PRINT
-
-
-def _set_other_venues_aside(
-    records: NDArray[Any], rows: NDArray[np.intp], falls: Amounts, updates: NDArray[Any]
+def _move_to_the_books_clock(
+    records: NDArray[Any], rows: NDArray[np.intp], falls: Amounts, found: Clocks
 ) -> None:
-    """A trade at the best price that takes nothing off the quote was on another venue, and met another queue.
+    """Take off the day's lag, then that of each window, and then match each trade to its fall."""
+    times_ns = records["time"]
+    visible = _visible(records, rows)
+    times_ns[rows] -= found.lag_ns
+    volumes, _ = pairing.volumes_of(records.take(visible))
+    drift = clocks.drift(volumes, falls, found)
+    times_ns[rows] -= drift.lag_at(times_ns[rows])
+    reaches_ns = drift.reach_at(times_ns[rows])
+    if reaches_ns.any() and (found.reach_ns or not found.sample_ns):
+        times_ns[rows] = clocks.matched_times_ns(records.take(rows), falls, reaches_ns)
 
-    That is no evidence if the quote hardly ever shows a trade.
+
+def _set_unshown_aside(
+    records: NDArray[Any], rows: NDArray[np.intp], falls: Amounts, updates: NDArray[Any], stated: Stated
+) -> None:
+    """Let no trade fill an order if a book that shows every change does not show it.
+
+    Such a trade is a repeat, or met a hidden order or another venue's. That is no evidence if the book hardly ever
+    shows a trade, or if it is one venue's quote among several and the trade is known to be of that venue.
     """
-    volumes, owners = pairing.volumes_of(records.take(rows))
-    is_shown = pairing.lost_at(volumes, falls) >= volumes.size
+    if stated.consolidated and not stated.mixed_trades:
+        return
+    trades = records.take(rows)
+    volumes, owners = pairing.volumes_of(trades)
+    lost = pairing.lost_at(volumes, falls)
+    is_shown = lost >= volumes.size if stated.mixed_trades else lost > 0
     before = updates.take(np.searchsorted(updates["time"], volumes.time_ns) - 1, mode="clip")
     is_at_touch = (volumes.price == before["bid"]) | (volumes.price == before["ask"])
-    if is_shown.sum() >= checks.ENOUGH_TRADES:
-        records["action"][rows[(is_at_touch & ~is_shown)[owners]]] = feed.PRINT
+    unshown = repeats.beyond_the_fall(trades, falls)
+    enough = 0 if stated.mixed_trades else _SHOWN * is_at_touch.sum()
+    if is_shown.sum() >= max(checks.ENOUGH_TRADES, enough):
+        unshown |= (is_at_touch & ~is_shown)[owners]
+    records["action"][rows[unshown]] = feed.PRINT
 
 
 def _usual_level(records: NDArray[Any]) -> float:

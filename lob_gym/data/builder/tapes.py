@@ -124,7 +124,7 @@ class Builder:
             changes = levels.changes(records, start, instrument.depth)
             records, found = streams.reconciled(records, changes, _stated(day, instrument))
             del changes
-            output, left = levels.replay(records, start, instrument.depth, hidden=not crypto)
+            output, left = levels.replay(records, start, instrument.depth, not crypto, found.sample_ns > 0)
         del records  # before the tape is indexed, which takes the most memory
         left["price"] /= scale
         left["size"] *= step
@@ -155,7 +155,7 @@ class Builder:
             date=day.date,
             venue=day.venue,
             price_scale=scale,
-            tick=grid.tick,
+            tick=grid.low_tick,
             lot=0,
             timezone=instrument.timezone,
             open_ns=open_ns,
@@ -166,7 +166,7 @@ class Builder:
             consolidated=instrument.consolidated,
             continuous=continuous,
             inverse=instrument.inverse or face_value is not None,
-            low_tick=grid.low_tick if grid.boundary else 0,
+            coarse_tick=grid.tick if grid.boundary else 0,
             tick_boundary=grid.boundary,
             sample_ns=found.sample_ns,
             trade_lag_ns=found.trade_lag_ns,
@@ -228,21 +228,22 @@ def _stated(day: Day, instrument: Instrument) -> streams.Stated:
 
 def _refuse_doubled_executions(records: NDArray[Any]) -> None:
     executions = records.compress(records["action"] == feed.TAKE)
-    if repeats.is_doubled(executions):
-        raise DataError("nearly all of its executions stand twice; remove the repeated rows")
+    if repeats.times_over(executions) > 1:
+        raise DataError("nearly all of its executions stand twice or more; remove the repeated rows")
 
 
 def _ticks(given: float | None, scale: int, output: Output, us_stock: bool) -> Ticks:
-    if given:
-        tick = max(1, round(given * scale))
-        found = ticks.infer_tick(output.events, output.book)
-        if found % tick:
-            raise DataError(f"tick is {given:g}, but prices move in steps of {found / scale:g}")
-    elif us_stock:
-        tick = ticks.infer_tick(output.events, output.book, max(1, scale // 100))
+    if us_stock:
+        tick = ticks.infer_tick(output.events, output.book, None if given else max(1, scale // 100))
+        found = Ticks(tick, tick, 0)
     else:
-        return ticks.infer_ticks(output.events, output.book)
-    return Ticks(tick, tick, 0)
+        found = ticks.infer_ticks(output.events, output.book)
+    if not given:
+        return found
+    tick = max(1, round(given * scale))
+    if found.tick % tick:
+        raise DataError(f"tick is {given:g}, but prices move in steps of {found.tick / scale:g}")
+    return found if found.boundary else Ticks(tick, tick, 0)
 
 
 def _too_long(gaps_ns: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -13,8 +13,10 @@ from lob_gym.errors import DataError
 _NEAR = 0.1
 """Orders further than this share from the median price say nothing about the tick."""
 _ROUND_PRICES = np.outer(10.0 ** np.arange(10), [1, 1.5, 2, 2.5, 3, 4, 5, 7]).ravel().astype(np.int64)
-_CHANCE = 0.01
-"""A coarser tick is taken to hold if prices on the finer one would all lie on it no more often than this."""
+_SURE = 0.01
+"""A coarser tick surely holds if prices on the finer one would all lie on it no more often than this."""
+_ENOUGH_MOVES = 20
+_ROUNDED = 100
 
 
 def infer_tick(events: NDArray[Any], book: NDArray[Any], usual: int | None = None) -> int:
@@ -36,19 +38,26 @@ def infer_ticks(events: NDArray[Any], book: NDArray[Any]) -> Ticks:
     """The tick at each price that the market visits, on a venue whose rules are not known.
 
     Raises:
-        DataError: if the day spans more than two ticks.
+        DataError: if the day spans more than two ticks, or its prices were rounded off their tick.
     """
     touch = book[:, :, 0, PRICE]
-    quotes = np.unique(touch[np.append(True, (touch[1:] != touch[:-1]).any(axis=1))])
+    moves = touch[np.append(True, (touch[1:] != touch[:-1]).any(axis=1))]
+    quotes = np.unique(moves)
     quotes = quotes[quotes > 0].astype(np.int64)
     prices = _order_prices(events, book)
-    boundary = _boundary(quotes, prices)
+    # In doubt the tick is the coarser one, as a price that cannot exist would put an order first in line.
+    boundary = _boundary(quotes, prices, 1.0 if len(moves) >= _ENOUGH_MOVES else _SURE)
     if not boundary:
         tick = infer_tick(events, book)
+        if len(quotes) >= _ENOUGH_MOVES and np.diff(quotes).min() > _ROUNDED * tick:
+            raise DataError(
+                "its best prices lie far apart, but on no common tick, so they were rounded; save them with all their "
+                "decimals, such as the eight of 1/256"
+            )
         return Ticks(tick, tick, 0)
     above = quotes[quotes >= boundary]
     below = quotes[quotes < boundary]
-    if _boundary(above, prices) or _boundary(below, prices[prices < boundary]):
+    if _boundary(above, prices, _SURE) or _boundary(below, prices[prices < boundary], _SURE):
         raise DataError(
             "its tick changes with the price more than once in the day, and a tape holds two ticks; split the day, or "
             "leave it out"
@@ -57,10 +66,11 @@ def infer_ticks(events: NDArray[Any], book: NDArray[Any]) -> Ticks:
     return Ticks(_grid_of(np.append(above, prices[prices >= boundary])), low_tick, boundary)
 
 
-def _boundary(quotes: NDArray[np.int64], prices: NDArray[np.int64]) -> int:
+def _boundary(quotes: NDArray[np.int64], prices: NDArray[np.int64], chance: float) -> int:
     """The lowest round price from which all orders, and the best ``quotes``, keep to a coarser grid; or 0.
 
-    Deep orders gather at round prices on any grid, so only the best quotes count as evidence.
+    Deep orders gather at round prices on any grid, so only the best quotes count as evidence. They must
+    do so by no more than this ``chance``.
     """
     if not len(quotes):
         return 0
@@ -70,7 +80,7 @@ def _boundary(quotes: NDArray[np.int64], prices: NDArray[np.int64]) -> int:
         coarse = math.gcd(boundary, int(np.gcd.reduce(np.append(above, prices[prices > boundary]))))
         fine = math.gcd(coarse, int(np.gcd.reduce(below)))
         reaches_it = (below[-10:] % coarse != 0).any()
-        if reaches_it and (fine / coarse) ** len(above) <= _CHANCE * (1 + 1e-9):
+        if reaches_it and (fine / coarse) ** len(above) <= chance * (1 + 1e-9):
             return int(boundary)
     return 0
 

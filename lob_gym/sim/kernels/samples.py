@@ -1,23 +1,39 @@
 """A sampled book is known only at its samples, so an order acts at the next of them. Comments speak of a buy."""
 
-from lob_gym.data.layout import AUCTION, EXECUTE
-from lob_gym.jit import Record, routine
+from lob_gym.data.layout import AUCTION, EXECUTE, NS
+from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.layout import UNBOUNDED
 from lob_gym.sim.kernels.reading import event_at, index_at, touch_at
+
+_PATIENCE_NS = 2 * NS
+
+
+@inline
+def _is_trade(event: Record) -> bool:
+    return bool(EXECUTE <= event.kind <= AUCTION)
 
 
 @routine
 def next_sample_ns(tape: Record, time_ns: int) -> int:
     """The time of the first sample from ``time_ns`` on.
 
-    A sample that changes nothing leaves no event, so after an interval and a half the book counts as confirmed.
+    A sample that changes nothing may be left out, so after an interval and a half the book counts as confirmed. A
+    visible trade must change it, so after one the wait is longer: the sample may have been lost.
     """
     latest_ns = time_ns + 3 * tape.sample_ns // 2
-    for i in range(index_at(tape, time_ns - 1), tape.count):
+    patience_ns = max(_PATIENCE_NS, 3 * tape.sample_ns // 2)
+    first = index_at(tape, time_ns - 1)
+    while (
+        first > 0 and _is_trade(event_at(tape, first)) and event_at(tape, first).time > time_ns - patience_ns
+    ):
+        first -= 1
+    for i in range(first, tape.count):
         event = event_at(tape, i)
         if event.time > latest_ns:
             break
-        if event.time >= time_ns and not EXECUTE <= event.kind <= AUCTION:
+        if event.kind == EXECUTE:
+            latest_ns = max(latest_ns, min(event.time, time_ns) + patience_ns)
+        elif event.time >= time_ns and not _is_trade(event):
             return int(event.time)
     return int(latest_ns)
 
