@@ -71,14 +71,15 @@ def check_prices(
     if len(trades) < ENOUGH_TRADES:
         return
     prices = trades["price"]
-    lowest = np.minimum(before["bid"], after["bid"])
-    highest = np.maximum(before["ask"], after["ask"])
-    is_outside = (prices < lowest) | (prices > highest)
+    is_exact = not (sampled or consolidated)
+    books = [before] if is_exact else [before, after]
+    is_outside = np.all([prices < book["bid"] for book in books], axis=0)
+    is_outside |= np.all([prices > book["ask"] for book in books], axis=0)
     is_at_touch = (prices == before["bid"]) | (prices == before["ask"])
     own_touch = np.where(trades["side"] > 0, before["bid"], before["ask"])
     is_opposed = (trades["side"] != 0) & (prices == own_touch)
     missed = np.mean(~is_at_touch | is_opposed)
-    if is_outside.mean() > (0.4 if sampled or consolidated else 0.2):
+    if is_outside.mean() > (0.2 if is_exact else 0.4):
         raise DataError(
             f"{is_outside.mean():.0%} of its trades are outside the book's best prices: the two differ in the units "
             "of price, in time zone or in instrument, or the book is sampled too seldom"

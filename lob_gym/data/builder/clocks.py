@@ -22,6 +22,7 @@ LONGEST_LAG_NS = NS
 """Up to this lag, trades are moved to the book's clock. A longer one is refused."""
 _SHORTEST_INTERVAL_NS = 2_000_000
 """A feed that stamps whole milliseconds is not a sampled one."""
+_MILLISECOND_NS = 1_000_000
 _BURST_NS = 500_000
 _PEAK_NS = 10_000_000
 _ZONE_STEP_NS = 900 * NS
@@ -53,18 +54,17 @@ class Drift(NamedTuple):
 
     times_ns: NDArray[np.int64]
     lags_ns: NDArray[np.int64]
-    reaches_ns: NDArray[np.int64]
+    reach_ns: int
 
     def lag_at(self, times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.rint(np.interp(times_ns, self.times_ns, self.lags_ns)).astype(np.int64)
 
     def reach_at(self, times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The longer reach of the two windows around each time, and at least as far as their lags differ."""
+        """The usual reach, or as far as the lags of the two windows around a time differ."""
         after = np.searchsorted(self.times_ns, times_ns).clip(max=len(self.times_ns) - 1)
         before = np.maximum(after - 1, 0)
         jumps_ns = np.abs(self.lags_ns[after] - self.lags_ns[before])
-        reaches_ns = np.maximum(self.reaches_ns[before], self.reaches_ns[after])
-        return np.asarray(np.maximum(reaches_ns, jumps_ns))
+        return np.asarray(np.maximum(self.reach_ns, jumps_ns))
 
 
 class _Delays:
@@ -93,13 +93,13 @@ class _Delays:
         heaviest = self.ns[weights >= weights.max() - 1e-9]
         return int(heaviest[np.abs(heaviest).argmin()])
 
-    def stands_out(self, after_ns: int, until_ns: int) -> bool:
-        """Whether a window holds far more than its neighbours do, and than chance would put there."""
+    def stands_out(self, after_ns: int, until_ns: int, share: float) -> bool:
+        """Whether a window holds this ``share`` of the volumes that have a delay, and far more than its neighbours."""
         width_ns = until_ns - after_ns
         beside = max(self.weight(after_ns - width_ns, after_ns), self.weight(until_ns, until_ns + width_ns))
         count = len(np.unique(self.owners[self.rows(after_ns, until_ns)]))
         enough = 1 if max(-after_ns, until_ns) <= _PEAK_NS else _ENOUGH
-        many = count >= max(enough, 0.05 * len(np.unique(self.owners)))
+        many = count >= max(enough, share * len(np.unique(self.owners)))
         return bool(many and self.weight(after_ns, until_ns) > 2 * beside)
 
 
@@ -155,7 +155,19 @@ def drift(volumes: Amounts, falls: Amounts, whole: Clocks) -> Drift:
         elif abs(total.lag_ns - last_lag_ns) < LONGEST_LAG_NS:
             raise _far_apart(total, f" near {clock_time(some.time_ns[0])}")
         last_lag_ns = total.lag_ns
-    return Drift(*np.array(windows or [(0, 0, whole.reach_ns)], np.int64).T)
+    times_ns, lags_ns, reaches_ns = np.array(windows or [(0, 0, whole.reach_ns)], np.int64).T
+    return Drift(times_ns, _without_outliers(lags_ns), int(np.median(reaches_ns)))
+
+
+def _without_outliers(lags_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The median of each lag and its two neighbours, which keeps a drift and a jump as they are."""
+    if len(lags_ns) < 3:
+        return lags_ns
+    inner_ns = np.median([lags_ns[:-2], lags_ns[1:-1], lags_ns[2:]], axis=0).astype(np.int64)
+    # At either end, the neighbour's trend stands in for the missing one.
+    trends_ns = 2 * inner_ns[[0, -1]] - inner_ns.take([1, -2], mode="wrap")
+    first_ns, last_ns = np.median([lags_ns[[0, -1]], inner_ns[[0, -1]], trends_ns], axis=0).astype(np.int64)
+    return np.concatenate([[first_ns], inner_ns, [last_ns]])
 
 
 def _lag_in(delays: _Delays, sample_ns: int) -> Clocks | None:
@@ -177,12 +189,14 @@ def regular_interval_ns(steps_ns: NDArray[np.int64]) -> int | None:
 
 
 def _steady_interval_ns(steps_ns: NDArray[np.int64]) -> int | None:
-    """A sampled book has a least time between updates, and many come at just that time, or else are left out."""
+    """A sampled book has a least time between updates, and many come at just that time, or all at multiples."""
     gaps_ns = np.diff(steps_ns)
     if len(gaps_ns) < _ENOUGH:
         return None
     least_ns = np.quantile(gaps_ns, 0.01, method="higher")
-    if least_ns < _SHORTEST_INTERVAL_NS or np.mean(gaps_ns <= 1.5 * least_ns) < 0.15:
+    is_busy = np.mean(gaps_ns <= 1.5 * least_ns) >= 0.15
+    is_on_grid = len(gaps_ns) >= 10 * _ENOUGH and np.mean(gaps_ns % least_ns == 0) >= 0.9
+    if least_ns < _SHORTEST_INTERVAL_NS or not (is_busy or is_on_grid):
         return None
     return int(np.median(gaps_ns[gaps_ns < 1.9 * least_ns]))
 
@@ -222,8 +236,11 @@ def _of_every_change(delays: _Delays) -> Clocks | None:
     nearest = near[np.unique(delays.owners[near], return_index=True)[1]]
     weights = delays.weights[nearest]
     lag_ns = _quantile(delays.ns[nearest], weights, 0.5)
-    reach_ns = min(3 * _quantile(np.abs(delays.ns[nearest] - lag_ns), weights, 0.85), LONGEST_LAG_NS)
-    if not delays.stands_out(lag_ns - reach_ns - 1, lag_ns + reach_ns):
+    errors_ns = np.abs(delays.ns[nearest] - lag_ns)
+    # Chance matches fill the tail of the errors, so their median bounds the reach.
+    bound_ns = 8 * max(_quantile(errors_ns, weights, 0.5), _MILLISECOND_NS)
+    reach_ns = min(5 * _quantile(errors_ns, weights, 0.75), bound_ns, LONGEST_LAG_NS)
+    if not delays.stands_out(lag_ns - reach_ns - 1, lag_ns + reach_ns, share=0.35):
         return None
     return Clocks(0, lag_ns, reach_ns)
 
@@ -240,7 +257,7 @@ def _of_samples(delays: _Delays, sample_ns: int) -> Clocks | None:
     matters = delays.weight(-sample_ns, 0) < 0.95 * delays.weight(lag_ns - sample_ns, lag_ns)
     if not (is_better and matters):
         lag_ns = 0
-    return Clocks(sample_ns, lag_ns) if delays.stands_out(lag_ns - sample_ns, lag_ns) else None
+    return Clocks(sample_ns, lag_ns) if delays.stands_out(lag_ns - sample_ns, lag_ns, share=0.05) else None
 
 
 def _quantile(values: NDArray[np.int64], weights: NDArray[np.float64], share: float) -> int:
