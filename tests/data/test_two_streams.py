@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from lob_gym import (
     DataError,
@@ -18,7 +20,7 @@ from lob_gym import (
 from lob_gym.data.layout import EXECUTE, NS
 from lob_gym.evaluation import spread_episodes
 from scripts.check_levels import book_table, sampled, stamps, trades_table
-from tests.data.markets import random_market, stamped, tape_of
+from tests.data.markets import random_market, snapshots, stamped, tape_of
 
 MS = 1_000_000
 HOUR = 3600 * NS
@@ -315,3 +317,24 @@ def test_every_trade_several_times_or_moments_apart_counts_once(recording, times
 def test_true_twins_on_a_sampled_book_are_kept(market_data):
     tape = Market(market_data / "shanghai/SH600761_orders.parquet", "train").tapes[0]
     assert sampled(tape, 100 * MS).info.repeated_trades == 0
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 2**32))
+def test_any_two_streams_give_a_tape_or_a_reason(seed):
+    rng = np.random.default_rng(seed)
+    updates, trades, books = random_market(
+        seed, steps=int(rng.choice([25, 60, 400])), pace=rng.choice([0.001, 3])
+    )
+    book = snapshots(books, int(rng.integers(1, 4))) if rng.random() < 0.5 else updates
+    trades = pl.concat(
+        [stamped([(100.0, 100.0, 0.5, "buy")], "price size side"), trades], how="vertical_relaxed"
+    )
+    trades = shifted(trades, rng.choice([0, 1000, MS, 3 * NS]) * rng.uniform(-1, 1, len(trades)))
+    trades = repeated(trades.head(int(rng.choice([1, 25, 1000]))), rng.choice([0, 0.3, 1]))
+    try:
+        tape = tape_of(book, trades, consolidated=bool(rng.random() < 0.3))
+    except DataError as error:
+        assert "trades" in str(error)
+    else:
+        assert visible(tape) * tape.info.size_step <= trades["size"].sum() + 1e-9

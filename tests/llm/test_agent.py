@@ -121,5 +121,7 @@ def test_the_example_script_is_short_and_runs(server, monkeypatch, capsys):
     assert len(script.read_text().splitlines()) < 40
     monkeypatch.setattr(sys, "argv", [script.name, "openai:m", "--max-calls", "12"])
     runpy.run_path(str(script))
-    assert re.search(r"12 validation episodes(.|\n)*Gain over lead-keeping IMPROVE.*±", capsys.readouterr().out)
+    assert re.search(
+        r"12 validation episodes(.|\n)*Gain over lead-keeping IMPROVE.*±", capsys.readouterr().out
+    )
     assert 0 < len(server.seen) <= 12

@@ -1,4 +1,4 @@
-"""How a book and its trades keep time: how often the book was sampled, and how late the trades are stamped.
+"""How much later than their book the trades are stamped.
 
 The evidence is the *delay* of each trade after a fall of just its size at its price. On a book that shows every change,
 the true delays lie at the lag. On a sampled book they fill the one interval that ends at the lag.
@@ -10,25 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.data.builder import pairing
+from lob_gym.data.builder import pairing, sampling
 from lob_gym.data.builder.pairing import Amounts
-from lob_gym.data.builder.records import TRADE
 from lob_gym.data.layout import NS
 from lob_gym.data.tape import clock_time, duration_text
 from lob_gym.errors import DataError
-from lob_gym.jit import Array, kernel
 
 LONGEST_LAG_NS = NS
 """Up to this lag, trades are moved to the book's clock. A longer one is refused."""
-_SHORTEST_INTERVAL_NS = 2_000_000
-"""A feed that stamps whole milliseconds is not a sampled one."""
 _MILLISECOND_NS = 1_000_000
-_BURST_NS = 500_000
 _PEAK_NS = 10_000_000
 _ZONE_STEP_NS = 900 * NS
 _ENOUGH = 20
 _CANDIDATES = 16
-_UNMATCHED = -(2**62)
 _WINDOW_VOLUMES = 150
 _MOST_WINDOWS = 40
 _WINDOW_MARGIN_NS = 20 * NS
@@ -120,7 +114,11 @@ def read_clocks(
     delays = _Delays(volumes.sample(), falls)
     clocks = _lag_in(delays, sample_ns or 0) or Clocks(sample_ns or 0)
     if sample_ns is None:
-        clocks = clocks._replace(sample_ns=_irregular_interval_ns(steps_ns, volumes.sample(), falls, clocks))
+        # A sampled book follows a trade after any time from none up, which also looks like a lag that varies.
+        is_steady = clocks != Clocks() and not 0 < -clocks.lag_ns < clocks.reach_ns
+        reach_ns = clocks.reach_ns if is_steady else None
+        interval_ns = sampling.irregular_interval_ns(steps_ns, volumes.sample(), falls, reach_ns)
+        clocks = clocks._replace(sample_ns=interval_ns)
     if clocks.is_far_apart:
         raise _far_apart(clocks)
     return clocks
@@ -177,55 +175,6 @@ def _lag_in(delays: _Delays, sample_ns: int) -> Clocks | None:
     return _of_samples(delays, sample_ns) if sample_ns else _of_every_change(delays)
 
 
-def regular_interval_ns(steps_ns: NDArray[np.int64]) -> int | None:
-    """The interval of a book that is sampled by the clock, for all of the day or a third of it; or ``None``."""
-    whole_ns = _steady_interval_ns(steps_ns)
-    if whole_ns:
-        return whole_ns
-    edges = np.searchsorted(steps_ns, np.linspace(steps_ns[0], steps_ns[-1], 13)[1:-1])
-    found = [_steady_interval_ns(part) for part in np.split(steps_ns, edges)]
-    intervals_ns = [interval_ns for interval_ns in found if interval_ns]
-    return max(intervals_ns) if len(intervals_ns) >= len(found) / 3 else None
-
-
-def _steady_interval_ns(steps_ns: NDArray[np.int64]) -> int | None:
-    """A sampled book has a least time between updates, and many come at just that time, or all at multiples."""
-    gaps_ns = np.diff(steps_ns)
-    if len(gaps_ns) < _ENOUGH:
-        return None
-    least_ns = np.quantile(gaps_ns, 0.01, method="higher")
-    is_busy = np.mean(gaps_ns <= 1.5 * least_ns) >= 0.15
-    is_on_grid = len(gaps_ns) >= 10 * _ENOUGH and np.mean(gaps_ns % least_ns == 0) >= 0.9
-    if least_ns < _SHORTEST_INTERVAL_NS or not (is_busy or is_on_grid):
-        return None
-    return int(np.median(gaps_ns[gaps_ns < 1.9 * least_ns]))
-
-
-def _irregular_interval_ns(
-    steps_ns: NDArray[np.int64], volumes: Amounts, falls: Amounts, clocks: Clocks
-) -> int:
-    """How long a book that is sampled at no fixed pace takes to show nine trades in ten, or else 0."""
-    gaps_ns = np.diff(steps_ns)
-    volumes = volumes.take(volumes.time_ns <= steps_ns[-1])
-    if min(len(gaps_ns), len(volumes.size)) < _ENOUGH:
-        return 0
-    next_steps_ns = steps_ns[np.searchsorted(steps_ns, volumes.time_ns)]
-    waits_ns = next_steps_ns - volumes.time_ns
-    is_shown = pairing.lost_at(volumes._replace(time_ns=next_steps_ns), falls) > 0
-    if is_shown.sum() >= _ENOUGH:  # a trade with a hidden order waits for nothing
-        waits_ns = waits_ns[is_shown]
-    shortest_ns, short_ns = np.quantile(gaps_ns, [0.05, 0.25])
-    has_bursts = shortest_ns < _BURST_NS
-    shows_trades_at_once = np.mean(waits_ns == 0) > 0.15
-    is_a_wait = 0 < -clocks.lag_ns < clocks.reach_ns  # the book follows a trade after any time from none up
-    shows_trades_at_a_lag = clocks != Clocks() and clocks.reach_ns < short_ns and not is_a_wait
-    if has_bursts or shows_trades_at_once or shows_trades_at_a_lag:
-        return 0
-    # The book's own gaps bound it, as the waits are long while a stream has stopped.
-    interval_ns = int(min(np.quantile(waits_ns, 0.9), np.quantile(gaps_ns, 0.9)))
-    return interval_ns if interval_ns >= _SHORTEST_INTERVAL_NS else 0
-
-
 def _of_every_change(delays: _Delays) -> Clocks | None:
     """The lag and its jitter, from each volume's delay that is nearest to the peak of all delays."""
     end_ns = delays.peak_end_ns(_PEAK_NS)
@@ -279,66 +228,3 @@ def _far_apart(clocks: Clocks, when: str = "") -> DataError:
         f"its trades{when} are stamped {duration_text(lag_ns)} {way} than the changes that they made in the book, so "
         f"the two clocks differ. A lag of up to {duration_text(LONGEST_LAG_NS)} is mended; shift the times of one"
     )
-
-
-def matched_times_ns(
-    trades: NDArray[Any], falls: Amounts, reaches_ns: NDArray[np.int64]
-) -> NDArray[np.int64]:
-    """Move each trade to the time of the fall that it caused, where one lies within its own reach.
-
-    Any other goes with those of its time stamp, as the rest of a sweep does. Failing that it goes to the late end of
-    its reach, since a trade that is shown before it happened gives away the future.
-    """
-    trades = trades.copy()
-    trades["price"][trades["action"] != TRADE] = -1  # no other kind can have met the book
-    volumes, rows = pairing.volumes_of(trades)
-    order = np.argsort(trades["time"], kind="stable")
-    ordered = Amounts(trades["time"][order], trades["price"][order], trades["size"][order])
-    moved_ns = np.full(len(order), _UNMATCHED)
-    _match(ordered, volumes.size[rows[order]], falls, falls.size.copy(), reaches_ns[order], moved_ns)
-    _, firsts, stamps = np.unique(ordered.time_ns, return_index=True, return_inverse=True)
-    for fallback_ns in (np.maximum.reduceat(moved_ns, firsts)[stamps], ordered.time_ns + reaches_ns[order]):
-        moved_ns = np.where(moved_ns == _UNMATCHED, fallback_ns, moved_ns)
-    times_ns = np.empty_like(moved_ns)
-    times_ns[order] = moved_ns
-    return times_ns
-
-
-@kernel
-def _match(
-    trades: Amounts, volumes: Array, falls: Amounts, room: Array, reaches_ns: Array, moved_ns: Array
-) -> None:
-    """Give each trade the best fall at its price that has ``room`` left.
-
-    That is one at the time to which the trade before it in a sweep went, or else the nearest of exactly its whole
-    volume, one at its own time, or the latest.
-    """
-    first = 0
-    for k in range(len(moved_ns)):
-        time_ns = trades.time_ns[k]
-        reach_ns = reaches_ns[k]
-        swept_ns = moved_ns[k - 1] if k > 0 and trades.time_ns[k - 1] == time_ns else _UNMATCHED
-        while first < len(room) and falls.time_ns[first] < time_ns - reach_ns:
-            first += 1
-        best = -1
-        least = 0
-        for at in range(first, len(room)):
-            fall_ns = falls.time_ns[at]
-            if fall_ns > time_ns + reach_ns:
-                break
-            if falls.price[at] != trades.price[k] or room[at] < trades.size[k]:
-                continue
-            if fall_ns == swept_ns:
-                rank = -1
-            elif falls.size[at] == volumes[k]:
-                rank = abs(fall_ns - time_ns)
-            elif fall_ns == time_ns:
-                rank = reach_ns + 1
-            else:
-                rank = 3 * reach_ns + time_ns - fall_ns
-            if best < 0 or rank < least:
-                best = at
-                least = rank
-        if best >= 0:
-            room[best] -= trades.size[k]
-            moved_ns[k] = falls.time_ns[best]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import index, spans
-from lob_gym.data.builder import checks, clocks, outages, pairing, repeats
+from lob_gym.data.builder import checks, clocks, matching, outages, pairing, repeats, sampling
 from lob_gym.data.builder import records as feed
 from lob_gym.data.builder.clocks import Clocks
 from lob_gym.data.builder.pairing import Amounts
@@ -63,7 +63,7 @@ def reconciled(records: NDArray[Any], changes: NDArray[Any], stated: Stated) -> 
         return records, Findings()
     book_ns = np.maximum.accumulate(records["time"][is_book])
     steps_ns = book_ns[np.append(True, np.diff(book_ns) > 0)]
-    sample_ns = clocks.regular_interval_ns(steps_ns) if stated.sample_ns is None else stated.sample_ns
+    sample_ns = sampling.regular_interval_ns(steps_ns) if stated.sample_ns is None else stated.sample_ns
     if sample_ns is None and stated.consolidated:
         sample_ns = 0  # most trades are of other venues, so it is no sign that they never show in this book
     falls = pairing.falls_in(changes)
@@ -139,7 +139,7 @@ def _move_to_the_books_clock(
     times_ns[rows] -= drift.lag_at(times_ns[rows])
     reaches_ns = drift.reach_at(times_ns[rows])
     if reaches_ns.any() and (found.reach_ns or not found.sample_ns):
-        times_ns[rows] = clocks.matched_times_ns(records.take(rows), falls, reaches_ns)
+        times_ns[rows] = matching.matched_times_ns(records.take(rows), falls, reaches_ns)
 
 
 def _set_unshown_aside(
