@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data.builder import pairing, sampling
+from lob_gym.data.builder.matching import REACH_IN_ERRORS
 from lob_gym.data.builder.pairing import Amounts
 from lob_gym.data.layout import NS
 from lob_gym.data.tape import clock_time, duration_text
@@ -188,7 +189,7 @@ def _of_every_change(delays: _Delays) -> Clocks | None:
     errors_ns = np.abs(delays.ns[nearest] - lag_ns)
     # Chance matches fill the tail of the errors, so their median bounds the reach.
     bound_ns = 8 * max(_quantile(errors_ns, weights, 0.5), _MILLISECOND_NS)
-    reach_ns = min(5 * _quantile(errors_ns, weights, 0.75), bound_ns, LONGEST_LAG_NS)
+    reach_ns = min(REACH_IN_ERRORS * _quantile(errors_ns, weights, 0.75), bound_ns, LONGEST_LAG_NS)
     if not delays.stands_out(lag_ns - reach_ns - 1, lag_ns + reach_ns, share=0.35):
         return None
     return Clocks(0, lag_ns, reach_ns)

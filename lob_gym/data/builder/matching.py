@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from lob_gym.data.builder import pairing
 from lob_gym.data.builder.pairing import Amounts
-from lob_gym.data.builder.records import TRADE
 from lob_gym.jit import Array, kernel
 
+REACH_IN_ERRORS = 5
+"""A trade's reach is this many times the error that three trades in four stay within."""
 _UNMATCHED = -(2**62)
 
 
@@ -18,18 +19,17 @@ def matched_times_ns(
 ) -> NDArray[np.int64]:
     """Move each trade to the time of the fall that it caused, where one lies within its own reach.
 
-    Any other goes with those of its time stamp, as the rest of a sweep does. Failing that it goes to the late end of
-    its reach, since a trade that is shown before it happened gives away the future.
+    Any other goes with those of its time stamp, as the rest of a sweep does. Failing that it comes later by the
+    usual error, since a trade that is shown before it happened gives away the future.
     """
-    trades = trades.copy()
-    trades["price"][trades["action"] != TRADE] = -1  # no other kind can have met the book
     volumes, rows = pairing.volumes_of(trades)
     order = np.argsort(trades["time"], kind="stable")
     ordered = Amounts(trades["time"][order], trades["price"][order], trades["size"][order])
     moved_ns = np.full(len(order), _UNMATCHED)
     _match(ordered, volumes.size[rows[order]], falls, falls.size.copy(), reaches_ns[order], moved_ns)
     _, firsts, stamps = np.unique(ordered.time_ns, return_index=True, return_inverse=True)
-    for fallback_ns in (np.maximum.reduceat(moved_ns, firsts)[stamps], ordered.time_ns + reaches_ns[order]):
+    late_ns = ordered.time_ns + reaches_ns[order] // REACH_IN_ERRORS
+    for fallback_ns in (np.maximum.reduceat(moved_ns, firsts)[stamps], late_ns):
         moved_ns = np.where(moved_ns == _UNMATCHED, fallback_ns, moved_ns)
     times_ns = np.empty_like(moved_ns)
     times_ns[order] = moved_ns

@@ -130,16 +130,16 @@ def _plain_repeats(trades: NDArray[Any], has_ids: bool) -> NDArray[np.bool_]:
 def _move_to_the_books_clock(
     records: NDArray[Any], rows: NDArray[np.intp], falls: Amounts, found: Clocks
 ) -> None:
-    """Take off the day's lag, then that of each window, and then match each trade to its fall."""
+    """Take off the day's lag, then that of each window, and then match each visible trade to its fall."""
     times_ns = records["time"]
     visible = _visible(records, rows)
     times_ns[rows] -= found.lag_ns
     volumes, _ = pairing.volumes_of(records.take(visible))
     drift = clocks.drift(volumes, falls, found)
     times_ns[rows] -= drift.lag_at(times_ns[rows])
-    reaches_ns = drift.reach_at(times_ns[rows])
+    reaches_ns = drift.reach_at(times_ns[visible])
     if reaches_ns.any() and (found.reach_ns or not found.sample_ns):
-        times_ns[rows] = matching.matched_times_ns(records.take(rows), falls, reaches_ns)
+        times_ns[visible] = matching.matched_times_ns(records.take(visible), falls, reaches_ns)
 
 
 def _set_unshown_aside(
