@@ -50,8 +50,10 @@ def main() -> None:
     feed, fills_ns = read(job["files"], job["tick"], job["size_step"]), []
     for sign, inside in job["orders"]:
         backtest = new_backtest(feed, job["latency_ns"])
+        starts_ns = np.array(job["starts_ns"])
+        no_guard = 0.0
         fills_ns.append(
-            play(backtest, np.array(job["starts_ns"]), sign, inside, job["size"], job["horizon_ns"]).tolist()
+            play(backtest, starts_ns, sign, inside, job["size"], job["horizon_ns"], no_guard).tolist()
         )
         backtest.close()
     json.dump({"version": hft.__version__, "fills_ns": fills_ns}, sys.stdout)
