@@ -26,6 +26,7 @@ _STARTS = 10_000
 _STARTS_A_TICKER = 2_000
 _SCREENING_EVERY = 10
 _SCREENING_ERRORS = 4.0
+_FINALISTS = 4
 _SCHEDULE_STEPS = 15_000
 """Start times, times decisions, on which a ticker's schedules are tuned."""
 
@@ -242,10 +243,13 @@ def _best_constants(simulators: Sequence[Simulator], candidates: Sequence[Static
 
 
 def _contenders(returns: Returns) -> set[int]:
-    """Find the policies that are not clearly behind the best on this sample."""
-    behind = returns[:, [returns.sum(axis=0).argmax()]] - returns
+    """Find the few best policies that are not clearly behind on this sample. Of those that tie, the first stands."""
+    totals = returns.sum(axis=0)
+    behind = returns[:, [totals.argmax()]] - returns
     margin = _SCREENING_ERRORS * behind.std(axis=0) / np.sqrt(len(behind) / 2)
-    return set(np.flatnonzero(behind.mean(axis=0) <= margin).tolist())
+    is_close = behind.mean(axis=0) <= margin
+    _, best_first = np.unique(-totals, return_index=True)
+    return set(best_first[is_close[best_first]][:_FINALISTS].tolist())
 
 
 def best_static(*simulators: Simulator) -> Action | Schedule:
