@@ -147,7 +147,7 @@ def find_breaks(times: NDArray[np.int64], open_ns: int, close_ns: int) -> NDArra
 
     A tape of few events shows its pace poorly, so a break on it must be longer.
     """
-    gaps: NDArray[np.int64] = np.diff(np.clip(times, open_ns, close_ns))
+    gaps = np.diff(np.clip(times, open_ns, close_ns)).astype(np.int64, copy=False)
     long = np.flatnonzero(gaps > _SHORTEST_BREAK_NS)
     if len(long):
         is_sparse = np.count_nonzero(gaps) - _SET_ASIDE < _ENOUGH_FOR_A_PACE

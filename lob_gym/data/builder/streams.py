@@ -106,7 +106,7 @@ def _last_of_each_time(events: NDArray[Any]) -> NDArray[Any]:
 
 def _visible(records: NDArray[Any], rows: NDArray[np.intp]) -> NDArray[np.intp]:
     """Those of these trades that may have met the book."""
-    return rows[(records["action"][rows] == feed.TRADE) & (records["size"][rows] > 0)]
+    return rows.compress((records["action"][rows] == feed.TRADE) & (records["size"][rows] > 0))
 
 
 def _without(records: NDArray[Any], rows: NDArray[np.intp], dropped: NDArray[np.bool_]) -> NDArray[np.intp]:
