@@ -234,7 +234,7 @@ def _best_constants(simulators: Sequence[Simulator], candidates: Sequence[Static
         return {ticker: returns[tickers == ticker] for ticker in np.unique(tickers).tolist()}, returns
 
     by_ticker, pooled = play(_SCREENING_EVERY, candidates)
-    left = [_contenders(returns) for returns in (*by_ticker.values(), pooled)]
+    left = [_contenders(returns, candidates) for returns in (*by_ticker.values(), pooled)]
     if any(len(numbers) > 1 for numbers in left):
         candidates = [candidates[number] for number in sorted(set().union(*left))]
         by_ticker, pooled = play(1, candidates)
@@ -242,14 +242,19 @@ def _best_constants(simulators: Sequence[Simulator], candidates: Sequence[Static
     return StaticPolicy(best, candidates[pooled.sum(axis=0).argmax()])
 
 
-def _contenders(returns: Returns) -> set[int]:
-    """Find the few best policies that are not clearly behind on this sample. Of those that tie, the first stands."""
+def _contenders(returns: Returns, candidates: Sequence[Static]) -> set[int]:
+    """Find the policies that are not clearly behind on this sample.
+
+    The rules that keep the lead are many and slow to play, so of those only the best few that differ go on.
+    """
     totals = returns.sum(axis=0)
     behind = returns[:, [totals.argmax()]] - returns
     margin = _SCREENING_ERRORS * behind.std(axis=0) / np.sqrt(len(behind) / 2)
     is_close = behind.mean(axis=0) <= margin
+    is_plain = np.array([static.peg in (UNPEGGED, REPEGGED) for static in candidates])
     _, best_first = np.unique(-totals, return_index=True)
-    return set(best_first[is_close[best_first]][:_FINALISTS].tolist())
+    finalists = best_first[is_close[best_first]][:_FINALISTS]
+    return {*finalists.tolist(), *np.flatnonzero(is_close & is_plain).tolist()}
 
 
 def best_static(*simulators: Simulator) -> Action | Schedule:

@@ -16,7 +16,7 @@ def stamped(rows, columns):
     frame = pl.DataFrame(
         rows, ["time", *columns.split()], orient="row", strict=False, infer_schema_length=None
     )
-    times = (frame["time"] * 1000).round().cast(pl.Int64) * 10**6 + MIDNIGHT_NS
+    times = (frame["time"].cast(pl.Float64) * 1000).round().cast(pl.Int64) * 10**6 + MIDNIGHT_NS
     return frame.with_columns(times.cast(pl.Datetime("ns", "UTC")))
 
 

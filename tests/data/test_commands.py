@@ -105,6 +105,6 @@ def test_a_cut_off_last_file_does_not_stop_the_import_of_the_days_before(cli, tm
     last.write_bytes(last.read_bytes()[:-21])
     run = cli("data", "import", tmp_path, "--workers=1", code=1)
     assert last.name in run.stderr
-    assert [line[:14] for line in run.stdout.splitlines()] == ["XYZ 2024-01-09", "XYZ 2024-01-10"]
+    assert [line[:14] for line in run.stdout.strip().splitlines()] == ["XYZ 2024-01-09", "XYZ 2024-01-10"]
     with pytest.raises(DataError, match=f"{last.name}.*cut off"):
         Dataset(tmp_path)

@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 from lob_gym import Action, Market, Simulator, Synthetic, Task, View
 from lob_gym.data.layout import NS
@@ -122,6 +122,7 @@ def test_guards_that_never_hold_change_nothing(seed, task):
 
 
 @given(seeds, tasks)
+@example(50528771, Task(size=1, horizon=7, decisions=1, latency=0, queue="conservative"))  # a sampled book
 def test_a_trace_and_a_lone_trader_in_a_shared_book_play_the_same_episode(seed, task):
     simulator, episodes, actions, _ = random_reaction(seed, task, 3)
     view, shared = random_view(seed), SharedLanes.idle(simulator, 1)

@@ -164,6 +164,14 @@ def _check(config: Record, book: SharedBook, k: int, guarded: Record, state: Rec
 
 
 @inline
+def _first_arrival_ns(lanes: Array) -> int:
+    time_ns = UNBOUNDED
+    for lane in lanes:
+        time_ns = min(time_ns, next_arrival_ns(lane))
+    return time_ns
+
+
+@inline
 def _next_check_ns(tape: Record, lanes: Array, guards: Array) -> int:
     time_ns, i = UNBOUNDED, lanes[0].cursor + 1
     for k, lane in enumerate(lanes):
@@ -200,17 +208,16 @@ def step(
             else:
                 send(config, lanes[k], actions[k], near, far)
     while True:
-        stop_ns, before = UNBOUNDED, lanes[0].cursor
-        for lane in lanes:
-            stop_ns = min(stop_ns, next_arrival_ns(lane))
+        stop_ns, before = _first_arrival_ns(lanes), lanes[0].cursor
         if len(guards):
             stop_ns = min(stop_ns, _next_check_ns(tape, lanes, guards))
         _replay(tape, book, index_from(tape, before, min(stop_ns, until_ns)))
         if stop_ns > until_ns:
             break
-        for k in turns:
-            if next_arrival_ns(lanes[k]) == stop_ns:
-                _deliver(tape, book, k, stop_ns)
+        while _first_arrival_ns(lanes) == stop_ns:  # several messages of one agent may wait for one sample
+            for k in turns:
+                if next_arrival_ns(lanes[k]) == stop_ns:
+                    _deliver(tape, book, k, stop_ns)
         if len(guards):
             for k in turns:
                 due = lanes[k].cursor > before or guards[k].due_ns <= stop_ns

@@ -79,7 +79,7 @@ class LeanReader(Reader):
         columns = _columns(first, table, _COLUMNS[kind])
         absent = [pl.lit(None, pl.String).alias(name) for name in _MARKS if name not in columns]
         frames = []
-        latest = 0
+        latest = unmarked = rows = 0
         for block in blocks(first, table, columns):
             block = Block(first, block.frame.with_columns(absent), block.rows)
             times = block.frame["time"]
@@ -112,8 +112,10 @@ class LeanReader(Reader):
             )
             frames.append(frame.filter(sound))
             latest = times[-1]
-        marked = block.frame["suspicious"].is_not_null()
-        if not marked[-1] and len(marked) > 1 and marked[:-1].all() and block.frame["exchange"][-1] is None:
+            unmarked += block.frame["suspicious"].null_count()
+            rows += len(times)
+        last = block.frame.row(-1, named=True)
+        if unmarked == 1 and rows > 1 and last["suspicious"] is None and last["exchange"] is None:
             raise block.error(-1, "the row is cut off: it lacks the last cells of the rows above")
         return pl.concat(frames)
 
