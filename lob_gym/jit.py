@@ -90,9 +90,8 @@ def _code(function: Callable[..., Any], signature: Any, **options: bool) -> Any:
         if (function, signature) not in _loaded:
             # numba's compiler would otherwise take in a changed environment midway, and undo the setting below.
             numba.config.reload_config()
-            with _numba_setting(
-                "DISABLE_JIT", 0
-            ):  # numba compiles its own functions, such as min, on the way
+            # numba compiles its own functions, such as min, on the way.
+            with _numba_setting("DISABLE_JIT", 0):
                 _loaded[function, signature] = _cached(function, signature, **options)
         (code,) = _loaded[function, signature].overloads.values()
         return code

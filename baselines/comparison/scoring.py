@@ -18,6 +18,7 @@ from lob_gym.data import Split
 from lob_gym.evaluation import Arena, Run
 from lob_gym.evaluation.agent import fresh, is_rowwise
 from lob_gym.evaluation.openings import note_opening
+from lob_gym.evaluation.risk import guessed_and_dearest
 from lob_gym.evaluation.static import StaticPolicy, run_of
 from lob_gym.evaluation.statistics import FEWEST_BLOCKS
 from lob_gym.sim import Records
@@ -258,11 +259,8 @@ def _notes(
         )
     if (beyond := max(row.risk.beyond_book for row in rows if row.risk)) > _BEYOND_BOOK:
         yield f"Up to {beyond:.0%} of an agent's quantity was priced past the levels that the data shows."
-    risks = [row.risk for row in rows if row.risk]
-    guessed_bps = max(risk.beyond_book_bps or 0.0 for risk in risks)
-    if simulator.task.reward == "shortfall" and guessed_bps > _BEYOND_BOOK * max(
-        abs(risk.cost) for risk in risks
-    ):
+    guessed_bps, dearest_bps = guessed_and_dearest([row.risk for row in rows if row.risk])
+    if simulator.task.reward == "shortfall" and guessed_bps > _BEYOND_BOOK * dearest_bps:
         yield f"Up to {guessed_bps:.2f} bps of an agent's cost is a guess at the levels that the data does not show."
     if len({tape.info.date for tape in market.tapes}) == 1:
         yield "These results hold within this day."

@@ -116,8 +116,7 @@ def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **
             return campaign
         search = search_of(brief, dataset, objects, folder.path, manifest.agent.effort)
         agent = manifest.agent.model_copy(update={"name": search.trial.trainer.name})
-        current = {"brief": brief, "format": now.format, "agent": agent}
-        current["plugins"] = now.plugins
+        current = {"brief": brief, "format": now.format, "agent": agent, "plugins": now.plugins}
         (manifest := manifest.model_copy(update=current)).save(folder.manifest)
         return _carry_on(dataclasses.replace(campaign, manifest=manifest), search, listener)
 

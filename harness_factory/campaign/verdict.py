@@ -15,6 +15,7 @@ from harness_factory.factory.lineage import Limits
 from harness_factory.language import Harness
 from lob_gym import SettingError
 from lob_gym.evaluation import Estimate, Risk
+from lob_gym.evaluation.risk import guessed_and_dearest
 from lob_gym.evaluation.static import in_words
 from lob_gym.evaluation.statistics import ALPHA, FEWEST_BLOCKS, SMALLEST_GAIN
 from lob_gym.storage import Model
@@ -60,8 +61,7 @@ def judge(
             "no_evidence",
             f"{beyond:.0%} of the quantity was priced past the visible book, so costs are guesses",
         )
-    guessed_bps = max(risk.beyond_book_bps or 0.0 for risk in risks)
-    dearest_bps = max(abs(risk.cost) for risk in risks)
+    guessed_bps, dearest_bps = guessed_and_dearest(risks)
     if guessed_bps > MOST_BEYOND_BOOK * dearest_bps:
         return (
             "no_evidence",

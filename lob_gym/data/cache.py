@@ -161,12 +161,7 @@ def read_entry(path: Path) -> Tape | None:
     """Map a cache file; ``None`` if it is missing, cannot be read, or fails its checksum."""
     try:
         content = _map(path)
-    except (
-        FileNotFoundError,
-        NotADirectoryError,
-        PermissionError,
-        ValueError,
-    ):  # an empty file cannot be mapped
+    except (FileNotFoundError, NotADirectoryError, PermissionError, ValueError):  # the last, if it is empty
         return None
     intact = xxhash.xxh3_128_digest(content[:-_CHECKSUM_BYTES]) == content[-_CHECKSUM_BYTES:]
     return _unpack(content) if intact else None

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lob_gym.data import spans
+
 
 class Hours(NamedTuple):
     """A stretch [from, until) of one tape, with that tape's rows of halts and of breaks."""
@@ -26,12 +28,8 @@ class Hours(NamedTuple):
 
     def pauses_ns(self) -> NDArray[np.int64]:
         """Give rows of [from, until) for the halts and breaks within the stretch, in order and with no overlap."""
-        rows = np.concatenate([self.halts_ns, self.breaks_ns])
-        if not len(rows):
-            return rows
-        rows = np.clip(rows, self.from_ns, self.until_ns)
-        edges = np.unique(rows)
-        return _between(edges, _cover(rows, edges) > 0)
+        rows = np.clip(spans.union(self.halts_ns, self.breaks_ns), self.from_ns, self.until_ns)
+        return rows[rows[:, 0] < rows[:, 1]]
 
     def trading_ns(self) -> int:
         """Measure the stretch, without its halts and breaks."""
@@ -89,22 +87,9 @@ class TradingClock:
 
 def _shared_pauses(day: Sequence[Hours]) -> NDArray[np.int64]:
     """Give rows of [from, until) in which some tape is paused, and so is every other that covers that time."""
-    pauses = np.concatenate([stretch.pauses_ns() for stretch in day])
-    if not len(pauses):
-        return pauses
-    spans = np.array([(stretch.from_ns, max(stretch.from_ns, stretch.until_ns)) for stretch in day], np.int64)
-    edges = np.unique(np.concatenate([pauses, spans]))
-    paused = _cover(pauses, edges)
-    return _between(edges, (paused > 0) & (paused == _cover(spans, edges)))
-
-
-def _cover(rows: NDArray[np.int64], times_ns: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Count the rows of [from, until) that hold each time."""
-    begun = np.searchsorted(np.sort(rows[:, 0]), times_ns, "right")
-    ended = np.searchsorted(np.sort(rows[:, 1]), times_ns, "right")
-    return begun - ended
-
-
-def _between(edges: NDArray[np.int64], chosen: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """Give a row from each chosen edge to the next edge. The last edge is never chosen."""
-    return np.column_stack([edges[:-1], edges[1:]])[chosen[:-1]]
+    pauses = [stretch.pauses_ns() for stretch in day]
+    trading = [
+        spans.without(np.array([[stretch.from_ns, max(stretch.from_ns, stretch.until_ns)]]), paused)
+        for stretch, paused in zip(day, pauses, strict=True)
+    ]
+    return spans.without(spans.union(*pauses), spans.union(*trading))

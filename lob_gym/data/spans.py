@@ -19,9 +19,9 @@ def runs(times: NDArray[np.int64], flags: NDArray[np.bool_]) -> NDArray[np.int64
     return at.reshape(-1, 2)
 
 
-def union(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:
+def union(*parts: NDArray[np.int64]) -> NDArray[np.int64]:
     """The times that lie in any row. Here the rows may overlap."""
-    rows = np.concatenate([first, second])
+    rows = np.concatenate(parts)
     starts = np.sort(rows[:, 0])
     ends = np.sort(rows[:, 1])
     apart = np.flatnonzero(starts[1:] > ends[:-1])

@@ -1,6 +1,7 @@
 """The figures that stand beside every score, because a mean cost alone can hide how it was reached."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,6 +64,11 @@ def ties(returns: NDArray[np.float64]) -> NDArray[np.bool_]:
     """For returns as [episode, action], the episodes in which all are equal."""
     tied: NDArray[np.bool_] = np.ptp(returns, axis=1) < 1e-9
     return tied
+
+
+def guessed_and_dearest(risks: Sequence[Risk]) -> tuple[float, float]:
+    """Give the most that any of these policies paid past the visible book, and the largest of their costs in size."""
+    return max(risk.beyond_book_bps or 0.0 for risk in risks), max(abs(risk.cost) for risk in risks)
 
 
 def risk_of(arena: Arena, run: Run, counterfactuals: NDArray[np.float64] | None = None) -> Risk:

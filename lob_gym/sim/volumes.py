@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.data import Segment, Tape
+from lob_gym.data import Segment, Tape, spans
 from lob_gym.data.clock import TradingClock
 from lob_gym.data.layout import EXECUTE, HIDDEN
 from lob_gym.errors import DataError
@@ -51,10 +51,10 @@ def volume_by(tape: Tape, times_ns: Sequence[int]) -> NDArray[np.float64]:
 def _traded_between(segment: Segment, edges_ns: NDArray[np.int64]) -> NDArray[np.float64]:
     """Measure the quantity that traded from each of some rising times to the next, outside halts and breaks."""
     # A volume counts the trades at its own time, so a pause's edges are taken a nanosecond early.
-    pauses_ns = np.maximum(segment.hours.pauses_ns() - 1, segment.from_ns).ravel()
+    pauses_ns = np.maximum(segment.hours.pauses_ns() - 1, segment.from_ns)
     times_ns = np.union1d(edges_ns, pauses_ns)
     totals = volume_by(segment.tape, times_ns.tolist())
-    paused = np.searchsorted(pauses_ns, times_ns[:-1], "right") % 2 == 1
+    paused = spans.holds(pauses_ns, times_ns[:-1])
     totals[1:] -= np.cumsum(np.diff(totals) * paused)
     return np.diff(totals[np.searchsorted(times_ns, edges_ns)])
 

@@ -112,13 +112,14 @@ def read_clocks(
     Raises:
         DataError: if the trades lag or lead the book by more than ``LONGEST_LAG_NS``.
     """
-    delays = _Delays(volumes.sample(), falls)
+    volumes = volumes.sample()
+    delays = _Delays(volumes, falls)
     clocks = _lag_in(delays, sample_ns or 0) or Clocks(sample_ns or 0)
     if sample_ns is None:
         # A sampled book follows a trade after any time from none up, which also looks like a lag that varies.
         is_steady = clocks != Clocks() and not 0 < -clocks.lag_ns < clocks.reach_ns
         reach_ns = clocks.reach_ns if is_steady else None
-        interval_ns = sampling.irregular_interval_ns(steps_ns, volumes.sample(), falls, reach_ns)
+        interval_ns = sampling.irregular_interval_ns(steps_ns, volumes, falls, reach_ns)
         clocks = clocks._replace(sample_ns=interval_ns)
     if clocks.is_far_apart:
         raise _far_apart(clocks)

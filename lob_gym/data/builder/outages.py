@@ -51,12 +51,13 @@ def frozen_side(changes: NDArray[Any], hours_ns: tuple[int, int]) -> NDArray[np.
     """Where the bids stood still while the asks went on, or the other way round, given the book's events."""
     sides = changes["side"].copy()
     times_ns = changes["time"].copy()
-    bids_ns, asks_ns = (_distinct(times_ns[sides == side]) for side in (BUY, SELL))
+    bids_ns, asks_ns = (distinct(times_ns[sides == side]) for side in (BUY, SELL))
     bids_frozen_ns = silent_beside(asks_ns, bids_ns, hours_ns, _SIDE_PACES)
     return spans.union(bids_frozen_ns, silent_beside(bids_ns, asks_ns, hours_ns, _SIDE_PACES))
 
 
-def _distinct(times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+def distinct(times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Give each of some rising times once."""
     return times_ns[np.flatnonzero(np.diff(times_ns, prepend=-(2**62)))]
 
 

@@ -62,7 +62,7 @@ def reconciled(records: NDArray[Any], changes: NDArray[Any], stated: Stated) -> 
     if not len(changes) or not len(printed):
         return records, Findings()
     book_ns = np.maximum.accumulate(records["time"][is_book])
-    steps_ns = book_ns[np.append(True, np.diff(book_ns) > 0)]
+    steps_ns = outages.distinct(book_ns)
     sample_ns = sampling.regular_interval_ns(steps_ns) if stated.sample_ns is None else stated.sample_ns
     if sample_ns is None and stated.consolidated:
         sample_ns = 0  # most trades are of other venues, so it is no sign that they never show in this book

@@ -98,9 +98,8 @@ class Builder:
         )
         midnight = midnight_ns(day.date, instrument.timezone)
         start = self._carried(day, midnight, records)
-        if (
-            not by_order and not (action >= feed.CLEAR).any()
-        ):  # a book from the day before would be a frozen one
+        # A book from the day before would be a frozen one.
+        if not by_order and not (action >= feed.CLEAR).any():
             raise EmptyDayError("has trades but no book")
         if not (by_order or len(start) or instrument.depth) and _starts_midway(records[:_OPENING]):
             start = feed.records(np.zeros(1), feed.GAP)
