@@ -10,7 +10,7 @@ from harness_factory.wrappers.vector import HarnessVectorWrapper
 if TYPE_CHECKING:
     from harness_factory.campaign.folder import Campaign
     from harness_factory.campaign.run import evolve, resume
-    from harness_factory.contest import compare, evaluate, train
+    from harness_factory.comparing import compare, evaluate, train
     from harness_factory.llm.function import language_model
     from harness_factory.offline import record_minari
     from harness_factory.policy import load_policy
@@ -39,14 +39,14 @@ __all__ = [
 _LAZY = {
     "Campaign": "campaign.folder",
     "HarnessParallelWrapper": "wrappers.parallel",
-    "compare": "contest",
-    "evaluate": "contest",
+    "compare": "comparing",
+    "evaluate": "comparing",
     "evolve": "campaign.run",
     "language_model": "llm.function",
     "load_policy": "policy",
     "record_minari": "offline",
     "resume": "campaign.run",
-    "train": "contest",
+    "train": "comparing",
 }
 
 

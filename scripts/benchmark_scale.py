@@ -16,7 +16,7 @@ from pathlib import Path
 import typer
 
 from harness_factory import evolve
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from lob_gym import Synthetic
 
 TICKERS = 5

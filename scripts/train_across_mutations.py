@@ -7,7 +7,7 @@ from sb3_contrib import MaskablePPO
 from baselines.sb3.models import ModelAgent, ShownSlots
 from baselines.sb3.vec_env import SB3VecEnv
 from harness_factory import HarnessVectorWrapper
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from harness_factory.sb3.callback import MutateHarness
 
 

@@ -13,7 +13,7 @@ from baselines.comparison.rows import BEST_STATIC
 from baselines.constant import Constant
 from harness_factory import Harness
 from harness_factory.agents.built_in import REFERENCES
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from harness_factory.language import WIDE_HARNESS
 from lob_gym import Action, Dataset, SettingError, Synthetic, Task, feature
 from lob_gym.evaluation import NO_ACTION, estimate, spread_episodes

@@ -13,7 +13,7 @@ from baselines.fitting import FittingData, fitted_on_train
 from baselines.saved import FILE, SavedAgent
 from harness_factory import Harness, HarnessParallelWrapper, HarnessVectorWrapper, HarnessWrapper, evolve
 from harness_factory.campaign.verify import mismatches
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from harness_factory.language import HarnessError
 from harness_factory.paper import paper_trade
 from lob_gym import Action, Market, SettingError, Simulator, Synthetic, View, load_tape

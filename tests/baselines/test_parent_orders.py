@@ -13,7 +13,8 @@ from baselines.network import Scaling
 from harness_factory import Harness, HarnessVectorWrapper, evaluate, load_policy, train
 from harness_factory.agents.trainer import TrainingData
 from harness_factory.campaign.brief import make_brief
-from harness_factory.contest import Contest, agents_of
+from harness_factory.comparing import agents_of
+from harness_factory.contest import Contest
 from harness_factory.language import WIDE_HARNESS
 from harness_factory.paper import paper_trade
 from harness_factory.registry import Registry

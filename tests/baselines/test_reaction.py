@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pytest
 
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from lob_gym import Action
 from tests.sim.tapes import contested_tape
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from harness_factory import Harness, HarnessWrapper
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from harness_factory.llm.models import Models
 from lob_gym import Action, SettingError, Task
 from lob_gym.evaluation import Arena

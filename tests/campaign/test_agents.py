@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from harness_factory import Harness, HarnessVectorWrapper, HarnessWrapper, evolve, resume
 from harness_factory.campaign.verify import mismatches
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from harness_factory.paper import paper_trade
 from lob_gym import Action, SettingError, Synthetic
 from lob_gym.evaluation import NO_ACTION

@@ -6,7 +6,7 @@ from harness_factory import Harness, Mutation, evolve
 from harness_factory.audit import Audit
 from harness_factory.campaign.protocols import Proposal
 from harness_factory.campaign.verify import mismatches
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from lob_gym import Market, Synthetic
 from tests.campaign.conftest import SHORT, Scripted
 from tests.harness.strategies import EVERYTHING

@@ -19,7 +19,7 @@ from harness_factory import Harness, HarnessVectorWrapper, HarnessWrapper, Mutat
 from harness_factory.agents.stored import saved_at
 from harness_factory.agents.trainer import Effort, TrainingData
 from harness_factory.campaign.verify import mismatches
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from harness_factory.factory.replays import Replays
 from harness_factory.mcp.session import Session
 from harness_factory.paper import paper_trade

@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode
 import lob_gym
 from baselines.constant import Constant
 from harness_factory import Harness, HarnessParallelWrapper, HarnessVectorWrapper, HarnessWrapper
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from harness_factory.mcp.session import Session
 from harness_factory.paper import paper_trade
 from lob_gym import Action, Market, Simulator, Synthetic, Task

@@ -7,7 +7,7 @@ import pytest
 
 from harness_factory import Harness, evolve
 from harness_factory.budget import Budget
-from harness_factory.contest import evaluate
+from harness_factory.comparing import evaluate
 from harness_factory.language import wide_harness
 from harness_factory.llm.backends import ModelError
 from harness_factory.llm.models import Models

@@ -62,7 +62,8 @@ def _command(name: str) -> Callable[..., None]:
         training_reward: shared.RewardOption = None,
     ) -> None:
         from harness_factory.cli.progress import show_contest
-        from harness_factory.contest import Contest, agents_of
+        from harness_factory.comparing import agents_of
+        from harness_factory.contest import Contest
         from harness_factory.workers import spread
 
         task, caps = context.obj["task"], context.obj["caps"]
