@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lob_gym.evaluation import Context
 from lob_gym.evaluation.agent import rowwise
-from lob_gym.sim.actions import NamedAction
+from lob_gym.tasks.actions import NamedAction
 
 
 @rowwise

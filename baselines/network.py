@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from baselines.ridge import Matrix, Singles
+from baselines.learners.regression import Matrix, Singles
 from lob_gym import Action, ParentAction
 from lob_gym.evaluation import Context
 from lob_gym.evaluation.agent import rowwise
-from lob_gym.sim.actions import NamedAction, continuous_numbers
+from lob_gym.tasks.actions import NamedAction
+from lob_gym.tasks.grades import continuous_numbers
 
 _CLIP = 5.0
 

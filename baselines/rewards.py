@@ -17,8 +17,7 @@ from lob_gym import Action, ParentAction, SettingError, Simulator, Task
 from lob_gym.evaluation import Arena, Run
 from lob_gym.evaluation.sampling import thinned
 from lob_gym.sim import Batch, Records
-from lob_gym.sim.actions import checked_actions
-from lob_gym.sim.slots import OWN_NAMES
+from lob_gym.tasks.slots import OWN_NAMES
 
 Floats = NDArray[np.float64]
 _TIME, _QUANTITY = OWN_NAMES.index("time_left"), OWN_NAMES.index("quantity_left")
@@ -138,9 +137,7 @@ class TrainingReward:
 
     def returns(self, arena: Arena, run: Run, scale: float = 1.0) -> Floats:
         """What each episode of a run earned of it."""
-        outcomes = Rewarded(arena.simulator, self, scale).play(
-            run.episodes, run.actions, arena.view, arena.placebo
-        )
+        outcomes = Rewarded(arena.simulator, self, scale).play(run.episodes, run.actions, arena.view)
         return np.array(outcomes["episode_return"])
 
     def scale_on(self, simulator: Simulator, episodes: Records) -> float:
@@ -192,11 +189,11 @@ class _RewardedBatch(Batch):
     ) -> None:
         chosen = self.numbers(lanes)
         live = chosen[playing := np.isin(chosen, self.live)]
-        before, so_far = self.sights["own"][live], self.outcomes["episode_return"][live]
+        before, so_far = self.agent_states["own"][live], self.outcomes["episode_return"][live]
         super().step(actions, delays, lanes)
         if len(live):
-            played = checked_actions(actions, len(chosen), self.simulator.task.parent)[playing]
-            after = played, self.outcomes[live], self.sights["own"][live]
+            played = self.simulator.task.kind.check_actions(actions, len(chosen))[playing]
+            after = played, self.outcomes[live], self.agent_states["own"][live]
             step = TrainingStep.of(self.simulator.task, before, *after)
             self.outcomes["reward"][live] = rewards = self.simulator.scale * self.simulator.reward(step)
             self.outcomes["episode_return"][live] = so_far + rewards

@@ -11,7 +11,7 @@ from lob_gym import Action
 from lob_gym.evaluation import Arena, Context
 from lob_gym.evaluation.agent import rowwise
 from lob_gym.sim import Quantity, Records
-from lob_gym.sim.actions import with_quantity
+from lob_gym.tasks.actions import with_quantity
 
 _THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field
 
-from baselines.advantages import Advantages
-from baselines.calculators import Chain
 from baselines.constant import Constant
-from baselines.learner import Learner
+from baselines.feature_models.expanding_fits import ExpandingFits
+from baselines.learners.ridge import Learner
+from baselines.learners.trees import Advantages
 from baselines.network import Network
 from baselines.rewards import TrainingReward
 from baselines.rules import QueueImbalance, RandomAgent
@@ -20,9 +20,9 @@ from lob_gym import Market, Simulator, Task, View
 from lob_gym.data.venues import Fees
 from lob_gym.errors import StorageError
 from lob_gym.evaluation.schedules import Schedule
-from lob_gym.sim.outside import Pin, pins_of
-from lob_gym.sim.task import FEE_SETTINGS
+from lob_gym.features.external import Pin, pins_of
 from lob_gym.storage import Model, Stored
+from lob_gym.tasks.task import FEE_SETTINGS
 
 FILE = "agent.json"
 Policy: TypeAlias = Network | Advantages | Learner | Constant | QueueImbalance | RandomAgent | Schedule
@@ -139,7 +139,7 @@ class SavedAgent(Stored):
     every_slot: bool = False
     """Whether it reads a wrapper's rows, in which hidden slots are zero."""
     policy: Annotated[Policy | Named, Field(discriminator="kind")]
-    calculators: tuple[Chain, ...] = ()
+    calculators: tuple[ExpandingFits, ...] = ()
     """One for each fitted feature of its harness."""
 
     @property
@@ -155,7 +155,7 @@ class SavedAgent(Stored):
             if name not in chains:
                 raise StorageError(f"the saved agent {self.origin.algorithm} is damaged: it lacks its {name}")
             chains[name].require_earlier_than(market)
-        return dataclasses.replace(compiled, calculators=chains)
+        return dataclasses.replace(compiled, feature_models=chains)
 
     @classmethod
     def migrated(cls, values: dict[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from harness_factory.campaign.folder import Campaign
     from harness_factory.campaign.run import evolve, resume
     from harness_factory.comparing import compare, evaluate, train
+    from harness_factory.integrations.minari import record_minari
     from harness_factory.llm.function import language_model
-    from harness_factory.offline import record_minari
     from harness_factory.policy import load_policy
     from harness_factory.wrappers.parallel import HarnessParallelWrapper
 
@@ -44,7 +44,7 @@ _LAZY = {
     "evolve": "campaign.run",
     "language_model": "llm.function",
     "load_policy": "policy",
-    "record_minari": "offline",
+    "record_minari": "integrations.minari",
     "resume": "campaign.run",
     "train": "comparing",
 }

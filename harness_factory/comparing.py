@@ -9,7 +9,7 @@ from typing import Any
 
 from baselines.comparison import Comparison, Mapper
 from baselines.sb3.recipes import require_sb3
-from harness_factory.contest import ALGORITHMS, REFERENCES, Contest
+from harness_factory.comparison_run import ALGORITHMS, REFERENCES, ComparisonRun
 from harness_factory.registry import AgentLike
 from lob_gym import SettingError
 from lob_gym.data import Data
@@ -51,7 +51,7 @@ def evaluate(
         mapper: a pool's ``map``, which then runs each training and each tape.
         workers, ray: in its place, so many local processes or a Ray cluster's address. By default, this process.
         fills: whether ``out`` gets every fill too.
-        settings: those of :class:`Contest`, such as ``env``, ``task``, ``harness``, ``split``, ``starts``, ``seeds``
+        settings: those of :class:`ComparisonRun`, such as ``env``, ``task``, ``harness``, ``split``, ``starts``, ``seeds``
             and ``steps``. Results are written only if ``out`` is given.
 
     Returns:
@@ -70,14 +70,14 @@ def _contested(
     ray: str | None = None,
     fills: bool = False,
     **settings: Any,
-) -> tuple[Contest, Comparison]:
+) -> tuple[ComparisonRun, Comparison]:
     """Run a contest. If ``out`` is given, write its results and save its agents there."""
-    keys = list(inspect.signature(Contest).parameters)
+    keys = list(inspect.signature(ComparisonRun).parameters)
     if unknown := [key for key in settings if key not in keys]:
         raise SettingError(
             f"unknown setting {unknown[0]!r}: there are {', '.join(keys)}. Those of the task go in task={{...}}"
         )
-    contest = Contest(agents, data, **settings)
+    contest = ComparisonRun(agents, data, **settings)
     if workers is None and ray is None:
         comparison = contest.run(mapper or map)
     else:

@@ -10,12 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from baselines.fitting import fitted_on_train
+from baselines.feature_models.fitting import fitted_on_train
 from baselines.saved import Named
 from baselines.spans import overlap, reaches
-from harness_factory.agents.desk import DeskTrainer
-from harness_factory.agents.stored import harness_of
-from harness_factory.agents.trainer import Trainer
 from harness_factory.audit import Audit, unaudited
 from harness_factory.budget import BudgetExhaustedError
 from harness_factory.campaign.brief import make_brief
@@ -23,6 +20,9 @@ from harness_factory.campaign.folder import Campaign, Folder
 from harness_factory.language import wide_harness
 from harness_factory.plugins import file_of
 from harness_factory.registry import AgentLike, Registry
+from harness_factory.trainers.desk import DeskTrainer
+from harness_factory.trainers.stored import harness_of
+from harness_factory.trainers.trainer import Trainer
 from lob_gym import DataError, Market, SettingError, Simulator
 from lob_gym.data import Data
 from lob_gym.data.layout import NS
@@ -30,9 +30,8 @@ from lob_gym.data.tape import SYNTHETIC
 from lob_gym.evaluation import NO_ACTION, Arena, Run
 from lob_gym.files import write_text
 from lob_gym.sim import Records
-from lob_gym.sim.actions import action_name
-from lob_gym.sim.slots import HISTORY
-from lob_gym.sim.task import FEE_SETTINGS
+from lob_gym.tasks.slots import HISTORY
+from lob_gym.tasks.task import FEE_SETTINGS
 
 
 @dataclass(frozen=True)
@@ -203,7 +202,7 @@ def _books(simulator: Simulator, run: Run, multiplier: float) -> tuple[pl.DataFr
     figures = ("mean_price", "passive_filled", "beyond_book", "fees", "shortfall_bps")
     parent_figures = ("impact_bps", "vwap_slippage_bps", "participation") if task.parent else ()
     actions = [
-        " ".join(action_name(one, task.parent) for one in row if one != NO_ACTION)
+        " ".join(task.kind.action_name(one) for one in row if one != NO_ACTION)
         for row in run.actions.tolist()
     ]
     trades = pl.DataFrame({"date": dates, "time": outcomes["start_ns"] / NS}).with_columns(

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from lob_gym import SettingError
+from lob_gym.features.registry import collecting
 from lob_gym.sim import Feature, Features, registered_features
-from lob_gym.sim.features import collecting
 
 
 @dataclass(frozen=True)

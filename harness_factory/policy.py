@@ -13,21 +13,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from baselines.saved import Named, SavedAgent
-from harness_factory.agents.stored import harness_of, require_fit
-from harness_factory.agents.trainer import Trainer
 from harness_factory.budget import Budget
 from harness_factory.language import Harness
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import features_with
 from harness_factory.registry import AgentLike, Registry
+from harness_factory.trainers.stored import harness_of, require_fit
+from harness_factory.trainers.trainer import Trainer
 from harness_factory.wrappers.single import HarnessWrapper
 from harness_factory.wrappers.vector import HarnessVectorWrapper
 from lob_gym import Action, SettingError
 from lob_gym.data import Data, Split
 from lob_gym.evaluation import NO_ACTION, Context, Schedule
-from lob_gym.sim.actions import checked_actions
 from lob_gym.sim.context import EARLIER_ACTIONS
-from lob_gym.sim.slots import with_parent
 from lob_gym.storage import settings_of
 
 
@@ -44,7 +42,7 @@ class Policy:
         self._saved: SavedAgent = trainer.saved[0]
         self.name, self.harness, self.task = trainer.name, harness, self._saved.origin.task
         self._view = view = harness.compile().on(self.task)
-        self.slots, self._wrapper_slots = view.shown, view.placed(with_parent(view.known.slots, view.parent))
+        self.slots, self._wrapper_slots = view.shown, view.wrapper_slots
 
     def __repr__(self) -> str:
         return f"Policy({self.name}, harness {self.harness.hash}, trained on {self._saved.origin.data})"
@@ -59,7 +57,7 @@ class Policy:
 
         Returns:
             The action's number, or an array with one for each row. A parent order's may be graded: see
-            :mod:`lob_gym.sim.actions`.
+            :mod:`lob_gym.tasks.actions`.
         """
         rows, names = self._rows(observation, context.slots if context else self._wrapper_slots)
         single, rows = rows.ndim == 1, np.atleast_2d(rows)
@@ -75,10 +73,8 @@ class Policy:
                 np.arange(len(rows)), earlier, np.zeros(len(rows))
             )
         answers = np.asarray(self._agent.act(rows, dataclasses.replace(context, slots=names)))
-        paired = self.task.parent and answers.size == 2 * len(rows)
-        actions = checked_actions(
-            answers.reshape((-1, 2) if paired else -1), len(rows), self.task.parent, NO_ACTION
-        )
+        kind = self.task.kind
+        actions = kind.check_actions(kind.flatten_answers(answers, len(rows)), len(rows), NO_ACTION)
         asked = np.where(
             actions < len(self.task.actions), actions, actions % len(Action)
         )  # graded: by its price
@@ -140,8 +136,8 @@ class Policy:
         simulator = env.unwrapped.simulator
         require_fit(self._trainer, simulator, self.harness)
         wrapper: Any = HarnessVectorWrapper if isinstance(env, gym.vector.VectorEnv) else HarnessWrapper
-        calculators = self._saved.view(self._view, simulator.market).calculators
-        return wrapper(env, self.harness, calculators=calculators)
+        calculators = self._saved.view(self._view, simulator.market).feature_models
+        return wrapper(env, self.harness, feature_models=calculators)
 
 
 def load_policy(

@@ -14,19 +14,19 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from baselines.rewards import TrainingReward
 from baselines.saved import Named, SavedAgent
 from baselines.sb3.recipes import PARENT_RECIPES
-from harness_factory.agents.built_in import CHILDREN, CONSTANTS, REFERENCES, SB3Trainer
-from harness_factory.agents.desk import DESK
-from harness_factory.agents.own import EverySlot, Ready, own_trainer
-from harness_factory.agents.stored import harness_of, saved_at
-from harness_factory.agents.trainer import Trainer
-from harness_factory.agents.zipped import Zipped, source_hash, zip_files
 from harness_factory.budget import Budget
-from harness_factory.factory.evidence import EvidenceFactory
-from harness_factory.factory.proposal import Factory, OwnFactory
-from harness_factory.factory.random import RandomFactory
+from harness_factory.factories.evidence import EvidenceFactory
+from harness_factory.factories.proposal import Factory, OwnFactory
+from harness_factory.factories.random import RandomFactory
 from harness_factory.llm.function import ModelFunction
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import file_of, instance_of, object_named
+from harness_factory.trainers.built_in import CHILDREN, CONSTANTS, REFERENCES, SB3Trainer
+from harness_factory.trainers.custom import EverySlot, Pretrained, own_trainer
+from harness_factory.trainers.desk import DESK
+from harness_factory.trainers.sb3_checkpoint import SB3Checkpoint, source_hash, zip_files
+from harness_factory.trainers.stored import harness_of, saved_at
+from harness_factory.trainers.trainer import Trainer
 from lob_gym import Action, SettingError, Task
 from lob_gym.evaluation import Agent
 from lob_gym.sim import Features, Quantity, registered_features
@@ -154,7 +154,7 @@ class Registry:
         found = {id(pair[1]): pair for pair in pairs}.values()
         names = [trainer.name for _, trainer in found]
         for path, trainer in found:
-            if (isinstance(trainer, Zipped) or file_of(path)) and names.count(trainer.name) > 1:
+            if (isinstance(trainer, SB3Checkpoint) or file_of(path)) and names.count(trainer.name) > 1:
                 trainer.name += f" of {path}"
             if trainer.saved and names.count(trainer.name) > 1:
                 steps = trainer.saved[0].origin.steps
@@ -184,7 +184,7 @@ class Registry:
             trainer.spec = name
             return [trainer]
         if files := zip_files(name):
-            return [Zipped(self.features, *files)]
+            return [SB3Checkpoint(self.features, *files)]
         if name and Path(name).exists():
             return [self._ready(seeds) for seeds in saved_at(Path(name))]
         if name.lower().startswith("constant"):
@@ -209,7 +209,7 @@ class Registry:
 
     def _ready(self, seeds: dict[Path, SavedAgent]) -> Trainer:
         saved = list(seeds.values())
-        return Ready(saved[0].origin.algorithm, [self._agent(*pair) for pair in seeds.items()], saved)
+        return Pretrained(saved[0].origin.algorithm, [self._agent(*pair) for pair in seeds.items()], saved)
 
     def _agent(self, folder: Path, saved: SavedAgent) -> Agent:
         agent: Agent

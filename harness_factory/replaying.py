@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from harness_factory.language import Harness, wide_harness
 from harness_factory.plugins import features_with
 from harness_factory.wrappers.base import playable
-from lob_gym import Market, SettingError, Simulator, Task, View
+from lob_gym import Action, Market, SettingError, Simulator, Task, View
 from lob_gym.data import Data, Split
 from lob_gym.envs.single import PlacementEnv
 from lob_gym.evaluation import Agent, Context, Schedule
 from lob_gym.sim import Features
-from lob_gym.sim.actions import NamedAction, action_named
+from lob_gym.tasks.actions import NamedAction
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,9 @@ def player_of(
     given = Harness.load(harness, features) if harness else None
     if agent is not None:
         return _agent(data, split, task, agent, given, features)
-    parent = task.get("parent", False)
-    words = (("JOIN_SLICE" if parent else "JOIN") if actions is None else actions).replace(",", " ").split()
-    plan = [action_named(word, parent) for word in words or [""]]
+    kind = Task(**task).kind
+    words = (kind.usual_action(Action.JOIN).name if actions is None else actions).replace(",", " ").split()
+    plan = [kind.action_named(word) for word in words or [""]]
     env = PlacementEnv(data, split, **{"decisions": len(plan), **task})
     if len(plan) > env.task.decisions:
         raise SettingError(f"{len(plan)} actions do not fit --decisions {env.task.decisions}")
@@ -69,7 +69,7 @@ def player_of(
         for action in dict.fromkeys(plan)
         if action not in view.actions
     ]
-    title = plan[0].name if parent and len(set(plan)) == 1 and not notes else ""
+    title = plan[0].name if kind.quantities and len(set(plan)) == 1 and not notes else ""
     return Player(
         env, playable(dataclasses.replace(view, features=()), env.simulator), _Plan(plan), title, notes
     )
@@ -78,9 +78,9 @@ def player_of(
 def _agent(
     data: Data, split: Split, task: Mapping[str, Any], name: str, harness: Harness | None, features: Features
 ) -> Player:
-    from harness_factory.agents.desk import DeskTrainer  # these import slowly, and given actions need none
-    from harness_factory.agents.stored import harness_of, require_fit
     from harness_factory.registry import Registry
+    from harness_factory.trainers.desk import DeskTrainer  # these import slowly, and given actions need none
+    from harness_factory.trainers.stored import harness_of, require_fit
 
     trainer = Registry(features).trainer(name)
     saved = trainer.saved[0] if trainer.saved else None

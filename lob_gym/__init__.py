@@ -7,6 +7,7 @@ import gymnasium as gym
 
 from lob_gym.data import Dataset, Synthetic, Tape, from_tables, load_tape
 from lob_gym.errors import DataError, DataWarning, LobGymError, SettingError
+from lob_gym.features.external import feature_from_table
 from lob_gym.sim import (
     Action,
     Footprint,
@@ -19,8 +20,7 @@ from lob_gym.sim import (
     feature,
     registered_features,
 )
-from lob_gym.sim.outside import feature_from_table
-from lob_gym.sim.task import ENVIRONMENTS
+from lob_gym.tasks.task import ENVIRONMENTS
 
 if TYPE_CHECKING:
     from lob_gym.envs.parallel import PlacementParallelEnv

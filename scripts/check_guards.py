@@ -20,7 +20,7 @@ for data in sys.argv[1:]:
     episodes = spread_episodes(simulator, 2000)
     cells = [f"{-simulator.play(episodes, Action.IMPROVE)['episode_return'].mean():.3f}"]
     for gap in GAPS_MS:
-        with mock.patch("lob_gym.sim.guarding.MESSAGE_GAP_NS", gap * 10**6):
+        with mock.patch("lob_gym.sim.compiled_guards.MESSAGE_GAP_NS", gap * 10**6):
             outcomes = simulator.play(episodes, Action.IMPROVE, REPEGGED)
         cells.append(f"{-outcomes['episode_return'].mean():.3f} ({outcomes['guard_messages'].mean():.1f})")
     print(f"| {simulator.market.tapes[0].info.ticker} | {' | '.join(cells)} |")

@@ -16,18 +16,18 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from harness_factory import Harness, legal_mutations
-from harness_factory.agents.built_in import RidgeTrainer
-from harness_factory.agents.trainer import Effort
 from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.gate import Gate, OpenGate, StandardErrorGate
 from harness_factory.campaign.held_out import HeldOut
 from harness_factory.campaign.loop import Search
 from harness_factory.campaign.verdict import Goal
-from harness_factory.factory.evidence import EvidenceFactory
-from harness_factory.factory.lineage import Generation, Score, incumbent_of
-from harness_factory.factory.proposal import Factory
-from harness_factory.factory.random import RandomFactory
+from harness_factory.factories.evidence import EvidenceFactory
+from harness_factory.factories.lineage import Generation, Score, incumbent_of
+from harness_factory.factories.proposal import Factory
+from harness_factory.factories.random import RandomFactory
 from harness_factory.language import SETTINGS
+from harness_factory.trainers.built_in import RidgeTrainer
+from harness_factory.trainers.trainer import Effort
 from lob_gym import Dataset, Market, Simulator, Synthetic, Task
 from lob_gym.data.synthetic import Carrier
 from lob_gym.evaluation import estimate, spread_episodes

@@ -2,7 +2,7 @@
 
 import argparse
 
-from baselines.fitting import fitted_on_train
+from baselines.feature_models.fitting import fitted_on_train
 from harness_factory import Harness
 from harness_factory.budget import Budget
 from harness_factory.llm.models import Models
@@ -10,7 +10,7 @@ from harness_factory.llm.settings import LLMSettings
 from lob_gym import Market, Simulator
 from lob_gym.evaluation import Arena, estimate, risk_of, spread_episodes
 from lob_gym.evaluation.static import StaticPolicy, in_words
-from lob_gym.sim.task import REPLAY_CAVEAT
+from lob_gym.tasks.task import REPLAY_CAVEAT
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", help="openai:MODEL, anthropic:MODEL or local:HUB_ID_OR_FOLDER")

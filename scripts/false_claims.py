@@ -16,19 +16,19 @@ import typer
 from numpy.typing import NDArray
 
 from harness_factory import Harness, Mutation
-from harness_factory.agents.built_in import LearnerTrainer
-from harness_factory.agents.trainer import Effort, Trainer, TrainingData
 from harness_factory.campaign.brief import Brief, make_brief
 from harness_factory.campaign.held_out import HeldOut
 from harness_factory.campaign.loop import Search
 from harness_factory.campaign.result import Result
 from harness_factory.campaign.run import conclude
-from harness_factory.factory.evidence import EvidenceFactory
-from harness_factory.factory.experience import Experience
-from harness_factory.factory.lineage import Generation, Score
-from harness_factory.factory.proposal import Factory, OwnFactory
-from harness_factory.factory.random import RandomFactory
+from harness_factory.factories.evidence import EvidenceFactory
+from harness_factory.factories.experience import Experience
+from harness_factory.factories.lineage import Generation, Score
+from harness_factory.factories.proposal import Factory, OwnFactory
+from harness_factory.factories.random import RandomFactory
 from harness_factory.language import OFFSETS
+from harness_factory.trainers.built_in import LearnerTrainer
+from harness_factory.trainers.trainer import Effort, Trainer, TrainingData
 from lob_gym import Action, Dataset, Synthetic
 from lob_gym.evaluation import Agent, Context
 from lob_gym.evaluation.agent import rowwise

@@ -15,7 +15,7 @@ from baselines.sb3.vec_env import SB3VecEnv
 from harness_factory import Harness
 from harness_factory.wrappers.parallel import HarnessParallelWrapper
 from lob_gym import Action, Dataset, LobGymError
-from lob_gym.sim.task import REPLAY_CAVEAT
+from lob_gym.tasks.task import REPLAY_CAVEAT
 
 Rows = NDArray[np.float32]
 _LANES = 64

@@ -51,13 +51,13 @@ def cli(capsys, monkeypatch):
 
 @contextlib.contextmanager
 def smaller_samples():
-    from harness_factory.agents import trainer
+    from harness_factory.trainers import trainer
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trainer.Trainer, "effort", trainer.Effort(1_000, 1_000, 1_500, ablations=0))
-        patch.setattr("baselines.trees._ROUNDS", 20)
-        patch.setattr("baselines.fitting._STATES", 2_000)
-        patch.setattr("baselines.fitting._PARENT_STATES", 2_000)
+        patch.setattr("baselines.learners.boosting._ROUNDS", 20)
+        patch.setattr("baselines.feature_models.fitting._STATES", 2_000)
+        patch.setattr("baselines.feature_models.fitting._PARENT_STATES", 2_000)
         patch.setattr("lob_gym.evaluation.static._SCHEDULE_STEPS", 1_000)
         patch.setattr("lob_gym.evaluation.static._STARTS", 2_000)
         yield
@@ -79,7 +79,7 @@ def small_samples():
 @pytest.fixture
 def own_features():
     """Forget the features that a test registers."""
-    from lob_gym.sim.features import collecting
+    from lob_gym.features.registry import collecting
 
     with collecting():
         yield

@@ -21,7 +21,6 @@ from lob_gym.evaluation.pegs import PEGS
 from lob_gym.evaluation.static import StaticPolicy
 from lob_gym.files import replacing
 from lob_gym.sim import BUILT_IN, Records
-from lob_gym.sim.actions import action_name
 
 EPISODES, FILLS = "episodes.parquet", "fills.parquet"
 _STATES = {
@@ -42,11 +41,11 @@ _FIGURES = (
 _PARENT_FIGURES = ("vwap_slippage_bps", "participation")
 
 
-def market_states(simulator: Simulator, sights: Records) -> dict[str, NDArray[np.float32]]:
+def market_states(simulator: Simulator, agent_states: Records) -> dict[str, NDArray[np.float32]]:
     """The slots by which results are broken down, over 100 events. Those that the data lacks are left out."""
     offered = BUILT_IN.offered(simulator.market.tapes)
     view = View(1, 100, features=tuple(name for name in _STATES if name in offered), known=BUILT_IN)
-    rows = Arena(simulator, view).observe(sights)
+    rows = Arena(simulator, view).observe(agent_states)
     return {slot: rows[:, view.shown.index(slot)] for slot in _STATES.values() if slot in view.shown}
 
 
@@ -101,7 +100,7 @@ class Details:
                 **{name: outcomes[name] for name in PARTS},
                 "vs_static_bps": costs - static[one.numbers],
                 **{name: outcomes[name] for name in figures},
-                "first_action": pl.Series([action_name(k, task.parent) for k in firsts.tolist()])[which],
+                "first_action": pl.Series([task.kind.action_name(k) for k in firsts.tolist()])[which],
             }
             frames.append(_of(one, named[one.numbers].hstack(pl.DataFrame(columns, nan_to_null=True))))
         table = pl.concat(frames)
@@ -150,17 +149,17 @@ class Details:
     def _at_arrival(self) -> dict[str, NDArray[Any]]:
         """The market's state, and each feature of the user's that an agent had."""
         simulator, episodes = self.simulator, self._episodes
-        sights, mids = simulator.begin(episodes).sights, np.zeros(len(episodes))
+        agent_states, mids = simulator.begin(episodes).agent_states, np.zeros(len(episodes))
         for number in np.unique(episodes["tape"]):
             tape, own = simulator.market.tapes[number], episodes["tape"] == number
             events = tape.events[np.searchsorted(tape.events["time"], episodes["start_ns"][own], "right") - 1]
             mids[own] = (events["bid"] / 2 + events["ask"] / 2) / tape.info.price_scale
-        states: dict[str, NDArray[Any]] = {"mid": mids, **market_states(simulator, sights)}
+        states: dict[str, NDArray[Any]] = {"mid": mids, **market_states(simulator, agent_states)}
         for view in (one.view for one in self._agents):
             for feature in view.used_features:
                 if feature in view.known.own and (slot := feature.slots[0].name) not in states:
                     alone = View(1, view.lookback, features=(feature.name,), known=view.known)
-                    states[slot] = Arena(simulator, alone).observe(sights)[:, alone.shown.index(slot)]
+                    states[slot] = Arena(simulator, alone).observe(agent_states)[:, alone.shown.index(slot)]
         return states
 
 

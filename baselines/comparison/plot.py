@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter
 from baselines.comparison.rows import BEST_STATIC, BOUND, Row
 from baselines.saved import SavedAgent
 from lob_gym.figures import Chart
-from lob_gym.sim.task import REPLAY_CAVEAT
+from lob_gym.tasks.task import REPLAY_CAVEAT
 
 _GREY, _DARK = "#8a9099", "#30343a"
 

@@ -23,7 +23,7 @@ from lob_gym.evaluation.static import StaticPolicy, run_of
 from lob_gym.evaluation.statistics import FEWEST_BLOCKS
 from lob_gym.sim import Records
 from lob_gym.sim.reaction import why_no_reaction
-from lob_gym.sim.task import REPLAY_CAVEAT
+from lob_gym.tasks.task import REPLAY_CAVEAT
 
 Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like ``map``, or a pool's: it gives the results in order."""

@@ -92,7 +92,7 @@ PARENT_RECIPES = RECIPES | {
 
 
 @dataclass(frozen=True)
-class Schedule:
+class RoundPlan:
     """How a number of steps is laid out. A checkpoint follows each round."""
 
     rounds: int
@@ -100,7 +100,7 @@ class Schedule:
     round_steps: int
 
     @classmethod
-    def of(cls, recipe: Recipe, steps: int) -> Schedule:
+    def of(cls, recipe: Recipe, steps: int) -> RoundPlan:
         """A short training gets fewer lanes, so that it still has updates enough to learn from."""
         if not 1 <= steps <= MAX_STEPS:
             raise SettingError(f"the number of steps is {steps:,}; it must be from 1 to {MAX_STEPS:,}")

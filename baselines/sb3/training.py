@@ -19,7 +19,7 @@ from stable_baselines3.common.logger import Logger
 from baselines.network import Network
 from baselines.rewards import TrainingReward
 from baselines.saved import SavedAgent
-from baselines.sb3.recipes import Recipe, Schedule, recipe_for
+from baselines.sb3.recipes import Recipe, RoundPlan, recipe_for
 from baselines.sb3.training_env import TrainingEnv
 from baselines.sb3.vec_env import SB3VecEnv
 from lob_gym import SettingError
@@ -52,7 +52,7 @@ class Training:
     ) -> None:
         self.algorithm, self.seed = algorithm, seed
         self.recipe = recipe or recipe_for(algorithm, arena.simulator.task)
-        self.schedule = Schedule.of(self.recipe, self.recipe.steps if steps is None else steps)
+        self.schedule = RoundPlan.of(self.recipe, self.recipe.steps if steps is None else steps)
         native = TrainingEnv(arena, self.schedule.lanes, self.recipe, episodes, reward)
         self.view, self.scaling, self.env = arena.view, native.scaling, SB3VecEnv(native, infos=False)
         self._named = arena.simulator.task.actions

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
-from baselines.control_variate import ControlVariate
 from baselines.network import Scaling
 from baselines.rewards import TrainingReward, TrainingStep
 from baselines.rules import RandomAgent
+from baselines.sb3.control_variate import ControlVariate
 from baselines.sb3.recipes import Recipe
 from lob_gym.envs.common import Observation, action_space_of
 from lob_gym.evaluation import Arena, Schedule, spread_episodes
@@ -50,7 +50,7 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         if recipe.hedged and simulator.task.reward == "shortfall":
             many = simulator.task.parent and episodes is None
             batch = simulator.begin(spread_episodes(simulator, _PARENT_MOVES) if many else sample)
-            self._control = ControlVariate.fit(batch, self.scaling(arena.observe(batch.sights)))
+            self._control = ControlVariate.fit(batch, self.scaling(arena.observe(batch.agent_states)))
         self._reward, self._scale = reward, reward.scale_on(simulator, sample) if reward else 1.0
         if simulator.task.parent:  # what a random agent leaves for the deadline would set the scale
             run = (plain := Arena(simulator)).run(Schedule(), sample)
@@ -64,7 +64,7 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self._reward_gain = recipe.reward_spread / spread if spread > 1e-9 else 1.0
 
         self._lanes = Lanes.idle(simulator, lanes)
-        self._rollout = Rollout(self._lanes, arena.view, placebo=arena.placebo)
+        self._rollout = Rollout(self._lanes, arena.view)
         self.single_observation_space = gym.spaces.Box(-np.inf, np.inf, (len(arena.context.slots),))
         self.single_action_space = action_space_of(simulator.task, recipe.continuous)
 
@@ -83,12 +83,14 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
     def step(self, actions: Any) -> tuple[Observation, Any, Any, Any, dict[str, Any]]:
         control = self._control(self._lanes, self._tape_rows()) if self._control else 0.0
         lanes, allowed = self._lanes, self._rollout.allowed(actions)[0]
-        before = lanes.sights["own"].copy() if self._reward else None
+        before = lanes.agent_states["own"].copy() if self._reward else None
         lanes.step_and_reset(allowed)
         self._rollout.remember()
         rewards, ended = lanes.outcomes["reward"], lanes.outcomes["done"] == 1
         if self._reward and before is not None:
-            step = TrainingStep.of(lanes.simulator.task, before, allowed, lanes.outcomes, lanes.sights["own"])
+            step = TrainingStep.of(
+                lanes.simulator.task, before, allowed, lanes.outcomes, lanes.agent_states["own"]
+            )
             rewards = self._scale * self._reward(step)
         return (
             self._begin(np.flatnonzero(ended)),

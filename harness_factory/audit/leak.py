@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from lob_gym import View
-from lob_gym.sim.outside import TimedValues
+from lob_gym.features.external import TimedValues
 from lob_gym.storage import Model
 
 AGENT = "the agent's action"

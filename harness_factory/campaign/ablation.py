@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from harness_factory.campaign.evaluator import Lineage
+from harness_factory.campaign.expanding_window import ExpandingWindow
 from harness_factory.campaign.explanation import ALL_FEATURES, Worth
-from harness_factory.campaign.forward import Forward
-from harness_factory.campaign.trial import Lineage
-from harness_factory.factory.lineage import Score
+from harness_factory.factories.lineage import Score
 from harness_factory.language import OFFSET_OF, Harness, Mutation
 from harness_factory.language.mutations import KINDS
-from lob_gym.sim.actions import price_of
+from lob_gym.tasks.actions import price_of
 
 _SAME_TREES, _NEW_TREES, _NEW_ROLLOUTS = 0.25, 1.0, 4.0
 """The default learner's work to do without a part, in the unit of ``Effort.ablations``."""
@@ -22,7 +22,9 @@ class _Part(NamedTuple):
     work: float
 
 
-def worth_of_parts(trial: Forward, harness: Harness, whole: Score, lineage: Lineage) -> tuple[Worth, ...]:
+def worth_of_parts(
+    trial: ExpandingWindow, harness: Harness, whole: Score, lineage: Lineage
+) -> tuple[Worth, ...]:
     """What the ledger has is free. The rest are played as far as ``Effort.ablations`` goes."""
     known = {record.harness for record in lineage if record.score and not record.score.dropped}
     parts, left = list(_parts(harness, whole, trial.trainer.uses)), float(trial.effort.ablations)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from harness_factory.factory.lineage import Score
+from harness_factory.factories.lineage import Score
 from lob_gym import Action, View
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import NO_ACTION, Agent, Arena, Context, Run

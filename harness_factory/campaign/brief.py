@@ -14,23 +14,23 @@ from typing import Any, get_args
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from baselines.saved import Origin
-from harness_factory.agents.zipped import CAUTION, zip_files
 from harness_factory.budget import Budget
 from harness_factory.campaign.classic import Classic
+from harness_factory.campaign.evaluator import Evaluator
 from harness_factory.campaign.held_out import HeldOut
-from harness_factory.campaign.trial import Trial
 from harness_factory.campaign.verdict import Goal, Target
-from harness_factory.factory.lineage import Limits
+from harness_factory.factories.lineage import Limits
 from harness_factory.language import SETTINGS, Harness, as_harness
 from harness_factory.language.harness import is_text
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import features_with, file_of
 from harness_factory.registry import CONTINUOUS, canonical
+from harness_factory.trainers.sb3_checkpoint import CAUTION, zip_files
 from lob_gym import Dataset, SettingError, Synthetic, Task
 from lob_gym.data import Data, as_dataset
 from lob_gym.sim import Features
-from lob_gym.sim.task import env_settings
 from lob_gym.storage import Model
+from lob_gym.tasks.task import env_settings
 
 MAX_CHARACTERS = 1_000_000
 
@@ -82,7 +82,7 @@ class Brief(Model):
         return self
 
     @property
-    def trial(self) -> type[Trial]:
+    def trial(self) -> type[Evaluator]:
         return Classic if self.classic else HeldOut
 
     @property

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from harness_factory.campaign.evaluator import BLUE, GREEN, GREY, ORANGE, Evaluator, Lineage
 from harness_factory.campaign.explanation import Explanation
 from harness_factory.campaign.result import Result
-from harness_factory.campaign.trial import BLUE, GREEN, GREY, ORANGE, Lineage, Trial
 from lob_gym import Action
 from lob_gym.figures import Chart
 
@@ -39,7 +39,7 @@ def _bare(figure: Figure) -> Figure:
     return figure
 
 
-def cost_by_generation(lineage: Lineage, trial: type[Trial], result: Result | None) -> Figure | None:
+def cost_by_generation(lineage: Lineage, trial: type[Evaluator], result: Result | None) -> Figure | None:
     scores = {
         record.generation: record.score for record in lineage if record.score and not record.score.dropped
     }

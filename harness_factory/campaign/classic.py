@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from baselines.comparison.table import Table
-from harness_factory.agents.trainer import TrainingData
 from harness_factory.audit import Audit, Leak
+from harness_factory.campaign.evaluator import BLUE, GREEN, ORANGE, Evaluator, Lineage
 from harness_factory.campaign.findings import Findings
 from harness_factory.campaign.gate import OpenGate
-from harness_factory.campaign.trial import BLUE, GREEN, ORANGE, Lineage, Trial
 from harness_factory.campaign.verdict import Goal
-from harness_factory.factory.experience import StateTable, state_tables
-from harness_factory.factory.lineage import Generation, Score, Status, score_of
+from harness_factory.factories.experience import StateTable, state_tables
+from harness_factory.factories.lineage import Generation, Score, Status, score_of
 from harness_factory.language import OFFSETS, Harness
+from harness_factory.trainers.trainer import TrainingData
 from lob_gym import Action, Market, SettingError, Simulator, Task
 from lob_gym.data.layout import NS
 from lob_gym.evaluation import Agent, Arena
 from lob_gym.evaluation.risk import ties
+from lob_gym.features.registry import ADVICE, FORECAST, MICRO
 from lob_gym.sim import Records
-from lob_gym.sim.features import ADVICE, FORECAST, MICRO
 from lob_gym.storage import Model
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class ClassicFindings(Findings):
 
 
 @dataclass
-class Classic(Trial):
+class Classic(Evaluator):
     """Generation g plays episode g, and learns only from those before it. Nothing is held out."""
 
     splits = ("all",)

@@ -8,12 +8,12 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from harness_factory.campaign.evaluator import Evaluator, Lineage
 from harness_factory.campaign.explanation import Explanation, share
 from harness_factory.campaign.gate import NO_GAIN, WITHIN_NOISE
 from harness_factory.campaign.result import Result, Seal
-from harness_factory.campaign.trial import Lineage, Trial
-from harness_factory.factory.lineage import Generation, Status
-from lob_gym.sim.task import REPLAY_CAVEAT
+from harness_factory.factories.lineage import Generation, Status
+from lob_gym.tasks.task import REPLAY_CAVEAT
 
 Lines = Iterable[RenderableType]
 _MOST_PARTS, _CHANGE_WIDTH = 6, 30
@@ -52,7 +52,9 @@ def promotion_of(harness: str | None, lineage: Lineage) -> Generation | None:
     return next((record for record in promoted if record.harness == harness), None)
 
 
-def lineage_lines(lineage: Lineage, trial: type[Trial], first: int = 0, hypotheses: bool = False) -> Lines:
+def lineage_lines(
+    lineage: Lineage, trial: type[Evaluator], first: int = 0, hypotheses: bool = False
+) -> Lines:
     if first == 0 and lineage:
         yield Text(f"gen from  {'mutation':<{_CHANGE_WIDTH}} {'status':<8} {trial.heading}", "bold")
     for record in lineage[first:]:

@@ -25,14 +25,14 @@ from harness_factory.campaign.manifest import Manifest, pin
 from harness_factory.campaign.replay import Replay
 from harness_factory.campaign.result import Result, Seal
 from harness_factory.campaign.yardstick import WEAKER_YARDSTICK, Yardstick
-from harness_factory.factory.lineage import Generation
+from harness_factory.factories.lineage import Generation
 from harness_factory.language import Harness
 from harness_factory.plugins import features_already_run, features_with
 from harness_factory.policy import Policy, load_policy
 from lob_gym import Dataset, SettingError, display
 from lob_gym.data import Data
 from lob_gym.errors import StorageError
-from lob_gym.sim.outside import changed_tables
+from lob_gym.features.external import changed_tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

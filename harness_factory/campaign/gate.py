@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from harness_factory.factory.lineage import Limits, Score
+from harness_factory.factories.lineage import Limits, Score
 
 NO_GAIN, WITHIN_NOISE = "no gain", "gain within noise"
 _ROUNDING = 1e-9

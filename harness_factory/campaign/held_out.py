@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, ClassVar
 
 from baselines.comparison.rows import Row
 from harness_factory.campaign.ablation import worth_of_parts
+from harness_factory.campaign.evaluator import BLUE, GREEN, GREY, ORANGE, Lineage
+from harness_factory.campaign.expanding_window import ExpandingWindow
 from harness_factory.campaign.explain import promotion_of
+from harness_factory.campaign.final_test import FinalTest
 from harness_factory.campaign.findings import EVOLVED, Costs, Findings
-from harness_factory.campaign.forward import Forward
-from harness_factory.campaign.opening import Opening
-from harness_factory.campaign.trial import BLUE, GREEN, GREY, ORANGE, Lineage
 from harness_factory.campaign.verdict import Goal
-from harness_factory.factory.lineage import Generation, Score, Status, incumbent_of
+from harness_factory.factories.lineage import Generation, Score, Status, incumbent_of
 from harness_factory.language import OFFSETS, Harness
 from lob_gym import Market, SettingError, Simulator, Task
 from lob_gym.evaluation import Agent, Estimate
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class HeldOut(Forward):
+class HeldOut(ExpandingWindow):
     """Only :meth:`conclude` reads the test split."""
 
     splits = ("train", "validation", "test")
@@ -49,7 +49,7 @@ class HeldOut(Forward):
         # All that is scored before the test split is played first, so that no agent remembers later times.
         score = self.scored(best, lineage)
         parts = worth_of_parts(self, best, score, lineage) if self.format > 1 else ()
-        findings = Opening(self, parts, _passed_over(best, lineage, self.static(best))).findings(
+        findings = FinalTest(self, parts, _passed_over(best, lineage, self.static(best))).findings(
             best, agent_for
         )
         if findings.verdict == "void":

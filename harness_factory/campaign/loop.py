@@ -8,11 +8,11 @@ from typing import Any
 from harness_factory.audit import Leak
 from harness_factory.budget import BudgetExhaustedError
 from harness_factory.campaign.brief import Brief
-from harness_factory.campaign.trial import Trial
-from harness_factory.campaign.unreadable import NO_PROPOSAL, Probation
-from harness_factory.factory.experience import Experience
-from harness_factory.factory.lineage import Generation, Score, Status, incumbent_of
-from harness_factory.factory.proposal import Factory, Proposal
+from harness_factory.campaign.evaluator import Evaluator
+from harness_factory.campaign.unreadable import NO_PROPOSAL, InvalidProposalLimit
+from harness_factory.factories.experience import Experience
+from harness_factory.factories.lineage import Generation, Score, Status, incumbent_of
+from harness_factory.factories.proposal import Factory, Proposal
 from harness_factory.language import Harness, HarnessError, Mutation, as_harness
 from harness_factory.llm.meter import Meter
 from lob_gym import SettingError
@@ -25,7 +25,7 @@ class Search:
     """It holds no state: each record follows from those before it, so it can go on from any ledger."""
 
     brief: Brief
-    trial: Trial
+    trial: Evaluator
     factory: Factory
     meter: Meter | None = None
 
@@ -35,12 +35,12 @@ class Search:
 
     def run(self, lineage: list[Generation], keep: Callable[[Generation], None] = lambda record: None) -> str:
         """Extend ``lineage``, handing each new record to ``keep``. Returns why the search ended."""
-        probation = Probation(self.factory, lineage, keep, self.generations)
+        probation = InvalidProposalLimit(self.factory, lineage, keep, self.generations)
         stopped = self._extend(probation)
         probation.close()
         return stopped
 
-    def _extend(self, probation: Probation) -> str:
+    def _extend(self, probation: InvalidProposalLimit) -> str:
         lineage = probation.lineage
         deadline = time.monotonic() + 60 * (self.brief.budget.minutes or float("inf"))
         while len(lineage) <= self.generations:

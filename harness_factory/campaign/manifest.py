@@ -12,20 +12,20 @@ from typing import Any
 from pydantic import Field
 
 import lob_gym
-from harness_factory.agents.trainer import Effort, Trainer
-from harness_factory.agents.zipped import zip_files
 from harness_factory.campaign.brief import Brief
 from harness_factory.campaign.held_out import HeldOut
 from harness_factory.campaign.yardstick import Yardstick
 from harness_factory.language import spec
 from harness_factory.plugins import file_of, plugin_hash
+from harness_factory.trainers.sb3_checkpoint import zip_files
+from harness_factory.trainers.trainer import Effort, Trainer
 from lob_gym import Dataset
 from lob_gym.data import Data, as_dataset
 from lob_gym.data.layout import NS
+from lob_gym.features.external import Pin, pins_of
 from lob_gym.revisions import REVISED_FIGURES, REVISIONS
-from lob_gym.sim.outside import Pin, pins_of
-from lob_gym.sim.task import FEE_SETTINGS
 from lob_gym.storage import Model, Stored
+from lob_gym.tasks.task import FEE_SETTINGS
 
 _MAY_CHANGE = {"data", "plugins", "features", "llm.concurrency", "llm.timeout", "llm.retries"}
 _MAY_CHANGE |= {f"budget.{name}" for name in ("generations", "minutes", "calls", "tokens", "dollars")}

@@ -8,17 +8,17 @@ from typing import Any, Protocol
 
 from baselines.comparison.details import Details
 from baselines.constant import Constant
-from harness_factory.agents.trainer import Trainer, TrainingData
 from harness_factory.audit import AGENT
 from harness_factory.campaign.answers import Playback
 from harness_factory.campaign.brief import Brief
 from harness_factory.campaign.loop import Search
 from harness_factory.campaign.manifest import Manifest, PinnedAgent
-from harness_factory.factory.experience import Experience
-from harness_factory.factory.lineage import Generation, Status
-from harness_factory.factory.proposal import Proposal
+from harness_factory.factories.experience import Experience
+from harness_factory.factories.lineage import Generation, Status
+from harness_factory.factories.proposal import Proposal
 from harness_factory.language import Harness
 from harness_factory.registry import Registry
+from harness_factory.trainers.trainer import Trainer, TrainingData
 from lob_gym import Action, Dataset, LobGymError, View
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Agent

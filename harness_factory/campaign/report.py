@@ -13,10 +13,10 @@ from baselines.comparison.table import figure as formatted
 from baselines.comparison.table import plain
 from baselines.comparison.tensorboard import write_tensorboard
 from harness_factory.campaign import charts, explain
+from harness_factory.campaign.evaluator import Lineage
 from harness_factory.campaign.findings import EVOLVED
 from harness_factory.campaign.folder import Campaign
-from harness_factory.campaign.trial import Lineage
-from harness_factory.factory.lineage import Generation, Status, incumbent_of
+from harness_factory.factories.lineage import Generation, Status, incumbent_of
 from lob_gym.evaluation import Estimate
 from lob_gym.files import write_text
 

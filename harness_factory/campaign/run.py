@@ -13,10 +13,6 @@ from baselines.comparison.details import write_parquet
 from baselines.comparison.scoring import refuse_leak
 from baselines.rewards import TrainingReward
 from baselines.saved import Origin
-from harness_factory.agents.built_in import LEAD_KEEPER
-from harness_factory.agents.stored import require_fit, save_agent
-from harness_factory.agents.trainer import Effort, Plan
-from harness_factory.agents.zipped import BARE, Zipped, zip_files
 from harness_factory.campaign.brief import Brief, BriefLike, merged
 from harness_factory.campaign.findings import Findings
 from harness_factory.campaign.folder import Campaign, ChangedError, Folder, run_path, unused_path
@@ -26,10 +22,14 @@ from harness_factory.campaign.replay import Replay
 from harness_factory.campaign.result import Result, Seal
 from harness_factory.campaign.verdict import require_blocks
 from harness_factory.campaign.yardstick import Yardstick
-from harness_factory.factory.lineage import Generation, Status
+from harness_factory.factories.lineage import Generation, Status
 from harness_factory.language import Harness
 from harness_factory.plugins import instance_of
 from harness_factory.registry import AgentLike, FactoryLike, Registry, reward_of
+from harness_factory.trainers.built_in import LEAD_KEEPER
+from harness_factory.trainers.sb3_checkpoint import BARE, SB3Checkpoint, zip_files
+from harness_factory.trainers.stored import require_fit, save_agent
+from harness_factory.trainers.trainer import Effort, Plan
 from lob_gym import Dataset, Market, SettingError, Simulator, Synthetic
 from lob_gym.data import Data
 from lob_gym.errors import StorageError
@@ -157,7 +157,7 @@ def with_saved_defaults(base: BriefLike, settings: dict[str, Any]) -> Brief:
     if files := zip_files(brief.agent):
         if "harness" in brief.model_fields_set:
             return brief
-        Zipped(brief.feature_set, *files).require_bare()
+        SB3Checkpoint(brief.feature_set, *files).require_bare()
         return merged(brief, {"harness": BARE})
     if brief.saved_agent:
         origin = Registry(brief.feature_set).trainer(brief.agent).saved[0].origin

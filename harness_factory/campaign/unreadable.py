@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from harness_factory.factory.lineage import Generation
-from harness_factory.factory.proposal import Factory, Proposal
+from harness_factory.factories.lineage import Generation
+from harness_factory.factories.proposal import Factory, Proposal
 from lob_gym import LobGymError
 
 NO_PROPOSAL = "no proposal was made"
@@ -14,7 +14,7 @@ class UnreadableFactoryError(LobGymError):
     """Every proposal of a Factory was unreadable. The campaign can be resumed."""
 
 
-class Probation:
+class InvalidProposalLimit:
     """Stands between a search and its ledger until the Factory's first readable proposal.
 
     It holds back the records of unreadable ones, so that a campaign which stops here loses no generation.

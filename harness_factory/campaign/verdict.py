@@ -11,7 +11,7 @@ from harness_factory.audit import unaudited
 from harness_factory.campaign.explanation import share
 from harness_factory.campaign.findings import EVOLVED, Costs, Judgement, Reaction, Saving, Verdict
 from harness_factory.campaign.yardstick import Yardstick
-from harness_factory.factory.lineage import Limits
+from harness_factory.factories.lineage import Limits
 from harness_factory.language import Harness
 from lob_gym import SettingError
 from lob_gym.evaluation import Estimate, Risk

@@ -16,7 +16,6 @@ from baselines.comparison import Mapper
 from baselines.comparison.rows import Row
 from baselines.comparison.table import Table
 from baselines.comparison.tensorboard import write_tensorboard
-from harness_factory.agents.trainer import Effort
 from harness_factory.campaign.brief import Brief, BriefLike, make_brief
 from harness_factory.campaign.findings import EVOLVED, Costs, Judgement, Reaction
 from harness_factory.campaign.folder import PLAN, Folder
@@ -25,6 +24,7 @@ from harness_factory.campaign.run import Objects, begin, new_folder, playable, r
 from harness_factory.campaign.verdict import require_blocks, verdict_of
 from harness_factory.campaign.yardstick import Yardstick
 from harness_factory.language import Harness
+from harness_factory.trainers.trainer import Effort
 from lob_gym import DataError, Market, SettingError, Simulator
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Estimate

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from lob_gym.errors import SettingError
-from lob_gym.sim.task import Queue, env_settings
+from lob_gym.tasks.task import Queue, env_settings
 
 _TASK = "Task"
 _ON = " Default: on for a parent order alone."

@@ -9,12 +9,12 @@ from rich.text import Text
 
 from baselines.comparison import Mapper
 from baselines.saved import SavedAgent
-from baselines.sb3.recipes import Schedule, recipe_for
-from baselines.training import TrainingJob
+from baselines.sb3.recipes import RoundPlan, recipe_for
+from baselines.training_job import TrainingJob
 from harness_factory.campaign.explain import lineage_lines
 from harness_factory.campaign.folder import Campaign
 from harness_factory.cli.console import console, errors
-from harness_factory.contest import Contest
+from harness_factory.comparison_run import ComparisonRun
 
 
 class _Count(bars.MofNCompleteColumn):
@@ -67,12 +67,12 @@ class CampaignProgress:
         self._progress.update(self._task, description="Generations", completed=done, total=generations)
 
 
-def show_contest(contest: Contest, mapper: Mapper, as_json: bool, fills: bool = False) -> None:
+def show_contest(contest: ComparisonRun, mapper: Mapper, as_json: bool, fills: bool = False) -> None:
     from baselines.comparison import files  # matplotlib imports slowly
 
     contest.folder.mkdir(parents=True, exist_ok=True)  # one that cannot be made is refused before the work
     rounds = {
-        job.folder: Schedule.of(recipe_for(job.algorithm, job.train.task), job.origin.steps).rounds
+        job.folder: RoundPlan.of(recipe_for(job.algorithm, job.train.task), job.origin.steps).rounds
         for job in contest.missing
     }
     done = dict.fromkeys(rounds, 0)

@@ -10,7 +10,7 @@ from harness_factory.campaign.walk import Fold, Walk, walk_forward
 from harness_factory.campaign.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.cli.console import console, errors
 from harness_factory.workers import spread
-from lob_gym.sim.task import REPLAY_CAVEAT
+from lob_gym.tasks.task import REPLAY_CAVEAT
 
 
 def run_walk(path: Path, count: int | None, ray: str | None) -> None:

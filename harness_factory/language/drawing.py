@@ -7,8 +7,8 @@ from matplotlib.ticker import MaxNLocator
 
 from lob_gym import Action, Quantity, View
 from lob_gym.figures import Chart
-from lob_gym.sim import slots
-from lob_gym.sim.actions import price_of, quantity_of
+from lob_gym.tasks import slots
+from lob_gym.tasks.actions import price_of, quantity_of
 
 _SHOWN, _HIDDEN = "#1f5fa8", "#b5bcc5"
 

@@ -17,9 +17,9 @@ from lob_gym.data import Tape
 from lob_gym.errors import SettingError
 from lob_gym.files import write_text
 from lob_gym.sim import BUILT_IN, Features, Quantity, Task, View, registered_features
-from lob_gym.sim.actions import NamedAction, with_quantity
 from lob_gym.sim.guards import Guard
-from lob_gym.sim.slots import PAST_FIELDS
+from lob_gym.tasks.actions import NamedAction, with_quantity
+from lob_gym.tasks.slots import PAST_FIELDS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

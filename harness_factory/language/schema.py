@@ -10,7 +10,7 @@ from typing import Any
 
 from harness_factory.language.mutations import KINDS, Mutation
 from harness_factory.language.spec import HarnessError, object_schema
-from lob_gym.sim.expressions import BOOK_VALUES, OPERATORS, SCALES, SIDES, STREAMS
+from lob_gym.features.expressions import BOOK_VALUES, OPERATORS, SCALES, SIDES, STREAMS
 from lob_gym.sim.guards import GUARD_ACTIONS, GUARD_QUANTITIES, MAX_CONDITIONS
 
 EXPRESSION, GUARD = "add_expression", "add_guard"

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lob_gym.errors import LobGymError, SettingError
-from lob_gym.sim import Action, Feature, Features, registered_features
-from lob_gym.sim.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, Quantity
-from lob_gym.sim.expressions import (
+from lob_gym.features.expressions import (
     BOOK_VALUES,
     MAX_EXPRESSIONS,
     OPERATORS,
@@ -17,9 +15,11 @@ from lob_gym.sim.expressions import (
     Expression,
     Source,
 )
-from lob_gym.sim.features import ADVICE, FORECAST
+from lob_gym.features.registry import ADVICE, FORECAST
+from lob_gym.sim import Action, Feature, Features, registered_features
 from lob_gym.sim.guards import GUARD_ACTIONS, GUARD_QUANTITIES, MAX_GUARDS, Guard
-from lob_gym.sim.slots import PAST, PAST_FIELDS, RAW_EVENTS
+from lob_gym.tasks.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, Quantity
+from lob_gym.tasks.slots import PAST, PAST_FIELDS, RAW_EVENTS
 
 FORMAT = 1
 """The version of the language, and of harness files."""

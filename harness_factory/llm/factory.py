@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import create_model, model_validator
 
 from harness_factory.budget import BudgetExhaustedError
-from harness_factory.factory.experience import Experience, StateTable
-from harness_factory.factory.proposal import Proposal
-from harness_factory.factory.replays import QUANTILES, Episode, Replays
+from harness_factory.factories.experience import Experience, StateTable
+from harness_factory.factories.proposal import Proposal
+from harness_factory.factories.replays import QUANTILES, Episode, Replays
 from harness_factory.language import OFFSET_OF, HarnessError, Mutation, reference
 from harness_factory.language.schema import FIELDS, GUARD, SOURCES, TIMES, Offer, mutation_of
 from harness_factory.language.spec import object_schema
@@ -22,7 +22,7 @@ from harness_factory.llm.reading import sample_of, spelled
 from harness_factory.llm.templates import render
 from harness_factory.llm.units import meaning_of
 from lob_gym import Action
-from lob_gym.sim import slots
+from lob_gym.tasks import slots
 
 _STEP = "mutate"
 _LATEST_RECORDS = 30
@@ -152,7 +152,7 @@ def request_for(
 def _operands(experience: Experience) -> dict[str, slots.Slot]:
     """Each slot that a guard might read, by the name that it has there."""
     of_features = (slot for feature in experience.features.operands for slot in feature.slots)
-    own = slots.OWN + slots.PARENT * bool(experience.harness.quantities)
+    own = slots.OWN + experience.harness.compile().kind.slots
     return {slot.name.upper(): slot for slot in (*own, *of_features)}
 
 

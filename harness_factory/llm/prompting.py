@@ -13,10 +13,11 @@ from harness_factory.llm.units import PlainUnits, figure, meaning_of
 from lob_gym import Action
 from lob_gym.data.tape import number_text
 from lob_gym.evaluation import NO_ACTION, Context
-from lob_gym.sim import Feature, Quantity, View, slots
-from lob_gym.sim.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, action_name, price_of, quantity_of
-from lob_gym.sim.expressions import SCALES, SIDES
-from lob_gym.sim.features import ADVICE
+from lob_gym.features.expressions import SCALES, SIDES
+from lob_gym.features.registry import ADVICE
+from lob_gym.sim import Feature, Quantity, View
+from lob_gym.tasks import slots
+from lob_gym.tasks.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, price_of, quantity_of
 
 
 def choices_of(view: View) -> tuple[tuple[Action, ...], tuple[Quantity, ...]]:
@@ -31,7 +32,7 @@ def rules_text(context: Context, own: Mapping[str, str] | None = None) -> str:
     view, (singles, banks, advice) = context.view, _kinds(context.view.shown_features)
     prices, quantities = choices_of(view)
     tabled = (
-        *slots.PARENT * view.parent,
+        *view.kind.slots,
         *slots.LEVEL,
         *(slots.EVENT if view.events else ()),
         *(view.past_slots[1:] * bool(view.history)),
@@ -101,10 +102,10 @@ def observation_text(
             features |= {slot.name: plain.slot(slot.name, values[slot.name]) for slot in feature.slots}
     prices, quantities = choices_of(view)
     costs = {one.name: values[advice.slots[one].name] for one in prices} if advice else {}
-    by_quantity = {one.name: values[slots.QUANTITY_ADVICE[one]] for one in quantities} if advice else {}
+    by_quantity = {one.name: values[view.kind.advice_slots[one]] for one in quantities} if advice else {}
     fitted = advice and (any(values[slot.name] for slot in advice.slots) or any(by_quantity.values()))
     decisions_left = max(1, round(values["time_left"] * context.task.decisions))
-    progress = {name: plain.slot(name, values[name]) for name in slots.PARENT_NAMES if view.parent}
+    progress = {name: plain.slot(name, values[name]) for name in view.kind.slot_names}
     earlier = context.earlier_actions[:1].ravel().tolist()
     return render(
         "observation",
@@ -114,7 +115,7 @@ def observation_text(
         filled=figure(round(1 - values["quantity_left"], 6) * plain.size),
         progress=progress,
         slice=figure(values["quantity_left"] * plain.size / decisions_left, 3),
-        earlier=[action_name(number, view.parent) for number in reversed(earlier) if number != NO_ACTION],
+        earlier=[view.kind.action_name(number) for number in reversed(earlier) if number != NO_ACTION],
         features=features,
         tables=tables,
         advice=costs,

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from baselines.comparison import Entry
-from harness_factory.agents.trainer import Effort, Plan, Trainer, TrainingData
 from harness_factory.language import SETTINGS, Harness
 from harness_factory.llm.agent import LLMAgent
 from harness_factory.llm.function import ModelFunction
 from harness_factory.llm.meter import UNITS, Use, amount
 from harness_factory.llm.models import MOST_STARTS, Models
 from harness_factory.llm.procedures import PROCEDURES
+from harness_factory.trainers.trainer import Effort, Plan, Trainer, TrainingData
 from lob_gym import SettingError, Simulator
 from lob_gym.evaluation.statistics import FEWEST_BLOCKS
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from lob_gym import Action, ParentAction
 from lob_gym.evaluation import Context
-from lob_gym.sim.actions import action_name
-from lob_gym.sim.expressions import Expression
-from lob_gym.sim.slots import PARENT, Slot
+from lob_gym.features.expressions import Expression
 from lob_gym.sim.units import deepest_queue
+from lob_gym.tasks.parent_order import PARENT_ORDER
+from lob_gym.tasks.slots import Slot
 
 _LOGARITHMS = {
     "queue_ahead": "shares ahead of our order; unknown if it is deeper than the data shows",
@@ -50,7 +50,7 @@ def figure(value: float, digits: int = 4) -> str:
 
 def meaning_of(slot: Slot, unit: str) -> str:
     """What a slot's figure means, in the unit in which :class:`PlainUnits` writes it."""
-    meanings = _OF_THE_ORDER if slot in PARENT else _MEANINGS
+    meanings = _OF_THE_ORDER if slot in PARENT_ORDER.slots else _MEANINGS
     return meanings.get(slot.name, slot.meaning).replace("shares", f"{unit}s")
 
 
@@ -67,7 +67,7 @@ class PlainUnits:
         """The value of a slot, which is named without its number."""
         task = self.context.task
         if name == "past_action" and task.parent and 0 < value <= len(ParentAction) + len(Action):
-            return action_name(int(value) - 1, parent=True)
+            return task.kind.action_name(int(value) - 1)
         if name in _OF_THE_ORDER and task.parent:
             return figure(round(value, 6) * self.size)
         if word := _WORDS.get(name, {}).get(value):

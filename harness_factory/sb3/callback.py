@@ -5,17 +5,17 @@ from collections.abc import Collection
 from stable_baselines3.common.callbacks import BaseCallback
 
 from baselines.sb3.models import ModelAgent
-from harness_factory.agents.own import Ready
-from harness_factory.agents.trainer import Effort
 from harness_factory.budget import BudgetExhaustedError
 from harness_factory.campaign.brief import Brief
 from harness_factory.campaign.gate import OpenGate
 from harness_factory.campaign.held_out import HeldOut
 from harness_factory.campaign.loop import Search
 from harness_factory.campaign.verdict import Goal
-from harness_factory.factory.lineage import Generation, Score, Status, incumbent_of
+from harness_factory.factories.lineage import Generation, Score, Status, incumbent_of
 from harness_factory.language import SETTINGS, Harness
 from harness_factory.registry import FactoryLike, Registry
+from harness_factory.trainers.custom import Pretrained
+from harness_factory.trainers.trainer import Effort
 from lob_gym import SettingError
 
 _EFFORT = Effort(train_starts=2_500, validation_starts=1_000, folds=0)
@@ -66,7 +66,7 @@ class MutateHarness(BaseCallback):
                 "MutateHarness needs an environment in a HarnessWrapper or HarnessVectorWrapper"
             )
         simulator, slots, start = (env.get_attr(name, 0)[0] for name in ("simulator", "slots", "harness"))
-        model = Ready("model", [ModelAgent(self.model, slots)])
+        model = Pretrained("model", [ModelAgent(self.model, slots)])
         trial = HeldOut(
             simulator.market.dataset,
             simulator.task,

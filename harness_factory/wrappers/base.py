@@ -8,21 +8,26 @@ from numpy.typing import ArrayLike
 
 from harness_factory.language import Harness, HarnessLike, as_harness
 from lob_gym.sim import Batch, Context, Features, Rollout, Simulator, View
-from lob_gym.sim.view import Calculator
+from lob_gym.sim.columns import EventFeatureModel
+from lob_gym.sim.observer import StateFeatureModel
 
-Calculators = Mapping[str, Calculator] | None
+FeatureModels = Mapping[str, EventFeatureModel | StateFeatureModel] | None
 
 
-def _compiled(harness: Harness, simulator: Simulator, calculators: Calculators = None) -> View:
+def _compiled(harness: Harness, simulator: Simulator, feature_models: FeatureModels = None) -> View:
     view = harness.compile().on(simulator.task)
-    return playable(dataclasses.replace(view, calculators=calculators) if calculators else view, simulator)
+    return playable(
+        dataclasses.replace(view, feature_models=feature_models) if feature_models else view, simulator
+    )
 
 
 def playable(view: View, simulator: Simulator) -> View:
-    """The view with any calculators that it lacks, fitted on the train split."""
+    """The view with any feature_models that it lacks, fitted on the train split."""
     if not view.fitted:
         return view
-    from baselines.fitting import fitted_on_train  # it imports slowly, and few harnesses need it
+    from baselines.feature_models.fitting import (
+        fitted_on_train,  # it imports slowly, and few harnesses need it
+    )
 
     return fitted_on_train(view, simulator)
 
@@ -36,12 +41,12 @@ class Harnessed:
         harness: HarnessLike | None,
         features: Features | None,
         threads: int = 1,
-        calculators: Calculators = None,
+        feature_models: FeatureModels = None,
     ) -> None:
         first = as_harness(harness, features)
         self.features = first.feature_set
         self._rollout = Rollout(
-            lanes, _compiled(first, lanes.simulator, calculators), self.features.slots, threads=threads
+            lanes, _compiled(first, lanes.simulator, feature_models), self.features.slots, threads=threads
         )
         self.slots = self._rollout.slots
         self._harnesses = {0: first}

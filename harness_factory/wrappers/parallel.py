@@ -14,7 +14,7 @@ from lob_gym.envs.common import box
 from lob_gym.envs.parallel import Infos, Observations, PlacementParallelEnv, Results
 from lob_gym.errors import SettingError
 from lob_gym.sim import Context, Features
-from lob_gym.sim.slots import LEVEL, OWN
+from lob_gym.tasks.slots import LEVEL, OWN
 
 Harnesses: TypeAlias = HarnessLike | Mapping[str, HarnessLike] | None
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness_factory.language import HarnessLike
-from harness_factory.wrappers.base import Calculators, OneHarness
+from harness_factory.wrappers.base import FeatureModels, OneHarness
 from lob_gym.envs.common import Observation, box
 from lob_gym.envs.single import PlacementEnv
 from lob_gym.errors import SettingError
@@ -26,7 +26,7 @@ class HarnessWrapper(
         env: from ``gym.make``.
         harness: itself, its text or its file; by default, the starting harness.
         features: those that get slots; by default, those registered so far.
-        calculators: a saved agent's, for this harness's fitted features; by default they are fitted on train.
+        feature_models: a saved agent's, for this harness's fitted features; by default they are fitted on train.
     """
 
     def __init__(
@@ -34,14 +34,14 @@ class HarnessWrapper(
         env: gym.Env[Any, Any],
         harness: HarnessLike | None = None,
         features: Features | None = None,
-        calculators: Calculators = None,
+        feature_models: FeatureModels = None,
     ) -> None:
         if not isinstance(env.unwrapped, PlacementEnv):
             raise SettingError(
                 "HarnessWrapper needs one lob-gym environment; HarnessVectorWrapper takes many"
             )
-        self._start(env.unwrapped.lanes, harness, features, calculators=calculators)
-        stored: dict[str, Any] = {"calculators": calculators} if calculators else {}
+        self._start(env.unwrapped.lanes, harness, features, feature_models=feature_models)
+        stored: dict[str, Any] = {"feature_models": feature_models} if feature_models else {}
         gym.utils.RecordConstructorArgs.__init__(self, harness=self.harness.text, features=features, **stored)
         gym.Wrapper.__init__(self, env)
         self.observation_space = box(len(self.slots))

@@ -8,12 +8,11 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from harness_factory.language import HarnessLike
-from harness_factory.wrappers.base import Calculators, OneHarness
+from harness_factory.wrappers.base import FeatureModels, OneHarness
 from lob_gym.envs.common import Observation, box
 from lob_gym.envs.vector import PlacementVectorEnv
 from lob_gym.errors import SettingError
 from lob_gym.sim import NO_ACTION, Features
-from lob_gym.sim.actions import checked_actions
 
 
 class HarnessVectorWrapper(OneHarness, VectorWrapper):
@@ -21,7 +20,7 @@ class HarnessVectorWrapper(OneHarness, VectorWrapper):
 
     Args:
         env: from ``gym.make_vec``.
-        harness, features, calculators: as for :class:`~harness_factory.HarnessWrapper`.
+        harness, features, feature_models: as for :class:`~harness_factory.HarnessWrapper`.
     """
 
     def __init__(
@@ -29,13 +28,13 @@ class HarnessVectorWrapper(OneHarness, VectorWrapper):
         env: VectorEnv[Any, Any, Any],
         harness: HarnessLike | None = None,
         features: Features | None = None,
-        calculators: Calculators = None,
+        feature_models: FeatureModels = None,
     ) -> None:
         if not isinstance(env.unwrapped, PlacementVectorEnv):
             raise SettingError("HarnessVectorWrapper needs the native environment that gym.make_vec gives")
         super().__init__(env)
         self._native, self._lanes = env.unwrapped, env.unwrapped.lanes
-        self._start(self._lanes, harness, features, env.unwrapped.threads, calculators)
+        self._start(self._lanes, harness, features, env.unwrapped.threads, feature_models)
         self._same_step = self._native.autoreset_mode is AutoresetMode.SAME_STEP
         self._all = np.ones(self.num_envs, np.bool_)
         self.single_observation_space = box(len(self.slots))
@@ -72,7 +71,7 @@ class HarnessVectorWrapper(OneHarness, VectorWrapper):
 
     def _turn_over(self, ended: NDArray[np.intp]) -> Observation:
         """The last rows of the episodes that have ended, after which their lanes begin anew."""
-        rows = self._rollout.observe(ended, self._lanes.last_sights)
+        rows = self._rollout.observe(ended, self._lanes.last_agent_states)
         self._rollout.remember(ended)
         self._rollout.begin(ended)
         return rows
@@ -89,7 +88,7 @@ class HarnessVectorWrapper(OneHarness, VectorWrapper):
     def _step_live(self, actions: Any) -> tuple[Observation, Any, Any, Any, dict[str, Any]]:
         """A step in which lanes that had ended do not act, and those that end stay as they are."""
         answers, live = (
-            checked_actions(actions, self.num_envs, self._native.task.parent, NO_ACTION),
+            self._native.task.kind.check_actions(actions, self.num_envs, NO_ACTION),
             self._lanes.live,
         )
         allowed, (replaced, playing) = np.zeros_like(answers), np.zeros((2, self.num_envs), np.bool_)

@@ -12,16 +12,15 @@ from lob_gym.data.layout import NS
 from lob_gym.errors import SettingError
 from lob_gym.sim import Records, Task
 from lob_gym.sim.fields import field_reader
-from lob_gym.sim.slots import BARE_NAMES, SLOT_BOUND, with_parent
+from lob_gym.tasks import KINDS, TaskKind
+from lob_gym.tasks.slots import SLOT_BOUND
 
 Observation = NDArray[np.float32]
 
 FIGURES: tuple[str, ...] = ("passive_filled", "fill_ratio", "time_to_fill", "signed_markout", "shortfall_bps")
 FIGURES += ("at_deadline", "beyond_book", "mean_price", "fees")
 """The fields of an outcome that a step's info holds."""
-PARENT_FIGURES = ("size", "impact_bps", "vwap_slippage_bps", "participation")
-"""And those that it adds for a parent order."""
-_PARENT = field_reader("outcome", *PARENT_FIGURES)
+_KIND_FIGURES = {kind: field_reader("outcome", *kind.figures) for kind in KINDS}
 _STEP = field_reader(
     "outcome",
     *("done", "passive_filled", "at_deadline", "beyond_book", "reward", "shortfall_bps", "fill_ratio"),
@@ -34,12 +33,8 @@ def box(slots: int) -> spaces.Box[Any]:
     return spaces.Box(-SLOT_BOUND, SLOT_BOUND, (slots,), np.float32)
 
 
-def slots_of(task: Task) -> tuple[str, ...]:
-    return with_parent(BARE_NAMES, task.parent)
-
-
 def action_space_of(task: Task, continuous: bool = False) -> spaces.Space[Any]:
-    if continuous and not task.parent:
+    if continuous and not task.kind.has_continuous_actions:
         raise SettingError("continuous actions need a parent order: use LOBParentOrder-v0")
     return spaces.Box(-1, 1, (2,), np.float32) if continuous else spaces.Discrete(len(task.actions))
 
@@ -60,7 +55,7 @@ def start_info(states: Records, lane: int, labels: list[str]) -> dict[str, Any]:
     return {"time": start_ns / NS, "side": "buy" if sign > 0 else "sell", "tape": tape, "data": labels[tape]}
 
 
-def step_result(outcomes: Records, lane: int, parent: bool = False) -> tuple[float, bool, dict[str, Any]]:
+def step_result(outcomes: Records, lane: int, kind: TaskKind) -> tuple[float, bool, dict[str, Any]]:
     """The reward, whether the episode has ended, and the info. A figure that does not exist yet is None."""
     done, passive, at_deadline, beyond, reward, cost, ratio, wait, markout, price, fees = _STEP(
         outcomes, lane
@@ -76,7 +71,7 @@ def step_result(outcomes: Records, lane: int, parent: bool = False) -> tuple[flo
         "mean_price": price if price > 0 else None,
         "fees": fees,
     }
-    if parent:
-        figures = zip(PARENT_FIGURES, _PARENT(outcomes, lane), strict=True)
+    if kind.figures:
+        figures = zip(kind.figures, _KIND_FIGURES[kind](outcomes, lane), strict=True)
         info |= {name: None if math.isnan(value) else value for name, value in figures}
     return reward, done == 1, info

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.envs.common import FIGURES, PARENT_FIGURES, Observation
+from lob_gym.envs.common import FIGURES, Observation
 from lob_gym.sim.lanes import FLAGS, Lanes
 
 Flags = NDArray[np.bool_]
@@ -41,7 +41,7 @@ class Infos:
         self._lanes, self._same_step = lanes, same_step
         self._labels = np.array(lanes.simulator.market.labels, object)
         self._figures: list[tuple[str, str, int, int]] = []
-        for name in FIGURES + PARENT_FIGURES * lanes.simulator.task.parent:
+        for name in FIGURES + lanes.simulator.task.kind.figures:
             ever, at_end = _KNOWN.get(name, ("playing", "done"))
             self._figures.append((name, f"_{name}", FLAGS.index(ever), FLAGS.index(at_end)))
 

@@ -13,7 +13,7 @@ from lob_gym.envs.common import Observation, action_space_of, box, checked_actio
 from lob_gym.errors import SettingError
 from lob_gym.sim import Market, Simulator, Task
 from lob_gym.sim.lanes import SharedLanes
-from lob_gym.sim.slots import BARE_NAMES
+from lob_gym.tasks.slots import BARE_NAMES
 
 MAX_AGENTS = 1024
 Observations: TypeAlias = dict[str, Observation]
@@ -78,7 +78,7 @@ class PlacementParallelEnv(ParallelEnv):  # type: ignore[misc]
         )
         self.agents = list(self.numbers)
         labels = self.simulator.market.labels
-        infos = {agent: start_info(self.lanes.sights, k, labels) for agent, k in self.numbers.items()}
+        infos = {agent: start_info(self.lanes.agent_states, k, labels) for agent, k in self.numbers.items()}
         return dict(zip(self.agents, rows, strict=True)), infos
 
     def step(self, actions: Mapping[str, SupportsIndex]) -> Results:
@@ -89,7 +89,9 @@ class PlacementParallelEnv(ParallelEnv):  # type: ignore[misc]
         observations, rewards, ended, infos = {}, {}, {}, {}
         for agent in self.agents:
             observations[agent] = rows[self.numbers[agent]]
-            rewards[agent], ended[agent], infos[agent] = step_result(outcomes, self.numbers[agent])
+            rewards[agent], ended[agent], infos[agent] = step_result(
+                outcomes, self.numbers[agent], self.task.kind
+            )
         self.agents = [agent for agent in self.agents if not ended[agent]]
         return observations, rewards, ended, dict.fromkeys(ended, False), infos
 

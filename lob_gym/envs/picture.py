@@ -17,9 +17,8 @@ from lob_gym.envs.ladder import price_decimals, size_text
 from lob_gym.errors import SettingError
 from lob_gym.figures import save_figure
 from lob_gym.files import replacing
-from lob_gym.sim.actions import action_name
-from lob_gym.sim.task import REPLAY_CAVEAT
 from lob_gym.sim.trace import Trace
+from lob_gym.tasks.task import REPLAY_CAVEAT
 
 SUFFIXES = (".png", ".pdf", ".svg", ".gif")
 _BID, _ASK, _OURS, _TRADE = "#0072b2", "#d55e00", "#009e73", "#444444"
@@ -230,7 +229,7 @@ class Picture:
                 across = self._prices.get_xaxis_transform()
                 self._prices.text(
                     *place,
-                    action_name(action, task.parent),
+                    task.kind.action_name(action),
                     transform=across,
                     size=6.5,
                     va="top",

@@ -21,7 +21,7 @@ def check_render_mode(mode: str | None) -> None:
 def rendered(batch: Batch, lane: int, actions: Sequence[int], mode: str) -> Any:
     """The ladder as text, or a picture, of a lane's episode after these actions."""
     so_far = trace(
-        batch.simulator, episodes_of(batch.sights[lane : lane + 1]), actions, batch.guarded_by(lane)
+        batch.simulator, episodes_of(batch.agent_states[lane : lane + 1]), actions, batch.guarded_by(lane)
     )
     if mode == "ansi":
         return ladder(so_far)

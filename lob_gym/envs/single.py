@@ -13,13 +13,11 @@ from lob_gym.envs.common import (
     action_space_of,
     box,
     checked_action,
-    slots_of,
     start_info,
     step_result,
 )
 from lob_gym.envs.rendering import RENDERING, check_render_mode, rendered
 from lob_gym.sim import Market, Simulator, Task
-from lob_gym.sim.actions import checked_actions
 from lob_gym.sim.lanes import Lanes
 from lob_gym.sim.starts import episodes_of
 
@@ -74,7 +72,7 @@ class PlacementEnv(gym.Env[Observation, Any]):
         asked = Task(**task)
         self.simulator = Simulator(Market(data, split), asked)
         self.task = self.simulator.task
-        self.render_mode, self.continuous, self.slots = render_mode, continuous, slots_of(self.task)
+        self.render_mode, self.continuous, self.slots = render_mode, continuous, self.task.kind.bare_names
         self._named = len(self.task.actions)
         self.observation_space = box(len(self.slots))
         self.action_space = action_space_of(self.task, continuous)
@@ -91,19 +89,19 @@ class PlacementEnv(gym.Env[Observation, Any]):
             self.lanes.seed(seed)
         rows = self.lanes.reset(options)
         self.actions, self._running = [], True
-        return rows[0], start_info(self.lanes.sights, 0, self.simulator.market.labels)
+        return rows[0], start_info(self.lanes.agent_states, 0, self.simulator.market.labels)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise ResetNeeded("no episode is under way: call reset()")
         number = (
-            checked_actions([action], 1, True).item()
+            self.task.kind.check_actions([action], 1).item()
             if self.continuous
             else checked_action(action, self._named)
         )
         row = self.lanes.step_one(number)
         self.actions.append(number)
-        reward, done, info = step_result(self.lanes.outcomes, 0, self.task.parent)
+        reward, done, info = step_result(self.lanes.outcomes, 0, self.task.kind)
         self._running = not done
         return row, reward, done, False, info
 
@@ -125,5 +123,5 @@ class PlacementEnv(gym.Env[Observation, Any]):
             raise RuntimeError(
                 "counterfactuals look ahead, so they are given only once the episode has ended"
             )
-        returns: NDArray[np.float64] = self.simulator.counterfactuals(episodes_of(self.lanes.sights))[0]
+        returns: NDArray[np.float64] = self.simulator.counterfactuals(episodes_of(self.lanes.agent_states))[0]
         return returns

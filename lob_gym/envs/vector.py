@@ -11,12 +11,11 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.data import Data, Split
-from lob_gym.envs.common import Observation, action_space_of, box, slots_of
+from lob_gym.envs.common import Observation, action_space_of, box
 from lob_gym.envs.infos import Flags, Infos
 from lob_gym.envs.rendering import RENDERING, check_render_mode, rendered
 from lob_gym.errors import SettingError
 from lob_gym.sim import Market, Simulator, Task
-from lob_gym.sim.actions import checked_actions
 from lob_gym.sim.lanes import Lanes, Viewer
 from lob_gym.sim.simulator import Numbers
 from lob_gym.sim.starts import episodes_of
@@ -67,7 +66,7 @@ class PlacementVectorEnv(VectorEnv[Any, Any, Any]):
         asked = Task(**task)
         self.simulator = Simulator(Market(data, split), asked)
         self.task = self.simulator.task
-        self.num_envs, self.continuous, self.slots = num_envs, continuous, slots_of(self.task)
+        self.num_envs, self.continuous, self.slots = num_envs, continuous, self.task.kind.bare_names
         self.threads = thread_count(threads, num_envs)
         self.single_observation_space = box(len(self.slots))
         self.single_action_space = action_space_of(self.task, continuous)
@@ -119,7 +118,7 @@ class PlacementVectorEnv(VectorEnv[Any, Any, Any]):
 
     def step(self, actions: ArrayLike) -> Step:
         return self.step_checked(
-            checked_actions(actions, self.num_envs, self.task.parent, named=not self.continuous)
+            self.task.kind.check_actions(actions, self.num_envs, named_only=not self.continuous)
         )
 
     def step_checked(self, actions: NDArray[np.int64], viewer: Viewer | None = None) -> Step:

@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike, NDArray
 from lob_gym.errors import SettingError
 from lob_gym.evaluation.agent import Agent, is_rowwise
 from lob_gym.sim import NO_ACTION, Batch, Context, Observer, Records, Rollout, Simulator, View
-from lob_gym.sim.actions import continuous_numbers
 from lob_gym.sim.simulator import Numbers
 
 _LANES = 16_384
@@ -76,19 +75,15 @@ class Arena:
     Args:
         simulator: the split and the task.
         view: by default, the bare environment's.
-        placebo: a simulator on unrelated tapes, from which the market's slots are read instead. No agent can
-            then have an edge, which makes it a control for any claim that one does.
     """
 
-    def __init__(
-        self, simulator: Simulator, view: View | None = None, placebo: Simulator | None = None
-    ) -> None:
-        self.simulator, self.view, self.placebo = simulator, (view or View()).on(simulator.task), placebo
+    def __init__(self, simulator: Simulator, view: View | None = None) -> None:
+        self.simulator, self.view = simulator, (view or View()).on(simulator.task)
         self.context = Context.of(simulator.market.tapes, simulator.task, self.view, self.view.shown)
 
     def observer(self) -> Observer:
         """Writes rows of ``context.slots``, for those who step a :class:`~lob_gym.sim.Batch` themselves."""
-        return Observer(self.simulator, self.view, placebo=self.placebo)
+        return Observer(self.simulator, self.view)
 
     def observe(self, states: Records) -> NDArray[np.float32]:
         """A row for each of a batch's agent states, with no feedback. It holds one tape's features at a time."""
@@ -124,7 +119,7 @@ class Arena:
         run = Run(episodes, outcomes, actions, np.zeros(shape, np.bool_), np.zeros(len(episodes)))
         turn = _Turn(agent, run, next(_runs) * EPISODES_A_RUN, trace, timed)
         for queues in self._queues(episodes, turn.at_once):
-            rollout = Rollout(Batch.idle(self.simulator, queues.shape[1]), self.view, placebo=self.placebo)
+            rollout = Rollout(Batch.idle(self.simulator, queues.shape[1]), self.view)
             if past is not None:
                 rollout.recall(past)
             self._play(turn, rollout, queues)
@@ -164,7 +159,7 @@ class Arena:
             if not len(due := np.flatnonzero(busy)):
                 return
             if not turn.at_once:  # those whose decisions come before any lane's next one
-                clock = batch.sights["now_ns"][due] - offsets_ns[batch.sights["tape"][due]]
+                clock = batch.agent_states["now_ns"][due] - offsets_ns[batch.agent_states["tape"][due]]
                 order = np.argsort(clock, kind="stable")
                 due = due[order[clock[order] < clock.min() + max(1, task.horizon_ns // task.decisions)]]
 
@@ -209,18 +204,14 @@ class _Turn:
         act = self.agent.act
         if self.at_once or len(rows) == 1:
             answer = act(rows, context)
-            return answer if self.at_once else _one(answer, context), getattr(
+            return answer if self.at_once else context.task.kind.flatten_answers(answer, 1), getattr(
                 self.agent, "thinking_seconds", 0.0
             )
         answers, seconds = [], np.zeros(len(rows))
         for k in range(len(rows)):  # copies, as a view would lead to the later rows
-            answers.append(_one(act(rows[k : k + 1].copy(), context.rows([k])), context))
+            answers.append(
+                context.task.kind.flatten_answers(act(rows[k : k + 1].copy(), context.rows([k])), 1)
+            )
             if self.timed:
                 seconds[k : k + 1] = getattr(self.agent, "thinking_seconds", 0.0)
         return np.concatenate(answers), seconds
-
-
-def _one(answer: ArrayLike, context: Context) -> NDArray[Any]:
-    """The answer for one row, in whatever shape it came."""
-    flat = np.ravel(answer)
-    return continuous_numbers(flat[None], 1) if context.task.parent and len(flat) == 2 else flat

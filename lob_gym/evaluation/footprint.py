@@ -15,7 +15,7 @@ from lob_gym.evaluation.arena import Arena
 from lob_gym.evaluation.sampling import spread_episodes
 from lob_gym.evaluation.schedules import Schedule
 from lob_gym.sim import Footprint, Market, Records, Simulator, Task, View
-from lob_gym.sim.footprint import (
+from lob_gym.sim.models.footprint import (
     LAGS,
     flows,
     footprint_of,
@@ -24,7 +24,7 @@ from lob_gym.sim.footprint import (
     market_orders,
     refill_half_life,
 )
-from lob_gym.sim.volumes import usual_volume
+from lob_gym.sim.models.volumes import usual_volume
 
 FRACTIONS = (0.01, 0.02, 0.05, 0.1, 0.2)
 """Of the usual volume."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lob_gym.data import Data, Segment, Tape
 from lob_gym.data.layout import NS
 from lob_gym.sim import Market, Records
-from lob_gym.sim.leads import answered, followed, leads_of, touch_before
+from lob_gym.sim.models.leads import answered, followed, leads_of, touch_before
 from lob_gym.sim.reaction import answer_tables, why_no_reaction
 
 MEASURES = ("bettered within 10 ms", "bettered within 0.1 s", "would have filled within 3 s")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lob_gym.evaluation.arena import Arena, Run
 from lob_gym.sim import NO_ACTION
-from lob_gym.sim.guarding import guard_fires
+from lob_gym.sim.compiled_guards import guard_fires
 
 
 @dataclass(frozen=True)

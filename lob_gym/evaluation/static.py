@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from lob_gym.evaluation.arena import Arena, Run
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD, LEAD_VARIATIONS, PEGS, REPEGGED, UNMOVED, UNPEGGED, Peg
 from lob_gym.evaluation.sampling import spread_episodes, thinned
-from lob_gym.evaluation.schedules import LEAVE, Curve, Schedule, desk, tuned
+from lob_gym.evaluation.schedules import Schedule, untuned_schedules
 from lob_gym.sim import Action, Records, Simulator, View
+from lob_gym.tasks.schedules import LEAVE, Curve
 
 Returns: TypeAlias = NDArray[np.float64]
 
@@ -49,7 +50,8 @@ class Static:
         return self.peg.prefix + base + variation
 
     def run(self, simulator: Simulator, episodes: Records) -> Run:
-        """Play each of these episodes."""
+        """Play each of these episodes. A peg reads the true book, even where agents are shown a placebo."""
+        simulator = simulator.without_placebo
         if isinstance(self.base, Schedule):
             return Arena(simulator, self.peg.view).run(self.base, episodes)
         return run_of(simulator, episodes, np.full(len(episodes), self.base, np.intp), self.peg.view)
@@ -96,7 +98,7 @@ def static_returns(simulator: Simulator, episodes: Records, statics: Sequence[St
 _desk_costs: LRUCache[object, dict[tuple[Static, str], float]] = LRUCache(32)
 
 
-class Desk:
+class ScheduleTuner:
     """Tunes schedules by their mean cost on some splits, none of which should be the one scored.
 
     Desks on the same data and task share their costs, so each schedule is played once under each peg.
@@ -128,7 +130,11 @@ class Desk:
     def best(self, ticker: str | None = None, peg: Peg = UNPEGGED) -> Schedule:
         """Tune every curve under one peg, and give the cheapest."""
         cost = functools.partial(self.cost, ticker=ticker, peg=peg)
-        schedules = [schedule for schedule in desk(cost) if peg == UNPEGGED or schedule.curve != LEAVE]
+        schedules = [
+            start.tune(cost)
+            for start in untuned_schedules(self._simulators[0].task.kind)
+            if peg == UNPEGGED or start.curve != LEAVE
+        ]
         return min(schedules, key=cost)
 
     def best_static(self, ticker: str | None, pegs: Sequence[Peg]) -> Static:
@@ -145,7 +151,7 @@ class Desk:
             cost = functools.partial(self.cost, ticker=ticker, peg=KEEP_THE_LEAD)
             curves: list[Curve] = ["twap"]
             curves += [schedule.curve for schedule, _ in found if schedule.curve != LEAVE]
-            leading = min((tuned(curve, True, cost) for curve in curves), key=cost)
+            leading = min((Schedule(curve, Action.JOIN).tune(cost) for curve in curves), key=cost)
             others = [peg for peg in (UNMOVED, KEEP_THE_LEAD, *LEAD_VARIATIONS) if peg in pegs]
             found += [(schedule, peg) for peg in others for schedule in (leading, unpegged)]
         return Static(*min(found, key=lambda pair: self.cost(pair[0], ticker, pair[1])))
@@ -167,8 +173,8 @@ class StaticPolicy:
             simulators: the splits, each with the task.
             pegs: those that compete. They include ``UNPEGGED``.
         """
-        if simulators[0].task.parent:
-            tuner = Desk(*simulators)
+        if simulators[0].task.kind.schedules:
+            tuner = ScheduleTuner(*simulators)
             by_ticker = {ticker: tuner.best_static(ticker, pegs) for ticker in tuner.tickers}
             return cls(by_ticker, tuner.best_static(None, pegs))
         key = (tuple(pegs), _STARTS, *(simulator.identity for simulator in simulators))

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from lob_gym.data import Data, Tape, as_dataset
 from lob_gym.data.layout import ADD, DELETE, EXECUTE, HIDDEN, NS
 from lob_gym.errors import SettingError
-from lob_gym.sim.task import Queue
 from lob_gym.sim.trace import twin_fills
+from lob_gym.tasks.task import Queue
 
 ONE_LEVEL = (
     "A 1-level file holds only orders placed at the best price, and hides their queue whenever that price is "

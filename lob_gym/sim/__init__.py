@@ -1,14 +1,15 @@
 """The queue simulator, and the slots and features that it can show."""
 
-from lob_gym.sim.actions import NO_ACTION, Action, ParentAction, Quantity
+from lob_gym.features.registry import BUILT_IN, Feature, Features, feature, registered_features
 from lob_gym.sim.context import Context
-from lob_gym.sim.features import BUILT_IN, Feature, Features, feature, registered_features
-from lob_gym.sim.footprint import Footprint
 from lob_gym.sim.market import Market, Records
+from lob_gym.sim.models.footprint import Footprint
+from lob_gym.sim.observer import Observer
 from lob_gym.sim.rollout import Rollout
 from lob_gym.sim.simulator import Batch, Simulator
-from lob_gym.sim.task import Task
-from lob_gym.sim.view import Observer, View
+from lob_gym.sim.view import View
+from lob_gym.tasks.actions import NO_ACTION, Action, ParentAction, Quantity
+from lob_gym.tasks.task import Task
 
 __all__ = [
     "BUILT_IN",

@@ -2,18 +2,19 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data.layout import NS
-from lob_gym.sim.actions import Action, ParentAction, distinct
 from lob_gym.sim.kernels import play
 from lob_gym.sim.market import Records
 from lob_gym.sim.simulator import Batch, Numbers, Simulator
 from lob_gym.sim.threads import in_parts, thread_count
 from lob_gym.sim.view import View
+from lob_gym.tasks.actions import Action, ParentAction, distinct
+from lob_gym.tasks.schedules import ScheduleRule
 
 STATES_AN_EPISODE = 10
 _EXPLORATION = 0.1
@@ -24,11 +25,7 @@ _AT_ONCE = 1024
 _LAGS_NS = np.array([NS, 5 * NS // 2, 5 * NS])
 
 
-class Scheduled(Protocol):
-    def choices(self, own: NDArray[np.float32], decisions: int) -> NDArray[np.int64]: ...
-
-
-Base: TypeAlias = int | Scheduled
+Base: TypeAlias = int | ScheduleRule
 """A constant action, or a parent order's schedule."""
 
 
@@ -40,7 +37,8 @@ def follow(base: Base, batch: Batch, lanes: Numbers) -> NDArray[np.int64]:
     """What the base plays in these lanes."""
     if isinstance(base, int):
         return np.full(len(lanes), base)
-    return base.choices(batch.sights["own"][lanes], batch.simulator.task.decisions)
+    task = batch.simulator.task
+    return task.kind.follow_schedule(base, batch.agent_states["own"][lanes], task.decisions)
 
 
 @dataclass(frozen=True)
@@ -59,15 +57,13 @@ class Branches:
     """
 
 
-def branch(
-    simulator: Simulator, episodes: Records, base: Base, view: View, seed: int, placebo: Simulator | None
-) -> Branches:
+def branch(simulator: Simulator, episodes: Records, base: Base, view: View, seed: int) -> Branches:
     """From states that ``base`` reaches, with some exploration, in these episodes and under the view's guards."""
     random, decisions = np.random.default_rng(seed), simulator.task.decisions
     actions = [action for action in simulator.task.actions if action == distinct(action)]
     waiting = np.array([action for action in actions if action != Action.CROSS])
     copies = min(decisions, STATES_AN_EPISODE)
-    batch = simulator.begin(episodes.repeat(copies), view, placebo)
+    batch = simulator.begin(episodes.repeat(copies), view)
     stops = (np.arange(len(batch)) % copies + random.random(len(batch))) * decisions // copies
     for decision in range(decisions - 1):
         lanes = np.flatnonzero(stops > decision)
@@ -76,7 +72,7 @@ def branch(
             np.where(explores, random.choice(waiting, len(lanes)), follow(base, batch, lanes)), lanes=lanes
         )
     live = batch.live
-    batch = batch[live[np.argsort(simulator.market.progress(batch.sights[live]), kind="stable")]]
+    batch = batch[live[np.argsort(simulator.market.progress(batch.agent_states[live]), kind="stable")]]
 
     count, column = len(simulator.task.actions), column_of(base)
     returns, drifts = np.zeros((2, len(batch), max(count, column + 1)))
@@ -89,10 +85,10 @@ def branch(
             returns[lanes, column_of(first)], drifts[lanes, column_of(first)] = found
 
     in_parts(play_part, len(batch), thread_count(None, len(batch)))
-    left = batch.sights["own"][:, 1:2]
+    left = batch.agent_states["own"][:, 1:2]
     same = [*map(distinct, range(count)), *[SCHEDULED] * (column == SCHEDULED)]
     above = ((one[:, same] - one[:, [same[column]]]) / left for one in (returns, drifts))
-    return Branches(column, batch.sights, *above)
+    return Branches(column, batch.agent_states, *above)
 
 
 def _rolled_out(batch: Batch, first: Base, base: Base) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

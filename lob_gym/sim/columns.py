@@ -1,46 +1,29 @@
 """Where kernels find the values of features' slots, on each tape of a market."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import Tape
 from lob_gym.data.layout import NS
-from lob_gym.errors import SettingError
-from lob_gym.sim.expressions import STREAMS, Term
-from lob_gym.sim.features import Feature, cached_column, inputs_of
-from lob_gym.sim.kernels import columns, streams
-from lob_gym.sim.market import Market, Records
-from lob_gym.sim.task import Task
+from lob_gym.features import streams
+from lob_gym.features.expressions import STREAMS, Term
+from lob_gym.features.registry import Feature, cached_column, inputs_of
+from lob_gym.sim.kernels import columns
 from lob_gym.sim.units import size_units
+from lob_gym.sim.view import View
+from lob_gym.tasks.task import Task
 
 _OPERATORS = {"": columns.TERM, "DIFFERENCE": columns.DIFFERENCE, "RATIO": columns.RATIO}
 
 
-class Source(Protocol):
-    """A simulator, which cannot be named here as it plays guards from these columns."""
+class EventFeatureModel(Protocol):
+    """The model behind a fitted feature that depends on the tape alone."""
 
-    market: Market
-    task: Task
-    configs: Records
-
-
-class Reader(Protocol):
-    """A :class:`~lob_gym.View`, as far as the values of its features go."""
-
-    @property
-    def lookback(self) -> int: ...
-
-    @property
-    def calculators(self) -> Mapping[str, Any]: ...
-
-
-def calculator_of(view: Reader, feature: Feature) -> Any:
-    if feature.name not in view.calculators:
-        raise SettingError(f"{feature.name} has not been fitted; a wrapper, evaluate and evolve each do that")
-    return view.calculators[feature.name]
+    def column(self, tape: Tape) -> NDArray[np.float32]:
+        """Give the values as [event, slot]."""
 
 
 class Columns:
@@ -50,18 +33,25 @@ class Columns:
         slots: each as its feature, and its number among that feature's slots.
     """
 
-    def __init__(self, simulator: Source, slots: Sequence[tuple[Feature, int]], view: Reader) -> None:
-        self._simulator, self._slots, self._lookback = simulator, slots, view.lookback
-        self._fitted = {feature: calculator_of(view, feature) for feature, _ in slots if feature.fitted}
-        self.records = np.zeros((len(simulator.market.tapes), len(slots)), columns.COLUMN)
+    def __init__(
+        self, tapes: Sequence[Tape], task: Task, view: View, slots: Sequence[tuple[Feature, int]]
+    ) -> None:
+        self._tapes = tapes
+        self._task = task
+        self._slots = slots
+        self._lookback = view.lookback
+        self._fitted: dict[Feature, EventFeatureModel] = {
+            feature: view.model_of(feature) for feature, _ in slots if feature.fitted
+        }
+        self.records = np.zeros((len(tapes), len(slots)), columns.COLUMN)
         self.unbound = set(range(len(self.records)) if slots else ())
         self._arrays: list[NDArray[np.float32]] = []  # the kernel reads these by address
 
     def bind(self, tapes: Iterable[int]) -> None:
         """Compute the values on the tapes with these numbers, unless that has been done."""
         for number in self.unbound.intersection(tapes):
-            tape = self._simulator.market.tapes[number]
-            size = size_units(self._simulator.task.quantity, tape.info)
+            tape = self._tapes[number]
+            size = size_units(self._task.quantity, tape.info)
             held: dict[object, NDArray[np.float32]] = {}
             for record, (feature, slot) in zip(self.records[number], self._slots, strict=True):
                 if not feature.expressions:

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 
 from lob_gym.errors import SettingError
-from lob_gym.sim.actions import Action, Quantity
-from lob_gym.sim.expressions import Expression
+from lob_gym.features.expressions import Expression
 from lob_gym.sim.kernels.layout import CONDITIONS, GUARDS
+from lob_gym.tasks.actions import Action, Quantity
 
 MAX_GUARDS, MAX_CONDITIONS = GUARDS, CONDITIONS
 MESSAGE_GAP_NS = 10_000_000

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
-from lob_gym.sim.actions import checked_actions
 from lob_gym.sim.kernels import answers, play, sharing
 from lob_gym.sim.kernels.columns import COLUMN
 from lob_gym.sim.kernels.layout import (
@@ -18,7 +17,6 @@ from lob_gym.sim.kernels.layout import (
     HISTORY_RING,
     LANE,
     OUTCOME,
-    PARENT_SLOTS,
     SELECTION,
 )
 from lob_gym.sim.simulator import Batch
@@ -39,11 +37,11 @@ class Lanes(Batch):
         super().__post_init__()
         self._lanes["random"] = np.random.default_rng().integers(2**63, size=len(self))
         self._lanes["position"] = -1
-        self._every, self._parent = np.arange(len(self)), self.simulator.task.parent
-        self._slots, self._named = BARE_SLOTS + PARENT_SLOTS * self._parent, len(self.simulator.task.actions)
+        self._every, self._kind = np.arange(len(self)), self.simulator.task.kind
+        self._slots, self._named = len(self._kind.bare_names), len(self.simulator.task.actions)
         nothing = np.zeros(0, SELECTION), np.zeros((0, 0), COLUMN), np.zeros(0, HISTORY_RING), self._every[:0]
         self._bare = Viewer(*nothing, 0, self._slots)
-        self.last_sights = np.zeros_like(self.sights)
+        self.last_agent_states = np.zeros_like(self.agent_states)
         """The last agent state of each episode that :meth:`step_and_reset` has ended."""
 
     def seed(self, seed: int, first: int = 0, count: int | None = None) -> None:
@@ -63,9 +61,9 @@ class Lanes(Batch):
         given, signs = self._checked(options, len(chosen)) if options else (None, None)
         self._start(chosen, rows, True)
         if lanes is not None:
-            play.show(self.simulator.configs, self._lanes, self.sights, rows)
+            play.show(self.simulator.configs, self._lanes, self.agent_states, rows)
         if options:
-            drawn = episodes_of(self.sights[chosen])
+            drawn = episodes_of(self.agent_states[chosen])
             episodes = drawn if given is None else np.resize(given, len(chosen))
             episodes["sign"] = drawn["sign"] if signs is None else signs
             self.begin(episodes, chosen)
@@ -88,11 +86,11 @@ class Lanes(Batch):
     def step_one(self, action: int) -> Rows:
         """Step the first lane, whose episode must be under way."""
         if not 0 <= action < self._named:
-            checked_actions([action], 1, self._parent)
+            self._kind.check_actions([action], 1)
         row = np.empty(self._slots, np.float32)
         configs, guards = self.simulator.configs, self._guards
         if not self._advance(
-            play.step_one, configs, self._lanes, guards, int(action), self.outcomes, self.sights, row
+            play.step_one, configs, self._lanes, guards, int(action), self.outcomes, self.agent_states, row
         ):
             raise SettingError("the lane has no episode under way")
         return row
@@ -118,7 +116,15 @@ class Lanes(Batch):
         # New arrays each step, as the caller may keep the last ones. Bytes are far quicker to make than records.
         self.outcomes = np.ndarray(count, OUTCOME, np.empty(count * OUTCOME.itemsize, np.uint8).data)
         rows = np.empty((2, count, viewer.slots), np.float32)
-        arrays = self._lanes, self._guards, actions, self.outcomes, self.sights, self.last_sights, rows
+        arrays = (
+            self._lanes,
+            self._guards,
+            actions,
+            self.outcomes,
+            self.agent_states,
+            self.last_agent_states,
+            rows,
+        )
         step = functools.partial(play.step_and_reset, self.simulator.configs, *arrays, viewer, same_step)
         self._advance(in_parts, step, count, threads)
         return rows
@@ -137,7 +143,7 @@ class Lanes(Batch):
             np.empty((2, count)),
             np.empty((2, count), np.int64),
         )
-        return answers.summarise(self.outcomes, self.sights, same_step, *rows), *rows
+        return answers.summarise(self.outcomes, self.agent_states, same_step, *rows), *rows
 
 
 @dataclass
@@ -158,7 +164,7 @@ class SharedLanes(Lanes):
         signs = _signs(options["side"], len(self)) if "side" in options else None
         self._interrupted = False  # every trader begins anew, from the first one's draw
         rows = self.reset({key: value for key, value in options.items() if key != "side"}, [0])
-        episodes = episodes_of(self.sights[:1]).repeat(len(self))
+        episodes = episodes_of(self.agent_states[:1]).repeat(len(self))
         episodes["sign"][1:] = 1 - 2 * self._random.integers(2, size=len(self) - 1)
         episodes["sign"] = episodes["sign"] if signs is None else signs
         self.begin(episodes)
@@ -169,15 +175,15 @@ class SharedLanes(Lanes):
     def step_together(self, actions: ArrayLike) -> Rows:
         """One decision of every trader whose episode has not ended."""
         configs, rows = self.simulator.configs, np.empty((len(self), BARE_SLOTS), np.float32)
-        checked = checked_actions(actions, len(self), self._parent)
+        checked = self._kind.check_actions(actions, len(self))
         places = self._lanes[["tape", "cursor"]]
         if not (len(self) and self._lanes["sign"].all() and (places == places[0]).all()):
             raise SettingError("traders in one book must play one episode: call reset_together()")
         turns = self._random.permutation(len(self))
         self._advance(
-            sharing.step, configs, self._book, self._guards, checked, turns, self.outcomes, self.sights
+            sharing.step, configs, self._book, self._guards, checked, turns, self.outcomes, self.agent_states
         )
-        sharing.show(configs, self._book, self.sights, rows, np.zeros((BOOK_LEVELS, 2), np.int64))
+        sharing.show(configs, self._book, self.agent_states, rows, np.zeros((BOOK_LEVELS, 2), np.int64))
         return rows
 
 

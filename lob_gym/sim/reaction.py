@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from lob_gym.data import Dataset, Segment, Tape
 from lob_gym.errors import DataError
 from lob_gym.sim.kernels.layout import ANSWER, ANSWERS, FADE_NS, PACES, ROOMS, STATES, UNBOUNDED
-from lob_gym.sim.leads import answered, followed, leads_of, touch_before
 from lob_gym.sim.market import Market, Records
+from lob_gym.sim.models.leads import answered, followed, leads_of, touch_before
 
 FEWEST_LEADS = 100
 """To fit on. A state with fewer borrows those of the states most like it."""

@@ -5,18 +5,18 @@ import functools
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lob_gym.sim.actions import NO_ACTION, checked_actions
+from lob_gym.sim.compiled_guards import guard_fires
 from lob_gym.sim.context import EARLIER_ACTIONS, Context
-from lob_gym.sim.guarding import guard_fires
 from lob_gym.sim.kernels import answers, observing
 from lob_gym.sim.kernels.layout import HISTORY_RING, OUTCOME
 from lob_gym.sim.lanes import Lanes, Rows, Viewer
 from lob_gym.sim.market import Records
-from lob_gym.sim.simulator import Batch, Numbers, Simulator
-from lob_gym.sim.slots import with_parent
+from lob_gym.sim.observer import Observer, check_states
+from lob_gym.sim.simulator import Batch, Numbers
 from lob_gym.sim.threads import in_parts
 from lob_gym.sim.units import tick_in_bps
-from lob_gym.sim.view import Observer, View
+from lob_gym.sim.view import View
+from lob_gym.tasks.actions import NO_ACTION
 
 _AGES = np.arange(EARLIER_ACTIONS)
 
@@ -31,7 +31,6 @@ class Rollout:
         batch: the lanes.
         view: of every lane, until :meth:`set_view`.
         slots: the columns of a row, if they must not change with the view. By default, the slots shown.
-        placebo: a simulator on unrelated tapes, from which the market's slots are read instead.
         threads: that write the observations.
     """
 
@@ -40,12 +39,11 @@ class Rollout:
         batch: Batch,
         view: View,
         slots: tuple[str, ...] | None = None,
-        placebo: Simulator | None = None,
         threads: int = 1,
     ) -> None:
         task = batch.simulator.task
-        self.batch, self.slots = batch, with_parent(slots or view.shown, task.parent)
-        self._placebo, self._threads = placebo, threads
+        self.batch, self.slots = batch, task.kind.with_own_slots(slots or view.shown)
+        self._threads = threads
         self._every = np.arange(len(batch))
         self.masks = np.zeros((len(batch), len(task.actions)), np.bool_)
         """[lane, action]: what is allowed."""
@@ -54,7 +52,7 @@ class Rollout:
         """The number of each lane's episode. One that is begun later has a higher one."""
         self.in_force = np.full(len(batch), -1)
         """The number of each lane's view, as :meth:`set_view` gave it."""
-        self._next, self._parent = np.zeros(len(batch), np.int64), task.parent
+        self._next, self._kind = np.zeros(len(batch), np.int64), task.kind
         self._ticks_bps = np.array([tick_in_bps(tape) for tape in batch.simulator.market.tapes])
         self._histories = np.zeros(len(batch) if slots or view.history else 0, HISTORY_RING)
         self._observers: dict[int, Observer] = {}
@@ -70,7 +68,7 @@ class Rollout:
     def set_view(self, view: View, lanes: ArrayLike | None = None) -> int:
         """Give these lanes, or all, another view from their next episode on. Returns its number."""
         number = max(self._observers, default=-1) + 1
-        self._observers[number] = Observer(self.batch.simulator, view, self.slots, self._placebo)
+        self._observers[number] = Observer(self.batch.simulator, view, self.slots)
         self._next[self.batch.numbers(lanes)], self._changing = number, True
         if isinstance(self.batch, Lanes):
             self.batch.play_forward(any(self._observers[key].view.history for key in np.unique(self._next)))
@@ -85,7 +83,7 @@ class Rollout:
 
     def describe(self, context: Context, lanes: Numbers, episodes: NDArray[np.int64]) -> Context:
         """``context``, for rows of these lanes, whose episodes go by these numbers."""
-        states, decisions = self.batch.sights, self.batch.simulator.task.decisions
+        states, decisions = self.batch.agent_states, self.batch.simulator.task.decisions
         made = (1 - states["own"][lanes, :1]) * decisions * (states["sign"][lanes, None] != 0)
         earlier = (self._tallies[2, lanes, None] >> 6 * _AGES & 63).astype(np.int8)
         earlier[made < _AGES + 0.5] = NO_ACTION
@@ -111,7 +109,7 @@ class Rollout:
     def _adopt_views(self, lanes: Numbers) -> None:
         changed = lanes[self.in_force[lanes] != self._next[lanes]]
         for key in np.unique(self._next[changed]).tolist():
-            self.batch.guard(self._observers[key].view, self._placebo, changed[self._next[changed] == key])
+            self.batch.guard(self._observers[key].view, changed[self._next[changed] == key])
         self.in_force[lanes] = self._next[lanes]
         self._observers = {
             key: self._observers[key] for key in np.union1d(self.in_force, self._next).tolist()
@@ -127,9 +125,9 @@ class Rollout:
         """A row for every lane, of its current agent state or of ``states``. Those not in ``lanes`` are zero."""
         if lanes is None and states is None and self._alone and self._threads == 1 and self._alone.ready:
             out = np.empty((len(self._every), len(self.slots)), np.float32)
-            self._alone._write(self.batch.sights, self._histories, self._every, out)
+            self._alone.write(self.batch.agent_states, self._histories, self._every, out)
             return out
-        states = self.batch.sights if states is None else Observer.checked(states, len(self._every))
+        states = self.batch.agent_states if states is None else check_states(states, len(self._every))
         lanes = self._numbers(lanes)
         allocate = np.empty if lanes is self._every or np.array_equal(lanes, self._every) else np.zeros
         out = allocate((len(self._every), len(self.slots)), np.float32)
@@ -148,13 +146,13 @@ class Rollout:
         if self._changing or not (observer and observer.ready):
             return None
         self._begun += len(self._every)
-        columns = observer._columns.records
-        return Viewer(observer._selection, columns, self._histories, self.episodes, begun, len(self.slots))
+        columns = observer.columns.records
+        return Viewer(observer.selection, columns, self._histories, self.episodes, begun, len(self.slots))
 
     def _write(
         self, observer: Observer, states: Records, lanes: Numbers, out: Rows, part: tuple[int, int]
     ) -> None:
-        observer._write(states, self._histories, lanes[part[0] : part[1]], out)
+        observer.write(states, self._histories, lanes[part[0] : part[1]], out)
 
     def allowed(
         self, given: ArrayLike, lanes: Numbers | None = None
@@ -170,7 +168,7 @@ class Rollout:
         """
         lanes = self._numbers(lanes)
         actions, replaced = (
-            checked_actions(given, len(lanes), self._parent, NO_ACTION),
+            self._kind.check_actions(given, len(lanes), NO_ACTION),
             np.empty(len(lanes), np.bool_),
         )
         answers.allow(actions, lanes, self.masks, self._tallies, replaced)

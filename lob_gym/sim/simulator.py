@@ -13,18 +13,19 @@ from lob_gym.data.layout import NS
 from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.sim import terms
-from lob_gym.sim.actions import NO_ACTION, Action, checked_actions
-from lob_gym.sim.footprint import Footprint, footprint_of
-from lob_gym.sim.guarding import UNGUARDED, Guarded, Guarding, Rules
+from lob_gym.sim.compiled_guards import UNGUARDED, Guarding, Rules
 from lob_gym.sim.kernels import play
 from lob_gym.sim.kernels.layout import AGENT_STATE, BARE_SLOTS, CONFIG, FILL, LANE, OUTCOME, TAPE
 from lob_gym.sim.market import Market, Records
+from lob_gym.sim.models.footprint import Footprint, footprint_of
+from lob_gym.sim.models.volumes import default_sizes, volumes_of
 from lob_gym.sim.reaction import answer_tables, spread_is_one_tick, why_no_reaction
 from lob_gym.sim.starts import Starts
-from lob_gym.sim.task import Queue, Task
 from lob_gym.sim.threads import in_parts, thread_count
 from lob_gym.sim.units import default_size, fill_columns, one_size, record, tape_record
-from lob_gym.sim.volumes import default_sizes, volumes_of
+from lob_gym.sim.view import View
+from lob_gym.tasks.actions import NO_ACTION, Action
+from lob_gym.tasks.task import Queue, Task
 
 Numbers: TypeAlias = NDArray[np.intp]
 Result = TypeVar("Result")
@@ -41,34 +42,51 @@ class Simulator(Starts):
         footprint: your own, for the task's ``refill`` and ``impact``, in place of the fitted one.
     """
 
-    def __init__(self, market: Market, task: Task | None = None, footprint: Footprint | None = None) -> None:
+    def __init__(
+        self,
+        market: Market,
+        task: Task | None = None,
+        footprint: Footprint | None = None,
+        placebo: Market | None = None,
+    ) -> None:
         super().__init__(market, task := task or Task())
         terms.require_samples(market, task)
         self._footprint = footprint
         self.task = task = dataclasses.replace(task, size=task.size or self._default_size(task))
         self.never_inside = bool(
-            task.parent and task.reaction and why_no_reaction(market) and spread_is_one_tick(market)
+            task.kind.follows_volume
+            and task.reaction
+            and why_no_reaction(market)
+            and spread_is_one_tick(market)
         )
         """Whether ``IMPROVE`` and ``MID`` only join: reaction cannot be fitted, as there is so seldom room inside."""
+        self.placebo = placebo
+        if placebo and len(placebo.tapes) != len(market.tapes):
+            raise SettingError("placebo data needs as many tapes as the data that it stands in for")
+        self._on_placebo = Simulator(placebo, task) if placebo else None
         # The kernels reach these arrays, and the market's, by address: this object keeps them alive.
         reacts = task.reaction and not self.never_inside
         self._answers = answer_tables(market) if reacts else [None] * len(market.tapes)
         parts = zip(market.tapes, self._answers, strict=True)
-        self._tapes = np.concatenate([tape_record(tape, task, table) for tape, table in parts], dtype=TAPE)
-        self._tapes["from_ns"] = [segment.from_ns for segment in market.segments]
-        self._tapes["until_ns"] = [segment.until_ns for segment in market.segments]
-        self._tapes["never_inside"] = self.never_inside
+        self.tape_records = np.concatenate(
+            [tape_record(tape, task, table) for tape, table in parts], dtype=TAPE
+        )
+        self.tape_records["from_ns"] = [segment.from_ns for segment in market.segments]
+        self.tape_records["until_ns"] = [segment.until_ns for segment in market.segments]
+        self.tape_records["never_inside"] = self.never_inside
         for k, tape in enumerate(market.tapes if task.refill or task.impact else ()):
-            (footprint or footprint_of(market, tape)).write(self._tapes[k : k + 1], task.refill, task.impact)
-        self._volumes = volumes_of(market, task.horizon_ns) if task.parent else []
-        for one, (traded, usual, curve) in zip(self._tapes, self._volumes, strict=False):
+            (footprint or footprint_of(market, tape)).write(
+                self.tape_records[k : k + 1], task.refill, task.impact
+            )
+        self._volumes = volumes_of(market, task.horizon_ns) if task.kind.follows_volume else []
+        for one, (traded, usual, curve) in zip(self.tape_records, self._volumes, strict=False):
             one["traded"], one["usual_volume"] = traded.ctypes.data, usual
             one["curve"], one["curve_points"] = curve.ctypes.data, len(curve)
         self._kept = self.stretches, *market.tapes
         self.configs = record(
             CONFIG,
-            tapes=self._tapes.ctypes.data,
-            tape_count=len(self._tapes),
+            tapes=self.tape_records.ctypes.data,
+            tape_count=len(self.tape_records),
             stretches=self.stretches.ctypes.data,
             stretch_count=len(self.stretches),
             positions=self.positions,
@@ -76,21 +94,37 @@ class Simulator(Starts):
             decisions=task.decisions,
             latency_ns=task.latency_ns,
             markout=task.reward == "markout",
-            parent=task.parent,
+            parent=task.kind.number,
             cap=task.participation / (1 - task.participation) if task.participation else 0.0,
         )
 
     def _default_size(self, task: Task) -> float:
-        if task.parent:
+        if task.kind.follows_volume:
             return one_size(default_sizes(self.market, task.horizon_ns), "a twentieth of the volume")
         return default_size(self.market.dataset, self.market.tapes)
 
-    def __reduce__(self) -> tuple[type[Simulator], tuple[Market, Task, Footprint | None]]:
-        return Simulator, (self.market, self.task, self._footprint)
+    def __reduce__(self) -> tuple[type[Simulator], tuple[Market, Task, Footprint | None, Market | None]]:
+        return Simulator, (self.market, self.task, self._footprint, self.placebo)
 
     def but(self, **changes: Any) -> Simulator:
         """The same market under other task settings, such as ``queue="fifo"``."""
-        return Simulator(self.market, dataclasses.replace(self.task, **changes), self._footprint)
+        return Simulator(
+            self.market, dataclasses.replace(self.task, **changes), self._footprint, self.placebo
+        )
+
+    def on(self, market: Market) -> Simulator:
+        """The same task, footprint and placebo on another market."""
+        return Simulator(market, self.task, self._footprint, self.placebo)
+
+    @property
+    def observed(self) -> Simulator:
+        """The simulator from whose tapes agents and guards read the market: the placebo's, or else this one."""
+        return self._on_placebo or self
+
+    @property
+    def without_placebo(self) -> Simulator:
+        """The same, with agents and guards that read the true market."""
+        return Simulator(self.market, self.task, self._footprint) if self.placebo else self
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -125,12 +159,10 @@ class Simulator(Starts):
         """The task and its fees in one line, to stand beside a result."""
         return terms.in_words(self.market, self.task, self.never_inside)
 
-    def begin(
-        self, episodes: Records, view: Guarded | None = None, placebo: Simulator | None = None
-    ) -> Batch:
+    def begin(self, episodes: Records, view: View | None = None) -> Batch:
         """Start the given episodes, to be stepped together. The rest is as for :meth:`Batch.guard`."""
         batch = Batch.idle(self, len(episodes))
-        batch.guard(view, placebo)
+        batch.guard(view)
         batch.begin(episodes)
         return batch
 
@@ -138,8 +170,7 @@ class Simulator(Starts):
         self,
         episodes: Records,
         actions: ArrayLike,
-        view: Guarded | None = None,
-        placebo: Simulator | None = None,
+        view: View | None = None,
     ) -> Records:
         """Play episodes to their end.
 
@@ -147,12 +178,11 @@ class Simulator(Starts):
             episodes: from :meth:`episodes`.
             actions: one action, one an episode, or [episode, decision].
             view: whose guards play too. It forbids none of ``actions``.
-            placebo: as for :meth:`Batch.guard`.
 
         Returns:
             A record for each, with ``episode_return`` and the figures of a step's info.
         """
-        return self._played(self.begin(episodes, view, placebo), actions)
+        return self._played(self.begin(episodes, view), actions)
 
     def _played(self, batch: Batch, actions: ArrayLike) -> Records:
         plan, shape = np.asarray(actions), (len(batch), self.task.decisions)
@@ -170,8 +200,7 @@ class Simulator(Starts):
         self,
         episodes: Records,
         actions: ArrayLike,
-        view: Guarded | None = None,
-        placebo: Simulator | None = None,
+        view: View | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Every fill of :meth:`play`, the final crossing included, by episode and then in order.
 
@@ -180,12 +209,12 @@ class Simulator(Starts):
             ``price``, ``size``, ``passive``, ``fee``, ``mid`` (the tape's, just before) and ``impact`` (how much of
             the price our own trading had added).
         """
-        counts = self.play(episodes, actions, view, placebo)["fills"]
-        log, batch = np.zeros(counts.sum(), FILL), self.begin(episodes, view, placebo)
+        counts = self.play(episodes, actions, view)["fills"]
+        log, batch = np.zeros(counts.sum(), FILL), self.begin(episodes, view)
         batch._lanes["log"] = log.ctypes.data + FILL.itemsize * (np.cumsum(counts) - counts)
         self._played(batch, actions)
         numbers = np.repeat(np.arange(len(episodes)), counts)
-        return {"episode": numbers, **fill_columns(log, episodes[numbers], self._tapes)}
+        return {"episode": numbers, **fill_columns(log, episodes[numbers], self.tape_records)}
 
     def every_action(self, episodes: Records) -> Records:
         """The ``OUTCOME`` of each action, repeated at every decision, as [episode, action]."""
@@ -211,7 +240,7 @@ class Batch:
 
     simulator: Simulator
     _lanes: Records
-    sights: Records
+    agent_states: Records
     """Each lane's agent state: ``tape``, ``sign``, ``start_ns``, ``now_ns`` and its ``own`` slots."""
     outcomes: Records
     """Of each lane's latest step."""
@@ -219,7 +248,7 @@ class Batch:
     _interrupted: bool = False
 
     def __post_init__(self) -> None:
-        if not len(self._lanes) == len(self.sights) == len(self.outcomes):
+        if not len(self._lanes) == len(self.agent_states) == len(self.outcomes):
             raise SettingError(
                 "a batch comes from Simulator.begin, with a state and an outcome for each lane"
             )
@@ -236,7 +265,7 @@ class Batch:
 
     def __getitem__(self, lanes: Numbers) -> Batch:
         chosen = self.numbers(lanes)
-        parts = self._lanes.take(chosen), self.sights.take(chosen), self.outcomes.take(chosen)
+        parts = self._lanes.take(chosen), self.agent_states.take(chosen), self.outcomes.take(chosen)
         return Batch(
             self.simulator, *parts, self._guarding and self._guarding.take(chosen), self._interrupted
         )
@@ -253,25 +282,20 @@ class Batch:
 
     def _start(self, chosen: Numbers, rows: NDArray[np.float32], drawn: bool) -> None:
         self._interrupted = self._interrupted and len(np.unique(chosen)) < len(self)
-        self._advance(play.start, self.simulator.configs, self._lanes, chosen, self.sights, rows, drawn)
+        self._advance(play.start, self.simulator.configs, self._lanes, chosen, self.agent_states, rows, drawn)
 
-    def guard(
-        self, view: Guarded | None, placebo: Simulator | None = None, lanes: ArrayLike | None = None
-    ) -> None:
-        """From their next step on, play these lanes, or all, under a view's guards in place of any others.
-
-        Args:
-            placebo: a simulator on as many unrelated tapes, from which guards read the market instead.
-        """
-        if placebo and len(placebo.market.tapes) != len(self.simulator.market.tapes):
-            raise SettingError("placebo data needs as many tapes as the data that it stands in for")
-        rules = Rules(placebo or self.simulator, view, bool(placebo)) if view and view.guards else None
+    def guard(self, view: View | None, lanes: ArrayLike | None = None) -> None:
+        """From their next step on, play these lanes, or all, under a view's guards in place of any others."""
+        observed = self.simulator.observed
+        rules = None
+        if view and view.guards:
+            rules = Rules(view, observed.market, observed.task, observed is not self.simulator)
         if rules or self._guarding:
             guarding = self._guarding or Guarding(len(self))
             guarding.assign(rules, self.numbers(lanes))
             self._guarding = guarding or None
 
-    def guarded_by(self, lane: int) -> Guarded | None:
+    def guarded_by(self, lane: int) -> View | None:
         """The view whose guards a lane plays under, if any."""
         return self._guarding.view_of(lane) if self._guarding else None
 
@@ -295,7 +319,7 @@ class Batch:
         return self._quantities("size")
 
     def _quantities(self, name: str) -> NDArray[np.float64]:
-        tapes, own = self.simulator._tapes, self._lanes["tape"]
+        tapes, own = self.simulator.tape_records, self._lanes["tape"]
         return np.asarray(self._lanes[name] * tapes["step_quantity"][own] / tapes["step_units"][own])
 
     def numbers(self, lanes: ArrayLike | None) -> Numbers:
@@ -329,20 +353,20 @@ class Batch:
             lanes: by default, all.
         """
         chosen = self.numbers(lanes)
-        checked = checked_actions(actions, len(chosen), self.simulator.task.parent)
+        checked = self.simulator.task.kind.check_actions(actions, len(chosen))
         if delays is not None:
             seconds = np.asarray(delays, np.float64)
             if np.isnan(seconds).any():
                 raise SettingError("a delay must be a number of seconds, not NaN")
             self._lanes["delay_ns"][chosen] = np.round(np.clip(seconds, 0, 86_400) * NS)
-        arrays = self._lanes, self._guards, chosen, checked, self.outcomes, self.sights
+        arrays = self._lanes, self._guards, chosen, checked, self.outcomes, self.agent_states
         self._advance(play.step_batch, self.simulator.configs, *arrays)
 
     def undisturbed(self) -> tuple[Numbers, Records]:
         """The lanes whose book shows a rival or lacks shares that we took, and all agent states without either."""
-        states = self.sights.copy()
+        states = self.agent_states.copy()
         states["rival_size"] = states["depleted"] = 0
-        return np.flatnonzero(self.sights["rival_size"] | self.sights["depleted"]), states
+        return np.flatnonzero(self.agent_states["rival_size"] | self.agent_states["depleted"]), states
 
     def coming_moves_bps(self) -> NDArray[np.float64]:
         """How far the mid will move against each lane by its next decision. It looks ahead: for training only."""

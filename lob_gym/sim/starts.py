@@ -8,7 +8,7 @@ from lob_gym.data.tape import clock_time
 from lob_gym.errors import SettingError
 from lob_gym.sim.kernels.layout import EPISODE
 from lob_gym.sim.market import Market, Records
-from lob_gym.sim.task import Task
+from lob_gym.tasks.task import Task
 
 SIGNS = {"buy": 1, "sell": -1}
 

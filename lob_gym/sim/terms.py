@@ -6,7 +6,7 @@ from lob_gym.data.tape import duration_text, number_text
 from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.sim.market import Market
-from lob_gym.sim.task import Task
+from lob_gym.tasks.task import Task
 
 
 def fees_on(market: Market, task: Task) -> list[Fees]:

@@ -9,15 +9,14 @@ from numpy.typing import NDArray
 from lob_gym.data import Tape
 from lob_gym.data.layout import ADD
 from lob_gym.errors import SettingError
-from lob_gym.sim.actions import checked_actions
-from lob_gym.sim.guarding import Guarded
 from lob_gym.sim.guards import Guard
 from lob_gym.sim.kernels import play
 from lob_gym.sim.kernels.layout import IN_FLIGHT, LANE, MOMENT, UNBOUNDED
 from lob_gym.sim.market import Records
 from lob_gym.sim.simulator import Batch, Simulator
-from lob_gym.sim.task import Queue, Task
 from lob_gym.sim.units import tape_record
+from lob_gym.sim.view import View
+from lob_gym.tasks.task import Queue, Task
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,7 @@ class Trace:
         return int(self.moments["unfilled"][0])
 
 
-def trace(
-    simulator: Simulator, episode: Records, actions: Sequence[int], view: Guarded | None = None
-) -> Trace:
+def trace(simulator: Simulator, episode: Records, actions: Sequence[int], view: View | None = None) -> Trace:
     """Play the one episode in ``episode`` for as long as ``actions`` last, under any guards of ``view``."""
     if len(episode) != 1:
         raise SettingError(f"a trace is of one episode, not {len(episode)}")
@@ -62,7 +59,7 @@ def trace(
     tape, start_ns = simulator.market.tapes[lane["tape"]], int(lane["start_ns"])
     parts, played = [np.zeros(1, MOMENT)], []
     parts[0]["time_ns"], parts[0]["unfilled"] = start_ns, lane["unfilled"]
-    for action in checked_actions(np.array(actions, np.int64), len(actions), task.parent).tolist():
+    for action in task.kind.check_actions(np.array(actions, np.int64), len(actions)).tolist():
         if lane["done"]:
             break
         played.append(action)
@@ -70,7 +67,7 @@ def trace(
         # An event can lead to a message that is held back, and that to an arrival.
         most = 3 * (tape.count_until(until_ns) - tape.count_until(now_ns) + IN_FLIGHT)
         moments = np.zeros(most, MOMENT)
-        arrays = batch._lanes, batch._guards, action, batch.outcomes, batch.sights, moments
+        arrays = batch._lanes, batch._guards, action, batch.outcomes, batch.agent_states, moments
         parts.append(moments[: play.step_traced(simulator.configs, *arrays)])
     now_ns, sign = int(lane["now_ns"]), int(lane["sign"])
     last = parts[-1][-1:].copy()
@@ -87,7 +84,7 @@ def _rival(batch: Batch, actions: Sequence[int]) -> tuple[int, int] | None:
     """The rival that the agent sees after these actions."""
     for action in actions:
         batch.step([action])
-    lane, size = batch._lanes[0], int(batch.sights["rival_size"][0])
+    lane, size = batch._lanes[0], int(batch.agent_states["rival_size"][0])
     return (int(lane["sign"] * lane["rival_price"]), size) if size else None
 
 

@@ -16,7 +16,7 @@ from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.sim.kernels.layout import DEEPEST_QUEUE, LOGS, TAPE
 from lob_gym.sim.market import Records
-from lob_gym.sim.task import Queue, Task
+from lob_gym.tasks.task import Queue, Task
 
 CANCEL_POWER = 3.0
 """Under ``proportional``, a cancellation falls ahead and behind as these powers of the two queues."""

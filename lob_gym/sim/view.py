@@ -5,54 +5,22 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.data import Tape
 from lob_gym.errors import SettingError
-from lob_gym.sim import slots
-from lob_gym.sim.actions import Action, NamedAction, ParentAction, Quantity, with_quantity
-from lob_gym.sim.columns import Columns, calculator_of
-from lob_gym.sim.expressions import MAX_EXPRESSIONS
-from lob_gym.sim.features import ADVICE, EXPRESSION_SLOTS, Feature, Features, registered_features
+from lob_gym.features.expressions import MAX_EXPRESSIONS
+from lob_gym.features.registry import EXPRESSION_SLOTS, Feature, Features, registered_features
 from lob_gym.sim.guards import MAX_GUARDS, Guard
-from lob_gym.sim.kernels import observing
-from lob_gym.sim.kernels.layout import (
-    AGENT_STATE,
-    BOOK_LEVELS,
-    HISTORY,
-    HISTORY_RING,
-    RAW_EVENTS,
-    SELECTION,
-)
-from lob_gym.sim.market import Records
-from lob_gym.sim.simulator import Numbers, Simulator
-from lob_gym.sim.task import Task
-from lob_gym.sim.units import record
+from lob_gym.tasks import KINDS, Action, Task, TaskKind, slots
+from lob_gym.tasks.actions import NamedAction
+from lob_gym.tasks.kinds import kind_of_action
+from lob_gym.tasks.slots import BOOK_LEVELS, HISTORY, RAW_EVENTS, Slot
 
-
-class StateCalculator(Protocol):
-    """The fitted model behind a feature such as ``ADVICE``."""
-
-    @property
-    def reads(self) -> View: ...
-
-    def __call__(
-        self, rows: NDArray[np.float32], states: Records, simulator: Simulator
-    ) -> NDArray[np.floating]:
-        """The feature's slots, from rows of what it reads."""
-
-
-class EventCalculator(Protocol):
-    """The fitted model behind a feature that depends on the tape alone."""
-
-    def column(self, tape: Tape) -> NDArray[np.float32]:
-        """The values as [event, slot]."""
-
-
-Calculator: TypeAlias = StateCalculator | EventCalculator
+_OWN_SLOT_NUMBERS = {name: number for kind in KINDS for number, name in enumerate(kind.own_state_names)}
+"""Where the own state holds each slot that some kind of task has."""
 
 
 @dataclass(frozen=True)
@@ -62,15 +30,23 @@ class View:
     The defaults are those of the bare environment.
 
     Args:
-        levels: of the book, on each side.
-        lookback: the number of events in a feature's window.
-        raw_events: whether the window's latest events are shown.
-        features: the names of those shown.
-        history, history_fields: how many finished episodes are shown, and which of their figures.
-        actions, fallback: the actions allowed, and the one that replaces any other.
-        known: the set in which ``features`` are looked up.
-        guards: the rules that act between decisions, in order.
-        calculators: the model of each fitted feature, by name.
+        levels: How many levels of the book are shown on each side.
+        lookback: The number of events in a feature's window.
+        raw_events: Whether the window's latest events are shown.
+        features: The names of the features that are shown.
+        history: How many finished episodes are shown.
+        history_fields: Which figures of those episodes are shown.
+        actions: The actions that are allowed.
+        fallback: The action that replaces any other.
+        known: The set in which ``features`` are looked up.
+        guards: The rules that act between decisions, in the order in which they are checked.
+        feature_models: The model of each fitted feature, by the feature's name. A view cannot be played without
+            them. Each is an ``EventFeatureModel`` or a ``StateFeatureModel``.
+
+    Example:
+        >>> from lob_gym import View
+        >>> View(levels=1, features=("IMBALANCE",)).shown[-3:]
+        ('opposite_size_1', 'imbalance', 'deep_imbalance')
     """
 
     levels: int = BOOK_LEVELS
@@ -83,8 +59,7 @@ class View:
     fallback: NamedAction = Action.JOIN
     known: Features = field(default_factory=registered_features, compare=False, repr=False)
     guards: tuple[Guard, ...] = ()
-    calculators: Mapping[str, Calculator] = field(default_factory=dict, compare=False, repr=False)
-    """One for each fitted feature, by its name. They must be there before the view is played."""
+    feature_models: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not (1 <= self.levels <= BOOK_LEVELS and self.lookback >= 1 and 0 <= self.history <= HISTORY):
@@ -93,92 +68,162 @@ class View:
             )
         if len(self.guards) > MAX_GUARDS or len(self._expression_slots) > MAX_EXPRESSIONS:
             raise SettingError(f"a harness has at most {MAX_GUARDS} guards and {MAX_EXPRESSIONS} expressions")
-        _ = self.used_features
+        for name in self._operand_names:
+            self.operand(name)  # this refuses a name that no guard can read
         if self.fallback not in self.actions:
             raise SettingError("a view's fallback must be one of its actions")
-        if self.parent and (clash := {*slots.PARENT_NAMES, *slots.QUANTITY_ADVICE} & {*self.known.slots}):
+        clashes = {*self.kind.slot_names, *self.kind.advice_slots}.intersection(self.known.slots)
+        if clashes:
             raise SettingError(
-                f"a parent order has a slot named {min(clash)}; give your feature another name"
+                f"a {self.kind.name} has a slot named {min(clashes)}; give your feature another name"
             )
+
+    @property
+    def kind(self) -> TaskKind:
+        """The kind of task whose actions it names, and whose own slots it shows."""
+        return kind_of_action(self.fallback)
 
     @property
     def parent(self) -> bool:
-        """Whether its actions have quantities. It then shows a parent order's slots too."""
-        return isinstance(self.fallback, ParentAction)
+        """TEMPORARY: ask ``kind``."""
+        return bool(self.kind.quantities)
 
     def on(self, task: Task) -> View:
-        """This view, for a task. One that names no quantities allows a parent order any, and falls back on a slice."""
-        if task.parent and not self.parent:
-            actions = tuple(with_quantity(price, one) for one in Quantity for price in self.actions)
-            return replace(self, actions=actions, fallback=with_quantity(self.fallback, Quantity.SLICE))
-        read = {condition.operand.lower() for guard in self.guards for condition in guard.conditions}
-        read = read and read.difference(self.known.slots)
-        needs_parent = (
-            self.parent or read & set(slots.PARENT_NAMES) or any(one.quantity for one in self.guards)
-        )
-        if needs_parent and not task.parent:
+        """Fit this view to a task.
+
+        Args:
+            task: The task that will be played.
+
+        Returns:
+            The view. If it names only prices, it allows every action of the task that has one of them.
+
+        Raises:
+            SettingError: If it names actions or slots that the task does not have.
+        """
+        kind = task.kind
+        if not self._suits(kind):
+            needed = next(other for other in KINDS if self._suits(other))
             raise SettingError(
-                "the harness speaks of a parent order's quantities or slots: use LOBParentOrder-v0"
+                f"the harness speaks of a {needed.name}'s quantities or slots: use {needed.env_id}"
             )
-        return self
+        if self.kind == kind:
+            return self
+        return replace(
+            self, actions=kind.actions_at(self.actions), fallback=kind.usual_action(Action(self.fallback))
+        )
+
+    def _suits(self, kind: TaskKind) -> bool:
+        """Tell whether a kind of task has all the quantities and own slots that this view names."""
+        names_quantities = self.kind.quantities or any(guard.quantity for guard in self.guards)
+        if names_quantities and not kind.quantities:
+            return False
+        own_slots_read = {name.lower() for name in self._operand_names}.intersection(_OWN_SLOT_NUMBERS)
+        return all(name in kind.own_state_names or name in self.known.slots for name in own_slots_read)
 
     @property
     def shown_features(self) -> list[Feature]:
+        """The features that are shown, in the order of their slots."""
         return self.known.named(self.features)
 
     @property
+    def used_features(self) -> list[Feature]:
+        """The features that are shown, and then those that only a guard reads."""
+        operands = [self.operand(name) for name in self._operand_names]
+        read = [feature for feature, _ in operands if feature]
+        return list(dict.fromkeys([*self.shown_features, *read]))
+
+    @property
     def fitted(self) -> list[str]:
-        """The names of the features that need a calculator."""
+        """The names of the features that need a model."""
         return [feature.name for feature in self.used_features if feature.fitted]
 
     @property
     def unfitted(self) -> View:
-        """This view less the fitted features that it shows. Only a guard may still need a calculator."""
-        return replace(self, features=tuple(one.name for one in self.shown_features if not one.fitted))
+        """This view without the fitted features that it shows. Only a guard may still need a model."""
+        return replace(
+            self, features=tuple(feature.name for feature in self.shown_features if not feature.fitted)
+        )
+
+    def model_of(self, feature: Feature) -> Any:
+        """Look up a fitted feature's model.
+
+        Args:
+            feature: One of :attr:`used_features`.
+
+        Returns:
+            Its entry in ``feature_models``, which must be there.
+        """
+        if feature.name not in self.feature_models:
+            raise SettingError(
+                f"{feature.name} has not been fitted; a wrapper, evaluate and evolve each do that"
+            )
+        return self.feature_models[feature.name]
 
     @property
-    def used_features(self) -> list[Feature]:
-        """Those that are shown, and those that a guard reads."""
-        operands = (
-            self.operand(condition.operand) for guard in self.guards for condition in guard.conditions
-        )
-        return list(dict.fromkeys([*self.shown_features, *(feature for feature, _ in operands if feature)]))
+    def _operand_names(self) -> list[str]:
+        return [condition.operand for guard in self.guards for condition in guard.conditions]
 
     def operand(self, name: str) -> tuple[Feature | None, int]:
-        """What a guard's condition reads: a feature and the number of its slot, or ``None`` and that of an own slot."""
+        """Look up what a guard's condition reads.
+
+        Args:
+            name: A slot, in any letter case, or an expression.
+
+        Returns:
+            A feature and the number of the slot within it; or ``None`` and the number of a slot of the own state.
+        """
         if "." in name:
             return self.known.named([name])[0], 0
-        places: dict[str, tuple[Feature | None, int]] = {
-            one: (None, k) for k, one in enumerate(slots.OWN_NAMES + slots.PARENT_NAMES)
-        }
-        places |= {slot.name: (one, k) for one in self.known.operands for k, slot in enumerate(one.slots)}
-        if name.lower() not in places:
+        operands: dict[str, tuple[Feature | None, int]] = {}
+        for slot_name, number in _OWN_SLOT_NUMBERS.items():
+            operands[slot_name] = (None, number)
+        for feature in self.known.operands:
+            for number, slot in enumerate(feature.slots):
+                operands[slot.name] = (feature, number)
+        if name.lower() not in operands:
             raise SettingError(
-                f"a guard cannot read {name[:40]!r}; legal here: an expression, {', '.join(places).upper()}"
+                f"a guard cannot read {name[:40]!r}; legal here: an expression, {', '.join(operands).upper()}"
             )
-        return places[name.lower()]
+        return operands[name.lower()]
 
     @property
     def _expression_slots(self) -> list[str]:
         return [feature.slots[0].name for feature in self.shown_features if "." in feature.name]
 
     def placed(self, names: Sequence[str]) -> tuple[str, ...]:
-        """A wrapper's slots, with the names of this view's expressions in place of ``expression_1`` and so on."""
-        own = dict(zip(EXPRESSION_SLOTS, self._expression_slots, strict=False))
-        return tuple(own.get(name, name) for name in names) if own else tuple(names)
+        """Put this view's expressions into a wrapper's slots.
+
+        Args:
+            names: The wrapper's slots.
+
+        Returns:
+            The same names, with each expression's in place of ``expression_1`` and so on.
+        """
+        expressions = dict(zip(EXPRESSION_SLOTS, self._expression_slots, strict=False))
+        if not expressions:
+            return tuple(names)
+        return tuple(expressions.get(name, name) for name in names)
 
     @property
-    def feature_slots(self) -> list[slots.Slot]:
+    def wrapper_slots(self) -> tuple[str, ...]:
+        """The names of the slots of a wrapper with this view, which has one for all that the language can show."""
+        return self.placed(self.kind.with_own_slots(self.known.slots))
+
+    @property
+    def feature_slots(self) -> list[Slot]:
+        """The slots of the features that are shown."""
         return [slot for feature in self.shown_features for slot in feature.slots]
 
     @property
     def events(self) -> int:
+        """How many raw events are shown."""
         return min(self.lookback, RAW_EVENTS) if self.raw_events else 0
 
     @property
-    def past_slots(self) -> tuple[slots.Slot, ...]:
-        named = zip(slots.PAST_FIELDS, slots.PAST[1:], strict=True)
-        return (slots.PAST[0], *(slot for field, slot in named if field in self.history_fields))
+    def past_slots(self) -> tuple[Slot, ...]:
+        """The slots that are shown for each finished episode."""
+        by_field = zip(slots.PAST_FIELDS, slots.PAST[1:], strict=True)
+        return (slots.PAST[0], *(slot for name, slot in by_field if name in self.history_fields))
 
     @functools.cached_property
     def shown(self) -> tuple[str, ...]:
@@ -190,110 +235,9 @@ class View:
             + slots.numbered(self.past_slots, self.history)
             + tuple(slot.name for slot in self.feature_slots)
         )
-        return slots.with_parent(names, self.parent)
+        return self.kind.with_own_slots(names)
 
     @property
     def mask(self) -> NDArray[np.bool_]:
-        """Which of the named actions are allowed."""
-        return np.isin(np.arange(len(ParentAction if self.parent else Action)), self.actions)
-
-
-class Observer:
-    """Writes a view's observations from a simulator's tapes.
-
-    Args:
-        names: the slots of a row. ``Features.slots`` gives fixed spaces; the default is those shown alone.
-        placebo: a simulator on as many unrelated tapes, from which the market's slots are read instead.
-    """
-
-    def __init__(
-        self,
-        simulator: Simulator,
-        view: View,
-        names: Sequence[str] | None = None,
-        placebo: Simulator | None = None,
-    ) -> None:
-        self.view = view = view.on(simulator.task)
-        self.simulator, self._placebo = simulator, placebo
-        self._source = placebo or simulator
-        if len(self._source.market.tapes) != len(simulator.market.tapes):
-            raise SettingError("placebo data needs as many tapes as the data that it stands in for")
-        for feature in view.used_features:
-            feature.require(self._source.market.tapes)
-        self.names = (
-            view.shown if names is None else view.placed(slots.with_parent(tuple(names), view.parent))
-        )
-        place = {name: number for number, name in enumerate(self.names)}
-        if missing := [name for name in view.shown if name not in place]:
-            raise SettingError(f"there is no slot {missing[0]}: register features before building a wrapper")
-        if self.names != view.shown and self.names[: len(slots.FIXED_NAMES)] != slots.FIXED_NAMES:
-            raise SettingError("an observer's slots must be the view's own, or start as Features.slots does")
-        past = view.past_slots if view.history else ()
-        self._selection = record(
-            SELECTION,
-            tapes=self._source.configs["tapes"],
-            levels=view.levels,
-            events=view.events,
-            events_at=place.get("event_age_1", 0),
-            history=view.history,
-            parent_at=place[slots.PARENT_NAMES[0]] if view.parent else 0,
-            history_stride=place.get("past_action_2", 0) - place.get("past_action_1", 0),
-            history_at=[place[f"{slot.name}_1"] if slot in past else -1 for slot in slots.PAST],
-        )
-        read = [(one, k) for one in view.shown_features if one.by_event for k in range(len(one.slots))]
-        self._columns = Columns(self._source, read, view)
-        self._columns.records["slot"] = [place[feature.slots[k].name] for feature, k in read]
-        self._calculators = []
-        for feature in (feature for feature in view.shown_features if not feature.by_event):
-            calculator: StateCalculator = calculator_of(view, feature)
-            observer = Observer(simulator, calculator.reads, placebo=placebo)
-            written = (
-                *(slot.name for slot in feature.slots),
-                *slots.QUANTITY_ADVICE * (view.parent and feature.name == ADVICE),
-            )
-            self._calculators.append((calculator, observer, [place[name] for name in written]))
-
-    def __reduce__(self) -> tuple[type[Observer], tuple[object, ...]]:
-        return Observer, (self.simulator, self.view, self.names, self._placebo)
-
-    def prepare(self, states: Records) -> None:
-        """Compute the features of the tapes that these agent states are on. Call it before sharing among threads."""
-        if self._columns.unbound and states.dtype == AGENT_STATE:
-            self._columns.bind(np.unique(states["tape"]).tolist())
-        for _, observer, _ in self._calculators:
-            observer.prepare(states)
-
-    def observe(self, states: Records) -> NDArray[np.float32]:
-        """A row for each of a batch's agent states, with no feedback. A :class:`Rollout` gives that too."""
-        out = np.empty((len(states), len(self.names)), np.float32)
-        self.prepare(states)
-        histories = np.zeros(len(states) if self.view.history else 0, HISTORY_RING)
-        self._write(self.checked(states, len(out)), histories, np.arange(len(states)), out)
-        return out
-
-    @staticmethod
-    def checked(states: Records, count: int) -> Records:
-        """A user's agent states, as a kernel may take them."""
-        if states.dtype != AGENT_STATE or states.shape != (count,):
-            raise SettingError(f"expected the agent states of {count} lanes, as a batch's sights holds them")
-        return np.require(states, requirements=["C", "W", "A"])
-
-    @property
-    def ready(self) -> bool:
-        """Whether a kernel alone can write its rows, on any tape."""
-        return not (self._columns.unbound or self._calculators)
-
-    def _write(self, states: Records, histories: Records, lanes: Numbers, out: NDArray[np.float32]) -> None:
-        configs, columns = self.simulator.configs, self._columns.records
-        if (
-            stranger := observing.observe(configs, self._selection, columns, states, histories, lanes, out)
-        ) >= 0:
-            market = self.simulator.market
-            raise SettingError(
-                f"state {stranger} is not of an episode in the {market.split!r} split of {market.label}"
-            )
-        for calculator, observer, places in self._calculators:
-            begun = lanes[states["sign"][lanes] != 0]
-            out[np.ix_(begun, places)] = calculator(
-                observer.observe(states[begun]), states[begun], self.simulator
-            )
+        """For each named action of its kind, whether it is allowed."""
+        return np.isin(np.arange(len(self.kind.actions)), self.actions)

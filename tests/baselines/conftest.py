@@ -1,6 +1,6 @@
 import pytest
 
-from baselines.training import TrainingJob, train_agent
+from baselines.training_job import TrainingJob, train_agent
 from harness_factory.language import WIDE_HARNESS
 from lob_gym import Market, Simulator, Synthetic, Task
 

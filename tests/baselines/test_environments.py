@@ -96,7 +96,7 @@ def test_a_model_is_scored_under_its_normaliser_or_not_at_all(algorithm, tmp_pat
     )
     model.save(tmp_path / "model")
     arena = Arena(simulator_of("validation"), Harness().compile())
-    rows = arena.observe(arena.simulator.begin(spread_episodes(arena.simulator, 50)).sights)
+    rows = arena.observe(arena.simulator.begin(spread_episodes(arena.simulator, 50)).agent_states)
     expected = model.predict(env.normalize_obs(arena.context.widened(rows, slots)), deterministic=True)[0]
     loaded = algorithm.load(tmp_path / "model")
     for agent in (

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from baselines.advantages import Regression
-from baselines.learner import fit_learner
+from baselines.learners.ridge import fit_learner
+from baselines.learners.trees import Regression
 from lob_gym import Action, Market, Simulator, Synthetic, Task, View
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.sim.branching import Branches
 from lob_gym.sim.guards import Guard
-from lob_gym.sim.slots import OWN_NAMES
+from lob_gym.tasks.slots import OWN_NAMES
 
 SLOTS = (*OWN_NAMES, *(f"x{number}" for number in range(20)))
 RESTING, OFFSET, SIGNAL = map(SLOTS.index, ("resting", "order_offset", "x0"))

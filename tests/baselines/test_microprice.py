@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from baselines.advantages import Fitter
-from baselines.microprice import fit_microprice
+from baselines.feature_models.microprice import fit_microprice
+from baselines.learners.trees import Fitter
 from lob_gym import Market, Simulator, Synthetic, Tape, Task, View
 from lob_gym.data import Messages, load_tape
 from lob_gym.data.layout import ADD, NS
 from lob_gym.evaluation import Arena, spread_episodes
-from lob_gym.sim.features import MICRO
+from lob_gym.features.registry import MICRO
 
 INFO = load_tape(Synthetic(seconds=6000)).info
 SIZES = np.array([[100, 900], [500, 500], [900, 100]])
@@ -57,8 +57,8 @@ def test_it_is_the_papers_sum_at_any_spread_and_under_a_trend(spread, move, tren
 
 def test_a_seller_sees_it_mirrored_and_positive_is_against_us():
     simulator, model = fitted(chain_tape(5_000))
-    view = View(1, features=("IMBALANCE", MICRO), calculators={MICRO: model})
-    rows = Arena(simulator, view).observe(simulator.begin(spread_episodes(simulator, 100)).sights)
+    view = View(1, features=("IMBALANCE", MICRO), feature_models={MICRO: model})
+    rows = Arena(simulator, view).observe(simulator.begin(spread_episodes(simulator, 100)).agent_states)
     assert np.array_equal(rows[::2, -1], -rows[1::2, -1]) and rows[:, -1].any()
     assert np.array_equal(np.sign(rows[:, -1]), np.sign(rows[:, view.shown.index("imbalance")]))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lob_gym
-from baselines.fitting import FittingData, fitted_on_train
+from baselines.feature_models.fitting import FittingData, fitted_on_train
 from baselines.saved import FILE, SavedAgent
 from harness_factory import Harness, HarnessParallelWrapper, HarnessVectorWrapper, HarnessWrapper, evolve
 from harness_factory.campaign.verify import mismatches
@@ -20,7 +20,7 @@ from lob_gym import Action, Market, SettingError, Simulator, Synthetic, View, lo
 from lob_gym.data.layout import NS
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Arena, estimate, spread_episodes
-from lob_gym.sim.features import FORECAST
+from lob_gym.features.registry import FORECAST
 from tests.campaign.test_inventing import warned_tape
 from tests.harness.rewriting import scrambled
 
@@ -39,7 +39,7 @@ def test_it_foretells_a_planted_move_for_either_side_and_a_guard_on_it_gains():
     mids = (tape.events["bid"] + tape.events["ask"]).astype(float)
     moves = mids[np.searchsorted(tape.events["time"], tape.events["time"] + 2 * NS) - 1] - mids
     last = np.append(np.diff(tape.events["time"]) > 0, True)
-    assert np.corrcoef(view.calculators[FORECAST].column(tape)[last, 0], moves[last])[0, 1] > 0.9
+    assert np.corrcoef(view.feature_models[FORECAST].column(tape)[last, 0], moves[last])[0, 1] > 0.9
     episodes = spread_episodes(later, 300)
     plain = later.counterfactuals(episodes)
     gains = later.play(episodes, Action.JOIN, view)["episode_return"] - plain[:, plain.mean(axis=0).argmax()]
@@ -52,7 +52,7 @@ def test_no_value_depends_on_later_events_and_the_first_are_zero(fraction):
     tape, now_ns = load_tape(DATA), round((34_200 + 6000 * fraction) * NS)
     other = scrambled(tape, now_ns, int(tape.events["time"][-1]), np.random.default_rng(0))
     real, changed = (
-        fitted_on_train(SHOWN.compile(), Simulator(Market(one, "all"))).calculators[FORECAST].column(one)
+        fitted_on_train(SHOWN.compile(), Simulator(Market(one, "all"))).feature_models[FORECAST].column(one)
         for one in (tape, other)
     )
     count = tape.count_until(now_ns)
@@ -64,7 +64,7 @@ def test_a_guard_fires_on_the_value_that_an_agent_is_shown():
     simulator = Simulator(Market(DATA, "validation"))
     view = fitted_on_train(dataclasses.replace(GUARDED, features=(FORECAST,)).compile(), simulator)
     episodes = spread_episodes(simulator, 300)
-    shown = Arena(simulator, view).observe(simulator.begin(episodes).sights)[:, -1]
+    shown = Arena(simulator, view).observe(simulator.begin(episodes).agent_states)[:, -1]
     costs = simulator.play(episodes, Action.HOLD, view)["shortfall_bps"].copy()
     at_once = costs == simulator.play(episodes, Action.CROSS)["shortfall_bps"]
     assert (shown > 0.05).any() and at_once[shown > 0.05].all() and not at_once.all()
@@ -125,7 +125,7 @@ def test_a_campaign_finds_the_guard_and_what_it_stores_plays_again(tmp_path, cli
 
 
 def test_its_column_outlives_those_that_it_was_made_from():
-    model = fitted(tape := load_tape(DATA), SHOWN).calculators[FORECAST]
+    model = fitted(tape := load_tape(DATA), SHOWN).feature_models[FORECAST]
     column = model.column(tape)
-    lob_gym.sim.features._columns.clear()
+    lob_gym.features.registry._columns.clear()
     assert model.column(tape) is column

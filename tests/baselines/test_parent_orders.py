@@ -8,19 +8,20 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from baselines.control_variate import ControlVariate
 from baselines.network import Scaling
+from baselines.sb3.control_variate import ControlVariate
 from harness_factory import Harness, HarnessVectorWrapper, evaluate, load_policy, train
-from harness_factory.agents.trainer import TrainingData
 from harness_factory.campaign.brief import make_brief
 from harness_factory.comparing import agents_of
-from harness_factory.contest import Contest
+from harness_factory.comparison_run import ComparisonRun
 from harness_factory.language import WIDE_HARNESS
 from harness_factory.paper import paper_trade
 from harness_factory.registry import Registry
+from harness_factory.trainers.trainer import TrainingData
 from lob_gym import Action, Dataset, Market, ParentAction, SettingError, Simulator, Synthetic, Task
 from lob_gym.evaluation import Arena, Schedule, spread_episodes, static
-from lob_gym.sim.footprint import Footprint
+from lob_gym.sim.models.footprint import Footprint
+from lob_gym.tasks.parent_order import PARENT_ORDER
 from tests.sim.tapes import contested_tape
 
 DATA = Synthetic(seed=3, seconds=3000)
@@ -32,7 +33,7 @@ FLAGS = ("--env", ENV.lower(), "--horizon", 12, "--decisions", 4, "--no-reaction
 @pytest.fixture(autouse=True)
 def few_starts(monkeypatch):
     monkeypatch.setattr(static, "_SCHEDULE_STEPS", 0)
-    monkeypatch.setattr("baselines.training._SELECTION_STARTS", 50)
+    monkeypatch.setattr("baselines.training_job._SELECTION_STARTS", 50)
 
 
 def simulator_of(split, **changes):
@@ -73,7 +74,7 @@ def test_the_desk_is_tuned_once_before_the_split_and_saved(monkeypatch, tmp_path
     assert unpegged in [entry.agents[0] for entry in found.entries]
     assert found["vwap"].cost.mean == pytest.approx(found["twap"].cost.mean, abs=0.01)
 
-    tuned = static.tuned("pov", True, static.Desk(simulator_of("train")).cost)
+    tuned = static.tuned("pov", True, static.ScheduleTuner(simulator_of("train")).cost)
     assert str(tuned) in str(found) and "vwap equals twap" in str(found)
     again = evaluate([tmp_path / "schedules/pov-resting"], DATA, starts=40)
     assert again["pov:resting"].cost == found["pov:resting"].cost and again.entries[0].agents == (tuned,)
@@ -95,7 +96,7 @@ def test_vwap_with_an_earlier_day_is_not_said_to_equal_twap():
 
 def test_each_task_has_its_own_references():
     def names(**settings):
-        return {one.name for one in Contest(agents_of("evaluate", None), DATA, **settings).others}
+        return {one.name for one in ComparisonRun(agents_of("evaluate", None), DATA, **settings).others}
 
     assert {"twap", "pov:resting", "submit-and-leave", "learner"} <= names(**SETTINGS)
     assert not {"constant:JOIN", "hindsight"} & names(**SETTINGS) and "twap" not in names()
@@ -135,7 +136,7 @@ def test_the_control_variate_foresees_only_a_signal_that_lasts(signal):
     task = Task(size=600, horizon=12.0, decisions=4, parent=True)
     simulator = Simulator(Market(Synthetic(seconds=6000, signal=signal)), task)
     batch = simulator.begin(spread_episodes(simulator, 1500))
-    rows = Arena(simulator, WIDE_HARNESS.compile()).observe(batch.sights)
+    rows = Arena(simulator, WIDE_HARNESS.compile()).observe(batch.agent_states)
     assert ControlVariate.fit(batch, Scaling.fit(rows)(rows)).weights.any() == bool(signal)
 
 
@@ -157,7 +158,6 @@ class TestTraining:
     @pytest.mark.parametrize("algorithm", ["ppo", "a2c", "dqn", "maskable-ppo", "sac"])
     def test_the_saved_network_acts_as_its_model_and_resumes(self, algorithm, tmp_path):
         from baselines.sb3.training import Training
-        from lob_gym.sim.actions import checked_actions
 
         arena = Arena(simulator_of("train"), Harness(offsets=("0", "CROSS")).compile())
         first, second = (Training(arena, algorithm, steps=1) for _ in range(2))
@@ -170,7 +170,7 @@ class TestTraining:
         actions = network.act(rows, arena.context)
         assert len(set(actions)) > 1 and actions.max() >= len(Action)
         np.testing.assert_allclose(
-            actions, checked_actions(expected, 300, True), atol=8 * (algorithm == "sac")
+            actions, PARENT_ORDER.check_actions(expected, 300), atol=8 * (algorithm == "sac")
         )
         assert (actions == first.train_round().act(rows, arena.context)).all()
 

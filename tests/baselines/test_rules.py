@@ -1,9 +1,9 @@
 import numpy as np
 
 from baselines.constant import Constant
-from baselines.control_variate import ControlVariate
 from baselines.network import Scaling
 from baselines.rules import QueueImbalance, RandomAgent
+from baselines.sb3.control_variate import ControlVariate
 from harness_factory.language import WIDE_HARNESS
 from lob_gym import Action, Synthetic, Task, View
 from lob_gym.evaluation import NO_ACTION, Arena, Schedule, spread_episodes
@@ -54,7 +54,7 @@ def test_the_control_variate_leaves_in_only_the_move_that_can_be_foreseen():
     def foreseen(signal):
         simulator = simulator_of("train", Synthetic(signal=signal))
         batch = simulator.begin(spread_episodes(simulator, 3000))
-        rows = Arena(simulator, WIDE_HARNESS.compile()).observer().observe(batch.sights)
+        rows = Arena(simulator, WIDE_HARNESS.compile()).observer().observe(batch.agent_states)
         rows, moves = Scaling.fit(rows)(rows), batch.coming_moves_bps()
         return np.std(moves - ControlVariate.fit(batch, rows)(batch, rows)) / np.std(moves)
 

@@ -12,15 +12,15 @@ from pydantic import TypeAdapter
 from baselines.constant import Constant
 from baselines.network import Network
 from baselines.saved import FILE, SavedAgent
-from baselines.sb3.recipes import RECIPES, Schedule
-from baselines.training import CHECKPOINT, train_agent
+from baselines.sb3.recipes import RECIPES, RoundPlan
+from baselines.training_job import CHECKPOINT, train_agent
 from harness_factory import Harness
-from harness_factory.agents.built_in import SB3Trainer
 from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.protocols import TrainingData
 from harness_factory.campaign.run import evolve
 from harness_factory.campaign.verify import mismatches
 from harness_factory.language import WIDE_HARNESS
+from harness_factory.trainers.built_in import SB3Trainer
 from lob_gym import Action, SettingError, Synthetic, Task
 from lob_gym.data.layout import NS
 from lob_gym.errors import StorageError
@@ -171,7 +171,7 @@ def test_a_saved_agent_finds_its_slots_by_name(trained):
 @pytest.mark.parametrize("algorithm", RECIPES)
 def test_a_schedule_keeps_close_to_the_steps_asked_for(algorithm):
     for steps in (1, 5_000, 77_777, 10**6, 10**10):
-        assert Schedule.of(RECIPES[algorithm], steps).steps == pytest.approx(steps, rel=0.13, abs=128)
+        assert RoundPlan.of(RECIPES[algorithm], steps).steps == pytest.approx(steps, rel=0.13, abs=128)
 
 
 def test_a_child_gets_its_parents_training_and_none_of_its_weights(monkeypatch):

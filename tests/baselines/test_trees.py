@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from baselines.trees import Trees, fit_trees
+from baselines.learners.boosting import Trees, fit_trees
 
 
 def inputs_and_targets(kind, count):

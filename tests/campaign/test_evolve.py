@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from harness_factory import Campaign, Harness, Mutation, evolve
-from harness_factory.agents.built_in import LearnerTrainer
 from harness_factory.campaign.findings import Costs
 from harness_factory.campaign.protocols import BudgetExhaustedError, Effort, Proposal
 from harness_factory.campaign.verdict import judge
+from harness_factory.trainers.built_in import LearnerTrainer
 from lob_gym import DataError, Dataset, Synthetic, Tape
 from lob_gym.evaluation import Estimate, Risk
 from tests.campaign.conftest import QUICK, SHORT, Scripted

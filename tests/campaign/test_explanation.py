@@ -9,12 +9,12 @@ import pytest
 
 from baselines.constant import Constant
 from harness_factory import Harness, evolve
-from harness_factory.agents.built_in import RidgeTrainer
 from harness_factory.campaign.ablation import worth_of_parts
 from harness_factory.campaign.behaviour import action_shares
 from harness_factory.campaign.held_out import _passed_over
 from harness_factory.campaign.report import _tree
 from harness_factory.campaign.verify import mismatches
+from harness_factory.trainers.built_in import RidgeTrainer
 from lob_gym import Action, Market, Simulator, Task, View
 from lob_gym.evaluation import Arena, Estimate, spread_episodes
 from lob_gym.evaluation.static import Static, StaticPolicy

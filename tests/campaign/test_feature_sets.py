@@ -7,7 +7,7 @@ import pytest
 import lob_gym
 from harness_factory import Harness, HarnessWrapper, evolve, resume
 from harness_factory.campaign.verify import mismatches
-from lob_gym.sim.features import collecting
+from lob_gym.features.registry import collecting
 from tests.campaign.conftest import QUICK, SHORT
 from tests.campaign.test_resume import interrupted, stored
 

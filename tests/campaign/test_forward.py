@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from harness_factory import Harness, evolve, resume
-from harness_factory.agents.built_in import LearnerTrainer
 from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.protocols import Effort
 from harness_factory.campaign.run import Objects, search_of
 from harness_factory.campaign.verify import mismatches
 from harness_factory.language import OFFSETS
+from harness_factory.trainers.built_in import LearnerTrainer
 from lob_gym import Action, Dataset, Market, Synthetic, Tape
 from tests.campaign.conftest import SHORT, Scripted
 from tests.campaign.test_resume import interrupted, stored

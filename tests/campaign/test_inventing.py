@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import lob_gym
-from baselines.fitting import FittingData
+from baselines.feature_models.fitting import FittingData
 from harness_factory import Harness, Mutation, evolve
-from harness_factory.factory import guard_search
-from harness_factory.factory.guard_search import GuardSearch
-from harness_factory.factory.inventing import Inventor
-from harness_factory.factory.lineage import incumbent_of
-from harness_factory.factory.scout import Scout
+from harness_factory.factories import guard_search
+from harness_factory.factories.feature_screen import FeatureScreen
+from harness_factory.factories.guard_search import GuardSearch
+from harness_factory.factories.inventing import Inventor
+from harness_factory.factories.lineage import incumbent_of
 from harness_factory.language import OFFSETS
 from lob_gym import Action, Market, Simulator, Task, View
 from lob_gym.evaluation import Estimate, estimate, spread_episodes
@@ -48,7 +48,7 @@ def test_the_scout_finds_a_users_telling_feature_and_skips_its_near_duplicate():
     lob_gym.feature("NOISE", "mine")(lambda tape, n: tape.events["time"] % 7)
     features = lob_gym.registered_features()
     scout, others = (
-        Scout(data_on(SHORT, 2_000), features),
+        FeatureScreen(data_on(SHORT, 2_000), features),
         features.menu.keys() - {"HINTS", "ECHO", "NOISE"},
     )
     survey = scout.survey(Harness(offsets=tuple(OFFSETS)).compile(), frozenset(others))

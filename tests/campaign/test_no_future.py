@@ -8,10 +8,10 @@ import pytest
 
 from baselines.constant import Constant
 from harness_factory import Harness, evolve
-from harness_factory.agents.built_in import LearnerTrainer
 from harness_factory.campaign.verify import mismatches
 from harness_factory.comparing import evaluate
 from harness_factory.language import OFFSETS
+from harness_factory.trainers.built_in import LearnerTrainer
 from lob_gym import Action, Market, SettingError, Simulator, Synthetic, Task, View
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.evaluation.arena import EPISODES_A_RUN

@@ -7,7 +7,7 @@ import pytest
 from harness_factory import Harness, evolve
 from harness_factory.campaign.verify import mismatches
 from harness_factory.comparing import evaluate
-from harness_factory.mcp.session import Session
+from harness_factory.integrations.mcp.session import Session
 from harness_factory.paper import paper_trade
 from lob_gym import SettingError, Synthetic, Task
 from tests.campaign.conftest import Scripted

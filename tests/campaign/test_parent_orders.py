@@ -1,6 +1,6 @@
 import pytest
 
-from baselines.advantages import Fitter
+from baselines.learners.trees import Fitter
 from harness_factory import Harness, evolve
 from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.verify import mismatches

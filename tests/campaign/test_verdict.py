@@ -7,21 +7,21 @@ import numpy as np
 import pytest
 
 from harness_factory import Harness, evaluate, evolve
-from harness_factory.agents.built_in import RidgeTrainer
-from harness_factory.agents.trainer import Effort
 from harness_factory.campaign.findings import Costs, Reaction
-from harness_factory.campaign.inside import at_worst, maybe_inside
+from harness_factory.campaign.reaction_bound import at_worst, maybe_inside
 from harness_factory.campaign.verdict import Goal, Target, under_reaction, verdict_of
 from harness_factory.campaign.verify import mismatches
 from harness_factory.campaign.walk import _reaction
+from harness_factory.trainers.built_in import RidgeTrainer
+from harness_factory.trainers.trainer import Effort
 from lob_gym import Action, Market, ParentAction, Simulator, Task, View
 from lob_gym.data.layout import NS
 from lob_gym.evaluation import Arena, Estimate, Risk, spread_episodes
 from lob_gym.evaluation.agent import rowwise
 from lob_gym.evaluation.static import Static, StaticPolicy
-from lob_gym.sim.actions import graded
 from lob_gym.sim.guards import Guard
 from lob_gym.sim.kernels.layout import ANSWER, ANSWERS, STATES
+from lob_gym.tasks.grades import graded
 from tests.campaign.conftest import SHORT, Scripted
 
 SMALL = Effort(train_starts=600, validation_starts=300, test_starts=400, folds=1, ablations=0)

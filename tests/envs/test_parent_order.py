@@ -10,7 +10,7 @@ from gymnasium.utils.env_checker import check_env
 from harness_factory import Harness, HarnessVectorWrapper, HarnessWrapper
 from lob_gym import Market, ParentAction, SettingError, Synthetic, parallel_env
 from lob_gym.data.layout import EXECUTE, HIDDEN, NS
-from lob_gym.envs.common import PARENT_FIGURES
+from lob_gym.tasks.parent_order import PARENT_ORDER
 
 ID, DATA = "LOBParentOrder-v0", Synthetic(seed=3, seconds=3000)
 SLICING = Harness(
@@ -62,7 +62,7 @@ def test_each_lane_equals_a_single_environment_and_its_copies(continuous, harnes
             row, reward, done, _, info = env.step(actions[k])
             assert (rewards[k], ended[k]) == (reward, done)
             assert (info["vwap_slippage_bps"] is None) != done
-            for name in PARENT_FIGURES:
+            for name in PARENT_ORDER.figures:
                 assert info[name] == (infos[name][k] if infos[f"_{name}"][k] else None)
             np.testing.assert_array_equal(rows[k], env.reset()[0] if done else row)
 

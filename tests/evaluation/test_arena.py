@@ -4,8 +4,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from baselines.constant import Constant
-from baselines.learner import Learner, fit_learner
-from baselines.ridge import fit_ridge
+from baselines.learners.regression import fit_ridge
+from baselines.learners.ridge import Learner, fit_learner
 from harness_factory import HarnessWrapper
 from lob_gym import Action, Market, Simulator, Synthetic, Task, View
 from lob_gym.evaluation import NO_ACTION, Arena, best_static, estimate, risk_of, spread_episodes

@@ -6,7 +6,7 @@ import pytest
 from lob_gym import Action, Market, ParentAction, SettingError, Simulator, Synthetic, Task
 from lob_gym.data.layout import NS
 from lob_gym.evaluation import Arena, Schedule, spread_episodes
-from lob_gym.evaluation.static import Desk, StaticPolicy
+from lob_gym.evaluation.static import ScheduleTuner, StaticPolicy
 from tests.sim.tapes import BUY, SELL, Script
 
 TASK = Task(size=1000, horizon=600.0, decisions=10, parent=True)
@@ -65,7 +65,7 @@ def test_a_resting_schedule_that_never_fills_crosses_what_lags_its_floor():
 def test_the_bar_is_the_best_tuned_schedule_of_each_ticker():
     sources = [Synthetic(seed=k, seconds=1500, ticker=f"SYNTH{k}") for k in range(2)]
     simulator = Simulator(Market(sources), Task(size=500, horizon=40.0, decisions=40, parent=True))
-    policy, desk = StaticPolicy.chosen_on(simulator), Desk(simulator)
+    policy, desk = StaticPolicy.chosen_on(simulator), ScheduleTuner(simulator)
     episodes = np.random.default_rng(0).permutation(spread_episodes(simulator, 20))
     run = policy.run(simulator, episodes)
     assert (run.episodes == episodes).all()

@@ -2,8 +2,8 @@ from hypothesis import strategies as st
 
 from harness_factory import Harness
 from harness_factory.language import SETTINGS
+from lob_gym.features.expressions import STREAMS
 from lob_gym.sim import BUILT_IN
-from lob_gym.sim.expressions import STREAMS
 
 EVERYTHING = Harness(
     book_levels=10,

@@ -6,8 +6,8 @@ import pytest
 
 from harness_factory import Harness, HarnessError, HarnessWrapper, Mutation, legal_mutations
 from lob_gym import Market, Simulator, Synthetic, Task, View
+from lob_gym.features.expressions import BOOK_VALUES, SCALES, STREAMS
 from lob_gym.sim import BUILT_IN, Observer
-from lob_gym.sim.expressions import BOOK_VALUES, SCALES, STREAMS
 from tests.harness.rewriting import scrambled
 
 TAPE, SIZE = Synthetic(seconds=400).generate(), 200
@@ -51,7 +51,7 @@ def book_value(name, half, time):
 
 def values(features, side, tape=TAPE):
     simulator = Simulator(Market(tape, "all"), Task(size=SIZE))
-    states = simulator.begin(simulator.episodes(TIMES, side)).sights
+    states = simulator.begin(simulator.episodes(TIMES, side)).agent_states
     return np.sinh(Observer(simulator, View(1, features=features)).observe(states)[:, 10:].astype(float))
 
 

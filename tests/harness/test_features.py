@@ -52,7 +52,9 @@ def test_features_equal_their_definitions_and_a_seller_sees_them_mirrored(lookba
     observer = Observer(simulator, View(1, lookback, features=tuple(BUILT_IN)))
     unsigned = {"spread", "spread_excess", "cancel_rate", "volatility", "window_length"}
     for time in np.arange(34_260, 34_550, 7):
-        buyer, seller = observer.observe(simulator.begin(simulator.episodes(time, ["buy", "sell"])).sights)
+        buyer, seller = observer.observe(
+            simulator.begin(simulator.episodes(time, ["buy", "sell"])).agent_states
+        )
         expected = by_definition(TAPE.count_until(int(time) * 10**9) - 1, lookback)
         assert list(expected) == list(observer.names[10:])
         np.testing.assert_allclose(buyer[10:], list(expected.values()), atol=1e-5)
@@ -64,7 +66,9 @@ def test_features_equal_their_definitions_and_a_seller_sees_them_mirrored(lookba
 def test_raw_events_are_the_latest_first():
     simulator = Simulator(Market(TAPE, "all"))
     observer = Observer(simulator, View(1, 10, raw_events=True))
-    row = observer.observe(simulator.begin(simulator.episodes(34_300, "sell")).sights)[0, 10:].reshape(10, 5)
+    row = observer.observe(simulator.begin(simulator.episodes(34_300, "sell")).agent_states)[0, 10:].reshape(
+        10, 5
+    )
     events = TAPE.events[: TAPE.count_until(34_300 * 10**9)][::-1][:10]
     mid = (events[0]["bid"] + events[0]["ask"]) / 2
     ages, kinds = (34_300 * 10**9 - events["time"]) // 10**6, np.array([0, 1, 2, 2, 3, 4])[events["kind"]]

@@ -12,25 +12,25 @@ import numpy as np
 import pytest
 
 import lob_gym
-from baselines import fitting
-from baselines.fitting import fitted_on_train
+from baselines.feature_models import fitting
+from baselines.feature_models.fitting import fitted_on_train
 from baselines.saved import FILE, Origin, SavedAgent
 from harness_factory import Harness, HarnessVectorWrapper, HarnessWrapper, Mutation, evolve
-from harness_factory.agents.stored import saved_at
-from harness_factory.agents.trainer import Effort, TrainingData
 from harness_factory.campaign.verify import mismatches
 from harness_factory.comparing import evaluate
-from harness_factory.factory.replays import Replays
-from harness_factory.mcp.session import Session
+from harness_factory.factories.replays import Replays
+from harness_factory.integrations.mcp.session import Session
 from harness_factory.paper import paper_trade
 from harness_factory.registry import Registry
+from harness_factory.trainers.stored import saved_at
+from harness_factory.trainers.trainer import Effort, TrainingData
 from lob_gym import Market, SettingError, Simulator, Synthetic, Tape, Task
 from lob_gym.data import load_tape
 from lob_gym.data.layout import NS
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.evaluation.agent import rowwise
-from lob_gym.sim.features import ADVICE, MICRO
+from lob_gym.features.registry import ADVICE, MICRO
 from tests.harness.rewriting import scrambled
 
 DATA, TASK = Synthetic(seconds=6000), Task(decisions=2)
@@ -117,7 +117,7 @@ def test_over_several_days_a_model_is_shown_only_after_its_last_day():
     ]
     simulator = Simulator(Market(days, "all"), TASK)
     view = fitted_on_train(Harness(features=(MICRO,)).compile(), simulator)
-    chain, states = view.calculators[MICRO], simulator.begin(spread_episodes(simulator, 400)).sights
+    chain, states = view.feature_models[MICRO], simulator.begin(spread_episodes(simulator, 400)).agent_states
     rows = Arena(simulator, chain.reads).observe(states)
     for row, state, value in zip(rows, states, Arena(simulator, view).observe(states)[:, -1], strict=True):
         now = days[state["tape"]].info.date, state["start_ns"]

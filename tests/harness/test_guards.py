@@ -13,7 +13,7 @@ import lob_gym
 from baselines.constant import Constant
 from harness_factory import Harness, HarnessParallelWrapper, HarnessVectorWrapper, HarnessWrapper
 from harness_factory.comparing import evaluate
-from harness_factory.mcp.session import Session
+from harness_factory.integrations.mcp.session import Session
 from harness_factory.paper import paper_trade
 from lob_gym import Action, Market, Simulator, Synthetic, Task
 from lob_gym.evaluation import Arena, risk_of, spread_episodes

@@ -41,11 +41,11 @@ def test_the_budget_covers_the_play_under_reaction(server, tmp_path):
 
 def test_a_model_is_advised_and_its_campaign_keeps_the_calculator(server, tmp_path, monkeypatch):
     harness, data = Harness(features=("ADVICE",)), Synthetic(seconds=3000)
-    monkeypatch.setattr("baselines.fitting.MOST_STARTS", 200)
+    monkeypatch.setattr("baselines.feature_models.fitting.MOST_STARTS", 200)
     evaluate(["openai:m"], data, harness=harness, starts=2, out=tmp_path / "a")
     sizes = {"llm": {"validation_starts": 4, "test_starts": 10}, "budget": {"generations": 0}}
     evolve(agent="openai:m", data=data, harness=harness, out=tmp_path / "run", **sizes)
-    monkeypatch.setattr("baselines.fitting._FITS", {})
+    monkeypatch.setattr("baselines.feature_models.fitting._FITS", {})
     asked = len(server.seen)
     evaluate([tmp_path / "run"], Synthetic(seconds=3000, seed=9), starts=2, out=tmp_path / "b")
     assert len(server.seen) > asked

@@ -16,7 +16,7 @@ from harness_factory.language import HarnessError
 from harness_factory.language.schema import GUARD, SOURCES, TIMES, Offer, mutation_of
 from harness_factory.llm.factory import offer_in, request_for
 from lob_gym import Action
-from lob_gym.sim.expressions import BOOK_VALUES, MAX_EXPRESSIONS, SCALES, SIDES, STREAMS, Term
+from lob_gym.features.expressions import BOOK_VALUES, MAX_EXPRESSIONS, SCALES, SIDES, STREAMS, Term
 from tests.llm.server import Says
 
 OFFER = Offer([], list(SOURCES), list(SOURCES), ["IMBALANCE", "TIME_LEFT"])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from harness_factory import Harness
-from harness_factory.mcp.session import Session
+from harness_factory.integrations.mcp.session import Session
 from lob_gym import Action, Market, SettingError, Synthetic, Task, feature
 
 REMEMBERING = Harness(features=("IMBALANCE",), feedback="LAST_OUTCOME", fallback="1")

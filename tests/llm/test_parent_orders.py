@@ -7,16 +7,18 @@ import numpy as np
 import pytest
 
 from baselines.constant import Constant
-from baselines.fitting import FittingData
+from baselines.feature_models.fitting import FittingData
 from harness_factory import Harness, evaluate, evolve, language_model
+from harness_factory.integrations.mcp.session import Session
 from harness_factory.llm.models import Models
 from harness_factory.llm.procedures import PROCEDURES
 from harness_factory.llm.prompting import observation_text, rules_text
-from harness_factory.mcp.session import Session
 from lob_gym import Action, Market, ParentAction, SettingError, Simulator, Synthetic, Task, feature
 from lob_gym.evaluation import Arena, Schedule, spread_episodes, static
-from lob_gym.sim import Quantity, slots
-from lob_gym.sim.actions import distinct, graded, nearest_named
+from lob_gym.sim import Quantity
+from lob_gym.tasks.actions import distinct
+from lob_gym.tasks.grades import graded, nearest_named
+from lob_gym.tasks.parent_order import PARENT_ORDER
 
 DATA = Synthetic(seed=3, seconds=3000)
 ENV, TASK = "LOBParentOrder-v0", {"size": 800, "horizon": 12.0, "decisions": 4, "reaction": False}
@@ -71,7 +73,7 @@ def test_a_model_reads_shares_and_answers_a_price_and_a_quantity(decide):
     assert "latest last: CROSS_DOUBLE" in text and '"action"' not in text
 
 
-@pytest.mark.parametrize("name", [*slots.PARENT_NAMES[1:], slots.QUANTITY_ADVICE[0]])
+@pytest.mark.parametrize("name", [*PARENT_ORDER.slot_names[1:], PARENT_ORDER.advice_slots[0]])
 def test_a_feature_of_your_own_may_have_the_name_of_a_parent_orders_slot(name, own_features):
     feature(name.upper(), "a figure of mine")(lambda tape, lookback: np.full(len(tape), 7.0))
     view = Harness(features=(name.upper(),), guards=(f"WHEN {name.upper()} > 1 THEN CROSS",)).compile()
@@ -113,7 +115,7 @@ def test_mcp_takes_a_quantity_and_gives_the_desks_bar():
     assert step["cost_by_schedule"]["twap"] == pytest.approx(step["cost"], abs=0.01)
     assert session.results()["gain_over_schedule"].keys() == {"twap", "best"}
     pytest.importorskip("mcp")
-    from harness_factory.mcp.server import server_for
+    from harness_factory.integrations.mcp.server import server_for
 
     tools = {tool.name: tool for tool in asyncio.run(server_for(session).list_tools())}
     assert tools["act"].input_schema["required"] == ["price", "quantity"]
@@ -124,18 +126,18 @@ def test_advice_names_the_models_best_price_and_quantity(quantities):
     train, later = simulator_of(), simulator_of("validation")
     harness = Harness(features=("ADVICE",), offsets=("0", "IMPROVE", "CROSS"), quantities=quantities)
     view = FittingData(train, spread_episodes(train, 150), 0).for_later(harness.compile())
-    advice, arena = view.calculators["ADVICE"], Arena(later, view)
+    advice, arena = view.feature_models["ADVICE"], Arena(later, view)
     batch = later.begin(spread_episodes(later, 40))
     batch.step(np.full(len(batch), int(ParentAction.JOIN_SLICE)))
     choices = advice.model.act(
-        Arena(later, advice.reads).observe(batch.sights), Arena(later, advice.reads).context
+        Arena(later, advice.reads).observe(batch.agent_states), Arena(later, advice.reads).context
     )
     nearest = nearest_named(choices, np.full(len(batch), 3.0), [Quantity[name] for name in quantities])
     told = [
         re.search(
             r"best price is (\w+), and the best quantity (\w+)", observation_text(row, arena.context)
         ).expand(r"\1_\2")
-        for row in arena.observe(batch.sights)
+        for row in arena.observe(batch.agent_states)
     ]
     assert len(set(told)) > 1
     assert [distinct(ParentAction[name]) for name in told] == list(map(distinct, nearest.tolist()))

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from harness_factory import Harness, HarnessVectorWrapper, HarnessWrapper
+from harness_factory.integrations.mcp.session import Session
 from harness_factory.llm.models import Models
 from harness_factory.llm.prompting import observation_text, rules_text
-from harness_factory.mcp.session import Session
 from lob_gym import Action, Market, Simulator, Task, View
 from lob_gym.data.layout import EXECUTE, HIDDEN, NS
 from lob_gym.evaluation import Arena, spread_episodes
@@ -22,7 +22,9 @@ TIME = 35_000
 
 def first_text(simulator, view):
     arena = Arena(simulator, view)
-    return observation_text(arena.observe(simulator.begin(simulator.episodes(TIME)).sights)[0], arena.context)
+    return observation_text(
+        arena.observe(simulator.begin(simulator.episodes(TIME)).agent_states)[0], arena.context
+    )
 
 
 def rows_under(title, text):
@@ -81,7 +83,7 @@ def test_advice_names_the_best_allowed_action(costs, ending, simulator):
 
     calculator.reads = View()
     actions = Action.JOIN, Action.IMPROVE, Action.CROSS
-    view = View(1, features=("ADVICE",), actions=actions, calculators={"ADVICE": calculator})
+    view = View(1, features=("ADVICE",), actions=actions, feature_models={"ADVICE": calculator})
     assert first_text(simulator, view).endswith(ending)
 
 
@@ -102,7 +104,7 @@ def test_each_row_has_the_rate_of_its_own_tape():
     env = HarnessVectorWrapper(gym.make_vec("LOBPlacement-v0", 16, data=data, split="all"))
     env.reset(seed=0)
     np.testing.assert_allclose(
-        env.context.tick_bps, np.take([5, 0.25], env.unwrapped.lanes.sights["tape"]), 0.05
+        env.context.tick_bps, np.take([5, 0.25], env.unwrapped.lanes.agent_states["tape"]), 0.05
     )
     assert len(set(env.context.tick_bps)) == 2
 

@@ -9,7 +9,7 @@ from harness_factory.campaign import run
 from harness_factory.campaign.folder import Campaign
 from harness_factory.campaign.unreadable import UnreadableFactoryError
 from harness_factory.campaign.verify import mismatches
-from harness_factory.factory.proposal import Proposal
+from harness_factory.factories.proposal import Proposal
 from harness_factory.llm.backends import ModelError
 from harness_factory.llm.procedures import shape_of
 from harness_factory.llm.reading import answer_in

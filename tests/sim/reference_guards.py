@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from lob_gym import Quantity
-from lob_gym.sim.slots import OWN_NAMES, PARENT_NAMES
+from lob_gym.tasks.parent_order import PARENT_ORDER
+from lob_gym.tasks.slots import OWN_NAMES
 from tests.sim.reference import Episode
 from tests.sim.reference_reaction import Reacting
 
@@ -28,8 +29,8 @@ class Guarding:
             value = 1 - (self.now_ns - self.start_ns) / self.task.horizon_ns
         elif name in OWN_NAMES:
             value = self.observation()[OWN_NAMES.index(name)]
-        elif name in PARENT_NAMES:
-            value = self.observation()[PARENT_NAMES.index(name) - len(PARENT_NAMES)]
+        elif name in PARENT_ORDER.slot_names:
+            value = self.observation()[PARENT_ORDER.slot_names.index(name) - len(PARENT_ORDER.slot_names)]
         else:
             value = self.market(condition.operand, self.now_ns, self.side)
         value, threshold = np.float32(value), np.float32(condition.threshold)

@@ -19,7 +19,7 @@ def assert_equals_reference(simulator, episodes, actions, delays, reference=Epis
     for column, late in zip(actions.T, delays.T, strict=True):
         live = batch.live
         batch.step(column, late)
-        rows = observer.observe(batch.sights)
+        rows = observer.observe(batch.agent_states)
         for k in live:
             plain = references[k]
             reward = plain.step(int(column[k]), round(late[k] * NS))

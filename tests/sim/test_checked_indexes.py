@@ -27,7 +27,7 @@ def batch():
 @pytest.mark.parametrize(("own", "other"), [("train", "validation"), ("validation", "train")])
 def test_the_states_of_another_split_are_refused_one_and_all(days, own, other):
     simulator, stranger = simulator_of(days, own), simulator_of(days, other)
-    states = stranger.begin(spread_episodes(stranger, 4)).sights
+    states = stranger.begin(spread_episodes(stranger, 4)).agent_states
     for part in (states, states[:1], states[-1:]):
         with pytest.raises(SettingError, match=f"'{own}' split"):
             Observer(simulator, VIEW).observe(part)
@@ -35,7 +35,7 @@ def test_the_states_of_another_split_are_refused_one_and_all(days, own, other):
 
 @pytest.mark.parametrize(("field", "value"), [("tape", 99), ("tape", -1), ("sign", 9), ("now_ns", 2**62)])
 def test_a_state_that_was_tampered_with_is_refused(batch, field, value):
-    batch.sights[field][3] = value
+    batch.agent_states[field][3] = value
     with pytest.raises(SettingError, match="state 3"):
         Rollout(batch, VIEW).observe()
 
@@ -64,10 +64,10 @@ def test_arrays_that_do_not_fit_are_refused(batch):
     apart = SharedLanes.idle(simulator, 2)
     apart.begin(episodes[[0, -1]])
     for call in (
-        lambda: rollout.observe(states=batch.sights[:2]),
+        lambda: rollout.observe(states=batch.agent_states[:2]),
         lambda: rollout.observe(states=episodes),
         lambda: Rollout(batch, VIEW, placebo=simulator_of(1, "train")),
-        lambda: Batch(simulator, batch._lanes, batch.sights[:2], batch.outcomes),
+        lambda: Batch(simulator, batch._lanes, batch.agent_states[:2], batch.outcomes),
         lambda: batch.begin(episodes[:3]),
         lambda: Lanes.idle(simulator, 0).step_one(0),
         lambda: Lanes.idle(simulator, 1).step_one(0),

@@ -67,7 +67,7 @@ def test_rule_1_a_price_deeper_than_the_file_shows_has_no_bound(sign):
     simulator = book.simulator(decisions=2)
     batch = simulator.begin(simulator.episodes(1.0, "buy" if sign > 0 else "sell"))
     batch.step([BEHIND_1])
-    assert batch.sights[0]["own"][4] == pytest.approx(np.log1p(10_000_000))
+    assert batch.agent_states[0]["own"][4] == pytest.approx(np.log1p(10_000_000))
 
 
 def test_rule_2_only_the_excess_over_the_queue_fills(book):
@@ -173,7 +173,7 @@ def test_under_fifo_the_agent_sees_the_conservative_queue_until_it_has_a_fill(bo
     batch = simulator.begin(simulator.episodes(1.0, "buy" if book.sign > 0 else "sell"))
     for ahead in (300, 0):
         batch.step([JOIN])
-        assert batch.sights[0]["own"][4] == pytest.approx(np.log1p(ahead))
+        assert batch.agent_states[0]["own"][4] == pytest.approx(np.log1p(ahead))
 
 
 def test_the_same_price_keeps_its_place_and_any_other_loses_it(book):

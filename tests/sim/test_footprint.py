@@ -12,9 +12,9 @@ from scipy.optimize import minimize
 from lob_gym import Action, DataError, Dataset, Footprint, Market, ParentAction, Simulator, Task, View
 from lob_gym.evaluation.footprint import check_footprint
 from lob_gym.sim import Observer
-from lob_gym.sim.actions import grade_of, graded
-from lob_gym.sim.footprint import footprint_of
 from lob_gym.sim.lanes import SharedLanes
+from lob_gym.sim.models.footprint import footprint_of
+from lob_gym.tasks.grades import grade_of, graded
 from tests.sim.tapes import BUY, SELL, Script
 
 PRICE, DEPTH = 100_000, 100
@@ -108,7 +108,7 @@ def test_shares_that_we_took_are_missing_from_the_book_until_they_come_back():
     columns, seen = [observer.names.index(f"opposite_{name}_1") for name in ("price", "size")], []
     for action in (ParentAction.CROSS_DOUBLE, Action.HOLD, Action.HOLD):
         batch.step([action])
-        ticks, size = observer.observe(batch.sights)[0, columns]
+        ticks, size = observer.observe(batch.agent_states)[0, columns]
         seen.append((ticks, round(np.expm1(size))))
     assert seen == [(2.5, 100), (1.5, 100), (0.5, 50)]
 

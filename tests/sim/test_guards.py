@@ -59,7 +59,7 @@ def random_view(seed):
 
 def shown_by(simulator, episodes, placebo=None):
     """What an agent that was shown an operand would see of it."""
-    state = simulator.begin(episodes[:1]).sights
+    state = simulator.begin(episodes[:1]).agent_states
 
     @functools.cache
     def observer(operand):
@@ -84,7 +84,7 @@ def test_kernels_equal_the_reference(reaction, seed, task):
     view, gap_ns = random_view(seed), random.Random(seed).choice([MESSAGE_GAP_NS, NS // 2, 7 * NS // 10])
     kind = GuardedAndReacting if reaction else Guarded
     reference = functools.partial(kind, view.guards, gap_ns, shown_by(simulator, episodes), *table)
-    with mock.patch("lob_gym.sim.guarding.MESSAGE_GAP_NS", gap_ns):
+    with mock.patch("lob_gym.sim.compiled_guards.MESSAGE_GAP_NS", gap_ns):
         assert_equals_reference(simulator, episodes, actions, delays, reference, view)
 
 
@@ -118,7 +118,7 @@ def test_guards_that_never_hold_change_nothing(seed, task):
         for batch in batches:
             batch.step(column, late)
         assert_same(batches[1].outcomes, batches[0].outcomes)
-        assert_same(batches[1].sights, batches[0].sights)
+        assert_same(batches[1].agent_states, batches[0].agent_states)
 
 
 @given(seeds, tasks)

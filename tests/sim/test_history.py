@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from lob_gym import View
 from lob_gym.data.layout import NS
 from lob_gym.sim import BUILT_IN, Rollout
-from lob_gym.sim.slots import HISTORY, PAST_FIELDS
+from lob_gym.tasks.slots import HISTORY, PAST_FIELDS
 from tests.sim.tapes import BUY, SELL, Script
 
 

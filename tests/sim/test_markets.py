@@ -129,7 +129,7 @@ def test_a_fractional_size_is_exact_in_every_output():
     batch.step([IMPROVE])
     assert (batch.outcomes["passive_filled"][0], batch.unfilled[0]) == (0.02, 0.03)
     assert simulator.terms.startswith("size 0.05 in")
-    row = dict(zip(View().shown, Arena(simulator).observe(batch.sights)[0], strict=True))
+    row = dict(zip(View().shown, Arena(simulator).observe(batch.agent_states)[0], strict=True))
     assert row["opposite_size_1"] == pytest.approx(np.log1p(0.07))
     assert "buy 0.05: 0.03 unfilled" in ladder(trace(simulator, episode, [IMPROVE]))
     ended = trace(simulator, episode, [IMPROVE, HOLD])

@@ -9,10 +9,11 @@ from hypothesis import assume, given, settings
 
 from lob_gym import Action, DataError, Footprint, ParentAction, Quantity, SettingError, Simulator, Task, View
 from lob_gym.data.layout import NS
-from lob_gym.sim.actions import continuous_numbers, grade_of, graded, price_of, with_quantity
 from lob_gym.sim.guards import GUARD_QUANTITIES, MESSAGE_GAP_NS, Guard
+from lob_gym.sim.models.volumes import usual_volume
 from lob_gym.sim.trace import trace
-from lob_gym.sim.volumes import usual_volume
+from lob_gym.tasks.actions import price_of, with_quantity
+from lob_gym.tasks.grades import continuous_numbers, grade_of, graded
 from tests.sim.cases import random_case, seeds, tasks
 from tests.sim.reference_footprint import Pushing
 from tests.sim.reference_guards import Guarding
@@ -171,7 +172,7 @@ def test_a_quantity_of_zero_withdraws(price):
     script.execute(2, 1000)
     for nothing in (with_quantity(price, Quantity.NONE), graded(price, -1)):
         batch = played(script, [ParentAction.JOIN_SLICE, nothing])
-        assert (batch.unfilled, batch.sights["own"][0, 2]) == (400, 0)
+        assert (batch.unfilled, batch.agent_states["own"][0, 2]) == (400, 0)
 
 
 def test_a_cap_holds_until_the_deadline():
@@ -202,7 +203,7 @@ def test_continuous_actions_run_from_patient_and_nothing_to_crossing_and_all():
     batch = simulator.begin(simulator.episodes(np.full(401, 1.0)))
     batch.step(graded(Action.CROSS, grade_of(fractions, 30)))
     assert 400 - batch.unfilled == pytest.approx(400 * fractions)
-    assert batch.sights["now_ns"][0] == 2 * NS
+    assert batch.agent_states["now_ns"][0] == 2 * NS
 
 
 @pytest.mark.parametrize("action", [48, 1023, 2**15, -2, [math.nan, 0], [0.0, 0.0, 0.0], "join"])

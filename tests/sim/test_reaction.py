@@ -83,7 +83,7 @@ def test_every_way_to_play_draws_the_same_answers(seed, task):
         batch, live = batch[np.arange(4)], len(shared.live)
         batch.step(column)
         if live:
-            row = Observer(simulator, View()).observe(batch.sights)[0]
+            row = Observer(simulator, View()).observe(batch.agent_states)[0]
             np.testing.assert_allclose(shared.step_together(column[:1])[0], row, rtol=1e-5, atol=1e-6)
     np.testing.assert_array_equal(batch.outcomes["episode_return"], played)
     assert shared.outcomes["episode_return"][0] == played[0]
@@ -114,7 +114,7 @@ def test_a_rival_is_seen_and_takes_the_trades_that_it_stands_before():
     simulator = reacting(script.simulator(decisions=2), PENNY)
     batch = simulator.begin(simulator.episodes(1.0))
     batch.step([Action.IMPROVE])
-    seen = dict(zip(View().shown, Observer(simulator, View()).observe(batch.sights)[0], strict=True))
+    seen = dict(zip(View().shown, Observer(simulator, View()).observe(batch.agent_states)[0], strict=True))
     row = list(seen.values())
     assert row[3] == 1
     assert row[6:8] + row[10:12] == pytest.approx([-3, np.log1p(100), -5, np.log1p(1000)])
@@ -145,7 +145,7 @@ def test_moving_away_and_back_does_not_shake_off_a_rival():
     batch = simulator.begin(simulator.episodes(1.0))
     for action in actions[:4]:
         batch.step([action])
-    assert batch.sights["rival_size"][0] == 100
+    assert batch.agent_states["rival_size"][0] == 100
 
 
 @pytest.mark.parametrize(("seconds", "through", "filled"), [(2, False, 0), (2, True, 100), (5, False, 100)])

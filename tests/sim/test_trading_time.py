@@ -9,8 +9,8 @@ from lob_gym import DataError, Dataset, Market, Simulator, Task
 from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.layout import HIDDEN, NS
 from lob_gym.evaluation import spread_episodes
-from lob_gym.sim.footprint import fit_footprint
-from lob_gym.sim.volumes import _by_minute, usual_volume
+from lob_gym.sim.models.footprint import fit_footprint
+from lob_gym.sim.models.volumes import _by_minute, usual_volume
 from tests.sim.tapes import BUY, SELL, Script
 
 SPLITS = ("train", "validation", "test")

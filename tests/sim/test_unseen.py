@@ -11,7 +11,7 @@ from lob_gym import Action, Dataset, Market, ParentAction, Simulator, Synthetic,
 from lob_gym.data.layout import EXECUTE, NS, RESET
 from lob_gym.evaluation import spread_episodes
 from lob_gym.evaluation.sizes import fills_by_size
-from lob_gym.sim.footprint import Footprint
+from lob_gym.sim.models.footprint import Footprint
 from scripts.check_levels import hidden_costs, sampled, sampled_costs
 from tests.sim.tapes import BUY, SELL, Script
 

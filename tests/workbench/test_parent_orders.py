@@ -14,6 +14,7 @@ from harness_factory.campaign.walk import Fold, pool
 from harness_factory.campaign.yardstick import Yardstick
 from lob_gym import Action, ParentAction, SettingError, Synthetic
 from lob_gym.evaluation import Estimate, Schedule
+from lob_gym.tasks.parent_order import PARENT_ORDER
 from tests.conftest import smaller_samples
 from tests.workbench.test_tables import assert_adds_up
 
@@ -102,7 +103,7 @@ def test_a_result_says_where_a_schedule_or_a_cap_is_not_what_it_seems():
         assert words in str(comparison)
     assert "too few blocks" in comparison.plot().get_supxlabel()
     # A vector environment shows the row after the deadline.
-    assert whole.choices(np.zeros((1, 12), np.float32), 4) >= 0
+    assert PARENT_ORDER.follow_schedule(whole, np.zeros((1, 12), np.float32), 4) >= 0
 
 
 def test_a_walk_forward_names_its_bar(campaign, delivered):

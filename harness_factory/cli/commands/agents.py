@@ -63,7 +63,7 @@ def _command(name: str) -> Callable[..., None]:
     ) -> None:
         from harness_factory.cli.progress import show_contest
         from harness_factory.comparing import agents_of
-        from harness_factory.contest import Contest
+        from harness_factory.comparison_run import ComparisonRun
         from harness_factory.workers import spread
 
         task, caps = context.obj["task"], context.obj["caps"]
@@ -84,7 +84,7 @@ def _command(name: str) -> Callable[..., None]:
             both_queues=both_queues,
         )
         llm = shared.given(base_url=base_url, prompts=shared.prompts_of(prompt))
-        contest = Contest(agents_of(name, agent), data, llm=llm, budget=caps, **settings)
+        contest = ComparisonRun(agents_of(name, agent), data, llm=llm, budget=caps, **settings)
         with spread(workers, ray, contest.code_files) as mapper:
             show_contest(contest, mapper, as_json, fills)
 

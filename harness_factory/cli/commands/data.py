@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lob_gym.data import Dataset, Tape
     from lob_gym.data.discover import Listing
     from lob_gym.data.source import Source
-    from lob_gym.sim.task import Task
+    from lob_gym.tasks.task import Task
 
 _DETAILED = 6
 """Up to this many tapes are described in full, and drawn."""
@@ -32,7 +32,7 @@ def inspect(
 ) -> None:
     """Show what data holds: instruments, hours, depth, tick, spread, events, halts, breaks and usable episodes."""
     from lob_gym.data import Dataset
-    from lob_gym.sim.task import Task
+    from lob_gym.tasks.task import Task
 
     task = Task() if horizon is None else Task(horizon=horizon)
     listing = _listing(paths) if paths else None

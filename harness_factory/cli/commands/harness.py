@@ -19,20 +19,19 @@ def check(
 ) -> None:
     """Validate and compile a harness, audit it for look-ahead, and trial-run each of its actions."""
     from baselines.constant import Constant
-    from baselines.fitting import fitted_on_train
+    from baselines.feature_models.fitting import fitted_on_train
     from harness_factory.audit import Audit
     from harness_factory.language import Harness, HarnessError
     from harness_factory.plugins import features_with
     from lob_gym import Market, Simulator, Task
     from lob_gym.evaluation import Arena, spread_episodes
-    from lob_gym.sim.actions import distinct_actions
-    from lob_gym.sim.slots import with_parent
-    from lob_gym.sim.task import REPLAY_CAVEAT
+    from lob_gym.tasks.actions import distinct_actions
+    from lob_gym.tasks.task import REPLAY_CAVEAT
 
     harness = Harness.load(file, features_with(plugin or ()))
     task = Task(**shared.task_in(context))
     view = harness.compile().on(task)
-    slots = with_parent(view.known.slots, task.parent)
+    slots = task.kind.with_own_slots(view.known.slots)
     console.print(f"{harness}\n\nHash {harness.hash}. It shows {len(view.shown)} of {len(slots)} slots.")
     simulator = Simulator(Market(data, "train"), task)
     if leak := Audit(simulator.market).of_view(view):

@@ -26,9 +26,9 @@ def mcp(
     plugin: shared.PluginOption = None,
 ) -> None:
     """Let an outside agent trade through a harness: an MCP server on standard input and output."""
+    from harness_factory.integrations.mcp.server import server_for
+    from harness_factory.integrations.mcp.session import Session
     from harness_factory.language import as_harness
-    from harness_factory.mcp.server import server_for
-    from harness_factory.mcp.session import Session
     from harness_factory.plugins import features_with
     from lob_gym import Task
 

@@ -33,7 +33,7 @@ def paper(
     from harness_factory.campaign.folder import Folder, unused_path
     from harness_factory.paper import paper_trade
     from lob_gym.data.tape import number_text
-    from lob_gym.sim.task import REPLAY_CAVEAT
+    from lob_gym.tasks.task import REPLAY_CAVEAT
 
     task, caps = shared.task_in(context), context.obj["caps"]
     if out:

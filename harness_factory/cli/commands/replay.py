@@ -61,7 +61,7 @@ def replay(
     from lob_gym.data.tape import clock_time
     from lob_gym.envs.picture import Picture, result_of
     from lob_gym.evaluation import NO_ACTION, Arena
-    from lob_gym.sim.guarding import guard_fires
+    from lob_gym.sim.compiled_guards import guard_fires
     from lob_gym.sim.starts import episodes_of
     from lob_gym.sim.trace import trace
 
@@ -69,7 +69,7 @@ def replay(
     env, view = player.env, player.view
     start = shared.given(time=time and seconds_of(time), side=side and side.lower(), tape=tape)
     _, info = env.reset(seed=seed or 0, options=start)
-    episode = episodes_of(env.lanes.sights)
+    episode = episodes_of(env.lanes.agent_states)
     plan = Arena(env.simulator, view).run(player.agent, episode).actions[0]
     played = trace(env.simulator, episode, plan[plan != NO_ACTION].tolist(), view)
     for note in player.notes:

@@ -43,7 +43,7 @@ def validate(
     """Check the queue models against what the exchange did on each tape, and our footprint against later data."""
     from lob_gym import Dataset
     from lob_gym.evaluation.twins import validate_tape
-    from lob_gym.sim.task import REPLAY_CAVEAT
+    from lob_gym.tasks.task import REPLAY_CAVEAT
 
     dataset, followed = Dataset(data or None), False
     for source in dataset.sources:

@@ -1,25 +1,11 @@
 """Between an agent and the simulator: checking its answers, and what a vector environment tells it."""
 
 from lob_gym.data.layout import NS
-from lob_gym.jit import Array, direct, inline, kernel
+from lob_gym.jit import Array, direct, kernel
 from lob_gym.sim.kernels.children import listed
-from lob_gym.sim.kernels.layout import ACTIONS, GRADED, GRADES
+from lob_gym.sim.kernels.layout import ACTIONS
 
 FLAGS = ("playing", "done", "filled", "filled at end", "priced", "priced at end", "against vwap", "begun")
-
-
-@inline
-def _exists(action: int, lowest: int, named: int, graded: bool) -> bool:
-    return lowest <= action < named or (graded and GRADED <= action // ACTIONS <= GRADED + 2 * GRADES)
-
-
-@direct
-@kernel
-def all_exist(actions: Array, lowest: int, named: int, graded: bool) -> bool:
-    for action in actions:  # noqa: SIM110
-        if not _exists(action, lowest, named, graded):
-            return False
-    return True
 
 
 @direct

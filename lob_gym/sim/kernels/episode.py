@@ -28,13 +28,13 @@ from lob_gym.sim.kernels.reading import (
     index_from,
     mid2_at,
     tape_of,
-    tick_above,
     touch_at,
 )
 from lob_gym.sim.kernels.samples import next_sample_ns
 from lob_gym.sim.kernels.scanning import lowest, relevant_to
 from lob_gym.sim.kernels.taking import take
 from lob_gym.sim.kernels.vectors import BLOCK
+from lob_gym.tick_grid import tick_above
 
 
 @routine

@@ -6,7 +6,8 @@ from lob_gym.sim.kernels.episode import replay
 from lob_gym.sim.kernels.fills import join_queue
 from lob_gym.sim.kernels.layout import LONGEST_STAY_NS, MOST_TICKS, RECENT_NS, UNBOUNDED
 from lob_gym.sim.kernels.reaction import dismiss, pace_at, provoke, state_of
-from lob_gym.sim.kernels.reading import displayed, event_at, index_at, tick_above, touch_at
+from lob_gym.sim.kernels.reading import displayed, event_at, index_at, touch_at
+from lob_gym.tick_grid import tick_above
 
 
 @inline

@@ -22,7 +22,8 @@ from lob_gym.sim.kernels.layout import (
     UNBOUNDED,
 )
 from lob_gym.sim.kernels.randomness import scrambled
-from lob_gym.sim.kernels.reading import array_at, event_at, tick_above, touch_at
+from lob_gym.sim.kernels.reading import array_at, event_at, touch_at
+from lob_gym.tick_grid import tick_above
 
 
 @inline

@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from lob_gym.data.layout import BOUNDS, EVENT, PRICE, SIZE, WIDE_EVENT
 from lob_gym.jit import Record, inline
 from lob_gym.sim.kernels.layout import TAPE, UNBOUNDED
+from lob_gym.tick_grid import tick_above
 
 _QUOTES = cast(Any, EVENT.fields)["bid"][1]
 """Where an event has its bid and then its ask. Indexing them spares a branch on the side, which is random."""
@@ -98,12 +99,6 @@ def level_of(wide: int, side: int, level: int) -> tuple[int, int]:
 def quantity_of(tape: Record, shares: float) -> float:
     """Integer size units in the instrument's own."""
     return float(shares if tape.size_step == 1 else shares * tape.step_quantity / tape.step_units)
-
-
-@inline
-def tick_above(grid: Record, price: int) -> int:
-    """The step from a signed price to the next higher one."""
-    return int(grid.tick if max(price, -price - 1) >= grid.boundary else grid.low_tick)
 
 
 @inline

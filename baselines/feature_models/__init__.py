@@ -1,0 +1,1 @@
+"""The models behind fitted features, and their fitting on earlier data."""

@@ -1,0 +1,1 @@
+"""The built-in learners, which fit each action's advantage from paired rollouts."""

@@ -1,0 +1,141 @@
+"""What every kind of task must say about itself. The rest of the project asks a kind, and never which kind it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lob_gym.errors import SettingError
+from lob_gym.jit import Array, kernel
+from lob_gym.tasks.actions import Action, NamedAction, Quantity
+from lob_gym.tasks.schedules import ScheduleRule
+from lob_gym.tasks.slots import BARE_NAMES, OWN_NAMES, Slot
+
+
+class TaskKind(ABC):
+    """A kind of task: its actions, its own slots and figures, and the policies that it is measured against.
+
+    Each kind has one instance, which ``Task.kind`` gives. Its reward and its end are kernels, in the file of
+    ``lob_gym/sim/kernels/kinds`` that has its name.
+    """
+
+    name: ClassVar[str]
+    """What a sentence calls it."""
+    env_id: ClassVar[str]
+    """An environment that plays it with any number of decisions."""
+    number: ClassVar[int]
+    """By which the kernels choose its rules."""
+    actions: ClassVar[tuple[NamedAction, ...]]
+    """The actions that have names, by number."""
+    quantities: ClassVar[tuple[Quantity, ...]] = ()
+    """Those that go with a price. With none, each order is for all that is left."""
+    has_continuous_actions: ClassVar[bool] = False
+    slots: ClassVar[tuple[Slot, ...]] = ()
+    """What it adds to the own state. An observation has these last."""
+    advice_slots: ClassVar[tuple[str, ...]] = ()
+    """What it adds to the feature ``ADVICE``, just before its own slots."""
+    figures: ClassVar[tuple[str, ...]] = ()
+    """The fields of an outcome that it adds to a step's info."""
+    follows_volume: ClassVar[bool] = False
+    """Whether it is sized and paced by the market's volume, whose usual level is fitted on the train split."""
+    constants: ClassVar[tuple[Action, ...]] = ()
+    """Its static policies that repeat one action."""
+    schedules: ClassVar[tuple[ScheduleRule, ...]] = ()
+    """Its static policies that have settings, as they are before tuning."""
+
+    def __repr__(self) -> str:
+        return f"<task kind: {self.name}>"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self)
+
+    def __hash__(self) -> int:
+        return self.number
+
+    @property
+    def slot_names(self) -> tuple[str, ...]:
+        """The names of its own slots."""
+        return tuple(slot.name for slot in self.slots)
+
+    @property
+    def own_state_names(self) -> tuple[str, ...]:
+        """The names of the whole own state, in the order of an agent state's ``own``."""
+        return OWN_NAMES + self.slot_names
+
+    @property
+    def bare_names(self) -> tuple[str, ...]:
+        """The names of the slots of its environment, without a harness."""
+        return self.with_own_slots(BARE_NAMES)
+
+    def follow_schedule(
+        self, schedule: ScheduleRule, own: NDArray[np.float32], decisions: int
+    ) -> NDArray[np.int64]:
+        """Give a schedule's action for each row of ``own``, which is the own state of some agent states."""
+        columns = [self.own_state_names.index(name) for name in schedule.slots_read]
+        return schedule.choose(own[:, columns], decisions)
+
+    def with_own_slots(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Add its own slots after these, unless they end with them already."""
+        own_names = self.slot_names
+        if not own_names or names[-len(own_names) :] == own_names:
+            return names
+        if "advice_join" in names:
+            names += self.advice_slots
+        return names + own_names
+
+    @abstractmethod
+    def usual_action(self, price: Action) -> NamedAction:
+        """Give the action that is meant where only a price is known, as by a fallback or a simple rule."""
+
+    @abstractmethod
+    def actions_at(self, prices: Sequence[int]) -> tuple[NamedAction, ...]:
+        """List every named action that has one of these prices."""
+
+    @abstractmethod
+    def action_name(self, action: int) -> str:
+        """Name an action, from its number."""
+
+    @abstractmethod
+    def action_named(self, name: str) -> NamedAction:
+        """Find an action by its name, in any letter case."""
+
+    def check_actions(
+        self, actions: ArrayLike, count: int, lowest: int = 0, named_only: bool = False
+    ) -> NDArray[np.int64]:
+        """Turn an agent's answers into a new array of action numbers, as the kernels take them.
+
+        Args:
+            actions: One for each lane.
+            count: The number of lanes.
+            lowest: The lowest legal number, which is ``NO_ACTION`` where a fallback can replace that.
+            named_only: Whether to refuse continuous and graded actions, where the kind has them.
+        """
+        return self._check_numbers(np.asarray(actions), count, lowest, range(0))
+
+    def flatten_answers(self, answers: ArrayLike, count: int) -> NDArray[Any]:
+        """Give an agent's answers for ``count`` rows as one flat array, in whatever shape they came."""
+        return np.ravel(answers)
+
+    def _check_numbers(
+        self, array: NDArray[Any], count: int, lowest: int, others: range
+    ) -> NDArray[np.int64]:
+        """Refuse any number that is neither a named action, from ``lowest``, nor among ``others``."""
+        if array.shape != (count,) or array.dtype.kind not in "iu":
+            raise SettingError(
+                f"expected {count} whole-number actions, not {array.dtype} of shape {array.shape}"
+            )
+        numbers = np.array(array, np.int64)
+        if not _all_within(numbers, lowest, len(self.actions), others.start, others.stop):
+            raise SettingError(f"an action must be from 0 to {len(self.actions) - 1}")
+        return numbers
+
+
+@kernel
+def _all_within(numbers: Array, start: int, stop: int, other_start: int, other_stop: int) -> bool:
+    """Tell whether each number is in one of two ranges. For a few numbers, NumPy takes several times as long."""
+    within = True
+    for number in numbers:
+        within &= start <= number < stop or other_start <= number < other_stop
+    return within

@@ -1,0 +1,17 @@
+"""Every kind of task. A new kind is listed here."""
+
+from lob_gym.tasks.actions import NamedAction
+from lob_gym.tasks.kind import TaskKind
+from lob_gym.tasks.parent_order import PARENT_ORDER
+from lob_gym.tasks.placement import PLACEMENT
+
+KINDS: tuple[TaskKind, ...] = (PLACEMENT, PARENT_ORDER)
+"""In the order of their numbers."""
+
+
+def kind_of_action(action: NamedAction) -> TaskKind:
+    """Find the kind of task whose enumeration of actions this one belongs to."""
+    for kind in KINDS:
+        if isinstance(action, type(kind.actions[0])):
+            return kind
+    return PLACEMENT  # a bare number is a price

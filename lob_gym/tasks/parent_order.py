@@ -1,0 +1,99 @@
+"""A parent order: a large order that is worked in children, one at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lob_gym.errors import SettingError
+from lob_gym.tasks.actions import (
+    FIRST_GRADE,
+    LAST_GRADE,
+    PRICE_COUNT,
+    Action,
+    NamedAction,
+    ParentAction,
+    Quantity,
+    price_of,
+    with_quantity,
+)
+from lob_gym.tasks.grades import continuous_numbers
+from lob_gym.tasks.kind import TaskKind
+from lob_gym.tasks.schedules import DESK_SCHEDULES
+from lob_gym.tasks.slots import Slot
+
+_GRADED_ACTIONS = range(PRICE_COUNT * FIRST_GRADE, PRICE_COUNT * (LAST_GRADE + 1))
+
+
+class ParentOrder(TaskKind):
+    """The kind of ``LOBParentOrder-v0``. An action is the price and the size of the one child that is out."""
+
+    name = "parent order"
+    env_id = "LOBParentOrder-v0"
+    number = 1
+    actions = tuple(ParentAction)
+    quantities = tuple(Quantity)
+    has_continuous_actions = True
+    slots = (
+        Slot(
+            "behind_schedule", "fraction of the order by which our fills lag an even pace; negative is ahead"
+        ),
+        Slot("child_left", "fraction of the order that rests in the book"),
+        Slot("market_volume", "what others have traded since arrival, in multiples of our order"),
+        Slot(
+            "volume_due",
+            "fraction of the horizon's volume that, on earlier days, came before the next decision",
+        ),
+        Slot("order_size", "our order over the usual volume of a horizon"),
+        Slot("own_impact", "ticks of mid_move that our own fills have made"),
+    )
+    advice_slots = tuple(f"advice_{quantity.name.lower()}" for quantity in Quantity)
+    figures = ("size", "impact_bps", "vwap_slippage_bps", "participation")
+    follows_volume = True
+    schedules = DESK_SCHEDULES
+
+    def usual_action(self, price: Action) -> NamedAction:
+        """Give a child of one slice at this price."""
+        return with_quantity(price, Quantity.SLICE)
+
+    def actions_at(self, prices: Sequence[int]) -> tuple[NamedAction, ...]:
+        """List a child of each named quantity at each of these prices."""
+        return tuple(with_quantity(price, quantity) for quantity in Quantity for price in prices)
+
+    def action_name(self, action: int) -> str:
+        """Name an action by its price and its quantity. A graded one goes by its price alone."""
+        return ParentAction(action).name if action < len(ParentAction) else price_of(action).name
+
+    def action_named(self, name: str) -> NamedAction:
+        """Find an action by its name, in any letter case. A price alone is for all that is left."""
+        word = name.strip().upper()
+        if word in Action.__members__:
+            return with_quantity(Action[word], Quantity.ALL)
+        if word in ParentAction.__members__:
+            return ParentAction[word]
+        raise SettingError(
+            f"there is no action {name!r:.40}; each must be one of {', '.join(Action.__members__)}, "
+            f"with one of {', '.join(Quantity.__members__)}, as in JOIN_SLICE"
+        )
+
+    def check_actions(
+        self, actions: ArrayLike, count: int, lowest: int = 0, named_only: bool = False
+    ) -> NDArray[np.int64]:
+        """Turn named, graded or continuous actions into their numbers. The arguments are those of the base class."""
+        array = np.asarray(actions)
+        if named_only:
+            return super().check_actions(array, count, lowest)
+        if array.ndim > 1 or array.dtype.kind == "f":
+            return continuous_numbers(array, count)
+        return self._check_numbers(array, count, lowest, _GRADED_ACTIONS)
+
+    def flatten_answers(self, answers: ArrayLike, count: int) -> NDArray[Any]:
+        """Give an agent's answers as one flat array. Two numbers for each row are continuous actions."""
+        flat = np.ravel(answers)
+        if len(flat) == 2 * count:
+            return continuous_numbers(flat.reshape(count, 2), count)
+        return flat
+
+
+PARENT_ORDER = ParentOrder()

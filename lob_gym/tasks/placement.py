@@ -1,0 +1,42 @@
+"""The placement of one small order: at each decision, the agent prices all that is left of it."""
+
+from collections.abc import Sequence
+
+from lob_gym.errors import SettingError
+from lob_gym.tasks.actions import Action, NamedAction, ParentAction, price_of
+from lob_gym.tasks.kind import TaskKind
+
+
+class Placement(TaskKind):
+    """The kind of ``LOBPlacement-v0`` and ``LOBExecution-v0``. An action is a price."""
+
+    name = "placement"
+    env_id = "LOBExecution-v0"
+    number = 0
+    actions = tuple(Action)
+    constants = tuple(Action)
+
+    def usual_action(self, price: Action) -> NamedAction:
+        """Give the price itself."""
+        return price
+
+    def actions_at(self, prices: Sequence[int]) -> tuple[NamedAction, ...]:
+        """List the prices themselves."""
+        return tuple(Action(price) for price in prices)
+
+    def action_name(self, action: int) -> str:
+        """Name an action by its price."""
+        return price_of(action).name
+
+    def action_named(self, name: str) -> NamedAction:
+        """Find a price by its name, in any letter case."""
+        word = name.strip().upper()
+        if word in Action.__members__:
+            return Action[word]
+        message = f"there is no action {name!r:.40}; each must be one of {', '.join(Action.__members__)}"
+        if word in ParentAction.__members__:
+            message += ". A quantity needs LOBParentOrder-v0"
+        raise SettingError(message)
+
+
+PLACEMENT = Placement()

@@ -1,0 +1,271 @@
+"""A task's settings: what a trader is asked to do, and under which conditions."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WrapValidator,
+    create_model,
+)
+
+from lob_gym.data import TapeInfo, venues
+from lob_gym.data.layout import NS
+from lob_gym.data.venues import Fees
+from lob_gym.errors import SettingError
+from lob_gym.tasks.actions import NamedAction
+from lob_gym.tasks.kind import TaskKind
+from lob_gym.tasks.parent_order import PARENT_ORDER
+from lob_gym.tasks.placement import PLACEMENT
+
+Queue: TypeAlias = Literal["conservative", "fifo", "proportional"]
+Reward: TypeAlias = Literal["shortfall", "markout"]
+
+MARKOUT_NS = 5 * NS
+"""How long after a fill the mid is read again."""
+IN_FLIGHT = 32
+"""The most messages of one trader that can be on their way to the exchange at once."""
+FEE_SETTINGS = ("maker_fee", "taker_fee", "maker_fee_bps", "taker_fee_bps")
+"""A task's names for the fields of ``Fees``."""
+REPLAY_CAVEAT = "Replay cannot show others' reactions to our orders, only model them."
+FOOTPRINT = {"reaction": True, "refill": True, "impact": 1.0}
+ENVIRONMENTS: dict[str, dict[str, Any]] = {
+    "LOBPlacement-v0": {"decisions": 1},
+    "LOBExecution-v0": {"decisions": 10},
+    "LOBParentOrder-v0": {"decisions": 30, "horizon": 300.0, "parent": True, **FOOTPRINT},
+}
+"""Each environment's id, and the settings of its task."""
+
+
+def env_settings(env: str) -> dict[str, Any]:
+    """Give the settings of an environment's task. The id may be in any letter case."""
+    for name, settings in ENVIRONMENTS.items():
+        if name.lower() == str(env).lower():
+            return dict(settings)
+    raise SettingError(f"no environment is named {env!r}; use {', '.join(ENVIRONMENTS)}")
+
+
+def _refuse_non_numbers(value: object) -> object:
+    if isinstance(value, bool | str | bytes):
+        raise ValueError("Input should be a number")
+    return value
+
+
+_NUMBER = BeforeValidator(_refuse_non_numbers)
+_Positive = Annotated[float, Field(gt=0, le=1e15), _NUMBER]
+_Fee = Annotated[float, Field(ge=-10_000, le=10_000), _NUMBER]
+_POSITIVE: TypeAdapter[float] = TypeAdapter(_Positive)
+
+
+def _check_one_size(value: object) -> float:
+    """Check a size. A whole number stays one, so that it is printed and stored without a decimal point."""
+    try:
+        size = _POSITIVE.validate_python(value)
+    except ValidationError as error:
+        raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    return int(size) if size == int(size) else size
+
+
+def _check_size(value: Any, _handler: object) -> object:
+    """Check one size, or a least and a most."""
+    if value is None:
+        return None
+    if not isinstance(value, list | tuple):
+        return _check_one_size(value)
+    if len(value) != 2:
+        raise ValueError("Input should be a number, or a least and a most")
+    least, most = map(_check_one_size, value)
+    if least > most:
+        raise ValueError("Input should have the least first")
+    return least, most
+
+
+@dataclass(frozen=True)
+class Task:
+    """Buy or sell a quantity before a deadline.
+
+    Args:
+        size: In the instrument's units, such as shares, contracts or coins. ``None`` is 100 shares of a US stock,
+            and a typical trade of anything else; for a parent order, 5% of the train split's usual volume over the
+            horizon. Given a least and a most, each episode draws a size between them.
+        horizon: The seconds to the deadline.
+        decisions: How many decisions the agent makes, evenly spaced from the start.
+        latency: The seconds from a decision to the exchange.
+        queue: The fill model: ``conservative``, ``fifo`` or ``proportional``.
+        maker_fee: The fee for a passive fill, in currency a unit. A negative fee is a rebate.
+        taker_fee: The fee for crossing, in currency a unit.
+        reward: ``shortfall``, in bps, or ``markout``, in currency a share.
+        maker_fee_bps: The fee for a passive fill, in bps of the value traded. A side that is given neither kind of
+            fee pays the venue's usual one.
+        taker_fee_bps: The fee for crossing, in bps of the value traded.
+        multiplier: The currency for one point of a contract's price. ``None`` is what the data says.
+        reaction: Whether others answer our orders inside the spread, as they did real ones in the train split.
+        refill: Whether shares that we took come back, at the pace of the train split. Until then we see them gone.
+        impact: How far our fills move later prices, as a multiple of what the train split shows. ``True`` is 1.
+        parent: Whether the order is worked in children, as in ``LOBParentOrder-v0``.
+        participation: For a parent order, the most that its fills may be of all volume since arrival, ours
+            included. What is left at the deadline still crosses.
+
+    Raises:
+        SettingError: If a setting is not allowed.
+
+    Example:
+        >>> from lob_gym import Task
+        >>> task = Task.of("LOBExecution-v0", size=500, latency=0.01)
+        >>> task.decisions, task.kind.name
+        (10, 'placement')
+    """
+
+    size: Annotated[float | tuple[float, float] | None, WrapValidator(_check_size)] = None
+    horizon: Annotated[float, Field(ge=0.001, le=86_400), _NUMBER] = 30.0
+    decisions: Annotated[int, Field(ge=1, le=10_000), _NUMBER] = 1
+    latency: Annotated[float, Field(ge=0, le=86_400), _NUMBER] = 0.001
+    queue: Queue = "conservative"
+    maker_fee: _Fee | None = None
+    taker_fee: _Fee | None = None
+    reward: Reward = "shortfall"
+    maker_fee_bps: _Fee | None = None
+    taker_fee_bps: _Fee | None = None
+    multiplier: _Positive | None = None
+    reaction: bool = False
+    refill: bool = False
+    impact: Annotated[float, Field(ge=0, le=100)] = 0.0
+    parent: bool = False
+    participation: Annotated[float, Field(gt=0, lt=1), _NUMBER] | None = None
+
+    def __post_init__(self) -> None:
+        # A pydantic dataclass would raise its own error, and users catch ``SettingError``.
+        try:
+            vars(self).update(_settings_model().model_validate(vars(self)))
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = str(first["loc"][0])
+            problem = first["msg"].rpartition("Input")[2]
+            raise SettingError(f"{name} is {getattr(self, name)!r}; it{problem}") from None
+        if self.participation and not self.kind.follows_volume:
+            raise SettingError("a participation cap needs a parent order: use LOBParentOrder-v0")
+        decisions_in_flight = math.ceil(self.latency * self.decisions / self.horizon)
+        if min(self.decisions, decisions_in_flight) > IN_FLIGHT:
+            raise SettingError(f"latency is {self.latency} s, which spans over {IN_FLIGHT} decisions")
+
+    @classmethod
+    def of(cls, env: str, **settings: Any) -> Self:
+        """Make an environment's task.
+
+        Args:
+            env: The environment's id, in any letter case.
+            settings: Those that differ from the environment's own.
+
+        Returns:
+            The task.
+        """
+        return cls(**env_settings(env) | settings)
+
+    @property
+    def kind(self) -> TaskKind:
+        """The kind of task, which owns its actions, its own slots and its static policies."""
+        return PARENT_ORDER if self.parent else PLACEMENT
+
+    @property
+    def actions(self) -> tuple[NamedAction, ...]:
+        """The actions that have names, by number."""
+        return self.kind.actions
+
+    @property
+    def sizes(self) -> tuple[float, float]:
+        """The least and the most size. A simulator's task always has them."""
+        if self.size is None:
+            raise SettingError("the default size depends on the data: read it from a Simulator's task")
+        return self.size if isinstance(self.size, tuple) else (self.size, self.size)
+
+    @property
+    def quantity(self) -> float:
+        """The size, or the most of a range."""
+        return self.sizes[1]
+
+    @property
+    def fitted(self) -> bool:
+        """Whether it rests on the train split, for the usual volume or for how the market answers our orders."""
+        return bool(self.kind.follows_volume or self.reaction or self.refill or self.impact)
+
+    @property
+    def other_impacts(self) -> dict[str, float]:
+        """The impacts at which a result is shown too, by name, because the fit is of public flow and not of ours."""
+        if not self.impact:
+            return {}
+        return {"half the impact": self.impact / 2, "twice the impact": min(100, 2 * self.impact)}
+
+    @property
+    def longest_latency(self) -> float:
+        """The most seconds of latency that are of use, and that the simulator can hold."""
+        return self.horizon * min(1, (IN_FLIGHT - 1) / self.decisions)
+
+    @property
+    def span_ns(self) -> int:
+        """The time from an episode's start until all of its outcome, markout included, is known."""
+        return self.horizon_ns + MARKOUT_NS
+
+    @property
+    def horizon_ns(self) -> int:
+        """The horizon in whole nanoseconds."""
+        return round(self.horizon * NS)
+
+    @property
+    def latency_ns(self) -> int:
+        """The latency in whole nanoseconds."""
+        return round(self.latency * NS)
+
+    @property
+    def unit(self) -> str:
+        """The unit of returns, and so of costs."""
+        return "bps" if self.reward == "shortfall" else "currency a share"
+
+    def fees(self, info: TapeInfo, below_dollar: bool = False) -> Fees:
+        """Work out the fees that apply on a tape.
+
+        Args:
+            info: The tape's, which names its venue.
+            below_dollar: Whether the price is below $1, where a US stock has other usual fees.
+
+        Returns:
+            The fees. Any that is neither given nor known counts as zero.
+        """
+        fees = venues.usual_fees(info.venue, below_dollar) or Fees()
+        if self._states_maker_fee:
+            fees = fees._replace(maker=self.maker_fee or 0.0, maker_bps=self.maker_fee_bps or 0.0)
+        if self._states_taker_fee:
+            fees = fees._replace(taker=self.taker_fee or 0.0, taker_bps=self.taker_fee_bps or 0.0)
+        return fees
+
+    def knows_fees(self, info: TapeInfo) -> bool:
+        """Check that no fee has to be taken as zero for want of a figure.
+
+        Args:
+            info: The tape's, which names its venue.
+
+        Returns:
+            Whether both the maker's and the taker's fee are given, or the venue has usual ones.
+        """
+        states_both = self._states_maker_fee and self._states_taker_fee
+        return states_both or venues.usual_fees(info.venue) is not None
+
+    @property
+    def _states_maker_fee(self) -> bool:
+        return self.maker_fee is not None or self.maker_fee_bps is not None
+
+    @property
+    def _states_taker_fee(self) -> bool:
+        return self.taker_fee is not None or self.taker_fee_bps is not None
+
+
+@functools.cache
+def _settings_model() -> type[BaseModel]:
+    """Make the pydantic model that checks a task's settings against their annotations."""
+    fields: dict[str, Any] = {name: (annotation, ...) for name, annotation in Task.__annotations__.items()}
+    return create_model("TaskSettings", **fields)
