@@ -8,12 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
 from lob_gym.features.expressions import MAX_EXPRESSIONS
 from lob_gym.features.registry import EXPRESSION_SLOTS, Feature, Features, registered_features
 from lob_gym.sim.guards import MAX_GUARDS, Guard
+from lob_gym.sim.kernels import answers
 from lob_gym.tasks import KINDS, Action, Task, TaskKind, slots
 from lob_gym.tasks.actions import NamedAction
 from lob_gym.tasks.kinds import kind_of_action
@@ -241,3 +242,17 @@ class View:
     def mask(self) -> NDArray[np.bool_]:
         """For each named action of its kind, whether it is allowed."""
         return np.isin(np.arange(len(self.kind.actions)), self.actions)
+
+    def allow(self, actions: ArrayLike) -> NDArray[np.int64]:
+        """Apply the mask and the fallback, as every wrapper and arena does.
+
+        Args:
+            actions: Checked action numbers, or ``NO_ACTION``. A graded one is allowed where its price is for all
+                that is left.
+
+        Returns:
+            A new array, with the fallback in place of ``NO_ACTION`` and of each forbidden action.
+        """
+        allowed = np.array(actions, np.int64)
+        answers.allow_all(allowed.reshape(-1), self.mask, int(self.fallback))
+        return allowed

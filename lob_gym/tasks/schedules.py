@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lob_gym.errors import SettingError
 from lob_gym.tasks.actions import Action
 from lob_gym.tasks.grades import grade_of, graded
+from lob_gym.tasks.slots import count_decisions_left
 
 Curve: TypeAlias = Literal["twap", "vwap", "pov", "almgren-chriss"]
 CURVES: tuple[Curve, ...] = get_args(Curve)
@@ -113,7 +114,7 @@ class ScheduleRule:
             return np.where(is_first_decision, int(self.price), int(Action.HOLD))
 
         time_left, unfilled, *volumes = values.T.astype(np.float64)
-        decisions_left = np.maximum(np.rint(time_left * decisions), 1)
+        decisions_left = np.maximum(count_decisions_left(time_left, decisions), 1)
         filled = 1 - unfilled
         next_decision = 1 - (decisions_left - 1) / decisions
         due = np.where(decisions_left > 1, self._due(next_decision, decisions, *volumes), 1)

@@ -3,6 +3,9 @@
 import functools
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 BOOK_LEVELS = 10
 RAW_EVENTS = 25
 HISTORY = 50
@@ -61,6 +64,11 @@ PAST_FIELDS = tuple(slot.name.removeprefix("past_").upper() for slot in PAST[1:]
 def numbered(group: tuple[Slot, ...], count: int) -> tuple[str, ...]:
     """Repeat a group's names ``count`` times. Number 1 is the best level, or the latest event or episode."""
     return tuple(f"{slot.name}_{number}" for number in range(1, count + 1) for slot in group)
+
+
+def count_decisions_left(time_left: ArrayLike, decisions: int) -> NDArray[np.int64]:
+    """Turn values of the slot ``time_left`` into counts of the decisions that are still to be made."""
+    return np.asarray(np.rint(np.asarray(time_left, np.float64) * decisions), np.int64)
 
 
 OWN_NAMES = tuple(slot.name for slot in OWN)

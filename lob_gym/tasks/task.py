@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -23,6 +25,7 @@ from lob_gym.tasks.actions import NamedAction
 from lob_gym.tasks.kind import TaskKind
 from lob_gym.tasks.parent_order import PARENT_ORDER
 from lob_gym.tasks.placement import PLACEMENT
+from lob_gym.tasks.slots import count_decisions_left
 
 Queue: TypeAlias = Literal["conservative", "fifo", "proportional"]
 Reward: TypeAlias = Literal["shortfall", "markout"]
@@ -225,6 +228,17 @@ class Task:
     def unit(self) -> str:
         """The unit of returns, and so of costs."""
         return "bps" if self.reward == "shortfall" else "currency a share"
+
+    def decisions_left(self, time_left: ArrayLike) -> NDArray[np.int64]:
+        """Count the decisions that are still to be made, the present one included.
+
+        Args:
+            time_left: Values of the slot ``time_left``.
+
+        Returns:
+            A count for each value. It is 0 after the deadline.
+        """
+        return count_decisions_left(time_left, self.decisions)
 
     def fees(self, info: TapeInfo, below_dollar: bool = False) -> Fees:
         """Work out the fees that apply on a tape.

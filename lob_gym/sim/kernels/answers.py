@@ -8,6 +8,20 @@ from lob_gym.sim.kernels.layout import ACTIONS
 FLAGS = ("playing", "done", "filled", "filled at end", "priced", "priced at end", "against vwap", "begun")
 
 
+@inline
+def _is_allowed(action: int, mask: Array) -> bool:
+    """Tell whether a mask allows an action. A graded one goes by its price."""
+    return bool(action >= 0 and mask[action if action < len(mask) else action % ACTIONS])
+
+
+@kernel
+def allow_all(actions: Array, mask: Array, fallback: int) -> None:
+    """Put the fallback in place of each action that is forbidden or negative."""
+    for number, action in enumerate(actions):
+        if not _is_allowed(action, mask):
+            actions[number] = fallback
+
+
 @direct
 @kernel
 def allow(actions: Array, lanes: Array, masks: Array, tallies: Array, replaced: Array) -> None:
@@ -17,7 +31,7 @@ def allow(actions: Array, lanes: Array, masks: Array, tallies: Array, replaced: 
     """
     for number, k in enumerate(lanes):
         action = actions[number]
-        replaced[number] = action < 0 or not masks[k, action if action < masks.shape[1] else action % ACTIONS]
+        replaced[number] = not _is_allowed(action, masks[k])
         if replaced[number]:
             actions[number] = tallies[0, k]
             tallies[1, k] += 1
