@@ -1,7 +1,7 @@
 """Between an agent and the simulator: checking its answers, and what a vector environment tells it."""
 
 from lob_gym.data.layout import NS
-from lob_gym.jit import Array, direct, kernel
+from lob_gym.jit import Array, direct, inline, kernel
 from lob_gym.sim.kernels.children import listed
 from lob_gym.sim.kernels.layout import ACTIONS
 
