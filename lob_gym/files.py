@@ -1,4 +1,4 @@
-"""Where the cache lives, and how a file is replaced without a reader ever seeing half of it."""
+"""Finds the cache folder, and replaces files so that a reader never sees half of one."""
 
 import functools
 import logging
@@ -15,10 +15,11 @@ import platformdirs
 from lob_gym.errors import CacheError
 
 _OTHER_FILES = 200
+"""How many open files are allowed for everything but tapes."""
 
 
 def cache_root() -> Path:
-    """``LOB_GYM_CACHE`` if it is set, or else the user's cache folder."""
+    """Return the folder that ``LOB_GYM_CACHE`` names if it is set, or else the user's cache folder."""
     return Path(os.environ.get("LOB_GYM_CACHE") or user_cache_folder())
 
 
@@ -45,7 +46,9 @@ def allow_open_files(count: int) -> None:
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = count + _OTHER_FILES if hard == resource.RLIM_INFINITY else min(count + _OTHER_FILES, hard)
+        wanted = count + _OTHER_FILES
+        if hard != resource.RLIM_INFINITY:
+            wanted = min(wanted, hard)
         if 0 <= soft < wanted:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
@@ -54,8 +57,9 @@ def allow_open_files(count: int) -> None:
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Open a file that takes the place of ``path`` only if the block ends without an error.
 
-    A file that can be rebuilt and carries its own checksum may skip the wait for the disk
-    with ``durable=False``.
+    Args:
+        path: The file to write or replace.
+        durable: Whether to wait for the disk. A file that can be rebuilt and carries its own checksum need not.
     """
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:

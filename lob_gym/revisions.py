@@ -1,4 +1,4 @@
-"""The rules that have changed since the first release in a way that can move a stored figure, oldest first.
+"""Lists the rules that have changed since the first release in a way that can move a stored figure, oldest first.
 
 A campaign stores how many there were when it began. Add to the end, and never remove one.
 """
@@ -36,4 +36,4 @@ REVISIONS = (
 )
 
 REVISED_FIGURES = {_UNSEEN_LEVELS: "beyond_book_bps", _VWAP: "vwap_slippage_bps"}
-"""The figure of the risk line that a rule adds or redefines."""
+"""Maps a rule to the risk figure that it adds or redefines."""

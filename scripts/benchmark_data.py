@@ -18,7 +18,14 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from load_timing import Load, best, cold_load, measure_apart, private_cache, seconds
+from load_timing import (
+    LoadFigures,
+    measure_in_new_process,
+    private_cache,
+    take_best,
+    time_call,
+    time_cold_load,
+)
 from sample_days import DATE, WRITERS
 
 from lob_gym.data import Dataset, Messages, Synthetic, Tape, load_tape
@@ -30,22 +37,32 @@ __all__ = ["csv_pair", "first_load", "lengthened", "long_load", "private_cache"]
 
 TIMES = 10
 """How much longer the long tape is."""
-_COLUMNS = (
-    "Data | Events | First load | Against a bare parse | Against a tenth | Cached | Peak memory | Tapes"
-)
+_HEADINGS = [
+    "Data",
+    "Events",
+    "First load",
+    "Against a bare parse",
+    "Against a tenth",
+    "Cached",
+    "Peak memory",
+    "Tapes",
+]
 
 
 class Ratio(NamedTuple):
+    """A measured time, and the time that it is compared with."""
+
     measured: float
     reference: float
 
     @property
     def ratio(self) -> float:
+        """How many times the reference the measured time is."""
         return self.measured / self.reference
 
 
 def csv_pair(data: Path | None, folder: Path) -> tuple[Path, Path]:
-    """Put the plain message and book files of a LOBSTER day in ``folder``; a synthetic day for ``None``."""
+    """Put the plain message and book files of a LOBSTER day in ``folder``. ``None`` is a synthetic day."""
     if data is None:
         return write_lobster(Synthetic().generate(), folder)
     pair = Dataset(data).sources[0]
@@ -54,50 +71,59 @@ def csv_pair(data: Path | None, folder: Path) -> tuple[Path, Path]:
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
     for file in pair.files:
-        paths.append(folder / file.name.removesuffix(".gz").removesuffix(".zst"))
-        with paths[-1].open("wb") as copy:
+        path = folder / file.name.removesuffix(".gz").removesuffix(".zst")
+        with path.open("wb") as copy:
             copy.writelines(file.chunks())
+        paths.append(path)
     return paths[0], paths[1]
 
 
 def lengthened(tape: Tape, times: int = TIMES) -> Tape:
-    """A tape played several times over, under a synthetic ticker, as its day is too long to be real."""
+    """Repeat a tape several times over, under a synthetic ticker, as its day is too long to be real."""
     period_ns = (int(tape.events[-1]["time"] - tape.events[0]["time"]) // NS + 1) * NS
     messages = Messages._make(np.tile(column, times) for column in tape.messages())
     lap = np.repeat(np.arange(times), len(tape))
-    messages = messages._replace(
-        time=messages.time + lap * period_ns,
-        order_id=messages.order_id + lap * int(tape.order_ids.max()) * (messages.order_id > 0),
-    )
+    id_shifts = np.where(messages.order_id > 0, lap * int(tape.order_ids.max()), 0)
+    messages = messages._replace(time=messages.time + lap * period_ns, order_id=messages.order_id + id_shifts)
     close_ns = tape.info.close_ns + (times - 1) * period_ns
     info = dataclasses.replace(tape.info, ticker="SYNTHLONG", venue="synthetic", close_ns=close_ns)
     return Tape.build(info, messages, np.tile(tape.book, (times, 1, 1, 1)))
 
 
 def first_load(pair: tuple[Path, Path], repeats: int = 9) -> Ratio:
-    """Seconds by the clock to load a pair into an empty cache, against a bare ``polars.read_csv`` of both files."""
+    """Time the first load of a pair by the wall clock, against a bare ``polars.read_csv`` of both files."""
 
-    def bare() -> float:
-        return seconds(lambda: [pl.read_csv(path, has_header=False) for path in pair], time.perf_counter)
+    def time_bare_parse() -> float:
+        return time_call(lambda: [pl.read_csv(path, has_header=False) for path in pair], time.perf_counter)
 
-    return Ratio(*best(repeats, lambda: cold_load(pair[0], time.perf_counter), bare))
+    return Ratio(*take_best(repeats, lambda: time_cold_load(pair[0], time.perf_counter), time_bare_parse))
 
 
 def long_load(pair: tuple[Path, Path], folder: Path, repeats: int = 3) -> Ratio:
-    """Seconds by the clock to load a tape ten times as long into an empty cache, against the tape itself."""
+    """Time the first load of a tape ten times as long by the wall clock, against the tape itself."""
     with private_cache():
         longer = write_lobster(lengthened(load_tape(pair[0])), folder)
 
-    def short() -> float:
+    def time_short_load() -> float:
         # Turns of equal length: a brief one could slip into a lull on a busy machine, and a long one cannot.
-        return statistics.fmean(cold_load(pair[0], time.perf_counter) for _ in range(TIMES))
+        return statistics.fmean(time_cold_load(pair[0], time.perf_counter) for _ in range(TIMES))
 
-    return Ratio(*best(repeats, lambda: cold_load(longer[0], time.perf_counter), short))
+    return Ratio(*take_best(repeats, lambda: time_cold_load(longer[0], time.perf_counter), time_short_load))
 
 
-def report(name: str, data: Path, rounds: int, compiling: bool, tenth: Load | None = None) -> Load:
-    """Measure the data, and print its row of the table."""
-    load = measure_apart(data, rounds)
+def report(
+    name: str, data: Path, rounds: int, compiling: bool, tenth: LoadFigures | None = None
+) -> LoadFigures:
+    """Measure some data, and print its row of the table.
+
+    Args:
+        name: The row's name.
+        data: What to load.
+        rounds: How many turns to take the best of.
+        compiling: Whether the table has a column for the time that compiling takes.
+        tenth: The figures of a day a tenth as busy, to compare with.
+    """
+    load = measure_in_new_process(data, rounds)
     cells = [
         name,
         f"{load.events:,}",
@@ -107,17 +133,22 @@ def report(name: str, data: Path, rounds: int, compiling: bool, tenth: Load | No
         f"{1000 * load.cached_s:.0f} ms",
         f"{load.peak_bytes / 1e6:,.0f} MB",
         f"{load.tape_bytes / 1e6:,.0f} MB",
-        "",
     ]
-    if compiling and not tenth:
-        with tempfile.TemporaryDirectory() as kernels:
-            fresh = measure_apart(data, 1, NUMBA_CACHE_DIR=kernels)
-        cells[-1] = f"{fresh.first_s - fresh.load_s:.1f} s"
-    print(f"| {' | '.join(cells[: None if compiling else -1])} |", flush=True)
+    if compiling:
+        cells.append("" if tenth else f"{_time_compiling(data):.1f} s")
+    print(f"| {' | '.join(cells)} |", flush=True)
     return load
 
 
+def _time_compiling(data: Path) -> float:
+    """Measure the seconds that a load takes longer when no kernel has been compiled yet."""
+    with tempfile.TemporaryDirectory() as kernels:
+        fresh = measure_in_new_process(data, 1, NUMBA_CACHE_DIR=kernels)
+    return fresh.first_s - fresh.load_s
+
+
 def main() -> None:
+    """Print a Markdown table with a row for each format and size, or for each of the user's paths."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", nargs="*", help=f"files, folders, or formats: {', '.join(WRITERS)}")
     parser.add_argument("--rate", type=float, default=6, help="decisions a second in the smaller day")
@@ -127,8 +158,9 @@ def main() -> None:
         "--compile", action="store_true", help="also time what a first run ever adds to a load"
     )
     arguments = parser.parse_args()
-    columns = _COLUMNS + " | Compiling" * arguments.compile
-    print(f"| {columns} |\n|{'---|' * (columns.count('|') + 1)}")
+    headings = [*_HEADINGS, "Compiling"] if arguments.compile else _HEADINGS
+    print(f"| {' | '.join(headings)} |")
+    print("|" + "---|" * len(headings))
     for name in arguments.data or WRITERS:
         if name not in WRITERS:
             report(Path(name).name, Path(name), arguments.rounds, arguments.compile)

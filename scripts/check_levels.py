@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from harness_factory import Harness
 from lob_gym import Action, Dataset, Market, Simulator, Tape, Task, from_tables, load_tape
 from lob_gym.data.builder.conventions import midnight_ns
-from lob_gym.data.layout import EXECUTE, HIDDEN, NS, SIZE
+from lob_gym.data.layout import EXECUTE, HIDDEN, NS, PRICE, SIZE
 from lob_gym.data.source import FileSource
 from lob_gym.evaluation import spread_episodes
 
@@ -34,7 +34,7 @@ POLICIES = {
     "cross on our trades": (Action.IMPROVE, "DECAY(SAME.TRADES, 0.1s) > 2 THEN CROSS"),
     "cross on imbalance": (Action.IMPROVE, "IMBALANCE > 0.7 THEN CROSS"),
 }
-"""Each is a constant action and a guard."""
+"""Each policy is a constant action and a guard."""
 _HARNESS = """OBSERVE BOOK_LEVELS 1 LOOKBACK 10
 DECIDE DIRECT
 CONSTRAIN OFFSETS [0, IMPROVE, CROSS] FALLBACK 0
@@ -42,82 +42,83 @@ FEEDBACK NONE"""
 
 
 def stamps(tape: Tape, times_ns: NDArray[np.int64]) -> pl.Series:
-    """Times on a tape as a table's ``time`` column."""
+    """Convert times on a tape to a table's ``time`` column."""
     info = tape.info
     utc = pl.Series("time", times_ns + midnight_ns(info.date, info.timezone)).cast(pl.Datetime("ns", "UTC"))
     return utc.dt.convert_time_zone(info.timezone)
 
 
 def book_table(tape: Tape, times_ns: NDArray[np.int64] | None = None, levels: int = 10) -> pl.DataFrame:
-    """Snapshots of a tape's book at these times, or after each event."""
-    info = tape.info
-    books = tape.book
-    if times_ns is not None:
-        books = books[np.searchsorted(tape.events["time"], times_ns, "right") - 1]
-    columns = {
-        f"{side}_{what}_{level + 1}": books[:, half, level, column] / unit
-        for level in range(min(levels, tape.levels))
-        for half, side in enumerate(("bid", "ask"))
-        for column, (what, unit) in enumerate((("price", info.price_scale), ("size", 1 / info.size_step)))
-    }
-    return pl.DataFrame(
-        {"time": stamps(tape, tape.events["time"] if times_ns is None else times_ns), **columns}
-    )
+    """Make a table of snapshots of a tape's book at these times, or else after each event."""
+    if times_ns is None:
+        times_ns = tape.events["time"]
+        books = tape.book
+    else:
+        books = tape.book[np.searchsorted(tape.events["time"], times_ns, "right") - 1]
+    size_scale = 1 / tape.info.size_step
+    columns: dict[str, Any] = {"time": stamps(tape, times_ns)}
+    for level in range(min(levels, tape.levels)):
+        for half, side in enumerate(("bid", "ask")):
+            columns[f"{side}_price_{level + 1}"] = books[:, half, level, PRICE] / tape.info.price_scale
+            columns[f"{side}_size_{level + 1}"] = books[:, half, level, SIZE] / size_scale
+    return pl.DataFrame(columns)
 
 
 def trades_table(tape: Tape) -> pl.DataFrame:
-    """A tape's trades, hidden ones included."""
+    """Make a table of a tape's trades, hidden ones included."""
     trades = tape.events[np.isin(tape.events["kind"], (EXECUTE, HIDDEN))]
     columns = {
         "time": stamps(tape, trades["time"]),
         "price": trades["price"] / tape.info.price_scale,
         "size": trades["size"] * tape.info.size_step,
-        "side": np.array(["buy", "unknown", "sell"])[trades["side"] + 1],
+        "side": np.array(["buy", "unknown", "sell"])[trades["side"] + 1],  # the aggressor's
     }
     return pl.DataFrame(columns)
 
 
 def sampled(tape: Tape, interval_ns: int) -> Tape:
-    """The market as a recorder saves it: the book by the clock, and every trade."""
+    """Rebuild a market as a recorder saves it: the book at each interval in which it changed, and every trade."""
     times_ns = np.arange(tape.events["time"][0], tape.events["time"][-1], interval_ns)
-    rows = np.searchsorted(tape.events["time"], times_ns, "right")
-    book = book_table(tape, times_ns[np.diff(rows, prepend=0) > 0])
-    return from_tables(book=book, trades=trades_table(tape), ticker=tape.info.ticker, venue=tape.info.venue)[
-        0
-    ]
+    event_counts = np.searchsorted(tape.events["time"], times_ns, "right")
+    book = book_table(tape, times_ns[np.diff(event_counts, prepend=0) > 0])
+    dataset = from_tables(
+        book=book, trades=trades_table(tape), ticker=tape.info.ticker, venue=tape.info.venue
+    )
+    return dataset[0]
 
 
 def sampled_costs(tape: Tape, intervals_ms: Sequence[int], starts: int = 5000) -> dict[str, list[float]]:
-    """Each policy's mean cost in bps on the tape, and then at each interval, over the same episodes."""
-    tapes = [tape, *(sampled(tape, interval_ms * 1_000_000) for interval_ms in intervals_ms)]
-    simulators = [Simulator(Market(each, "all"), Task(decisions=10)) for each in tapes]
+    """Measure each policy's mean cost in bps on the tape, and then at each interval, over the same episodes."""
+    versions = [tape, *(sampled(tape, interval_ms * 1_000_000) for interval_ms in intervals_ms)]
+    simulators = [Simulator(Market(version, "all"), Task(decisions=10)) for version in versions]
     episodes = spread_episodes(simulators[-1], starts)[2:-2]
     costs = {}
     for name, (action, guard) in POLICIES.items():
         view = Harness.parse(f"{_HARNESS}\nGUARD WHEN {guard}").compile() if guard else None
-        costs[name] = [
-            float(each.play(episodes, action, view)["shortfall_bps"].mean()) for each in simulators
-        ]
+        outcomes = [simulator.play(episodes, action, view) for simulator in simulators]
+        costs[name] = [float(outcome["shortfall_bps"].mean()) for outcome in outcomes]
     return costs
 
 
 def hidden_costs(tape: Tape, levels: int, starts: int = 2000) -> tuple[float, float]:
-    """What crossing half of the usual ten levels costs over the mid, in bps: with all in view, and with some."""
-    unknown = dataclasses.replace(tape.info, unseen_size=0, unseen_ticks=0)
-    shallow = Tape(unknown, tape.events.copy(), tape.order_ids, tape.book[:, :, :levels])
-    size = tape.info.quantity(round(np.median(tape.book[::100, :, :, SIZE].sum(axis=2)) / 2))
-    simulators = [Simulator(Market(each, "all"), Task(size=size)) for each in (tape, shallow)]
-    episodes = spread_episodes(simulators[0], starts)
-    whole, cut = (float(each.play(episodes, Action.CROSS)["spread_bps"].mean()) for each in simulators)
-    return whole, cut
+    """Measure the bps over the mid that crossing half of ten levels costs: with all in view, and with some."""
+    info_to_infer = dataclasses.replace(tape.info, unseen_size=0, unseen_ticks=0)
+    shallow_tape = Tape(info_to_infer, tape.events.copy(), tape.order_ids, tape.book[:, :, :levels])
+    usual_depth = np.median(tape.book[::100, :, :, SIZE].sum(axis=2))
+    task = Task(size=tape.info.quantity(round(usual_depth / 2)))
+    deep = Simulator(Market(tape, "all"), task)
+    shallow = Simulator(Market(shallow_tape, "all"), task)
+    episodes = spread_episodes(deep, starts)
+    true_bps = float(deep.play(episodes, Action.CROSS)["spread_bps"].mean())
+    guessed_bps = float(shallow.play(episodes, Action.CROSS)["spread_bps"].mean())
+    return true_bps, guessed_bps
 
 
 def reduced_costs(tape: Tape, sides: bool = True, episodes: int = 20_000) -> NDArray[np.float64]:
-    """Each constant action's mean cost in bps: a row for the tape, and a row for its snapshots and trades."""
-    book = book_table(tape)
+    """Measure each constant action's mean cost in bps: a row for the tape, and a row for its snapshots and trades."""
     trades = trades_table(tape)
     reduced = from_tables(
-        book=book,
+        book=book_table(tape),
         trades=trades if sides else trades.drop("side"),
         ticker=tape.info.ticker,
         venue=tape.info.venue,
@@ -127,25 +128,47 @@ def reduced_costs(tape: Tape, sides: bool = True, episodes: int = 20_000) -> NDA
     return np.array([-simulator.counterfactuals(drawn).mean(axis=0) for simulator in simulators])
 
 
-def against_peer(data: str, peer: str) -> collections.Counter[str]:
+def compare_with_peer(data: str, peer: str) -> collections.Counter[str]:
     """Rest an order every 31 s of the train and validation splits, and count how the first fills compare."""
     dataset = Dataset(data)
+    # hftbacktest lets an order act between samples.
+    unsampled = [_forget_sampling(dataset[number]) for number in range(len(dataset))]
+    simulator = Simulator(Market(unsampled, "all"), Task())
+    task = simulator.task
+    tapes = simulator.market.tapes
+    midnights_ns = np.array([midnight_ns(tape.info.date, "UTC") for tape in tapes])
+    episodes = simulator.episodes_at(np.arange(NS // 2000, simulator.positions, task.horizon_ns + NS))
+    starts_ns = episodes["start_ns"] + midnights_ns[episodes["tape"]]
+    last_segment = dataset.segments("validation")[-1]
+    test_start_ns = midnight_ns(last_segment.tape.info.date, "UTC") + last_segment.until_ns
+    is_before_test = starts_ns + task.horizon_ns < test_start_ns
+    episodes = episodes[is_before_test]
+
+    orders = [(sign, action) for sign in (1, -1) for action in TICKS_INSIDE]
+    peer_fills_ns = _ask_peer(peer, dataset, task, starts_ns[is_before_test], orders)
+    counts: collections.Counter[str] = collections.Counter()
+    for (sign, action), their_fills_ns in zip(orders, peer_fills_ns, strict=True):
+        episodes["sign"] = sign
+        outcomes = simulator.play(episodes, action)
+        our_fills_ns = np.where(outcomes["passive_filled"] > 0, outcomes["first_fill_ns"], -1).tolist()
+        for number, our_ns, their_ns in zip(episodes["tape"], our_fills_ns, their_fills_ns, strict=True):
+            if their_ns > 0:
+                their_ns -= midnights_ns[number]
+            counts[_classify_fills(tapes[number], our_ns, their_ns)] += 1
+    return counts
+
+
+def _forget_sampling(tape: Tape) -> Tape:
+    return dataclasses.replace(tape, info=dataclasses.replace(tape.info, sample_ns=0))
+
+
+def _ask_peer(
+    peer: str, dataset: Dataset, task: Task, starts_ns: NDArray[np.int64], orders: list[tuple[int, Action]]
+) -> Any:
+    """Have hftbacktest play each order from each start, and return the times of the first fills since 1970."""
     source = dataset.sources[0]
     assert isinstance(source, FileSource)
-    whole = [dataset[number] for number in range(len(dataset))]
-    # hftbacktest lets an order act between samples.
-    unsampled = [
-        dataclasses.replace(tape, info=dataclasses.replace(tape.info, sample_ns=0)) for tape in whole
-    ]
-    simulator = Simulator(Market(unsampled, "all"), Task())
-    task, tapes, info = simulator.task, simulator.market.tapes, dataset[0].info
-    midnights = np.array([midnight_ns(tape.info.date, "UTC") for tape in tapes])
-    last = dataset.segments("validation")[-1]
-    episodes = simulator.episodes_at(np.arange(NS // 2000, simulator.positions, task.horizon_ns + NS))
-    starts_ns = episodes["start_ns"] + midnights[episodes["tape"]]
-    searched = starts_ns + task.horizon_ns < midnight_ns(last.tape.info.date, "UTC") + last.until_ns
-    episodes, starts_ns = episodes[searched], starts_ns[searched]
-    orders = [(sign, action) for sign in (1, -1) for action in TICKS_INSIDE]
+    info = dataset[0].info
     job = {
         "files": [str(file) for file in source.files],
         "tick": info.tick / info.price_scale,
@@ -157,32 +180,47 @@ def against_peer(data: str, peer: str) -> collections.Counter[str]:
         "horizon_ns": task.horizon_ns,
     }
     command = [peer, str(Path(__file__).with_name("check_levels_peer.py"))]
-    reply = json.loads(
-        subprocess.run(command, input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True).stdout
-    )
-    counts: collections.Counter[str] = collections.Counter()
-    for (sign, action), fills_ns in zip(orders, reply["fills_ns"], strict=True):
-        episodes["sign"] = sign
-        outcomes = simulator.play(episodes, action)
-        ours = np.where(outcomes["passive_filled"] > 0, outcomes["first_fill_ns"], -1)
-        for episode, our_ns, their_ns in zip(episodes, ours.tolist(), fills_ns, strict=True):
-            their_ns -= midnights[episode["tape"]] * (their_ns > 0)
-            counts[_compared(tapes[episode["tape"]], episode, our_ns, their_ns, task)] += 1
-    return counts
+    run = subprocess.run(command, input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(run.stdout)["fills_ns"]
 
 
-def _compared(tape: Tape, episode: Any, our_ns: int, their_ns: int, task: Task) -> str:
+def _classify_fills(tape: Tape, our_ns: int, their_ns: int) -> str:
+    """Say how the times of two first fills compare. A time of -1 means no fill."""
     if our_ns == their_ns:
         return "same: filled" if our_ns > 0 else "same: never filled"
     if their_ns < 0 or 0 < our_ns < their_ns:
         return "ours is earlier"
-    then = tape.events[tape.count_until(their_ns - 1) : tape.count_until(their_ns)]
-    if (then["kind"] == HIDDEN).any():
+    events_then = tape.events[tape.count_until(their_ns - 1) : tape.count_until(their_ns)]
+    if (events_then["kind"] == HIDDEN).any():
         return "theirs is earlier: on a trade inside the spread"
     return "theirs is earlier"
 
 
+def _print_reduced_costs(tape: Tape) -> None:
+    for sides in (True, False):
+        by_order, by_level = reduced_costs(tape, sides)
+        print(f"{tape.info.label}, trades {'with' if sides else 'without'} their side")
+        for action, order_bps, level_bps in zip(Action, by_order, by_level, strict=True):
+            change = level_bps / order_bps - 1
+            print(
+                f"  {action.name:<9} {order_bps:7.4f} bps by order, {level_bps:7.4f} by level: {change:+.2%}"
+            )
+
+
+def _print_sampled_costs(tape: Tape) -> None:
+    print(f"{tape.info.label}, cost in bps: as it was, then sampled every {INTERVALS_MS} ms")
+    for name, costs in sampled_costs(tape, INTERVALS_MS).items():
+        print(f"  {name:<22}", *(f"{cost:7.3f}" for cost in costs))
+
+
+def _print_hidden_costs(tape: Tape) -> None:
+    for levels in (1, 3):
+        true_bps, guessed_bps = hidden_costs(tape, levels)
+        print(f"{tape.info.label}, {levels} of 10 levels: {guessed_bps:.2f} bps, and {true_bps:.2f} with all")
+
+
 def main() -> None:
+    """Run the checks that the command line asks for, and print their figures."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", nargs="*", help="order-by-order days, to be reduced to snapshots and trades")
     parser.add_argument("--sampled", action="store_true", help="also sample each day's book by the clock")
@@ -191,25 +229,13 @@ def main() -> None:
     parser.add_argument("--peer", help="a Python that has hftbacktest")
     arguments = parser.parse_args()
     for tape in map(load_tape, arguments.data):
-        for sides in (True, False):
-            whole, reduced = reduced_costs(tape, sides)
-            print(f"{tape.info.label}, trades {'with' if sides else 'without'} their side")
-            for action, one, other in zip(Action, whole, reduced, strict=True):
-                print(
-                    f"  {action.name:<9} {one:7.4f} bps by order, {other:7.4f} by level: {other / one - 1:+.2%}"
-                )
+        _print_reduced_costs(tape)
         if arguments.sampled:
-            print(f"{tape.info.label}, cost in bps: as it was, then sampled every {INTERVALS_MS} ms")
-            for name, costs in sampled_costs(tape, INTERVALS_MS).items():
-                print(f"  {name:<22}", *(f"{cost:7.3f}" for cost in costs))
+            _print_sampled_costs(tape)
         if arguments.hidden:
-            for levels in (1, 3):
-                true_bps, guessed_bps = hidden_costs(tape, levels)
-                print(
-                    f"{tape.info.label}, {levels} of 10 levels: {guessed_bps:.2f} bps, and {true_bps:.2f} with all"
-                )
+            _print_hidden_costs(tape)
     if arguments.capture:
-        counts = against_peer(arguments.capture, arguments.peer)
+        counts = compare_with_peer(arguments.capture, arguments.peer)
         for name, count in sorted(counts.items()):
             print(f"{name}: {count:,} of {counts.total():,} orders, {count / counts.total():.2%}")
 

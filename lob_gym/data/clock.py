@@ -1,4 +1,4 @@
-"""Trading time: the clock that stands still during halts and breaks, and between one date and the next."""
+"""Measures trading time, on a clock that stands still during halts and breaks, and between one date and the next."""
 
 from __future__ import annotations
 
@@ -13,7 +13,15 @@ from lob_gym.data import spans
 
 
 class Hours(NamedTuple):
-    """A stretch [from, until) of one tape, with that tape's rows of halts and of breaks."""
+    """A stretch of time on one tape.
+
+    Attributes:
+        date: The tape's date.
+        from_ns: The start of the stretch, in nanoseconds after midnight.
+        until_ns: The end of the stretch, which is not part of it.
+        halts_ns: The tape's halts, as rows of [from, until).
+        breaks_ns: The tape's breaks, as rows of [from, until).
+    """
 
     date: str
     from_ns: int
@@ -41,6 +49,12 @@ class TradingClock:
 
     A date runs from the first of its stretches to the end of the last. Its tapes share the clock, which stops only
     while one of them is in a halt or a break and no other is trading.
+
+    Args:
+        stretches: The part of each tape that the clock covers.
+
+    Attributes:
+        total_ns: The trading time of all the dates.
     """
 
     def __init__(self, stretches: Iterable[Hours]) -> None:
@@ -55,7 +69,7 @@ class TradingClock:
             first_ns = min(stretch.from_ns for stretch in day)
             last_ns = max(stretch.until_ns for stretch in day)
             self._origins_ns[date] = first_ns - offset_ns
-            pauses.append(_shared_pauses(day) - self._origins_ns[date])
+            pauses.append(_find_shared_pauses(day) - self._origins_ns[date])
             offset_ns += max(0, last_ns - first_ns)
         self._pauses_ns = np.concatenate(pauses)
         self._paused_ns = np.cumsum(np.diff(self._pauses_ns).ravel())
@@ -66,14 +80,16 @@ class TradingClock:
         """Measure the trading time that has passed by each of some moments.
 
         Args:
-            dates: the date of each tape. One that the clock does not cover must have no moments.
-            numbers: each moment's tape, as an index into ``dates``.
-            times_ns: each moment's time on its tape.
+            dates: The date of each tape. One that the clock does not cover must have no moments.
+            numbers: Each moment's tape, as an index into ``dates``.
+            times_ns: Each moment's time on its tape.
         """
         origins_ns = np.array([self._origins_ns.get(date, 0) for date in dates], np.int64)
         offsets_ns = np.asarray(times_ns) - origins_ns[np.asarray(numbers)]
-        latest = np.searchsorted(self._pauses_ns[1:, 0], offsets_ns, "right")
-        return np.asarray(np.maximum(offsets_ns, self._pauses_ns[latest, 1]) - self._paused_ns[latest])
+        latest_pauses = np.searchsorted(self._pauses_ns[1:, 0], offsets_ns, "right")
+        # A moment within a pause counts as the end of that pause.
+        offsets_ns = np.maximum(offsets_ns, self._pauses_ns[latest_pauses, 1])
+        return np.asarray(offsets_ns - self._paused_ns[latest_pauses])
 
     def time_ns(self, date: str, elapsed_ns: int) -> int:
         """Find the first time at which so much trading time has passed, as a time on one date's tapes.
@@ -81,15 +97,15 @@ class TradingClock:
         It lies before that date's hours, or after them, if the moment falls on another date.
         """
         elapsed_at_pauses_ns = self._pauses_ns[1:, 1] - self._paused_ns[1:]
-        passed = np.searchsorted(elapsed_at_pauses_ns, elapsed_ns)
-        return self._origins_ns[date] + elapsed_ns + int(self._paused_ns[passed])
+        pauses_passed = np.searchsorted(elapsed_at_pauses_ns, elapsed_ns)
+        return self._origins_ns[date] + elapsed_ns + int(self._paused_ns[pauses_passed])
 
 
-def _shared_pauses(day: Sequence[Hours]) -> NDArray[np.int64]:
+def _find_shared_pauses(day: Sequence[Hours]) -> NDArray[np.int64]:
     """Give rows of [from, until) in which some tape is paused, and so is every other that covers that time."""
     pauses = [stretch.pauses_ns() for stretch in day]
-    trading = [
-        spans.without(np.array([[stretch.from_ns, max(stretch.from_ns, stretch.until_ns)]]), paused)
-        for stretch, paused in zip(day, pauses, strict=True)
-    ]
+    trading = []
+    for stretch, pauses_ns in zip(day, pauses, strict=True):
+        whole_ns = np.array([[stretch.from_ns, max(stretch.from_ns, stretch.until_ns)]])
+        trading.append(spans.without(whole_ns, pauses_ns))
     return spans.without(spans.union(*pauses), spans.union(*trading))

@@ -1,4 +1,8 @@
-"""Feeds: files that hold many instruments or days, and whose book has to be rebuilt."""
+"""Reads feeds: files that may hold many instruments or days, and whose book has to be rebuilt.
+
+A format's :class:`FeedReader` decodes the files into records. The :class:`Feed` sorts these by day, has each day built
+into a tape, and stores the tapes in the cache.
+"""
 
 import tempfile
 from abc import ABC, abstractmethod
@@ -12,194 +16,248 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import cache
-from lob_gym.data.builder.tapes import Builder, Day, EmptyDayError, Instrument
-from lob_gym.data.formats import VERSION, Found, Group
-from lob_gym.data.io.file import File, printable
+from lob_gym.data.builder.days import Day, EmptyDayError, Instrument
+from lob_gym.data.builder.tape_builder import TapeBuilder
+from lob_gym.data.formats import VERSION, FileGroup, FoundFile
+from lob_gym.data.io.file import File, make_printable
 from lob_gym.data.source import FileSource
 from lob_gym.data.tape import Tape
 from lob_gym.errors import DataError
 
 if TYPE_CHECKING:
-    from lob_gym.data.io.rows import Block
+    from lob_gym.data.io.blocks import Block
 
 MAX_UNPICKED = 200
 """A file with more instruments than this must be told which ones to read."""
-_HELD = 30_000_000
+_RECORDS_IN_MEMORY = 30_000_000
+_NAMED_DAYS = 4
+"""A note on days that have nothing to replay names so many of them."""
 
 
-class Reader(ABC):
-    """One pass over a feed. A format writes :meth:`decode`, and states what it knows in ``instruments``."""
+class FeedReader(ABC):
+    """Makes one pass over a feed. A format's subclass writes :meth:`decode`, which also fills ``instruments``.
+
+    Attributes:
+        files: The feed's files.
+        picks: The symbols to read, in upper case, or none for all.
+        instruments: What the files state about each day that has been decoded.
+    """
 
     def __init__(self, feed: "Feed") -> None:
-        self.files, self.picks = feed.files, feed.picks
+        self.files = feed.files
+        self.picks = feed.picks
         self.instruments: dict[Day, Instrument] = {}
-        self._builder = Builder()
-        self._row_ns: dict[Hashable, int] = {}
+        self._builder = TapeBuilder()
+        self._last_row_ns: dict[Hashable, int] = {}
 
     @abstractmethod
     def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
-        """``RECORD`` rows, a run at a time. Each day's book records keep the feed's order."""
+        """Yield runs of ``RECORD`` rows, each with its day. A day's book records keep the feed's order."""
 
     def survey(self) -> dict[Day, str] | None:
-        """The days, each with why it is not worth replaying, if so; ``None`` if only building them would tell."""
+        """List the days without building them, or return ``None`` if only building them would tell.
+
+        Each day maps to the reason why it has nothing to replay, or to an empty string.
+        """
         return None
 
     def build(self, day: Day, records: NDArray[Any]) -> Tape:
-        """The tape of all of a day's records. Called after :meth:`decode`, for each day in order."""
+        """Make the tape of all of a day's records. This is called after :meth:`decode`, for each day in order."""
         return self._builder.build(day, records, self.instruments[day])
 
-    def day(self, venue: str, ticker: str, date: str) -> Day | None:
-        """A day under clean names; ``None`` if its ticker was not picked."""
-        day = Day(printable(venue), printable(ticker).upper(), date)
+    def pick_day(self, venue: str, ticker: str, date: str) -> Day | None:
+        """Name a day in printable text, or return ``None`` if its ticker was not picked."""
+        day = Day(make_printable(venue), make_printable(ticker).upper(), date)
         return day if not self.picks or day.ticker in self.picks else None
 
-    def rising(
-        self, series: Hashable, block: "Block", column: str, times: NDArray[np.int64], slack_ns: int = 0
+    def check_time_order(
+        self, series: Hashable, block: "Block", column: str, times_ns: NDArray[np.int64], slack_ns: int = 0
     ) -> None:
-        """Refuse rows that are not in time order, within a block or from one to the next."""
-        backwards = np.diff(times, prepend=self._row_ns.get(series, 0)) < -slack_ns
-        if backwards.any():
-            raise block.error(
-                int(backwards.argmax()), f"{column} runs backwards: the rows must be in time order"
-            )
-        self._row_ns[series] = int(times[-1])
+        """Refuse rows that go back in time by over ``slack_ns``, within a block or from the last of its ``series``."""
+        is_backwards = np.diff(times_ns, prepend=self._last_row_ns.get(series, 0)) < -slack_ns
+        if is_backwards.any():
+            row = int(is_backwards.argmax())
+            raise block.error(row, f"{column} runs backwards: the rows must be in time order")
+        self._last_row_ns[series] = int(times_ns[-1])
 
 
 @dataclass(frozen=True)
 class Feed:
-    files: tuple[Found, ...]
+    """Files that one reader decodes in a single pass.
+
+    Attributes:
+        files: The files.
+        picks: The symbols to read, in upper case, or none for all.
+        make_reader: Makes the reader for a pass.
+    """
+
+    files: tuple[FoundFile, ...]
     picks: tuple[str, ...]
-    """Upper-case symbols, or none for all."""
-    reader: "Callable[[Feed], Reader]"
+    make_reader: "Callable[[Feed], FeedReader]"
 
     def __str__(self) -> str:
-        return f"{self.files[0].file}" + f" and {len(self.files) - 1} more" * (len(self.files) > 1)
+        if len(self.files) > 1:
+            return f"{self.files[0].file} and {len(self.files) - 1} more"
+        return str(self.files[0].file)
 
-    def key(self, first: int = 0) -> str:
-        return cache.key_of(VERSION, [(item.file.fingerprint(), *item[1:]) for item in self.files[first:]])
+    def make_key(self, first_file: int = 0) -> str:
+        """Make a cache key of the content and the roles of the files, from ``first_file`` on."""
+        files = [(item.file.fingerprint(), item.format, item.role) for item in self.files[first_file:]]
+        return cache.make_key(VERSION, files)
 
-    def days(self) -> dict[Day, str]:
-        """As :meth:`Reader.survey`, and remembered."""
+    def list_days(self) -> dict[Day, str]:
+        """List the days as :meth:`FeedReader.survey` does. The cache remembers the answer."""
 
         def survey() -> list[Any]:
-            days = self.reader(self).survey()
-            return sorted((self._store_all()[0] if days is None else days).items())
+            days = self.make_reader(self).survey()
+            if days is None:
+                days, _ = self._store_days()
+            return sorted(days.items())
 
-        file, format, role = self.files[0]
-        topic = format, role, VERSION, file.member, self.picks, self.key(1)
-        return {Day(*day): reason for day, reason in cache.remembered(file.path, topic, survey)}
+        # The note is tied to the first file, which therefore need not be hashed.
+        first = self.files[0]
+        topic = first.format, first.role, VERSION, first.file.member, self.picks, self.make_key(first_file=1)
+        return {Day(*day): reason for day, reason in cache.remember(first.file.path, topic, survey)}
 
     def store(self, wanted: Day) -> None:
-        days, faults = self._store_all({day for day, reason in self.days().items() if not reason})
-        if wanted in faults or days.get(wanted, "is gone"):
-            cause = faults.get(wanted) or days.get(wanted, "is no longer there")
-            raise DataError(f"{self}: {wanted.ticker} {wanted.date}{':' * (wanted in faults)} {cause}")
+        """Store every day that can be replayed, and raise a ``DataError`` if the ``wanted`` one is not among them."""
+        listed = {day for day, reason in self.list_days().items() if not reason}
+        days, faults = self._store_days(listed)
+        name = f"{self}: {wanted.ticker} {wanted.date}"
+        if wanted in faults:
+            raise DataError(f"{name}: {faults[wanted]}")
+        reason = days.get(wanted, "is no longer there")
+        if reason:
+            raise DataError(f"{name} {reason}")
 
-    def _store_all(self, listed: set[Day] | None = None) -> tuple[dict[Day, str], dict[Day, str]]:
-        """Sort the records into a scratch file for each day, then build and store one day at a time."""
-        reader, key, days, faults = self.reader(self), self.key(), {}, {}
-        tickers = {day.ticker for day in listed or ()}
-        with tempfile.TemporaryDirectory(dir=cache.folder(cache.SCRATCH)) as scratch:
-            spools: dict[Day, _Spool] = {}
-            for day, records in reader.decode():
-                if listed is None and day.ticker not in tickers:
-                    tickers.add(day.ticker)
-                    if not self.picks and len(tickers) > MAX_UNPICKED:
-                        raise too_many(self.files[0].file, len(tickers))
-                if day.ticker in tickers and len(records):
-                    if day not in spools:  # most large feeds hold a single day, which can stay in memory
-                        spools[day] = _Spool(
-                            Path(scratch, str(len(spools))), records.dtype, _HELD * (not spools)
-                        )
-                    spools[day].add(records)
+    def _store_days(self, listed: set[Day] | None = None) -> tuple[dict[Day, str], dict[Day, str]]:
+        """Decode the feed, and then build and store one day at a time: those ``listed``, or else all.
+
+        Returns:
+            Each day with the reason, if any, why it has nothing to replay; and each bad day with its error.
+        """
+        reader = self.make_reader(self)
+        key = self.make_key()
+        days = {}
+        faults = {}
+        with tempfile.TemporaryDirectory(dir=cache.ensure_folder(cache.SCRATCH)) as scratch:
+            spools = self._sort_by_day(reader, listed, Path(scratch))
             for day in sorted(spools):
                 days[day] = ""
                 try:
-                    tape = reader.build(day, spools.pop(day).take())
+                    tape = reader.build(day, spools.pop(day).read_all())
                 except EmptyDayError as reason:
                     days[day] = str(reason)
                 except DataError as error:  # one bad day does not spoil the others
                     faults[day] = str(error)
                 else:
-                    if (
-                        listed is None or day in listed
-                    ):  # the others are built only for the book that they hand on
-                        cache.store(cache.key_of(key, day), tape)
+                    # A day that is not listed is built only for the book that it hands on.
+                    if listed is None or day in listed:
+                        cache.store(cache.make_key(key, day), tape)
                     del tape
         return days, faults
 
+    def _sort_by_day(self, reader: FeedReader, listed: set[Day] | None, scratch: Path) -> dict[Day, "_Spool"]:
+        """Collect the records of each day of the ``listed`` tickers, or else of all."""
+        tickers = {day.ticker for day in listed or ()}
+        spools: dict[Day, _Spool] = {}
+        for day, records in reader.decode():
+            if listed is None and day.ticker not in tickers:
+                tickers.add(day.ticker)
+                if not self.picks and len(tickers) > MAX_UNPICKED:
+                    raise too_many_instruments_error(self.files[0].file, len(tickers))
+            if day.ticker not in tickers or not len(records):
+                continue
+            if day not in spools:
+                # Most large feeds hold a single day, which can stay in memory.
+                capacity = 0 if spools else _RECORDS_IN_MEMORY
+                spools[day] = _Spool(scratch / str(len(spools)), records.dtype, capacity)
+            spools[day].add(records)
+        return spools
+
 
 class _Spool:
-    """A day's records: in memory while they fit its ``room``, and from then on in a file."""
+    """Collects a day's records: in memory up to its ``capacity``, and from then on in a file."""
 
-    def __init__(self, path: Path, dtype: Any, room: int) -> None:
-        self._path, self._held, self._count = (
-            path,
-            np.empty(room, dtype),
-            0,
-        )  # pages never written cost nothing
+    def __init__(self, path: Path, dtype: Any, capacity: int) -> None:
+        self._path = path
+        self._buffer = np.empty(capacity, dtype)  # pages that are never written cost nothing
+        self._count = 0
 
     def add(self, records: NDArray[Any]) -> None:
-        rows = np.ascontiguousarray(records).view(np.uint8)
-        if self._count + len(records) <= len(self._held):
-            self._held[self._count : self._count + len(records)].view(np.uint8)[:] = rows
-            self._count += len(records)
+        new_bytes = np.ascontiguousarray(records).view(np.uint8)
+        end = self._count + len(records)
+        if end <= len(self._buffer):
+            self._buffer[self._count : end].view(np.uint8)[:] = new_bytes
+            self._count = end
             return
         with self._path.open("ab") as file:
-            file.writelines([self._held[: self._count].view(np.uint8).data, rows.data])
-        self._held, self._count = np.empty(0, records.dtype), 0
+            file.writelines([self._buffer[: self._count].view(np.uint8).data, new_bytes.data])
+        self._buffer = np.empty(0, records.dtype)
+        self._count = 0
 
-    def take(self) -> NDArray[Any]:
-        return self._held[: self._count] if self._count else np.fromfile(self._path, self._held.dtype)
+    def read_all(self) -> NDArray[Any]:
+        if self._count:
+            return self._buffer[: self._count]
+        return np.fromfile(self._path, self._buffer.dtype)
 
 
 @dataclass(frozen=True)
 class FeedDay(FileSource):
+    """The source of one ticker-day of a feed."""
+
     feed: Feed
 
     def open(self) -> Tape:
-        """The tape. A first call stores all the picked days of the feed, as a pass can take minutes."""
-        key, day = self.feed.key(), Day(self.venue, self.ticker, self.date)
-        return cache.cached_tape(cache.key_of(key, day), lambda: self.feed.store(day), key)
+        """Return the tape. A first call stores all the picked days of the feed, as a pass can take minutes."""
+        feed_key = self.feed.make_key()
+        day = Day(self.venue, self.ticker, self.date)
+        return cache.cached_tape(cache.make_key(feed_key, day), lambda: self.feed.store(day), batch=feed_key)
 
 
-def read_by(reader: Callable[[Feed], Reader]) -> Callable[[Group, tuple[str, ...]], list[FileSource | str]]:
-    """A format's ``sources``, from a function at the top of a module that makes its reader."""
+def list_feed_days(
+    make_reader: Callable[[Feed], FeedReader], group: FileGroup, picks: tuple[str, ...]
+) -> list[FileSource | str]:
+    """List a group's days, with a note in place of those that have nothing to replay.
 
-    def sources(group: Group, picks: tuple[str, ...]) -> list[FileSource | str]:
-        feed, files = Feed(group.files, picks, reader), tuple(item.file for item in group.files)
-        found: list[FileSource | str] = []
-        idle = defaultdict(list)
-        try:
-            days = feed.days()
-        except EmptyDayError as cause:
-            return [f"{feed} {cause}"]
-        for day, reason in days.items():
-            if reason:
-                idle[reason].append(f"{day.ticker} {day.date}")
-            else:
-                found.append(FeedDay(day.ticker, day.date, day.venue, files, None, feed))
-        for reason, names in idle.items():
-            others = f", like {', '.join(names[1:4])}" * (len(names) > 1) + f" and {len(names) - 4} more" * (
-                len(names) > 4
-            )
-            found.append(f"{feed}: {names[0]} {reason}{others}")
-        if not (found or picks):
-            raise DataError(f"{feed} is empty: it has no records to replay")
-        return found
+    With ``make_reader`` bound, this is a format's ``list_sources``. That function is pickled with each day, so it must
+    stand at the top level of a module.
+    """
+    feed = Feed(group.files, picks, make_reader)
+    try:
+        days = feed.list_days()
+    except EmptyDayError as cause:
+        return [f"{feed} {cause}"]
+    files = tuple(item.file for item in group.files)
+    listed: list[FileSource | str] = []
+    empty_days = defaultdict(list)
+    for day, reason in days.items():
+        if reason:
+            empty_days[reason].append(f"{day.ticker} {day.date}")
+        else:
+            listed.append(FeedDay(day.ticker, day.date, day.venue, files, None, feed))
+    for reason, names in empty_days.items():
+        note = f"{feed}: {names[0]} {reason}"
+        if len(names) > 1:
+            note += f", like {', '.join(names[1:_NAMED_DAYS])}"
+        if len(names) > _NAMED_DAYS:
+            note += f" and {len(names) - _NAMED_DAYS} more"
+        listed.append(note)
+    if not listed and not picks:
+        raise DataError(f"{feed} is empty: it has no records to replay")
+    return listed
 
-    return sources
 
-
-def too_many(file: File, count: int) -> DataError:
+def too_many_instruments_error(file: File, count: int) -> DataError:
+    """Make the error that asks the user to pick symbols."""
     return DataError(
         f"{file} has {count:,} instruments or more, and at most {MAX_UNPICKED} are read unasked; "
         f"pick yours after a #, as in {file.path.name}#AAPL,MSFT"
     )
 
 
-def grouped(keys: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp]]]:
-    """Each distinct key, with the rows that have it in their own order."""
+def group_rows(keys: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Yield each distinct key, with the rows that have it in their own order."""
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
     yield from zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)

@@ -1,4 +1,4 @@
-"""The memory layout of a tape, which the index builder writes and the simulator's kernels read."""
+"""Defines the memory layout of a tape, which ``indexing`` completes and the simulator's kernels read."""
 
 import numpy as np
 
@@ -19,8 +19,11 @@ BUY = 1
 SELL = -1
 
 # A book is an int32 array [event, BIDS | ASKS, level, PRICE | SIZE]. An empty level is (0, 0).
-BIDS, ASKS = 0, 1
-PRICE, SIZE = 0, 1
+# The code calls the second index a *half*. Its sign, as for ``BUY`` and ``SELL``, is ``1 - 2 * half``.
+BIDS = 0
+ASKS = 1
+PRICE = 0
+SIZE = 1
 
 EVENT = np.dtype(
     [
@@ -28,7 +31,7 @@ EVENT = np.dtype(
         ("price", np.int32),
         ("size", np.int32),
         ("born", np.int32),  # index of the event that added this order; -1 if the file has none
-        ("bid", np.int32),  # the latest touch that was two-sided and not crossed; 0 before the first
+        ("bid", np.int32),  # the best prices when the book was last two-sided and not crossed; 0 until then
         ("ask", np.int32),
         ("kind", np.int8),
         ("side", np.int8),  # of the resting order; 0 where it is unknown
@@ -38,10 +41,8 @@ EVENT = np.dtype(
 )
 
 # A wide tape has sizes that 31 bits do not hold. Its book is int64, and its events keep the size at their end.
-WIDE_EVENT = np.dtype(
-    [*(("unused" if name == "size" else name, kind) for name, kind in EVENT.descr), ("size", np.int64)],  # type: ignore[misc]
-    align=True,
-)
+_SHARED_FIELDS = [("unused" if name == "size" else name, EVENT[name]) for name in EVENT.names or ()]
+WIDE_EVENT = np.dtype([*_SHARED_FIELDS, ("size", np.int64)], align=True)
 MAX_SIZE = 2**53
 
 # The price bounds are an int32 array [side, LOW | HIGH | FLOOR | LEFT, event] of prices times the side's sign, so that
@@ -49,6 +50,12 @@ MAX_SIZE = 2**53
 # P < FLOOR, the deepest price in view before the event. The simulator skips all others.
 # LEFT is the size shown at LOW after the event, or TOP - 1 if that is more or out of view. It is positive only if it is
 # exact, and that change of size is all that the event does. Otherwise its bits are inverted.
-LOW, HIGH, FLOOR, LEFT = range(BOUNDS := 4)
+LOW = 0
+HIGH = 1
+FLOOR = 2
+LEFT = 3
+BOUNDS = 4
+
+# The highest and the lowest value that a bound can take.
 TOP = 2**31 - 1
 BOTTOM = -TOP

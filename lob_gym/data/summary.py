@@ -1,55 +1,68 @@
-"""What a tape holds, in figures."""
+"""Sums up a tape in the figures that ``lob-gym data inspect`` prints."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.data.builder.conventions import time_step_ns
-from lob_gym.data.drawing import sample, spread_ticks
+from lob_gym.data.builder.conventions import find_time_step_ns
 from lob_gym.data.layout import ADD, SIZE
+from lob_gym.data.plotting import measure_spread_ticks, sample_span
 from lob_gym.data.tape import Tape
 
-KINDS = dict(enumerate(("add", "cancel", "delete", "execute", "hidden", "auction", "status", "reset"), ADD))
+_KIND_NAMES = ("add", "cancel", "delete", "execute", "hidden", "auction", "status", "reset")
+"""The name of each kind of event, from ``ADD`` on."""
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Medians are over time, within trading hours, while the book is quoted; NaN if it never is."""
+    """A tape's main figures. Medians are over the time in which the book is quoted, and are NaN if it never is.
+
+    Attributes:
+        counts: The number of events of each kind that occurs.
+        quoted_share: The share of the span in which the book is two-sided, not crossed, and in no halt or break.
+        mid: The median mid price, in the instrument's own units.
+        spread_ticks: The median spread.
+        touch_size: The median size at the best prices, in the instrument's own units.
+        time_step_ns: The resolution of the time stamps.
+        halts_ns: The start and end of each halt that reaches into the span.
+        breaks_ns: The start and end of each break that reaches into the span.
+    """
 
     counts: dict[str, int]
     quoted_share: float
-    """Of the span: two-sided, not crossed, and in neither a halt nor a break."""
     mid: float
     spread_ticks: float
     touch_size: float
-    """In the instrument's own units, as is ``mid``."""
     time_step_ns: int
     halts_ns: list[tuple[int, int]]
     breaks_ns: list[tuple[int, int]]
-    """Those that reach into the span, as for ``halts_ns``."""
 
 
 def summarise(tape: Tape) -> Summary:
+    """Work out a tape's main figures."""
     start_ns, end_ns = tape.span_ns
-    _, rows, quoted = sample(tape)
-    events = tape.events[rows[quoted]]
-    counts = np.bincount(tape.events["kind"], minlength=max(KINDS) + 1)
-    quoted_ns = int(np.diff(np.clip(tape.quoted_ns, start_ns, max(start_ns, end_ns))).sum())
+    _, rows, is_quoted = sample_span(tape)
+    quoted_rows = rows[is_quoted]
+    events = tape.events[quoted_rows]
+    counts = np.bincount(tape.events["kind"], minlength=ADD + len(_KIND_NAMES))
+    quoted_spans_ns = np.clip(tape.quoted_ns, start_ns, max(start_ns, end_ns))
+    quoted_ns = int(np.diff(quoted_spans_ns).sum())
 
-    def median(values: NDArray[np.number]) -> float:
-        return float(np.median(values)) if values.size else float("nan")
-
-    def within_span(rows: NDArray[np.int64]) -> list[tuple[int, int]]:
-        return [(low, high) for low, high in rows.tolist() if low < end_ns and high > start_ns]
+    def keep_within_span(spans_ns: NDArray[np.int64]) -> list[tuple[int, int]]:
+        return [(low, high) for low, high in spans_ns.tolist() if low < end_ns and high > start_ns]
 
     return Summary(
-        counts={name: int(counts[kind]) for kind, name in KINDS.items() if counts[kind]},
+        counts={name: int(counts[kind]) for kind, name in enumerate(_KIND_NAMES, ADD) if counts[kind]},
         quoted_share=quoted_ns / max(end_ns - start_ns, 1),
-        mid=median(events["bid"] / 2 + events["ask"] / 2) / tape.info.price_scale,
-        spread_ticks=median(spread_ticks(tape, events["bid"], events["ask"])),
-        touch_size=median(tape.book[rows[quoted], :, 0, SIZE]) * tape.info.size_step,
-        time_step_ns=time_step_ns(tape.events["time"]),
-        halts_ns=within_span(tape.halts_ns),
-        breaks_ns=within_span(tape.breaks_ns),
+        mid=_median(events["bid"] / 2 + events["ask"] / 2) / tape.info.price_scale,
+        spread_ticks=_median(measure_spread_ticks(tape, events["bid"], events["ask"])),
+        touch_size=_median(tape.book[quoted_rows, :, 0, SIZE]) * tape.info.size_step,
+        time_step_ns=find_time_step_ns(tape.events["time"]),
+        halts_ns=keep_within_span(tape.halts_ns),
+        breaks_ns=keep_within_span(tape.breaks_ns),
     )
+
+
+def _median(values: NDArray[np.number]) -> float:
+    return float(np.median(values)) if values.size else float("nan")

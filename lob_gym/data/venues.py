@@ -1,4 +1,4 @@
-"""What a venue's name tells us: its usual fees, and the tick and round lot of a US stock.
+"""Looks up what follows from a venue's name: its usual fees, and the tick and round lot of a US stock.
 
 Fees are those of the lowest volume tier, and are not looked up by date. Sources:
 
@@ -15,23 +15,35 @@ US_LOT = 100
 
 
 class Fees(NamedTuple):
-    """What a resting order (maker) and a crossing one (taker) pay. A negative fee is a rebate."""
+    """What a resting order (maker) and a crossing one (taker) pay. A negative fee is a rebate.
+
+    Attributes:
+        maker: The maker's fee in currency, for each share, contract or coin.
+        taker: The taker's fee in currency, for each share, contract or coin.
+        maker_bps: What the maker pays on top, in basis points of the value traded.
+        taker_bps: What the taker pays on top, in basis points of the value traded.
+    """
 
     maker: float = 0.0
-    """Currency a share, contract or coin, as is ``taker``."""
     taker: float = 0.0
     maker_bps: float = 0.0
-    """Of the value traded, on top of ``maker``."""
     taker_bps: float = 0.0
 
     def __str__(self) -> str:
-        def text(each: float, bps: float) -> str:
-            return " + ".join([f"{each:g}"] * bool(each or not bps) + [f"{bps:g} bps"] * bool(bps))
+        maker = _describe_fee(self.maker, self.maker_bps)
+        taker = _describe_fee(self.taker, self.taker_bps)
+        return f"maker fee {maker}, taker fee {taker}"
 
-        return f"maker fee {text(self.maker, self.maker_bps)}, taker fee {text(self.taker, self.taker_bps)}"
+
+def _describe_fee(per_unit: float, bps: float) -> str:
+    if not bps:
+        return f"{per_unit:g}"
+    if not per_unit:
+        return f"{bps:g} bps"
+    return f"{per_unit:g} + {bps:g} bps"
 
 
-def _key(venue: str) -> str:
+def _normalise(venue: str) -> str:
     return re.sub(r"[\s_-]", "", venue).lower()
 
 
@@ -42,7 +54,7 @@ _US_FEES = {
     SYNTHETIC: _NASDAQ,
     "cboeedgx": (Fees(-0.0016, 0.0030), Fees(-0.00003, taker_bps=30)),
 }
-"""From $1 up, and below."""
+"""Each venue's fees at prices from $1 up, and below $1."""
 _CRYPTO_FEES = {
     "binance": Fees(maker_bps=10, taker_bps=10),
     "binancefutures": Fees(maker_bps=2, taker_bps=5),
@@ -50,7 +62,7 @@ _CRYPTO_FEES = {
     "bybit": Fees(maker_bps=2, taker_bps=5.5),
     "hyperliquid": Fees(maker_bps=1.5, taker_bps=4.5),
 }
-"""By Tardis's names, in which ``bybit`` is the derivatives market."""
+"""The venues go by Tardis's names, in which ``bybit`` is the derivatives market."""
 _US_STOCKS = re.compile(
     r"us|synthetic|iex|memx|miaxpearl|arca|ltse|txse|24x|blueocean|cboe(bzx|byx|edga|edgx)"
     r"|nasdaq(us|(omx)?(bx|psx)|texas|stockmarket|gs|gm|cm|(global(select)?|capital)(market)?|basic)?"
@@ -62,37 +74,42 @@ _ROUND_LOTS_FROM = "2025-11-03"
 
 
 def is_us_stock(venue: str) -> bool:
-    """Whether the venue trades US stocks. The synthetic market counts as one."""
-    return bool(_US_STOCKS.fullmatch(_key(venue)))
+    """Say whether the venue trades US stocks. The synthetic market counts as one."""
+    return bool(_US_STOCKS.fullmatch(_normalise(venue)))
 
 
 def is_overnight(venue: str) -> bool:
-    """Whether the venue trades US stocks from 20:00 to 04:00 in New York, which lies within one UTC day."""
-    return _key(venue) == "blueocean"
+    """Say whether the venue trades US stocks from 20:00 to 04:00 in New York, which lies within one UTC day."""
+    return _normalise(venue) == "blueocean"
 
 
 def is_futures(venue: str) -> bool:
-    """Whether it is a futures exchange, where a contract is worth a multiple of its price."""
-    return bool(_FUTURES.fullmatch(_key(venue)))
+    """Say whether it is a futures exchange, where a contract is worth a multiple of its price."""
+    return bool(_FUTURES.fullmatch(_normalise(venue)))
 
 
 def usual_fees(venue: str, below_dollar: bool = False) -> Fees | None:
-    """A venue's usual fees, or ``None`` if they are not known.
+    """Return a venue's usual fees, or ``None`` if they are not known.
 
     A futures exchange charges maker and taker alike, which cannot change a ranking, so its fees are left at zero.
 
     Args:
-        venue: its name, in any letter case.
-        below_dollar: whether the trade is under $1, where US exchanges charge by value.
+        venue: Its name, in any letter case.
+        below_dollar: Whether the trade is under $1, where US exchanges charge by value.
     """
-    key = _key(venue)
+    key = _normalise(venue)
     if key in _US_FEES:
-        return _US_FEES[key][bool(below_dollar)]
+        fees_from_dollar, fees_below_dollar = _US_FEES[key]
+        return fees_below_dollar if below_dollar else fees_from_dollar
     return Fees() if is_futures(venue) else _CRYPTO_FEES.get(key)
 
 
 def round_lot(price: float, date: str) -> int:
-    """The round lot of a US stock at a price in dollars, under Rule 600 of Regulation NMS."""
+    """Return the round lot of a US stock at a price in dollars, under Rule 600 of Regulation NMS."""
     if date < _ROUND_LOTS_FROM or price <= 250:
         return US_LOT
-    return 40 if price <= 1_000 else 10 if price <= 10_000 else 1
+    if price <= 1_000:
+        return 40
+    if price <= 10_000:
+        return 10
+    return 1

@@ -17,7 +17,7 @@ def script(monkeypatch):
 
 
 def test_every_reader_has_a_sample_that_shows_the_same_market(script, tmp_path):
-    from lob_gym.data.readers import formats, identify
+    from lob_gym.data.readers import identify, load_formats
 
     samples, found = script("sample_days"), set()
     day = Synthetic(seconds=60, date=samples.DATE).generate()
@@ -29,7 +29,7 @@ def test_every_reader_has_a_sample_that_shows_the_same_market(script, tmp_path):
         assert np.allclose(touch, day.book[-1, :, 0]), name
         script("load_timing").bare_parse([item.file for item in files])
         found |= {item.format for item in files}
-    assert found == set(formats())
+    assert found == set(load_formats())
 
 
 @pytest.mark.slow

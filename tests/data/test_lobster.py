@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from lob_gym.data import Synthetic, load_tape
-from lob_gym.data.io import rows as reading
+from lob_gym.data.io import blocks
 from lob_gym.data.layout import AUCTION, HIDDEN, NS
 from lob_gym.data.readers.lobster_writer import write_lobster
 from lob_gym.errors import DataError
@@ -70,7 +70,7 @@ SAVED_AS = {
 @pytest.fixture(params=["one block", "many blocks"])
 def any_blocks(request, monkeypatch):
     if request.param == "many blocks":
-        monkeypatch.setattr(reading, "_BLOCK_BYTES", 2000)
+        monkeypatch.setattr(blocks, "_BLOCK_BYTES", 2000)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)

@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 
 from lob_gym import DataError, Dataset, DataWarning, SettingError, from_tables, load_tape
-from lob_gym.data.io import rows as reading
+from lob_gym.data.io import blocks
 from lob_gym.data.layout import ADD, CANCEL, DELETE, EXECUTE, HIDDEN, NS
-from lob_gym.data.readers.trades import optional_columns, trade_records
+from lob_gym.data.readers.trades import find_optional_columns, read_trades
 from tests.data.markets import events_of, random_market, shown, snapshots, stamped, tape_of
 
 TIME = pl.col("time")
@@ -66,7 +66,7 @@ FORMS = {
 @pytest.mark.parametrize("book", ["updates", "snapshots"])
 def test_frames_of_any_form_give_one_tape(tables, monkeypatch, book, form):
     expected = tape_of(tables[book], tables["trades"])
-    monkeypatch.setattr(reading, "_BLOCK_ROWS", 20)
+    monkeypatch.setattr(blocks, "_BLOCK_ROWS", 20)
     tape = tape_of(FORMS[form](tables[book]), FORMS[form](tables["trades"]))
     assert (tape.digest, tape.info) == (expected.digest, expected.info)
 
@@ -251,7 +251,7 @@ def test_a_ticker_may_look_like_a_kind_or_a_date(tables, tmp_path, ticker):
 @pytest.mark.parametrize("book", ["updates", "snapshots"])
 @pytest.mark.parametrize("block_rows", [3, 1000])
 def test_rows_that_two_files_share_at_their_cut_count_once(tables, tmp_path, monkeypatch, book, block_rows):
-    monkeypatch.setattr(reading, "_BLOCK_ROWS", block_rows)
+    monkeypatch.setattr(blocks, "_BLOCK_ROWS", block_rows)
     for kind, frame in (("book", tables[book]), ("trades", tables["trades"])):
         cut = len(frame) // 2
         frame[: cut + 4].write_parquet(tmp_path / f"XYZ_{kind}_1.parquet")
@@ -289,9 +289,9 @@ def test_a_trade_marked_as_retail_price_improvement_is_hidden(tables):
 
 def ids_of(heading, ids, sizes):
     frame = pl.DataFrame({heading: ids, "price": 10.0, "size": sizes})
-    columns = reading.named("trades", frame.columns, {"price": pl.Float64, "size": pl.Float64}, [])
-    (block,) = reading.frame_blocks("trades", [frame], columns | optional_columns(frame.columns))
-    return trade_records(block, np.zeros(len(frame), np.int64), "size")["id"].tolist()
+    columns = blocks.find_columns("trades", frame.columns, {"price": pl.Float64, "size": pl.Float64}, [])
+    (block,) = blocks.read_frame_blocks("trades", [frame], columns | find_optional_columns(frame.columns))
+    return read_trades(block, np.zeros(len(frame), np.int64), "size")["id"].tolist()
 
 
 @pytest.mark.parametrize("heading", ["id", "trade_id"])

@@ -5,7 +5,7 @@ import pytest
 
 from lob_gym import DataError, Dataset, DataWarning, load_tape
 from lob_gym.data import cache
-from lob_gym.data.io import rows as reading
+from lob_gym.data.io import blocks
 from lob_gym.data.layout import NS, RESET
 from scripts.vendor_files import as_tardis, write_tardis
 from tests.data.markets import random_market, shown, snapshots, stamped, tape_of
@@ -20,7 +20,7 @@ STANDARD = "binance_{}_2024-01-09_XYZ.csv.gz"
     [("incremental_book_L2", 0), ("book_snapshot_5", 5), ("book_snapshot_25", 12), ("quotes", 1)],
 )
 def test_each_kind_of_book_gives_the_tape_of_its_tables(tmp_path, monkeypatch, name, kind, depth):
-    monkeypatch.setattr(reading, "_BLOCK_BYTES", 1500)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 1500)
     write_tardis(
         tmp_path,
         name,

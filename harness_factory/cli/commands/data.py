@@ -1,4 +1,7 @@
-"""``lob-gym data``."""
+"""Implements ``lob-gym data``, which inspects, imports or makes market data, and manages its cache.
+
+Each function imports what it needs of ``lob_gym`` itself, so that the command line starts quickly.
+"""
 
 from __future__ import annotations
 
@@ -14,20 +17,26 @@ from harness_factory.cli.console import console, errors
 from lob_gym.errors import DataError, SettingError
 
 if TYPE_CHECKING:
-    from lob_gym.data import Dataset, Tape
+    from lob_gym.data import Dataset, Split, Synthetic, Tape, TapeInfo
     from lob_gym.data.discover import Listing
-    from lob_gym.data.source import Source
+    from lob_gym.data.source import TapeSource
+    from lob_gym.data.summary import Summary
     from lob_gym.tasks.task import Task
 
-_DETAILED = 6
+_DETAILED_TAPES = 6
 """Up to this many tapes are described in full, and drawn."""
-_LISTED_HALTS = 5
-_PATHS = "Files, archives or folders. Pick symbols with PATH#A,B."
+_LISTED_SPANS = 5
+_PATHS_HELP = "Files, archives or folders. Pick symbols with PATH#A,B."
+_SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 
 
 def inspect(
-    paths: Annotated[list[str] | None, typer.Argument(help=f"{_PATHS} Default: the synthetic tape.")] = None,
-    plot: Annotated[Path | None, typer.Option(help=f"Draw the first {_DETAILED} tapes to this file.")] = None,
+    paths: Annotated[
+        list[str] | None, typer.Argument(help=f"{_PATHS_HELP} Default: the synthetic tape.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help=f"Draw the first {_DETAILED_TAPES} tapes to this file.")
+    ] = None,
     horizon: shared.HorizonOption = None,
 ) -> None:
     """Show what data holds: instruments, hours, depth, tick, spread, events, halts, breaks and usable episodes."""
@@ -35,20 +44,16 @@ def inspect(
     from lob_gym.tasks.task import Task
 
     task = Task() if horizon is None else Task(horizon=horizon)
-    listing = _listing(paths) if paths else None
+    listing = _find_tapes(paths) if paths else None
     if listing and listing.faults:
         raise DataError("\n".join(listing.faults))
     dataset = Dataset(listing.sources if listing else None)
+    describe = _describe_in_full if len(dataset) <= _DETAILED_TAPES else _describe_in_a_line
     for source in dataset.sources:
-        tape = source.open()
-        console.print(
-            _in_full(tape, task) if len(dataset) <= _DETAILED else _in_a_line(tape, task), soft_wrap=True
-        )
+        console.print(describe(source.open(), task), soft_wrap=True)
     how = "by time" if dataset.days is None else "by whole days"
     console.print(f"{_count(len(dataset), 'tape')} on {_count(len(dataset.dates), 'date')}, split {how}.")
-    counts = ", ".join(
-        f"{split} {_episodes(dataset, split, task):,}" for split in ("train", "validation", "test")
-    )
+    counts = ", ".join(f"{split} {_count_episodes(dataset, split, task):,}" for split in _SPLITS)
     console.print(f"Usable {task.horizon:g} s episodes that do not overlap: {counts}.")
     if plot:
         from lob_gym.figures import save_figure
@@ -57,60 +62,120 @@ def inspect(
         console.print(f"Wrote {plot}", soft_wrap=True)
 
 
-def _listing(paths: list[str], past_bad_files: bool = False) -> Listing:
+def _find_tapes(paths: list[str], past_bad_files: bool = False) -> Listing:
     """Look for tapes, and name every file that will not be read."""
     from lob_gym.data.discover import discover
 
     with errors.status("Looking for tapes"):
         listing = discover(list(map(Path, paths)), past_bad_files)
-    for note in (*listing.ignored, *listing.left_out) if listing.sources else ():
-        errors.print(f"left out: {note}", soft_wrap=True)
+    if listing.sources:  # or else the faults give the reasons
+        for note in (*listing.ignored, *listing.left_out):
+            errors.print(f"left out: {note}", soft_wrap=True)
     return listing
 
 
-def _in_full(tape: Tape, task: Task) -> str:
+def _describe_in_full(tape: Tape, task: Task) -> str:
     from lob_gym.data.summary import summarise
-    from lob_gym.data.tape import clock_time, number_text
     from lob_gym.data.venues import usual_fees
 
-    def times(spans: list[tuple[int, int]]) -> str:
-        shown = ", ".join(f"{clock_time(low)} to {clock_time(high)}" for low, high in spans[:_LISTED_HALTS])
-        return shown + f" and {len(spans) - _LISTED_HALTS} more" * (len(spans) > _LISTED_HALTS) or "none"
-
-    info, summary = tape.info, summarise(tape)
-    span = times([tape.span_ns]) if tape.span_ns[0] <= tape.span_ns[1] else "outside trading hours"
-    mid, touch_size = (number_text(float(f"{value:.9g}")) for value in (summary.mid, summary.touch_size))
-    units = [f"size step {number_text(info.size_step)}"] * (info.size_step != 1)
-    if info.inverse:
-        units.append(f"inverse contracts worth {info.multiplier or 'an unknown sum'} each")
-    elif info.multiplier != 1:
-        units.append(f"multiplier {info.multiplier or 'unknown'}")
-    kind = "order by order" if info.order_ids else "price levels, with no order ids"
+    info = tape.info
+    summary = summarise(tape)
+    fees = usual_fees(info.venue, below_dollar=summary.mid < 1)
+    event_counts = ", ".join(f"{count:,} {kind}" for kind, count in summary.counts.items())
     lines = {
-        "venue": f"{info.venue or 'unknown'}; {usual_fees(info.venue, summary.mid < 1) or 'fees unknown'}",
-        "span": f"{span} {info.timezone}{', never closes' * info.continuous}; "
-        f"times in steps of {summary.time_step_ns:,} ns",
-        "book": ", ".join([_grid(tape, summary.mid), f"lot {number_text(info.quantity(info.lot))}", *units]),
-        "queues": "quotes of several exchanges, so queues are approximate" if info.consolidated else kind,
-        **_streams(tape),
+        "venue": f"{info.venue or 'unknown'}; {fees or 'fees unknown'}",
+        "span": f"{_describe_hours(tape)}; times in steps of {summary.time_step_ns:,} ns",
+        "book": f"{_describe_grid(tape, summary.mid)}, {_describe_size_units(info)}",
+        "queues": _describe_queues(info),
+        **_describe_streams(info),
         "quoted": f"{summary.quoted_share:.1%} of the span is two-sided, not crossed, and in no halt or break",
-        "medians": f"mid {mid}, spread in ticks {summary.spread_ticks:g}, touch size {touch_size}"
-        if summary.mid > 0
-        else "none",
-        "events": f"{len(tape):,}: "
-        + ", ".join(f"{count:,} {kind}" for kind, count in summary.counts.items()),
-        "halts": times(summary.halts_ns),
-        "breaks": times(summary.breaks_ns),
-        "episodes": f"{_episodes(tape, 'all', task):,}",
+        "medians": _describe_medians(summary),
+        "events": f"{len(tape):,}: {event_counts}",
+        "halts": _describe_spans(summary.halts_ns),
+        "breaks": _describe_spans(summary.breaks_ns),
+        "episodes": f"{_count_episodes(tape, 'all', task):,}",
     }
     return "\n".join([info.label, *(f"  {name:<9} {text}" for name, text in lines.items()), ""])
 
 
-def _streams(tape: Tape) -> dict[str, str]:
-    """Lines on how the book and the trades were recorded, where they came as two streams."""
+def _describe_in_a_line(tape: Tape, task: Task) -> str:
+    from lob_gym.data.summary import summarise
+    from lob_gym.data.tape import clock_time, duration_text
+
+    summary = summarise(tape)
+    facts = [_describe_grid(tape, summary.mid)]
+    if tape.info.sample_ns:
+        facts.append(f"sampled every {duration_text(tape.info.sample_ns)}")
+    facts += [
+        f"spread {summary.spread_ticks:g}" if summary.mid > 0 else "never quoted",
+        f"{len(tape):,} events",
+        _count(len(summary.halts_ns), "halt"),
+        _count(len(summary.breaks_ns), "break"),
+        _count(_count_episodes(tape, "all", task), "episode"),
+    ]
+    start_ns, end_ns = tape.span_ns
+    return f"{tape.info.label}  {tape.info.venue}  {clock_time(start_ns)}-{clock_time(end_ns)}  {', '.join(facts)}"
+
+
+def _describe_size(tape: Tape) -> str:
+    return f"{tape.info.label}: {len(tape):,} events, {_count(tape.levels, 'level')}"
+
+
+def _describe_spans(spans_ns: list[tuple[int, int]]) -> str:
+    from lob_gym.data.tape import clock_time
+
+    if not spans_ns:
+        return "none"
+    text = ", ".join(f"{clock_time(start)} to {clock_time(end)}" for start, end in spans_ns[:_LISTED_SPANS])
+    if len(spans_ns) > _LISTED_SPANS:
+        text += f" and {len(spans_ns) - _LISTED_SPANS} more"
+    return text
+
+
+def _describe_hours(tape: Tape) -> str:
+    start_ns, end_ns = tape.span_ns
+    hours = _describe_spans([tape.span_ns]) if start_ns <= end_ns else "outside trading hours"
+    text = f"{hours} {tape.info.timezone}"
+    return f"{text}, never closes" if tape.info.continuous else text
+
+
+def _describe_grid(tape: Tape, mid: float) -> str:
+    """Describe the book's depth, and its tick at this mid price or on both sides of its boundary."""
+    from lob_gym.data.tape import number_text
+
+    scale = tape.info.price_scale
+    if tape.info.tick_boundary:
+        high_tick, low_tick, boundary = (number_text(price / scale) for price in tape.ticks)
+        tick_text = f"{low_tick} below {boundary} and {high_tick} from there"
+    else:
+        tick = tape.tick_at(mid * scale) if mid > 0 else tape.info.tick
+        tick_text = number_text(tick / scale)
+    return f"{_count(tape.levels, 'level')}, tick {tick_text}"
+
+
+def _describe_size_units(info: TapeInfo) -> str:
+    from lob_gym.data.tape import number_text
+
+    units = [f"lot {number_text(info.quantity(info.lot))}"]
+    if info.size_step != 1:
+        units.append(f"size step {number_text(info.size_step)}")
+    if info.inverse:
+        units.append(f"inverse contracts worth {info.multiplier or 'an unknown sum'} each")
+    elif info.multiplier != 1:
+        units.append(f"multiplier {info.multiplier or 'unknown'}")
+    return ", ".join(units)
+
+
+def _describe_queues(info: TapeInfo) -> str:
+    if info.consolidated:
+        return "quotes of several exchanges, so queues are approximate"
+    return "order by order" if info.order_ids else "price levels, with no order ids"
+
+
+def _describe_streams(info: TapeInfo) -> dict[str, str]:
+    """Write lines on how the book and the trades were recorded, where they came as two streams."""
     from lob_gym.data.tape import duration_text
 
-    info = tape.info
     if info.order_ids:
         return {}
     book = "the book shows every change"
@@ -118,58 +183,48 @@ def _streams(tape: Tape) -> dict[str, str]:
         book = f"the book is sampled every {duration_text(info.sample_ns)}, and orders act at its next sample"
     trades = "on the book's clock"
     if info.trade_lag_ns:
-        way = "late" if info.trade_lag_ns > 0 else "early"
-        trades = f"stamped {duration_text(abs(info.trade_lag_ns))} {way}, and moved to the book's clock"
+        direction = "late" if info.trade_lag_ns > 0 else "early"
+        trades = f"stamped {duration_text(abs(info.trade_lag_ns))} {direction}, and moved to the book's clock"
     if info.repeated_trades:
         trades += f"; {_count(info.repeated_trades, 'repeat')} left out"
     return {"sampling": book, "trades": trades}
 
 
-def _in_a_line(tape: Tape, task: Task) -> str:
-    from lob_gym.data.summary import summarise
-    from lob_gym.data.tape import clock_time, duration_text
-
-    summary = summarise(tape)
-    sampling = f"sampled every {duration_text(tape.info.sample_ns)}, " if tape.info.sample_ns else ""
-    spread = f"spread {summary.spread_ticks:g}" if summary.mid > 0 else "never quoted"
-    return (
-        f"{tape.info.label}  {tape.info.venue}  {'-'.join(map(clock_time, tape.span_ns))}  "
-        f"{_grid(tape, summary.mid)}, {sampling}{spread}, {len(tape):,} events, "
-        f"{_count(len(summary.halts_ns), 'halt')}, "
-        f"{_count(len(summary.breaks_ns), 'break')}, {_count(_episodes(tape, 'all', task), 'episode')}"
-    )
-
-
-def _grid(tape: Tape, mid: float) -> str:
+def _describe_medians(summary: Summary) -> str:
     from lob_gym.data.tape import number_text
 
-    scale = tape.info.price_scale
-    tick = tape.tick_at(mid * scale) if mid > 0 else tape.info.tick
-    text = number_text(tick / scale)
-    if tape.info.tick_boundary:
-        tick_text, low_text, boundary_text = (number_text(price / scale) for price in tape.ticks)
-        text = f"{low_text} below {boundary_text} and {tick_text} from there"
-    return f"{_count(tape.levels, 'level')}, tick {text}"
+    if not summary.mid > 0:  # it is NaN if the book is never quoted
+        return "none"
+    mid = number_text(float(f"{summary.mid:.9g}"))
+    touch_size = number_text(float(f"{summary.touch_size:.9g}"))
+    return f"mid {mid}, spread in ticks {summary.spread_ticks:g}, touch size {touch_size}"
 
 
-def _episodes(data: Dataset | Tape, split: Any, task: Task) -> int:
-    """How many episodes fit end to end."""
+def _count_episodes(data: Dataset | Tape, split: Split, task: Task) -> int:
+    """Count the episodes that fit end to end."""
     from lob_gym.sim import Market
 
-    count, tape, free_ns = 0, -1, 0
+    count = 0
+    tape_number = -1
+    last_end_ns = 0
     for stretch in Market(data, split).starts(task):
-        start_ns = max(int(stretch["from_ns"]), free_ns if stretch["tape"] == tape else 0)
-        fitted = max(0, -((start_ns - int(stretch["until_ns"])) // task.horizon_ns))
-        count, tape, free_ns = count + fitted, stretch["tape"], start_ns + fitted * task.horizon_ns
+        if stretch["tape"] != tape_number:
+            tape_number = stretch["tape"]
+            last_end_ns = 0
+        start_ns = max(int(stretch["from_ns"]), last_end_ns)
+        fitted = len(range(start_ns, int(stretch["until_ns"]), task.horizon_ns))
+        count += fitted
+        last_end_ns = start_ns + fitted * task.horizon_ns
     return count
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Write a number with its noun, as in ``1 tape`` or ``1,200 tapes``."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def import_(
-    paths: Annotated[list[str], typer.Argument(help=_PATHS)],
+    paths: Annotated[list[str], typer.Argument(help=_PATHS_HELP)],
     workers: shared.WorkersOption = None,
     ray: shared.RayOption = None,
 ) -> None:
@@ -179,35 +234,40 @@ def import_(
     from harness_factory.workers import spread
     from lob_gym.data import Dataset
 
-    listing = _listing(paths, past_bad_files=True)
-    sources, failures = listing.sources, len(listing.faults)
+    listing = _find_tapes(paths, past_bad_files=True)
+    sources = listing.sources
     if not sources:
         raise DataError("\n".join(listing.faults))
     for fault in listing.faults:
         errors.print(fault, soft_wrap=True)
+    failures = len(listing.faults)
     with spread(workers, ray) as mapper:
-        reports = mapper(_import_one, sources)
-        quiet = not console.is_terminal
-        for read, report in track(
-            reports, "Importing", len(sources), console=console, transient=True, disable=quiet
-        ):
-            failures += not read
-            (console if read else errors).print(report, soft_wrap=True)
-    if failures:
-        raise DataError(
-            f"{failures} of {_count(len(sources) + len(listing.faults), 'tape')} could not be read"
+        reports = mapper(_import_tape, sources)
+        is_quiet = not console.is_terminal
+        progress = track(
+            reports, "Importing", len(sources), console=console, transient=True, disable=is_quiet
         )
+        for was_read, report in progress:
+            if was_read:
+                console.print(report, soft_wrap=True)
+            else:
+                failures += 1
+                errors.print(report, soft_wrap=True)
+    if failures:
+        attempts = len(sources) + len(listing.faults)
+        raise DataError(f"{failures} of {_count(attempts, 'tape')} could not be read")
     if all(source.date for source in sources):
         Dataset(sources).refuse_copies()
     console.print(f"{_count(len(sources), 'tape')} in the cache.")
 
 
-def _import_one(source: Source) -> tuple[bool, str]:
+def _import_tape(source: TapeSource) -> tuple[bool, str]:
+    """Open a tape, which stores it. Return whether that worked, and a line to print."""
     try:
         tape = source.open()
     except DataError as error:
         return False, f"{source.ticker} {source.date}: {error}"
-    return True, f"{tape.info.label}: {len(tape):,} events, {_count(tape.levels, 'level')}"
+    return True, _describe_size(tape)
 
 
 def synth(
@@ -227,11 +287,7 @@ def synth(
     ] = False,
 ) -> None:
     """Write a synthetic market as LOBSTER files. The same settings give the same files everywhere."""
-    import numpy as np
-
     from lob_gym.data import Synthetic
-    from lob_gym.data.io.file import File
-    from lob_gym.data.readers.lobster.pairs import standard_role
     from lob_gym.data.readers.lobster_writer import write_lobster
 
     if folder and out:
@@ -241,26 +297,44 @@ def synth(
         signal=signal, carrier=carrier, seconds=seconds, rate=rate, levels=levels, date=date
     )
     first = Synthetic(seed=seed, **settings)
-    names = [f"{first.ticker}{number + 1}" for number in range(tickers)] if tickers > 1 else [first.ticker]
-    dates = np.busday_offset(first.date, np.arange(days), roll="forward")
-    sources = [
-        dataclasses.replace(first, seed=seed + day * tickers + number, ticker=name, date=str(date))
-        for day, date in enumerate(dates)
-        for number, name in enumerate(names)
-    ]
-    taken = defaultdict(list)
-    for path in folder.glob(f"{first.ticker}*.csv"):
-        if standard_role(File(path)):
-            taken[tuple(path.name.split("_")[:2])].append(path)
+    sources = _list_synthetic_days(first, days, tickers)
+    old_files = _find_lobster_files(folder, first.ticker)
     for source in sources:
-        if not force and (paths := taken[source.ticker, source.date]):
-            raise SettingError(f"{paths[0]} already holds that day; choose another folder, or add --force")
+        taken = old_files[source.ticker, source.date]
+        if taken and not force:
+            raise SettingError(f"{taken[0]} already holds that day; choose another folder, or add --force")
     for source in sources:
         tape = source.generate()
         messages, book = write_lobster(tape, folder, overwrite=force)
-        for path in set(taken[source.ticker, source.date]) - {messages, book}:
+        for path in set(old_files[source.ticker, source.date]) - {messages, book}:
             path.unlink()  # an older, deeper copy of the day would be read in place of this one
         console.print(f"{tape.info.label}: {len(tape):,} events in {messages} and its book", soft_wrap=True)
+
+
+def _list_synthetic_days(first: Synthetic, days: int, tickers: int) -> list[Synthetic]:
+    """Vary one day's settings over so many weekdays and tickers, each with the next seed."""
+    import numpy as np
+
+    names = [f"{first.ticker}{number + 1}" for number in range(tickers)] if tickers > 1 else [first.ticker]
+    sources: list[Synthetic] = []
+    for date in np.busday_offset(first.date, np.arange(days), roll="forward"):
+        for name in names:
+            sources.append(
+                dataclasses.replace(first, seed=first.seed + len(sources), ticker=name, date=str(date))
+            )
+    return sources
+
+
+def _find_lobster_files(folder: Path, ticker_prefix: str) -> defaultdict[tuple[str, ...], list[Path]]:
+    """Find the files in a folder that have LOBSTER's names, by their ticker and date."""
+    from lob_gym.data.io.file import File
+    from lob_gym.data.readers.lobster.pairs import read_standard_role
+
+    files = defaultdict(list)
+    for path in folder.glob(f"{ticker_prefix}*.csv"):
+        if read_standard_role(File(path)):
+            files[tuple(path.name.split("_")[:2])].append(path)
+    return files
 
 
 def cache_list() -> None:
@@ -270,12 +344,12 @@ def cache_list() -> None:
 
     lines = []
     for path in cache.entries():
-        tape = cache.read_entry(path) if path == cache.entry_path(path.name.partition(".")[0]) else None
-        what = f"{tape.info.label}: {len(tape):,} events, {_count(tape.levels, 'level')}" if tape else None
-        lines.append(
-            f"{what or f'{path.name}: damaged or outdated, and rebuilt if needed'}, {_size(path.stat().st_size)}"
-        )
-    total = f"{_count(len(lines), 'tape')}; market data takes {_size(cache.size_bytes())} in {cache_root()}"
+        key = path.name.partition(".")[0]
+        is_current_format = path == cache.entry_path(key)
+        tape = cache.read_entry(path) if is_current_format else None
+        content = _describe_size(tape) if tape else f"{path.name}: damaged or outdated, and rebuilt if needed"
+        lines.append(f"{content}, {_format_bytes(path.stat().st_size)}")
+    total = f"{_count(len(lines), 'tape')}; market data takes {_format_bytes(cache.size_bytes())} in {cache_root()}"
     console.print("\n".join([*sorted(lines), total]), soft_wrap=True)
 
 
@@ -283,18 +357,20 @@ def cache_clear() -> None:
     """Remove the parsed tapes and unpacked archives. Your own files and saved model replies stay."""
     from lob_gym.data import cache
 
-    tapes, size_bytes = len(cache.entries()), cache.size_bytes()
+    tape_count = len(cache.entries())
+    size_bytes = cache.size_bytes()
     cache.clear()
-    console.print(f"Removed {_count(tapes, 'tape')}, and freed {_size(size_bytes)}.")
+    console.print(f"Removed {_count(tape_count, 'tape')}, and freed {_format_bytes(size_bytes)}.")
 
 
-def _size(size_bytes: int) -> str:
+def _format_bytes(size_bytes: int) -> str:
     from rich.filesize import decimal
 
     return decimal(size_bytes)
 
 
 def register(app: typer.Typer) -> None:
+    """Add the ``data`` group of commands to the command line."""
     group = typer.Typer(
         help="Inspect, import or make market data, and manage its cache.", no_args_is_help=True
     )

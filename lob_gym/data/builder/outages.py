@@ -1,4 +1,7 @@
-"""Finds the times at which one stream stopped while the other went on, as rows of [from, until)."""
+"""Finds the times at which one stream stopped while another went on. Each finder returns rows of [from, until).
+
+A stream's *pace* is the length of the gap that a typical moment falls in.
+"""
 
 from typing import Any
 
@@ -6,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import spans
-from lob_gym.data.index import pace_of
+from lob_gym.data.indexing import measure_pace
 from lob_gym.data.layout import BUY, NS, SELL
 
 _PACES = 20
@@ -18,70 +21,79 @@ _SHORTEST_FREEZE_NS = 2 * NS
 _SHORTEST_SILENCE_NS = 20 * NS
 
 
-def frozen_book(
+def find_frozen_book(
     updates: NDArray[Any], trades: NDArray[Any], hours_ns: tuple[int, int], sample_ns: int, consolidated: bool
 ) -> NDArray[np.int64]:
-    """Where the book stood still while trades went on.
+    """Find where the book stood still while trades went on.
 
     That is a silence that its pace cannot explain, or a shorter one in which trades went through its best prices.
 
     Args:
-        updates: the last event of each of the book's changes.
-        trades: the first of each time.
-        hours_ns: the trading hours.
-        sample_ns: the book's sampling interval.
-        consolidated: whether the trades are of many venues, so that they may lie outside a sound book.
+        updates: The last event of each of the book's changes.
+        trades: The first trade of each time.
+        hours_ns: The trading hours.
+        sample_ns: The book's sampling interval.
+        consolidated: Whether the trades are of many venues, so that they may lie outside a sound book.
     """
-    trades = trades[(trades["time"] > max(updates["time"][0], hours_ns[0])) & (trades["time"] <= hours_ns[1])]
+    start_ns = max(updates["time"][0], hours_ns[0])
+    trades = trades[(trades["time"] > start_ns) & (trades["time"] <= hours_ns[1])]
     if not len(trades):
         return spans.NONE
     edges_ns = np.append(updates["time"], max(updates["time"][-1], trades["time"][-1] + 1))
     gaps_ns = np.diff(np.clip(edges_ns, *hours_ns))
-    shortest_ns = max(_SHORTEST_FREEZE_NS, 5 * sample_ns)
-    silences = np.searchsorted(edges_ns, trades["time"]) - 1
-    unanswered = edges_ns[silences + 1] - trades["time"] > shortest_ns
-    through = (trades["price"] < updates["bid"][silences]) | (trades["price"] > updates["ask"][silences])
-    frozen = _is_long(gaps_ns) & (np.bincount(silences[unanswered], minlength=len(gaps_ns)) >= 5)
+    gap_of_trade = np.searchsorted(edges_ns, trades["time"]) - 1
+    waits_ns = edges_ns[gap_of_trade + 1] - trades["time"]
+    is_unanswered = waits_ns > max(_SHORTEST_FREEZE_NS, 5 * sample_ns)
+
+    def count_per_gap(is_counted: NDArray[np.bool_]) -> NDArray[np.intp]:
+        return np.bincount(gap_of_trade[is_counted], minlength=len(gaps_ns))
+
+    is_frozen = _mark_long_gaps(gaps_ns) & (count_per_gap(is_unanswered) >= 5)
     if not consolidated:
-        frozen |= np.bincount(silences[unanswered & through], minlength=len(gaps_ns)) >= 3
-    return _rows(edges_ns, frozen)
+        is_below_bid = trades["price"] < updates["bid"][gap_of_trade]
+        is_above_ask = trades["price"] > updates["ask"][gap_of_trade]
+        is_frozen |= count_per_gap(is_unanswered & (is_below_bid | is_above_ask)) >= 3
+    return _select_gaps(edges_ns, is_frozen)
 
 
-def frozen_side(changes: NDArray[Any], hours_ns: tuple[int, int]) -> NDArray[np.int64]:
-    """Where the bids stood still while the asks went on, or the other way round, given the book's events."""
+def find_frozen_side(changes: NDArray[Any], hours_ns: tuple[int, int]) -> NDArray[np.int64]:
+    """Find where the bids stood still while the asks went on, or the other way round, given the book's events."""
     sides = changes["side"].copy()
     times_ns = changes["time"].copy()
-    bids_ns, asks_ns = (distinct(times_ns[sides == side]) for side in (BUY, SELL))
-    bids_frozen_ns = silent_beside(asks_ns, bids_ns, hours_ns, _SIDE_PACES)
-    return spans.union(bids_frozen_ns, silent_beside(bids_ns, asks_ns, hours_ns, _SIDE_PACES))
+    bids_ns = drop_repeated_times(times_ns[sides == BUY])
+    asks_ns = drop_repeated_times(times_ns[sides == SELL])
+    frozen_bids_ns = find_silent_stream(bids_ns, asks_ns, hours_ns, _SIDE_PACES)
+    frozen_asks_ns = find_silent_stream(asks_ns, bids_ns, hours_ns, _SIDE_PACES)
+    return spans.union(frozen_bids_ns, frozen_asks_ns)
 
 
-def distinct(times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Give each of some rising times once."""
+def drop_repeated_times(times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Keep each of some rising times once."""
     return times_ns[np.flatnonzero(np.diff(times_ns, prepend=-(2**62)))]
 
 
-def silent_beside(
-    going_ns: NDArray[np.int64], times_ns: NDArray[np.int64], hours_ns: tuple[int, int], paces: int = _PACES
+def find_silent_stream(
+    stream_ns: NDArray[np.int64], other_ns: NDArray[np.int64], hours_ns: tuple[int, int], paces: int = _PACES
 ) -> NDArray[np.int64]:
-    """Where one stream fell silent for longer than its pace can explain, while the other kept ``going``."""
-    going_ns = going_ns[(going_ns >= hours_ns[0]) & (going_ns <= hours_ns[1])]
-    if not len(going_ns):
+    """Find where a stream fell silent for more than so many ``paces``, while the other stream kept going."""
+    other_ns = other_ns[(other_ns >= hours_ns[0]) & (other_ns <= hours_ns[1])]
+    if not len(other_ns):
         return spans.NONE
-    within = (times_ns >= going_ns[0]) & (times_ns <= going_ns[-1])
-    edges_ns = np.concatenate([going_ns[:1] - 1, times_ns[within], going_ns[-1:] + 1])
+    stream_ns = stream_ns[(stream_ns >= other_ns[0]) & (stream_ns <= other_ns[-1])]
+    edges_ns = np.concatenate([other_ns[:1] - 1, stream_ns, other_ns[-1:] + 1])
     gaps_ns = np.diff(edges_ns)
-    changes = np.diff(np.searchsorted(going_ns, edges_ns))
-    missing = _is_long(gaps_ns, paces) & (gaps_ns > _SHORTEST_SILENCE_NS) & _is_long(changes, paces // 2)
-    return _rows(edges_ns, missing)
+    others_per_gap = np.diff(np.searchsorted(other_ns, edges_ns))
+    is_long = _mark_long_gaps(gaps_ns, paces) & (gaps_ns > _SHORTEST_SILENCE_NS)
+    return _select_gaps(edges_ns, is_long & _mark_long_gaps(others_per_gap, paces // 2))
 
 
-def _is_long(gaps: NDArray[np.int64], paces: int = _PACES) -> NDArray[np.bool_]:
-    """A stream with few gaps shows its pace poorly, so one must be far longer there."""
+def _mark_long_gaps(gaps: NDArray[np.int64], paces: int = _PACES) -> NDArray[np.bool_]:
+    """Mark the gaps that last more than so many ``paces``, whether they are measured in time or in events."""
     if np.count_nonzero(gaps) < _FEW_GAPS:
-        paces *= 10
-    return np.asarray(gaps > paces * pace_of(gaps))
+        paces *= 10  # a stream with few gaps shows its pace poorly
+    return np.asarray(gaps > paces * measure_pace(gaps))
 
 
-def _rows(edges_ns: NDArray[np.int64], chosen: NDArray[np.bool_]) -> NDArray[np.int64]:
-    return np.column_stack([edges_ns[:-1][chosen] + 1, edges_ns[1:][chosen]])
+def _select_gaps(edges_ns: NDArray[np.int64], is_selected: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Return the marked gaps between some edges, as rows of [from, until)."""
+    return np.column_stack([edges_ns[:-1][is_selected] + 1, edges_ns[1:][is_selected]])

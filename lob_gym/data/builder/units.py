@@ -1,4 +1,7 @@
-"""From an instrument's own prices and sizes to integers, losing nothing that a tape can hold."""
+"""Converts an instrument's own prices and sizes to integers, losing nothing that a tape can hold.
+
+A *scale* is the number by which values are multiplied to make them whole.
+"""
 
 import math
 from typing import Any
@@ -6,118 +9,130 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.data.builder import float32
-from lob_gym.data.builder import records as feed
+from lob_gym.data.builder import actions, float32
 from lob_gym.data.builder.conventions import MAX_INT32, US_PRICE_SCALE
+from lob_gym.data.builder.records import EXACT, WHOLE_ORDER, make_records
 from lob_gym.data.layout import MAX_SIZE
 from lob_gym.errors import DataError
 from lob_gym.jit import Array, inline, kernel
 
 _MOST_DECIMALS = 15
-_QUOTED = 0
-_TRADED = 1
-_SIZES = 2
-_TRADED_SIZES = 3
-_COLUMNS = {_QUOTED: "price", _TRADED: "price", _SIZES: "size", _TRADED_SIZES: "size"}
-"""What is scanned apart, because a book and its trades can come from different tables."""
 _SAMPLE_ROWS = 10_000
+
+# Four series of values are scanned apart, because a book and its trades can come from different tables.
+_BOOK_PRICES = 0
+_TRADE_PRICES = 1
+_BOOK_SIZES = 2
+_TRADE_SIZES = 3
+_SERIES_FIELDS = {_BOOK_PRICES: "price", _TRADE_PRICES: "price", _BOOK_SIZES: "size", _TRADE_SIZES: "size"}
 _SCAN = np.dtype([("scale", np.float64), ("largest", np.float64)])
+"""What a scan finds for one series: the power of ten that makes it whole, and its largest value."""
 
 
-def to_exact(
-    parts: list[NDArray[Any]], us_stock: bool, tick: float | None, size_step: float | None
+def convert_to_exact(
+    parts: list[NDArray[Any]], is_us_stock: bool, tick: float | None, size_step: float | None
 ) -> tuple[int, float]:
     """Rewrite ``RECORD`` rows as ``EXACT`` ones, in place.
 
+    Args:
+        parts: Arrays that must share their units. The first holds the day's own records.
+        is_us_stock: Whether prices should be in the usual 10,000ths of a dollar.
+        tick: The step of prices, if the user stated it.
+        size_step: The step of sizes, if the user stated it.
+
     Returns:
-        Integer price units in one unit of currency, and the quantity of one integer size unit.
+        The number of integer price units in one unit of currency, and the quantity of one integer size unit.
     """
-    scans = [_scan_recovering(part) for part in parts]
-    scans.append(_scanned(feed.records(np.zeros(1), feed.LEVEL, 0, tick or 0, size_step or 0)))
-    scan = np.zeros(len(_COLUMNS), _SCAN)
+    scans = [_recover_and_scan(part) for part in parts]
+    scans.append(_scan(make_records(np.zeros(1), actions.LEVEL, 0, tick or 0, size_step or 0)))
+    scan = np.zeros(len(_SERIES_FIELDS), _SCAN)
     for field in ("scale", "largest"):
-        scan[field] = np.max([found[field] for found in scans], axis=0)
-    sample = parts[0][:: 1 + len(parts[0]) // _SAMPLE_ROWS]
-    prices = sample["price"][(sample["price"] > 0) & (sample["size"] > 0)]
-    middle = float(np.median(prices)) if len(prices) else 1.0
-    # An order too far off to fit is left out, but the market itself must fit, wherever it goes in the day.
-    highest = max(1.5 * middle, min(1.1 * scan[_TRADED]["largest"], 20 * middle))
-    scale = _price_scale(parts, int(scan[_QUOTED]["scale"]), int(scan[_TRADED]["scale"]), highest, us_stock)
+        scan[field] = np.max([part_scan[field] for part_scan in scans], axis=0)
 
-    units = scan["scale"][[_SIZES, _TRADED_SIZES]].max()
-    largest = scan["largest"][[_SIZES, _TRADED_SIZES]].max()
+    price_scale = _choose_price_scale(parts, scan, is_us_stock)
     if size_step:
-        for part in parts:
-            steps = part["size"][part["size"] > 0] / size_step
-            if (off := np.flatnonzero(np.abs(steps - np.rint(steps)) > 1e-6 + 1e-12 * steps)).size:
-                raise DataError(
-                    f"a size of {steps[off[0]] * size_step:.12g} is no multiple of size_step, {size_step:g}"
-                )
-    while (
-        units > 1 and units * largest >= MAX_SIZE
-    ):  # sizes that a division has given more digits than a float holds
-        units /= 10
-    if largest >= MAX_SIZE:
-        raise DataError(f"a size of {largest:.6g} is above the limit of {MAX_SIZE:.6g}")
-    step = size_step if size_step and size_step < 1 else float(f"{1 / units:.0e}")
+        _check_size_step(parts, size_step)
+    size_scale = _choose_size_scale(scan)
+    step = size_step if size_step and size_step < 1 else float(f"{1 / size_scale:.0e}")
+    if step == size_step:
+        size_scale = 1 / step
     for part in parts:
-        _convert(part, part.view(feed.EXACT), float(scale), 1 / step if step == size_step else units)
-    return scale, step
+        _multiply_out(part, part.view(EXACT), float(price_scale), size_scale)
+    return price_scale, step
 
 
-def _scanned(records: NDArray[Any]) -> NDArray[Any]:
-    """The scale that makes each of ``_COLUMNS`` whole, and its largest value."""
-    scan = np.zeros(len(_COLUMNS), _SCAN)
+def _sample(records: NDArray[Any]) -> NDArray[Any]:
+    return records[:: 1 + len(records) // _SAMPLE_ROWS]
+
+
+def _scan(records: NDArray[Any]) -> NDArray[Any]:
+    """Return a ``_SCAN`` row for each series."""
+    scan = np.zeros(len(_SERIES_FIELDS), _SCAN)
     scan["scale"] = 1
-    _scan(records, scan)
+    _scan_records(records, scan)
     return scan
 
 
-def _scan_recovering(records: NDArray[Any]) -> NDArray[Any]:
-    """As :func:`_scanned`, once any float32 values have been given their true decimals in place."""
-    scan = _scanned(records)
-    changed = False
-    for column, field in _COLUMNS.items():
-        scale = float(scan[column]["scale"])
-        if not float32.may_be_widened(scale, scan[column]["largest"]):
-            continue
-        sample = records[:: 1 + len(records) // _SAMPLE_ROWS]
-        sampled = np.unique(sample[field][_rows_of(sample, column)])
-        if len(sampled) >= 50 and float32.recover(sampled, scale) is None:
-            continue
-        rows = _rows_of(records, column)
-        values = records[field][rows]
-        distinct = np.unique(values)
-        recovered = float32.recover(distinct, scale)
-        if recovered is not None:
-            if column == _QUOTED:
-                float32.refuse_lost_tick(recovered, float(np.median(values)))
-            records[field][rows] = recovered[np.searchsorted(distinct, values)]
-            changed = True
-    return _scanned(records) if changed else scan
+def _recover_and_scan(records: NDArray[Any]) -> NDArray[Any]:
+    """Scan the records, once any float32 values have been given their true decimals in place."""
+    scan = _scan(records)
+    has_changed = False
+    for series in _SERIES_FIELDS:
+        scale = float(scan[series]["scale"])
+        if float32.may_be_widened(scale, scan[series]["largest"]):
+            has_changed |= _recover_float32(records, series, scale)
+    return _scan(records) if has_changed else scan
 
 
-def _rows_of(records: NDArray[Any], column: int) -> NDArray[np.bool_]:
-    """Which records have a value in one of ``_COLUMNS``."""
-    traded = (records["action"] >= feed.TAKE) & (records["action"] <= feed.CROSS)
-    return np.asarray((traded == (column in (_TRADED, _TRADED_SIZES))) & (records[_COLUMNS[column]] > 0))
+def _recover_float32(records: NDArray[Any], series: int, scale: float) -> bool:
+    """Give a series its true decimals if it was once float32, and say whether it was."""
+    field = _SERIES_FIELDS[series]
+    sample = _sample(records)
+    sampled_values = np.unique(sample[field][_mark_series(sample, series)])
+    if len(sampled_values) >= 50 and float32.recover(sampled_values, scale) is None:
+        return False
+    in_series = _mark_series(records, series)
+    values = records[field][in_series]
+    distinct = np.unique(values)
+    recovered = float32.recover(distinct, scale)
+    if recovered is None:
+        return False
+    if series == _BOOK_PRICES:
+        float32.refuse_lost_tick(recovered, float(np.median(values)))
+    records[field][in_series] = recovered[np.searchsorted(distinct, values)]
+    return True
 
 
-def _price_scale(parts: list[NDArray[Any]], quoted: int, traded: int, highest: float, us_stock: bool) -> int:
-    """The usual 10,000 if it will do, or else a finer or coarser grid that holds every order's price."""
-    exact = max(quoted, traded)
-    usual = US_PRICE_SCALE if us_stock and quoted < 10**_MOST_DECIMALS and highest < 1e6 else 0
-    for scale in (usual, max(exact, US_PRICE_SCALE), exact, max(quoted, US_PRICE_SCALE), quoted):
+def _mark_series(records: NDArray[Any], series: int) -> NDArray[np.bool_]:
+    """Mark the records that have a value in a series."""
+    is_trade = (records["action"] >= actions.EXECUTION) & (records["action"] <= actions.CROSS)
+    is_right_kind = is_trade if series in (_TRADE_PRICES, _TRADE_SIZES) else ~is_trade
+    return np.asarray(is_right_kind & (records[_SERIES_FIELDS[series]] > 0))
+
+
+def _estimate_highest_price(records: NDArray[Any], highest_trade: float) -> float:
+    """Estimate the highest price that must fit. An order too far off is left out, but the market itself must fit."""
+    sample = _sample(records)
+    prices = sample["price"][(sample["price"] > 0) & (sample["size"] > 0)]
+    median = float(np.median(prices)) if len(prices) else 1.0
+    return max(1.5 * median, min(1.1 * highest_trade, 20 * median))
+
+
+def _choose_price_scale(parts: list[NDArray[Any]], scan: NDArray[Any], is_us_stock: bool) -> int:
+    """Choose the usual 10,000 if it will do, or else a finer or coarser scale that holds every order's price."""
+    highest = _estimate_highest_price(parts[0], scan[_TRADE_PRICES]["largest"])
+    book_scale = int(scan[_BOOK_PRICES]["scale"])
+    exact_scale = max(book_scale, int(scan[_TRADE_PRICES]["scale"]))
+    candidates = [max(exact_scale, US_PRICE_SCALE), exact_scale, max(book_scale, US_PRICE_SCALE), book_scale]
+    if is_us_stock and book_scale < 10**_MOST_DECIMALS and highest < 1e6:
+        candidates.insert(0, US_PRICE_SCALE)
+    for scale in candidates:
         if 0 < highest * scale < MAX_INT32:
             return scale
-    prices = np.concatenate(
-        [part["price"][(part["action"] < feed.FILL) | (part["action"] > feed.CLEAR)] for part in parts]
-    )
-    whole = np.rint(prices[(prices > 0) & (prices < highest)] * quoted)
-    if highest * quoted < 2**62:
-        scale = quoted // math.gcd(
-            int(np.gcd.reduce(whole.astype(np.int64))), quoted
-        )  # 64ths of a point, say
+
+    # No power of ten fits, but the prices may be fractions such as 64ths of a point.
+    if highest * book_scale < 2**62:
+        scale = book_scale // math.gcd(_find_common_factor(parts, book_scale, highest), book_scale)
         if highest * scale < MAX_INT32:
             return scale
     raise DataError(
@@ -126,8 +141,41 @@ def _price_scale(parts: list[NDArray[Any]], quoted: int, traded: int, highest: f
     )
 
 
+def _find_common_factor(parts: list[NDArray[Any]], scale: int, highest: float) -> int:
+    """Find the greatest common divisor of the book's prices below ``highest``, once they are scaled."""
+    book_prices = []
+    for part in parts:
+        is_book = (part["action"] < actions.FILL) | (part["action"] > actions.CLEAR)
+        book_prices.append(part["price"][is_book])
+    prices = np.concatenate(book_prices)
+    scaled = np.rint(prices[(prices > 0) & (prices < highest)] * scale)
+    return int(np.gcd.reduce(scaled.astype(np.int64)))
+
+
+def _check_size_step(parts: list[NDArray[Any]], size_step: float) -> None:
+    for part in parts:
+        steps = part["size"][part["size"] > 0] / size_step
+        uneven = np.flatnonzero(np.abs(steps - np.rint(steps)) > 1e-6 + 1e-12 * steps)
+        if uneven.size:
+            raise DataError(
+                f"a size of {steps[uneven[0]] * size_step:.12g} is no multiple of size_step, {size_step:g}"
+            )
+
+
+def _choose_size_scale(scan: NDArray[Any]) -> float:
+    """Choose the power of ten that makes every size whole, or a lower one if the largest would not fit."""
+    scale = float(scan["scale"][[_BOOK_SIZES, _TRADE_SIZES]].max())
+    largest = float(scan["largest"][[_BOOK_SIZES, _TRADE_SIZES]].max())
+    if largest >= MAX_SIZE:
+        raise DataError(f"a size of {largest:.6g} is above the limit of {MAX_SIZE:.6g}")
+    # A division can have given sizes more digits than a float holds.
+    while scale > 1 and scale * largest >= MAX_SIZE:
+        scale /= 10
+    return scale
+
+
 @inline
-def _note(scan: Array, value: float) -> None:
+def _scan_value(scan: Array, value: float) -> None:
     """Raise the scale until the value is whole, to within what arithmetic on floats leaves behind."""
     scan.largest = max(scan.largest, value)
     while scan.scale < 10.0**_MOST_DECIMALS:
@@ -138,19 +186,26 @@ def _note(scan: Array, value: float) -> None:
 
 
 @kernel
-def _scan(records: Array, scan: Array) -> None:
+def _scan_records(records: Array, scan: Array) -> None:
     for row in range(len(records)):
         record = records[row]
-        traded = feed.TAKE <= record.action <= feed.CROSS
+        is_trade = actions.EXECUTION <= record.action <= actions.CROSS
         if record.price > 0:
-            _note(scan[_TRADED if traded else _QUOTED], record.price)
+            _scan_value(scan[_TRADE_PRICES if is_trade else _BOOK_PRICES], record.price)
         if record.size > 0:
-            _note(scan[_TRADED_SIZES if traded else _SIZES], record.size)
+            _scan_value(scan[_TRADE_SIZES if is_trade else _BOOK_SIZES], record.size)
 
 
 @kernel
-def _convert(records: Array, exact: Array, price_scale: float, size_scale: float) -> None:
+def _multiply_out(records: Array, exact: Array, price_scale: float, size_scale: float) -> None:
+    """Write each record's price and size into ``exact``, which is a view of the same memory."""
     for row in range(len(records)):
-        price, size = records[row].price, records[row].size
+        price = records[row].price
+        size = records[row].size
         exact[row].price = np.floor(min(price * price_scale, 2.0**62) + 0.500001) if price > 0 else 0
-        exact[row].size = max(1, np.rint(size * size_scale)) if size > 0 else feed.ALL if size < 0 else 0
+        if size > 0:
+            exact[row].size = max(1, np.rint(size * size_scale))
+        elif size < 0:
+            exact[row].size = WHOLE_ORDER
+        else:
+            exact[row].size = 0

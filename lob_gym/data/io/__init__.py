@@ -1,1 +1,1 @@
-"""From paths to bytes and to typed columns, whatever the format."""
+"""Reads paths as bytes and as typed columns, whatever the format of market data."""

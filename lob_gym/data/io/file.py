@@ -1,6 +1,7 @@
-"""A file on disk or inside an archive, read as a stream of plain bytes whatever it was compressed with."""
+"""Reads a file, on disk or inside an archive, as a stream of plain bytes, whatever it was compressed with."""
 
 import bz2
+import codecs
 import gzip
 import hashlib
 import io
@@ -32,24 +33,31 @@ HEAD_BYTES = 1 << 16
 MAX_LINE_BYTES = 1 << 20
 CHUNK_BYTES = 4 << 20
 EXTENSIONS = re.compile(r"(\.(csv|tsv|txt|parquet|pq|gz|zst|xz|bz2))+$", re.IGNORECASE)
-_PACKED: dict[bytes, Any] = {
+# The module that unpacks a file, by the bytes that the file starts with.
+_DECOMPRESSORS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip,
     b"\x28\xb5\x2f\xfd": zstd,
     b"P*M\x18": zstd,
     b"\xfd7zXZ": lzma,
 }
-_PACKED |= {b"BZh%d1AY" % level: bz2 for level in range(1, 10)}
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile, zstd.ZstdError)
+_DECOMPRESSORS |= {b"BZh%d1AY" % level: bz2 for level in range(1, 10)}
+_DAMAGE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile, zstd.ZstdError)
 
 
 @dataclass(frozen=True, order=True)
 class File:
+    """A file on disk, or a member of an archive.
+
+    Attributes:
+        path: The file, or the archive that holds it.
+        member: The name inside the archive, or an empty string for a file on disk.
+    """
+
     path: Path
     member: str = ""
-    """The name inside the archive at ``path``; empty for a file on disk."""
 
     def __str__(self) -> str:
-        return printable(f"{self.path}/{self.member}" if self.member else str(self.path))
+        return make_printable(f"{self.path}/{self.member}" if self.member else str(self.path))
 
     @property
     def location(self) -> PurePosixPath:
@@ -58,71 +66,88 @@ class File:
 
     @property
     def name(self) -> str:
-        return printable(self.location.name)
+        """The file's own name, as printable text."""
+        return make_printable(self.location.name)
 
     @property
     def stem(self) -> str:
         """The name, without the extensions that say how it is saved and packed."""
         return EXTENSIONS.sub("", self.name)
 
+    @property
+    def unpacked_name(self) -> tuple[PurePosixPath, str]:
+        """The folder and the stem, which ``x.csv`` shares with an ``x.csv.gz`` beside it."""
+        return self.location.parent, self.stem
+
     def fingerprint(self) -> tuple[str, str]:
-        """Changes whenever the content does. Each version of a file is read for this only once."""
+        """Return a value that changes whenever the content does. Each version of a file is hashed only once."""
 
         def digest() -> str:
             with self.path.open("rb") as file:
                 return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
-        return cache.remembered(self.path, "digest", digest), self.member
+        return cache.remember(self.path, "digest", digest), self.member
 
     def head(self) -> bytes:
-        """The first ``HEAD_BYTES``, or all of a shorter file."""
+        """Read the first ``HEAD_BYTES``, or all of a shorter file."""
         with closing(self.chunks(HEAD_BYTES)) as chunks:
             return next(chunks, b"")
 
     def chunks(self, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
-        """The content, decompressed, in pieces of ``size`` bytes but for the last."""
+        """Yield the content, decompressed, in pieces of ``size`` bytes but for the last."""
         try:
             with ExitStack() as stack:
-                plain = packed = self._open(stack)
-                for magic in filter(packed.peek(8).startswith, _PACKED):
-                    plain = stack.enter_context(_PACKED[magic].open(packed))
-                while chunk := plain.read(size):
+                packed = self._open(stack)
+                plain = _decompress(packed, stack)
+                for chunk in iter(lambda: plain.read(size), b""):
                     check_expansion(self, packed.tell(), plain.tell())
                     yield chunk
-        except _DAMAGE as error:
+        except _DAMAGE_ERRORS as error:
             raise DataError(f"{self} is damaged or cut off ({error})") from None
         except OSError as error:  # bz2 reports damage in this way, with no error number
             cause = f"cannot be read ({error.strerror})" if error.errno else f"is damaged ({error})"
             raise DataError(f"{self} {cause}") from None
 
     def seekable(self) -> Path | io.BytesIO:
-        """The content, for a library that does not read in order. Only a packed file is held in memory."""
+        """Return the content for a library that does not read in order. Only a packed file is held in memory."""
         with self.path.open("rb") as file:
-            plain = not self.member and not file.read(8).startswith(tuple(_PACKED))
-        return self.path if plain else io.BytesIO(b"".join(self.chunks()))
+            is_plain = not self.member and not file.read(8).startswith(tuple(_DECOMPRESSORS))
+        return self.path if is_plain else io.BytesIO(b"".join(self.chunks()))
 
     def _open(self, stack: ExitStack) -> Any:
+        """Open the bytes as they are stored, until ``stack`` closes."""
         if not self.member:
             return stack.enter_context(self.path.open("rb"))
         if self.path.suffix.lower() == ".7z":
-            from lob_gym.data.io.seven_zip import unpacked
+            from lob_gym.data.io.seven_zip import open_member  # py7zr imports slowly
 
-            return stack.enter_context(unpacked(self.path, self.fingerprint()[0], self.member))
+            digest, _ = self.fingerprint()
+            return stack.enter_context(open_member(self.path, digest, self.member))
         try:
-            return stack.enter_context(stack.enter_context(zipfile.ZipFile(self.path)).open(self.member))
+            archive = stack.enter_context(zipfile.ZipFile(self.path))
+            return stack.enter_context(archive.open(self.member))
         except RuntimeError as error:  # a password, or a method such as Deflate64
             raise DataError(f"{self} cannot be read ({error}); unpack the archive first") from None
 
 
+def _decompress(stream: Any, stack: ExitStack) -> Any:
+    """Wrap a stream in the decompressor that its first bytes call for, if any."""
+    start = stream.peek(8)
+    for magic, module in _DECOMPRESSORS.items():
+        if start.startswith(magic):
+            return stack.enter_context(module.open(stream))
+    return stream
+
+
 class BadFileError(DataError):
-    """A fault in one file of several, without which the others may be read."""
+    """One ``file`` of several has a fault, and the others may be read without it."""
 
     file: object
 
 
 @contextmanager
-def reading(file: object) -> Iterator[None]:
-    """Lay any fault in the data that is found meanwhile to this file."""
+def blame_errors_on(file: object) -> Iterator[None]:
+    """Turn any ``DataError`` within the block into a ``BadFileError`` of this file."""
     try:
         yield
     except DataError as error:
@@ -131,15 +156,18 @@ def reading(file: object) -> Iterator[None]:
         raise fault from None
 
 
-def whole_lines(file: File, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-    """A text file in pieces that end where a line does."""
-    rest, old_mac = b"", None
-    for chunk in file.chunks(size):
-        if old_mac is None:
-            chunk, old_mac = chunk.removeprefix(b"\xef\xbb\xbf"), b"\n" not in chunk
-        if old_mac:
+def read_whole_lines(file: File, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    """Yield a text file in pieces that end where a line does."""
+    rest = b""
+    ends_lines_with_return = False  # as classic Mac OS did
+    for number, chunk in enumerate(file.chunks(size)):
+        if number == 0:
+            chunk = chunk.removeprefix(codecs.BOM_UTF8)
+            ends_lines_with_return = b"\n" not in chunk
+        if ends_lines_with_return:
             chunk = chunk.replace(b"\r", b"\n")
-        if end := chunk.rfind(b"\n") + 1:
+        end = chunk.rfind(b"\n") + 1
+        if end:
             yield b"".join([rest, memoryview(chunk)[:end]])
             rest = b""
         rest += chunk[end:]
@@ -149,12 +177,13 @@ def whole_lines(file: File, size: int = CHUNK_BYTES) -> Iterator[bytes]:
         yield rest
 
 
-def printable(text: str) -> str:
-    """Text from a file or its name, with a question mark for whatever a terminal would act on."""
+def make_printable(text: str) -> str:
+    """Put a question mark for whatever a terminal would act on, in text from a file or its name."""
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def check_expansion(what: object, packed_bytes: int, expanded_bytes: int) -> None:
+    """Refuse a file or an archive that expands like a decompression bomb."""
     if expanded_bytes > max(FREE_BYTES, MAX_EXPANSION * packed_bytes):
         raise DataError(
             f"{what} expands past {FREE_BYTES >> 20} MiB and {MAX_EXPANSION:,} times its size, "

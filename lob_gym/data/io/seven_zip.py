@@ -1,4 +1,4 @@
-"""7z archives.
+"""Reads 7z archives.
 
 A solid archive can only be read from its start, so taking one day at a time would cost quadratic time.
 Instead one pass copies every member into the cache, as a zstd file of its own.
@@ -28,28 +28,36 @@ else:
     from backports import zstd
 
 
-def contents(path: Path) -> list[tuple[str, int]]:
-    """Each member's name and size. A folder's name ends in a slash."""
-    with _opened(path) as archive:
-        return [(item.filename + "/" * item.is_directory, item.uncompressed) for item in archive.list()]
+def read_contents(path: Path) -> list[tuple[str, int]]:
+    """Read each member's name and size. A folder's name ends in a slash."""
+    with _open_archive(path) as archive:
+        items = archive.list()
+    return [
+        (f"{item.filename}/" if item.is_directory else item.filename, item.uncompressed) for item in items
+    ]
 
 
-def unpacked(path: Path, digest: str, member: str) -> zstd.ZstdFile:
+def open_member(path: Path, digest: str, member: str) -> zstd.ZstdFile:
     """Open the cached copy of a member. If it is missing or damaged, the archive is unpacked."""
-    copy = cache.folder(cache.UNPACKED) / digest / _copy_name(member)
-    with cache.locked(digest):
-        if not _intact(copy):
-            with tempfile.TemporaryDirectory(dir=cache.folder(cache.SCRATCH)) as scratch:
-                with _opened(path) as archive, closing(_Copies(Path(scratch))) as copies:
-                    archive.extractall(factory=copies)
-                copy.parent.mkdir(exist_ok=True)
-                for made in Path(scratch).iterdir():
-                    made.replace(copy.with_name(made.name))
+    copy = cache.ensure_folder(cache.UNPACKED) / digest / _name_copy(member)
+    with cache.lock(digest):
+        if not _is_intact(copy):
+            _copy_members(path, copy.parent)
     return zstd.ZstdFile(copy)
 
 
+def _copy_members(path: Path, folder: Path) -> None:
+    """Copy every member into a folder of the cache, where each appears only once it is whole."""
+    with tempfile.TemporaryDirectory(dir=cache.ensure_folder(cache.SCRATCH)) as scratch:
+        with _open_archive(path) as archive, closing(_MemberWriter(Path(scratch))) as writer:
+            archive.extractall(factory=writer)
+        folder.mkdir(exist_ok=True)
+        for copy in Path(scratch).iterdir():
+            copy.replace(folder / copy.name)
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[py7zr.SevenZipFile]:
+def _open_archive(path: Path) -> Iterator[py7zr.SevenZipFile]:
     try:
         with path.open("rb") as file, py7zr.SevenZipFile(file) as archive:
             yield archive
@@ -61,26 +69,27 @@ def _opened(path: Path) -> Iterator[py7zr.SevenZipFile]:
         raise DataError(f"{path} is damaged or cut off ({error})") from None
 
 
-def _copy_name(member: str) -> str:
-    return f"{cache.key_of(str(PurePosixPath(member)))}.zst"
+def _name_copy(member: str) -> str:
+    return f"{cache.make_key(str(PurePosixPath(member)))}.zst"
 
 
-def _intact(copy: Path) -> bool:
+def _is_intact(copy: Path) -> bool:
     with suppress(FileNotFoundError, EOFError, zstd.ZstdError), zstd.ZstdFile(copy) as stream:
         return stream.seek(0, os.SEEK_END) >= 0
     return False
 
 
-class _Copies(NullIO, WriterFactory):
+class _MemberWriter(NullIO, WriterFactory):
     """Writes one member after another. Each is closed by the next, as not every py7zr closes them."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._stream = folder, zstd.ZstdFile(io.BytesIO(), "w")
+        self._folder = folder
+        self._stream = zstd.ZstdFile(io.BytesIO(), "w")  # a stand-in until the first member
 
     def create(self, filename: str) -> Py7zIO:
         self.close()
         options: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
-        self._stream = zstd.ZstdFile(self._folder / _copy_name(filename), "w", options=options)
+        self._stream = zstd.ZstdFile(self._folder / _name_copy(filename), "w", options=options)
         self._stream.write(b"")  # or an empty member would have no frame
         return self
 

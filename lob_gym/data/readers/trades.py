@@ -1,4 +1,4 @@
-"""The trades of a table, as your own files and Tardis's have them."""
+"""Reads the trades in a table, as the user's own files and Tardis's have them."""
 
 from typing import Any
 
@@ -6,48 +6,49 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lob_gym.data.builder import records as feed
-from lob_gym.data.io.rows import FLAGS, Block, Column
+from lob_gym.data.builder import actions
+from lob_gym.data.builder.records import make_records
+from lob_gym.data.io.blocks import BOOLEAN_CODES, Block, Column
 
 _SIDES = {"buy": 1, "sell": -1, "unknown": 0, "": 0}
-_HEADINGS = {"id": ("trade_id", "id"), "rpi": ("rpi", "is_rpi", "is_rpi_trade", "isrpitrade")}
+_OPTIONAL_HEADINGS = {"id": ("trade_id", "id"), "rpi": ("rpi", "is_rpi", "is_rpi_trade", "isrpitrade")}
 
 
-def optional_columns(header: list[str]) -> dict[str, Column]:
-    """Where a table has a trade's own id, and the mark of a retail price improvement (RPI) trade."""
+def find_optional_columns(header: list[str]) -> dict[str, Column]:
+    """Find the column of a trade's own id, and the one that marks retail price improvement (RPI), where they exist."""
     columns = {}
-    for key, headings in _HEADINGS.items():
+    for name, headings in _OPTIONAL_HEADINGS.items():
         positions = [header.index(heading) for heading in headings if heading in header]
         if positions:
-            columns[key] = Column(positions[0], pl.String, optional=True)
+            columns[name] = Column(positions[0], pl.String, optional=True)
     return columns
 
 
-def trade_records(block: Block, times: NDArray[np.int64], size_column: str) -> NDArray[Any]:
-    """A record for each row. An RPI trade met an order that the book does not show, so it is only a print."""
+def read_trades(block: Block, times_ns: NDArray[np.int64], size_column: str) -> NDArray[Any]:
+    """Make a record of each row. An RPI trade met an order that the book does not show, so it is only a ``PRINT``."""
     names = block.frame.columns
-    side = block.coded("side", _SIDES) if "side" in names else 0
-    rows = feed.records(times, feed.TRADE, side, block.amounts("price"), block.amounts(size_column))
+    sides = block.read_codes("side", _SIDES) if "side" in names else 0
+    prices = block.read_amounts("price")
+    records = make_records(times_ns, actions.TRADE, sides, prices, block.read_amounts(size_column))
     if "rpi" in names:
-        rows["action"][block.coded("rpi", FLAGS) == 1] = feed.PRINT
+        records["action"][block.read_codes("rpi", BOOLEAN_CODES) == 1] = actions.PRINT
     if "id" in names:
-        rows["id"] = _trade_ids(block, size_column)
-    return rows
+        records["id"] = _hash_trades(block, size_column)
+    return records
 
 
-def _trade_ids(block: Block, size_column: str) -> NDArray[np.int64]:
-    """A number that a trade shares only with its repeats, or 0.
+def _hash_trades(block: Block, size_column: str) -> NDArray[np.int64]:
+    """Give each trade a number that it shares only with its repeats, or 0.
 
     A column named ``id`` can also number the rows of each file, or name an order or the instrument. The price and
     size are therefore part of the number, and an id that trades of several prices or sizes share is not used.
     """
-    ids = block.ids("id")
+    ids = block.read_ids("id")
     trades = pl.DataFrame([ids, block.frame["price"], block.frame[size_column]])
-    numbers = trades.hash_rows().reinterpret(signed=True)
-    usable = ids.is_not_null()
-    rising = not ids.has_nulls() and (np.diff(ids.to_numpy()) > 0).all()
-    if not rising and ids.n_unique() < len(ids):
-        usable &= trades.with_columns(number=numbers).select(pl.col("number").n_unique().over("id") == 1)[
-            :, 0
-        ]
-    return np.where(usable.to_numpy(), numbers.to_numpy(), 0)
+    hashes = trades.hash_rows().reinterpret(signed=True)
+    is_usable = ids.is_not_null()
+    are_rising = not ids.has_nulls() and (np.diff(ids.to_numpy()) > 0).all()  # a quick proof that all differ
+    if not are_rising and ids.n_unique() < len(ids):
+        names_one_trade = pl.col("hash").n_unique().over("id") == 1
+        is_usable &= trades.with_columns(hash=hashes).select(names_one_trade).to_series()
+    return np.where(is_usable.to_numpy(), hashes.to_numpy(), 0)

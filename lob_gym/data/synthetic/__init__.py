@@ -1,18 +1,20 @@
-"""A seeded synthetic market with a planted signal, for those who have no data."""
+"""Generates a seeded synthetic market with a planted signal, for those who have no data."""
 
 import dataclasses
 import datetime
 import hashlib
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lob_gym.data.builder.conventions import NEW_YORK, US_LOT, US_OPEN_NS, US_PRICE_SCALE
+from lob_gym.data.builder.conventions import NEW_YORK, US_OPEN_NS, US_PRICE_SCALE
 from lob_gym.data.cache import cached_tape
 from lob_gym.data.layout import NS
-from lob_gym.data.synthetic import engine, market
+from lob_gym.data.synthetic import engine, order_flow
 from lob_gym.data.tape import SYNTHETIC, Messages, Tape, TapeInfo
+from lob_gym.data.venues import US_LOT
 from lob_gym.errors import SettingError
 
 Carrier: TypeAlias = Literal["trades", "cancels", "momentum"]
@@ -21,21 +23,39 @@ TICKER_PREFIX = "SYNTH"
 """Files of a ticker that starts with this are labelled synthetic when they are read back."""
 MAX_DRAWS = 20_000_000
 _VERSION = 2
+"""Part of the cache key. Raise it when the same settings start to give another tape."""
+_LIMITS = {
+    "seed": (0, 2**63 - 1),
+    "signal": (0, 1),
+    "seconds": (1, 864_000),
+    "rate": (0.01, 100_000),
+    "levels": (1, 50),
+}
 
 
 @dataclass(frozen=True)
 class Synthetic:
-    """One synthetic ticker-day. Pass it as ``data``. The same settings give the same tape everywhere.
+    """The settings of one synthetic ticker-day, to pass as ``data``. The same settings give the same tape everywhere.
 
     Args:
-        seed: of the traders' random decisions.
-        signal: 0 plants nothing; at 1, every hint points the way of the next price move.
-        carrier: what hints at the next move: hidden ``trades``, ``cancels`` behind the touch, or ``momentum``.
-        seconds: the length of the day.
-        rate: traders' decisions a second. Each makes about 1.2 events.
-        levels: of the book, from 1 to 50.
-        ticker: a name that starts with ``SYNTH``.
-        date: as ``YYYY-MM-DD``.
+        seed: The seed of the traders' random decisions.
+        signal: The strength of the planted signal. 0 plants nothing. At 1, every hint points the way of the next price
+            move.
+        carrier: What hints at the next move: hidden ``trades``, ``cancels`` behind the best prices, or ``momentum``.
+        seconds: The length of the day, which starts at 09:30.
+        rate: The traders' decisions a second. Each makes about 1.2 events.
+        levels: The depth of the book, from 1 to 50.
+        ticker: A name that starts with ``SYNTH``.
+        date: The date, as ``YYYY-MM-DD``.
+
+    Raises:
+        SettingError: If a setting is out of range.
+
+    Example:
+        >>> from lob_gym import Synthetic, load_tape
+        >>> day = Synthetic(seed=1, signal=0.0, seconds=60)
+        >>> load_tape(day).digest == day.generate().digest
+        True
     """
 
     seed: int = 0
@@ -48,14 +68,7 @@ class Synthetic:
     date: str = "2000-01-03"
 
     def __post_init__(self) -> None:
-        limits = {
-            "seed": (0, 2**63 - 1),
-            "signal": (0, 1),
-            "seconds": (1, 864_000),
-            "rate": (0.01, 100_000),
-            "levels": (1, 50),
-        }
-        for name, (low, high) in limits.items():
+        for name, (low, high) in _LIMITS.items():
             if not low <= getattr(self, name) <= high:
                 raise SettingError(f"{name} is {getattr(self, name)}; it must be from {low} to {high:,}")
         if self.seconds * self.rate > MAX_DRAWS:
@@ -72,25 +85,46 @@ class Synthetic:
             raise SettingError(f"date is {self.date!r}; write it as YYYY-MM-DD") from None
 
     def open(self) -> Tape:
-        """The tape, from the cache if it has been generated before."""
+        """Load the tape from the cache, where it is put the first time.
+
+        Returns:
+            The tape.
+        """
         settings = repr((_VERSION, dataclasses.astuple(self)))
         return cached_tape(hashlib.sha256(settings.encode()).hexdigest()[:32], self.generate)
 
     def generate(self) -> Tape:
-        """The tape, in memory."""
-        exchange = engine.new_engine(int(2 * self.seconds * self.rate) + 1000, self.levels)
-        exchange.state["time"] = US_OPEN_NS
-        settings = np.zeros(1, market.MARKET)
-        settings["random"] = int.from_bytes(hashlib.sha256(str(self.seed).encode()).digest()[:8], "little")
-        settings["carrier"] = get_args(Carrier).index(self.carrier)
-        settings["agree_permille"] = round(500 * (1 + self.signal))
-        settings["mean_gap_ns"] = round(NS / self.rate)
-        settings["reference"] = engine.GRID // 2
-        close_ns = US_OPEN_NS + round(self.seconds * NS)
-        market.trade(exchange, settings, close_ns)
+        """Generate the tape in memory, without the cache.
 
-        count = int(exchange.state[0]["events"])
+        Returns:
+            The tape.
+        """
+        exchange = engine.make_engine(int(2 * self.seconds * self.rate) + 1000, self.levels)
+        exchange.state["time"] = US_OPEN_NS
+        close_ns = US_OPEN_NS + round(self.seconds * NS)
+        order_flow.run_market(exchange, self._make_flow(), close_ns)
+
+        count = int(exchange.state[0]["event_count"])
         messages = Messages._make(exchange.messages[name][:count] for name in Messages._fields)
-        units = US_PRICE_SCALE, engine.UNITS_PER_TICK, US_LOT
-        info = TapeInfo(self.ticker, self.date, SYNTHETIC, *units, NEW_YORK, US_OPEN_NS, close_ns)
+        info = TapeInfo(
+            ticker=self.ticker,
+            date=self.date,
+            venue=SYNTHETIC,
+            price_scale=US_PRICE_SCALE,
+            tick=engine.UNITS_PER_TICK,
+            lot=US_LOT,
+            timezone=NEW_YORK,
+            open_ns=US_OPEN_NS,
+            close_ns=close_ns,
+        )
         return Tape.build(info, messages, exchange.book[:count])
+
+    def _make_flow(self) -> NDArray[Any]:
+        """Make the one row of ``order_flow.FLOW`` that these settings describe."""
+        flow = np.zeros(1, order_flow.FLOW)
+        flow["random_state"] = int.from_bytes(hashlib.sha256(str(self.seed).encode()).digest()[:8], "little")
+        flow["carrier"] = get_args(Carrier).index(self.carrier)
+        flow["true_hints_permille"] = round(500 * (1 + self.signal))
+        flow["mean_gap_ns"] = round(NS / self.rate)
+        flow["reference"] = engine.GRID // 2
+        return flow

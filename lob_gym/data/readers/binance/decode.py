@@ -1,4 +1,9 @@
-"""Rebuilds the book as Binance prescribes: from a snapshot, through updates whose ids leave no gap."""
+"""Decodes Binance captures. The book is rebuilt as Binance prescribes: from a snapshot, through updates with no gap.
+
+Binance's keys are single letters: ``e`` is the kind of message, ``s`` its symbol, ``E`` its time and ``T`` that of the
+match. An update has the ids from ``U`` to ``u``, and its bids and asks in ``b`` and ``a``. A trade has a price ``p``, a
+quantity ``q``, an id ``t`` or ``a``, and ``m`` for whether the buyer was the maker.
+"""
 
 import contextlib
 import functools
@@ -13,223 +18,256 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.data.builder import records as feed
-from lob_gym.data.builder.tapes import Day, EmptyDayError, Instrument, by_date
+from lob_gym.data.builder import actions
+from lob_gym.data.builder.days import Day, EmptyDayError, Instrument, split_by_date
+from lob_gym.data.builder.records import make_records
 from lob_gym.data.feeds import Feed
-from lob_gym.data.io.file import File, reading, whole_lines
-from lob_gym.data.layout import NS
-from lob_gym.data.readers.binance import OTHER_BOOKS
-from lob_gym.data.seams import JoiningReader
+from lob_gym.data.io.file import File, blame_errors_on, read_whole_lines
+from lob_gym.data.joining import JoiningReader
+from lob_gym.data.layout import BUY, NS, SELL
+from lob_gym.data.readers.binance import OTHER_BOOK_STREAMS
 from lob_gym.data.tape import Tape
 from lob_gym.errors import DataError
 
-_WAITING = 10_000
-"""Updates that are kept while a snapshot is awaited."""
+_MOST_WAITING_UPDATES = 10_000
+"""So many updates are kept while a snapshot is awaited."""
 _VENUES = {1: "binance-futures", 2: "binance-delivery"}
-"""By a message's ``st``: whether its contract is margined in dollars or in coins."""
-_is_other_book = functools.lru_cache(re.compile(OTHER_BOOKS).search)
-_MALFORMED = ValueError, ArithmeticError, LookupError, TypeError, AttributeError, RecursionError
-_parse = json.JSONDecoder().raw_decode
+"""The venue by a message's ``st``, which says whether its contract is margined in dollars or in coins."""
+_CELL_TYPES = (np.int64, np.int64, np.int64, float, float)
+"""The types of a record's time, action, side, price and size."""
+_MALFORMED_ERRORS = ValueError, ArithmeticError, LookupError, TypeError, AttributeError, RecursionError
+_is_other_book = functools.lru_cache(re.compile(OTHER_BOOK_STREAMS).search)
+_parse_json = json.JSONDecoder().raw_decode
 
 
-class _Stream:
-    """One symbol's messages, as rows of records."""
+class _SymbolStream:
+    """Turns one symbol's messages into records.
+
+    Attributes:
+        venue: The venue, where the messages state it.
+        snapshot_fault: Why the latest snapshot could not start the book, or an empty string.
+    """
 
     def __init__(self) -> None:
-        self.cells: list[float] = [0, feed.GAP, 0, 0, 0]
-        """The time, action, side, price and size of each record in turn."""
-        self.trade_ids: list[int] = []
-        """The id of each ``TRADE`` among the cells."""
         self.venue = ""
-        """The venue, where the messages state it."""
-        self.snapshot: Any = None
-        self.misfit = ""
-        """Why the latest snapshot could not start the book."""
-        self._update_id: int | None = None
-        self._time_ns = 0
-        self._waiting: deque[Any] = deque(maxlen=_WAITING)
+        self.snapshot_fault = ""
+        # The fields of each record in turn, as one flat list is the quickest to fill. The book starts as unknown.
+        self._cells: list[float] = [0, actions.GAP, 0, 0, 0]
+        self._trade_ids: list[int] = []  # one for each TRADE among the cells
+        self._snapshot: Any = None
+        self._update_id: int | None = None  # of the last update applied, or None while the book is unknown
+        self._update_ns = 0
+        self._waiting_updates: deque[Any] = deque(maxlen=_MOST_WAITING_UPDATES)
         self._trade_kind = ""
-        self._traded_ns = 0
-        self._latest_trades = {"trade": -1, "aggTrade": -1}
+        self._last_trade_ns = 0
+        self._last_trade_ids = {"trade": -1, "aggTrade": -1}
 
-    def update(self, message: Any) -> None:
+    def add_snapshot(self, message: Any) -> None:
+        """Keep a snapshot, from which the book starts if it is unknown."""
+        self._snapshot = message
+        self._try_to_start_book()
+
+    def add_update(self, message: Any) -> None:
+        """Apply a depth update. After a gap in the ids, updates wait for a snapshot."""
         if "st" in message:
             self.venue = _VENUES.get(message["st"], "")
-        before, last = _ids(message)
-        if self._update_id is None or before > self._update_id:
+        previous_id, last_id = _read_update_ids(message)
+        if self._update_id is None or previous_id > self._update_id:
             if self._update_id is not None:
-                self.cells += self._time_ns, feed.GAP, 0, 0, 0
+                self._cells += self._update_ns, actions.GAP, 0, 0, 0
             self._update_id = None
-            self._waiting.append(message)
-            self.resume()
-        elif last > self._update_id:
-            self._update_id, self._time_ns = last, _time_ns(message)
-            self._add(self._time_ns, feed.LEVEL, 1, message["b"])
-            self._add(self._time_ns, feed.LEVEL, -1, message["a"])
+            self._waiting_updates.append(message)
+            self._try_to_start_book()
+        elif last_id > self._update_id:
+            self._update_id = last_id
+            self._update_ns = _read_time_ns(message)
+            self._add_records(self._update_ns, actions.LEVEL, BUY, message["b"])
+            self._add_records(self._update_ns, actions.LEVEL, SELL, message["a"])
 
-    def resume(self) -> None:
+    def _try_to_start_book(self) -> None:
         """Start from the latest snapshot, once the update that follows it has come."""
-        if self._update_id is not None or not self.snapshot:
+        if self._update_id is not None or not self._snapshot:
             return
-        snapshot, self.snapshot = self.snapshot, None
-        snapshot_id = _id(snapshot, "lastUpdateId")
-        while self._waiting and self._waiting[0]["u"] <= snapshot_id:
-            self._waiting.popleft()
-        if not self._waiting:
-            self.snapshot = snapshot
-            self.misfit = f"its snapshot (id {snapshot_id}) is newer than all its updates"
+        snapshot = self._snapshot
+        self._snapshot = None
+        snapshot_id = _read_id(snapshot, "lastUpdateId")
+        while self._waiting_updates and self._waiting_updates[0]["u"] <= snapshot_id:
+            self._waiting_updates.popleft()
+        if not self._waiting_updates:
+            self._snapshot = snapshot
+            self.snapshot_fault = f"its snapshot (id {snapshot_id}) is newer than all its updates"
             return
-        first = self._waiting[0]
-        before, _ = _ids(first)
-        if before > snapshot_id:
-            self.misfit = (
-                f"its snapshot (id {snapshot_id}) is older than its updates, which follow id {before}; "
+        first_update = self._waiting_updates[0]
+        previous_id, _ = _read_update_ids(first_update)
+        if previous_id > snapshot_id:
+            self.snapshot_fault = (
+                f"its snapshot (id {snapshot_id}) is older than its updates, which follow id {previous_id}; "
                 "fetch the snapshot after the stream has opened"
             )
-        else:
-            self.misfit = ""
-            self._update_id, self._time_ns = snapshot["lastUpdateId"], _time_ns(first)
-            self.cells += self._time_ns, feed.CLEAR, 0, 0, 0
-            self._add(self._time_ns, feed.LEVEL, 1, snapshot["bids"])
-            self._add(self._time_ns, feed.LEVEL, -1, snapshot["asks"])
-            waiting, self._waiting = self._waiting, deque(maxlen=_WAITING)
-            for message in waiting:
-                self.update(message)
+            return
+        self.snapshot_fault = ""
+        self._update_ns = _read_time_ns(first_update)
+        self._update_id = snapshot_id
+        self._cells += self._update_ns, actions.CLEAR, 0, 0, 0
+        self._add_records(self._update_ns, actions.LEVEL, BUY, snapshot["bids"])
+        self._add_records(self._update_ns, actions.LEVEL, SELL, snapshot["asks"])
+        updates = self._waiting_updates
+        self._waiting_updates = deque(maxlen=_MOST_WAITING_UPDATES)
+        for message in updates:
+            self.add_update(message)
 
-    def trade(self, message: Any) -> None:
-        """Of the two streams that report trades only one counts, until it misses a trade by over a second."""
+    def add_trade(self, message: Any) -> None:
+        """Add a trade. Of the two streams that report trades only one counts, until it misses one by over a second."""
         kind = message["e"]
-        time_ns = _time_ns(message)
-        number = _id(message, "t" if kind == "trade" else "a")
-        if number <= self._latest_trades[kind] or (
-            kind != self._trade_kind and time_ns <= self._traded_ns + NS
-        ):
+        time_ns = _read_time_ns(message)
+        trade_id = _read_id(message, "t" if kind == "trade" else "a")
+        if trade_id <= self._last_trade_ids[kind]:
+            return
+        if kind != self._trade_kind and time_ns <= self._last_trade_ns + NS:
             return
         self._trade_kind = kind
-        self._traded_ns = time_ns
-        self._latest_trades[kind] = number
-        side = -1 if message["m"] else 1
+        self._last_trade_ns = time_ns
+        self._last_trade_ids[kind] = trade_id
+        aggressor = SELL if message["m"] else BUY
         price = message["p"]
         size = message["q"]
         # Trades with retail price improvement orders, or the insurance fund's, met nothing that the book shows.
         displayed = message.get("nq", size) if message.get("X", "MARKET") == "MARKET" else "0"
         if displayed != size:
-            self._add(time_ns, feed.PRINT, side, [(price, Decimal(str(size)) - Decimal(str(displayed)))])
+            hidden = Decimal(str(size)) - Decimal(str(displayed))
+            self._add_records(time_ns, actions.PRINT, aggressor, [(price, hidden)])
         if float(displayed):
-            self._add(time_ns, feed.TRADE, side, [(price, displayed)])
-            self.trade_ids.append(number + 1 if kind == "trade" else -number - 1)
+            self._add_records(time_ns, actions.TRADE, aggressor, [(price, displayed)])
+            # The ids of the two streams are kept apart by sign, and 0 would mean no id.
+            self._trade_ids.append(trade_id + 1 if kind == "trade" else -trade_id - 1)
 
-    def _add(self, time_ns: int, action: int, side: int, amounts: Any) -> None:
-        for pair in amounts:
-            price, size = float(pair[0]), float(pair[1])
+    def _add_records(self, time_ns: int, action: int, side: int, prices_and_sizes: Any) -> None:
+        for pair in prices_and_sizes:
+            price = float(pair[0])
+            size = float(pair[1])
             if not (0.0 <= price < 1e18 and 0.0 <= size < 1e18):
                 raise ValueError(f"{pair[0]!r} and {pair[1]!r} are no price and size")
-            self.cells += time_ns, action, side, price, size
+            self._cells += time_ns, action, side, price, size
+
+    def take_records(self) -> NDArray[Any] | None:
+        """Hand over the records so far, with times since 1970, or return ``None`` if none of them has a time."""
+        width = len(_CELL_TYPES)
+        columns = [np.fromiter(self._cells[field::width], dtype) for field, dtype in enumerate(_CELL_TYPES)]
+        if not columns[0].any():
+            return None
+        records = make_records(*columns)
+        records["id"][records["action"] == actions.TRADE] = self._trade_ids
+        self._cells.clear()
+        self._trade_ids.clear()
+        if not records["time"][0]:  # the opening GAP
+            records["time"][0] = records["time"][1:].min()
+        return records
 
 
-def _id(message: Any, key: str) -> int:
+def _read_id(message: Any, key: str) -> int:
     number = message[key]
     if not (isinstance(number, int) and abs(number) < 2**62):
         raise ValueError(f"{key!r} is {number!r}, not a whole number of up to 18 digits")
     return number
 
 
-def _ids(update: Any) -> tuple[int, int]:
-    """The last id of the update before this one, and its own. Futures state both, as their ids have gaps."""
-    first = update["U"]
-    last = update["u"]
-    before = update.get("pu", first)
-    if type(first) is type(last) is type(before) is int:
-        return before - ("pu" not in update), last
+def _read_update_ids(update: Any) -> tuple[int, int]:
+    """Read the last id of the update before this one, and its own. Futures state both, as their ids have gaps."""
+    first_id = update["U"]
+    last_id = update["u"]
+    stated_id = update.get("pu", first_id)
+    if type(first_id) is type(last_id) is type(stated_id) is int:
+        return (stated_id if "pu" in update else first_id - 1), last_id
     key = next(key for key in ("U", "u", "pu") if type(update[key]) is not int)
     raise ValueError(f"{key!r} is {update[key]!r}, not a whole number")
 
 
-def _time_ns(message: Any) -> int:
-    """The exchange's time, of the match where it is given. Spot streams can be asked for microseconds."""
-    time = int(message.get("T") or message["E"])
-    time_ns = time * (1_000_000 if time < 10**14 else 1000)
+def _read_time_ns(message: Any) -> int:
+    """Read the exchange's time, of the match where it is given. Spot streams can be asked for microseconds."""
+    stamp = int(message.get("T") or message["E"])
+    time_ns = stamp * (1_000_000 if stamp < 10**14 else 1000)
     if not 10**18 < time_ns < 4 * 10**18:
-        raise ValueError(f"{time} is not milliseconds since 1970")
+        raise ValueError(f"{stamp} is not milliseconds since 1970")
     return time_ns
 
 
 class CaptureReader(JoiningReader):
-    def __init__(self, source: Feed) -> None:
-        super().__init__(source)
-        self._streams: defaultdict[str, _Stream] = defaultdict(_Stream)
-        self._misfits: dict[Day, str] = {}
+    """Reads the files of one Binance capture."""
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self._streams: defaultdict[str, _SymbolStream] = defaultdict(_SymbolStream)
+        self._snapshot_faults: dict[Day, str] = {}
 
     def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
+        """Yield the records of each file in turn."""
         for item in self.files:
-            with reading(item.file):
+            with blame_errors_on(item.file):
                 yield from self._decode_file(item.file)
 
     def build(self, day: Day, records: NDArray[Any]) -> Tape:
-        if self._misfits[day] and not (records["action"] == feed.LEVEL).any():
-            cause = f"has no book, because {self._misfits[day]}"
+        """Make the day's tape, or say why its snapshot gave it no book."""
+        if self._snapshot_faults[day] and not (records["action"] == actions.LEVEL).any():
             with contextlib.suppress(EmptyDayError):
                 super().build(day, records)  # which tells the next day that the book is lost
-            raise EmptyDayError(cause)
+            raise EmptyDayError(f"has no book, because {self._snapshot_faults[day]}")
         return super().build(day, records)
 
     def _decode_file(self, file: File) -> Iterator[tuple[Day, NDArray[Any]]]:
-        venue, only, _ = self.files[0].role.split(" ")
-        numbers = itertools.count(1)
-        for text in whole_lines(file):
-            for line, number in zip(text.splitlines(keepends=True), numbers, strict=False):
-                # The depth updates repeat the best quotes, with the exchange's time.
+        venue, only_symbol, _ = self.files[0].role.split(" ")
+        line_numbers = itertools.count(1)
+        for text in read_whole_lines(file):
+            for line, number in zip(text.splitlines(keepends=True), line_numbers, strict=False):
+                # The best quotes are skipped, as the depth updates repeat them with the exchange's time.
                 if line.find(b"bookTicker") >= 0 or line.isspace():
                     continue
                 try:
-                    _take(line.decode(), self._streams, only)
+                    self._route_message(line.decode(), only_symbol)
                 except DataError as error:
                     raise DataError(f"{file}, line {number}: {error}") from None
-                except _MALFORMED as error:
+                except _MALFORMED_ERRORS as error:
                     if line.endswith(b"\n"):  # or else the recorder was stopped in the middle of it
                         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
                         raise DataError(
                             f"{file}, line {number}: not a message of Binance's ({cause})"
                         ) from None
             for symbol, stream in self._streams.items():
-                yield from self._days(stream.venue or venue, symbol, stream)
+                yield from self._split_into_days(stream.venue or venue, symbol, stream)
 
-    def _days(self, venue: str, symbol: str, stream: _Stream) -> Iterator[tuple[Day, NDArray[Any]]]:
-        times, *columns = (
-            np.fromiter(stream.cells[at::5], kind) for at, kind in enumerate((np.int64,) * 3 + (float,) * 2)
-        )
-        if not times.any():
+    def _route_message(self, line: str, only_symbol: str) -> None:
+        """Parse a line, and hand its message to its symbol's stream."""
+        start = line.find("{")
+        message, end = _parse_json(line, start if start > 0 else 0)
+        if line[end:].strip():
+            raise ValueError(f"more follows it, from column {end + 1}")
+        if _is_other_book(message.get("stream", "")):
             return
-        rows = feed.records(times, *columns)
-        rows["id"][rows["action"] == feed.TRADE] = stream.trade_ids
-        stream.cells.clear()
-        stream.trade_ids.clear()
-        rows["time"][0] = rows["time"][0] or rows["time"][1:].min()
-        for date, part, midnight_ns in by_date(rows["time"], "UTC"):
-            if day := self.day(venue, symbol, date):
+        message = message.get("data", message)
+        if isinstance(message, list):  # a stream of the whole market, such as its mark prices
+            return
+        if "lastUpdateId" in message:
+            symbol = message.get("symbol") or (only_symbol if len(self._streams) <= 1 else "")
+            if not symbol:
+                raise DataError("a snapshot among the streams of several symbols needs the key 'symbol'")
+            self._streams[symbol.upper()].add_snapshot(message)
+            return
+        kind = message.get("e")
+        if kind == "depthUpdate":
+            self._streams[message["s"].strip().upper()].add_update(message)
+        elif kind in ("trade", "aggTrade"):
+            self._streams[message["s"].strip().upper()].add_trade(message)
+
+    def _split_into_days(
+        self, venue: str, symbol: str, stream: _SymbolStream
+    ) -> Iterator[tuple[Day, NDArray[Any]]]:
+        records = stream.take_records()
+        if records is None:
+            return
+        for date, rows, midnight_ns in split_by_date(records["time"], "UTC"):
+            day = self.pick_day(venue, symbol, date)
+            if day:
                 self.instruments[day] = Instrument(continuous=True)
-                self._misfits[day] = stream.misfit
-                records = rows[part]
-                records["time"] -= midnight_ns
-                yield day, records
-
-
-def _take(line: str, streams: defaultdict[str, _Stream], only: str) -> None:
-    start = line.find("{")
-    message, end = _parse(line, start if start > 0 else 0)
-    if line[end:].strip():
-        raise ValueError(f"more follows it, from column {end + 1}")
-    if _is_other_book(message.get("stream", "")):
-        return
-    message = message.get("data", message)
-    if isinstance(message, list):  # a stream of the whole market, such as its mark prices
-        return
-    if "lastUpdateId" in message:
-        if not (symbol := message.get("symbol") or (only if len(streams) <= 1 else "")):
-            raise DataError("a snapshot among the streams of several symbols needs the key 'symbol'")
-        streams[symbol.upper()].snapshot = message
-        streams[symbol.upper()].resume()
-    elif (kind := message.get("e")) == "depthUpdate":
-        streams[message["s"].strip().upper()].update(message)
-    elif kind in ("trade", "aggTrade"):
-        streams[message["s"].strip().upper()].trade(message)
+                self._snapshot_faults[day] = stream.snapshot_fault
+                day_records = records[rows]
+                day_records["time"] -= midnight_ns
+                yield day, day_records

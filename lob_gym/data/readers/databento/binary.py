@@ -1,8 +1,8 @@
-"""Databento's binary encoding. Runs of plain records are read in place, and all else by Databento's own decoder."""
+"""Reads DBN, Databento's binary encoding. Runs of plain records are read in place, and all else by its own decoder."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from databento_dbn import DBNDecoder, DBNError, Metadata, SymbolMappingMsg
@@ -11,48 +11,78 @@ from numpy.typing import NDArray
 from lob_gym.data.builder.conventions import DAY_NS
 from lob_gym.data.feeds import Feed
 from lob_gym.data.readers.databento.decode import LAYOUTS, DatabentoReader
-from lob_gym.data.readers.databento.header import MIXED, SCHEMA
+from lob_gym.data.readers.databento.header import MIXED_SCHEMA, SCHEMA_BYTES
 from lob_gym.errors import DataError
 
 _CHUNK_BYTES = 8 << 20  # each instrument in a chunk has a fixed cost
 _OPENING_BYTES = 1 << 14
+_SINGLE_VENUE_DATASETS = ("GLBX.MDP3", "XNAS.ITCH")
+"""These datasets have one venue each, so that a symbol is a single instrument."""
+
+
+class _SymbolInterval(NamedTuple):
+    """The symbol that an instrument id stands for, by default on every date. Dates are compared as ISO text."""
+
+    symbol: str
+    from_date: str = ""
+    until_date: str = "9"
 
 
 class DbnReader(DatabentoReader):
-    def __init__(self, source: Feed) -> None:
-        super().__init__(source)
-        self._symbols: defaultdict[int, list[tuple[str, str, str]]] = defaultdict(list)
-        """By instrument id: from which date, until which, and the symbol."""
-        self._decoder, self._started = DBNDecoder(), False
-        self._kind: Any = None
-        self._rtype = 0
+    """Reads one DBN file. Of the kinds of record in it, only the richest is read."""
 
-    def batches(self) -> Iterator[NDArray[Any]]:
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self._symbols: defaultdict[int, list[_SymbolInterval]] = defaultdict(list)
+        self._decoder = DBNDecoder()
+        self._has_metadata = False
+        self._record_class: Any = None
+        self._record_type_code = 0
+
+    def read_batches(self) -> Iterator[NDArray[Any]]:
+        """Yield the records of each chunk of the file."""
         for chunk in self.file.chunks(_CHUNK_BYTES):
-            parts, rest = [], memoryview(chunk)
-            if not self._kind:
+            parts = []
+            rest = memoryview(chunk)
+            if not self._record_class:
                 # With no schema in the header, the richest kind in the whole chunk is the one to read.
-                end = len(rest) if chunk[SCHEMA] == MIXED else _OPENING_BYTES
-                parts, rest = self._decoded(rest[:end]), rest[end:]
-            if not self._kind:
-                parts, rest = self._decoded(rest), rest[:0]
-            if self._kind:
-                layout = LAYOUTS[self._kind]
-                missing = -len(self._decoder.buffer()) % layout.itemsize  # of a record that the chunks share
-                parts += self._decoded(rest[:missing])
-                plain = 0 if self._decoder.buffer() else self._plain_bytes(rest[missing:], layout.itemsize)
-                parts += rest[missing : missing + plain], *self._decoded(rest[missing + plain :])
+                end = len(rest) if chunk[SCHEMA_BYTES] == MIXED_SCHEMA else _OPENING_BYTES
+                parts = self._run_decoder(rest[:end])
+                rest = rest[end:]
+            if not self._record_class:
+                parts = self._run_decoder(rest)
+                rest = rest[:0]
+            if self._record_class:
+                layout = LAYOUTS[self._record_class]
+                parts += self._extract_records(rest, layout.itemsize)
                 yield np.frombuffer(b"".join(parts), layout)
-        if self._decoder.buffer() or not self._started:
+        if self._decoder.buffer() or not self._has_metadata:
             raise DataError(f"{self.file} is cut off in the middle of a record")
 
-    def _plain_bytes(self, data: memoryview, size: int) -> int:
-        """How far the data goes on with whole records of the file's kind and usual size, which need no decoding."""
-        headers = np.ndarray(len(data) // size, "<u2", data, strides=size)
-        return size * int(np.append(headers == (self._rtype << 8 | size // 4), False).argmin())
+    def look_up_symbol(self, instrument_id: int, date: str) -> str:
+        """Return an instrument's symbol on a date, or its id if the file does not name it."""
+        for interval in self._symbols[instrument_id]:
+            if interval.from_date <= date < interval.until_date:
+                return interval.symbol
+        return str(instrument_id)
 
-    def _decoded(self, data: memoryview) -> list[bytes | memoryview]:
-        """The records of the file's kind. Metadata and symbols are noted."""
+    def _extract_records(self, data: memoryview, record_bytes: int) -> list[bytes | memoryview]:
+        """Finish the record that the last chunk began, take plain records as they are, and decode whatever follows."""
+        missing_bytes = -len(self._decoder.buffer()) % record_bytes
+        parts = self._run_decoder(data[:missing_bytes])
+        data = data[missing_bytes:]
+        plain_bytes = 0 if self._decoder.buffer() else self._count_plain_bytes(data, record_bytes)
+        return [*parts, data[:plain_bytes], *self._run_decoder(data[plain_bytes:])]
+
+    def _count_plain_bytes(self, data: memoryview, record_bytes: int) -> int:
+        """Count how far the data goes on with whole records of the file's kind and usual size."""
+        headers = np.ndarray(len(data) // record_bytes, "<u2", data, strides=record_bytes)
+        plain_header = (self._record_type_code << 8) | (record_bytes // 4)
+        plain_records = int(np.append(headers == plain_header, False).argmin())
+        return plain_records * record_bytes
+
+    def _run_decoder(self, data: memoryview) -> list[bytes | memoryview]:
+        """Decode some bytes, note the metadata and symbols in them, and return the records of the file's kind."""
         try:
             self._decoder.write(bytes(data))
             decoded = self._decoder.decode()
@@ -60,36 +90,34 @@ class DbnReader(DatabentoReader):
             if "newer version" in str(error):
                 raise DataError(f"{self.file} needs a newer release of databento-dbn ({error})") from None
             raise DataError(f"{self.file} is damaged ({error})") from None
-        # A capture may mix kinds.
-        self._kind = self._kind or next(filter(set(map(type, decoded)).__contains__, LAYOUTS), None)
+        if not self._record_class:
+            classes = set(map(type, decoded))  # a capture may mix kinds
+            self._record_class = next((known for known in LAYOUTS if known in classes), None)
         rows: list[bytes | memoryview] = []
         for record in decoded:
-            if type(record) is self._kind:
-                rows.append(bytes(record)[: LAYOUTS[self._kind].itemsize])  # a live capture adds ts_out
+            if type(record) is self._record_class:
+                rows.append(
+                    bytes(record)[: LAYOUTS[self._record_class].itemsize]
+                )  # a live capture adds ts_out
             elif isinstance(record, Metadata):
-                self._started = True
-                self._learn(record)
+                self._read_metadata(record)
             elif isinstance(record, SymbolMappingMsg):
-                self._symbols[record.instrument_id].append(("", "9", record.stype_out_symbol))
+                self._symbols[record.instrument_id].append(_SymbolInterval(record.stype_out_symbol))
         if rows:
-            self._rtype = rows[0][1]
+            self._record_type_code = rows[0][1]
         return rows
 
-    def symbol(self, instrument_id: int, date: str) -> str:
-        names = (name for start, end, name in self._symbols[instrument_id] if start <= date < end)
-        return next(names, str(instrument_id))
-
-    def _learn(self, metadata: Metadata) -> None:
-        for asked, intervals in metadata.mappings.items():
+    def _read_metadata(self, metadata: Metadata) -> None:
+        self._has_metadata = True
+        for requested, intervals in metadata.mappings.items():
             for interval in intervals:
-                number, name = interval["symbol"], asked
+                instrument_id = interval["symbol"]
+                symbol = requested
                 if str(metadata.stype_in) == "instrument_id":
-                    number, name = name, number
-                if number.isdigit():
-                    dates = str(interval["start_date"]), str(interval["end_date"])
-                    self._symbols[int(number)].append((*dates, name))
-        one_day = metadata.end and (metadata.end - 1) // DAY_NS == metadata.start // DAY_NS
-        # These two datasets have one venue each, so a symbol is a single instrument.
-        self.single = (
-            bool(one_day) and len(metadata.mappings) == 1 and metadata.dataset in ("GLBX.MDP3", "XNAS.ITCH")
-        )
+                    instrument_id, symbol = symbol, instrument_id
+                if instrument_id.isdigit():
+                    known = _SymbolInterval(symbol, str(interval["start_date"]), str(interval["end_date"]))
+                    self._symbols[int(instrument_id)].append(known)
+        is_one_day = bool(metadata.end and (metadata.end - 1) // DAY_NS == metadata.start // DAY_NS)
+        is_one_instrument = len(metadata.mappings) == 1 and metadata.dataset in _SINGLE_VENUE_DATASETS
+        self.holds_one_day = is_one_day and is_one_instrument

@@ -1,9 +1,9 @@
-"""Venues by Databento's publisher id."""
+"""Names the venue of each of Databento's publisher ids."""
 
 CME = "CME"
 CONSOLIDATED = "US"
 TOKYO = "Tokyo"
-_IDS = {
+_PUBLISHER_IDS = {
     "NASDAQ": (2, 46, 47, 52, 66, 81, 124),
     "NASDAQ BX": (3, 75, 86, 88, 112),
     "NASDAQ PSX": (4, 76, 87, 89, 127),
@@ -35,4 +35,4 @@ _IDS = {
     "TOCOM": (144,),
     "Osaka": (145,),
 }
-VENUES = {publisher: venue for venue, publishers in _IDS.items() for publisher in publishers}
+VENUES = {publisher: venue for venue, publishers in _PUBLISHER_IDS.items() for publisher in publishers}

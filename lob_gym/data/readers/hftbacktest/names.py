@@ -1,14 +1,14 @@
-"""What the name of an array says. Nearly all are named as ``SYMBOL_DATE.npz`` or ``SYMBOL_DATE_eod.npz``."""
+"""Reads the name of an event array. Nearly all are named as ``SYMBOL_DATE.npz`` or ``SYMBOL_DATE_eod.npz``."""
 
 import re
 from typing import NamedTuple
 
-from lob_gym.data.builder.conventions import around_date, date_in, folder_name
+from lob_gym.data.file_names import UNNAMED, find_date, get_folder_name, split_at_date
 from lob_gym.data.io.file import File
 
 _ENDING = re.compile(r"\.np[yz]$", re.IGNORECASE)
-_START = re.compile(r"(?<![a-z])(sod|start|open)")
-_END = re.compile(r"(?<![a-z])(eod|end|last|clos)")
+_START_OF_DAY = re.compile(r"(?<![a-z])(sod|start|open)")
+_END_OF_DAY = re.compile(r"(?<![a-z])(eod|end|last|clos)")
 _REMARK = re.compile(
     r"^(sod|eod|snapshot|(?-i:data|raw|export|sample))([_ ]|$)"
     r"|[-_ .](sod|eod|snapshot|(start|end)([-_]?of[-_]?day)?|open(ing)?|clos(e|ing)|last|latest|initial"
@@ -16,54 +16,66 @@ _REMARK = re.compile(
     r"|data|raw|export|sample|copy|part[-_]?\d+)(?![a-z\d])",
     re.IGNORECASE,
 )
-_PART = re.compile(r"([-_ ]\(?\d+\)?)+$")
+"""A word that describes the file, and is no part of the ticker."""
+_PART_NUMBER = re.compile(r"([-_ ]\(?\d+\)?)+$")
 _CAPITALS = re.compile("[A-Z]{3}")
-_MARKS = "-_ ."
+_PUNCTUATION = "-_ ."
 
 
-class Name(NamedTuple):
+class ArrayName(NamedTuple):
+    """What an array's name says.
+
+    Attributes:
+        ticker: The ticker, in upper case.
+        date: The ISO date, or an empty string.
+        is_start_of_day: Whether it says that a snapshot is of the start of that date.
+        is_end_of_day: Whether it says that a snapshot is of the end of that date.
+    """
+
     ticker: str
     date: str
-    at_start: bool
-    """Whether it says that a snapshot is of the start of that date."""
-    at_end: bool
+    is_start_of_day: bool
+    is_end_of_day: bool
 
 
-def read_name(file: File) -> Name:
-    """The ticker is what stands before the date, unless only what follows the date is in capitals."""
+def read_name(file: File) -> ArrayName:
+    """Read a file's name. The ticker stands before the date, unless only what follows the date is in capitals."""
     stem = _ENDING.sub("", file.stem)
-    before, after = around_date(stem)
-    words = _ticker_words(before)
-    follows = not words or (
-        not any(map(str.isupper, words)) and bool(_CAPITALS.search(_REMARK.sub("", after)))
-    )
-    if follows:
-        words = _ticker_words(after)
-    if not date_in(stem):
-        words = _PART.sub("", "_".join(words)).split("_")
+    date = find_date(stem)
+    before, after = split_at_date(stem)
+    words = _list_ticker_words(before)
+    has_capitals_before = any(map(str.isupper, words))
+    has_capitals_after = bool(_CAPITALS.search(_REMARK.sub("", after)))
+    follows_date = not words or (has_capitals_after and not has_capitals_before)
+    if follows_date:
+        words = _list_ticker_words(after)
+    if not date:
+        words = _PART_NUMBER.sub("", "_".join(words)).split("_")
+    ticker = "_".join(words).upper()
+    if not ticker or (follows_date and ticker.isdigit()):
+        ticker = _guess_ticker_from_folders(file)
+
     remarks = stem
     for word in words:
         remarks = remarks.replace(word, "", 1)
-    ticker = "_".join(words).upper()
-    if not ticker or (follows and ticker.isdigit()):
-        ticker = _ticker_of_folder(file)
     remarks = remarks.lower()
-    return Name(ticker, date_in(stem), bool(_START.search(remarks)), bool(_END.search(remarks)))
+    return ArrayName(ticker, date, bool(_START_OF_DAY.search(remarks)), bool(_END_OF_DAY.search(remarks)))
 
 
-def _ticker_words(text: str) -> list[str]:
-    """The words of a name that can be a ticker's. Beside one in capitals, plain words are not."""
-    text = _REMARK.sub("", text.strip(_MARKS))
-    words = [word for word in re.split("[_ ]", text.strip(_MARKS)) if word]
+def _list_ticker_words(text: str) -> list[str]:
+    """List the words of a name that can be part of a ticker. Beside a word in capitals, plain words cannot."""
+    text = _REMARK.sub("", text.strip(_PUNCTUATION))
+    words = [word for word in re.split("[_ ]", text.strip(_PUNCTUATION)) if word]
     if any(map(str.isupper, words)):
         return [word for word in words if not word[1:].islower()]
     return words
 
 
-def _ticker_of_folder(file: File) -> str:
-    """A folder's name in capitals goes first, and then that of the file's own folder, which keeps tickers apart."""
+def _guess_ticker_from_folders(file: File) -> str:
+    """Take a folder's name in capitals, or else the name of the nearest folder, which keeps tickers apart."""
     names = []
     for folder in file.location.parents[:2]:
-        words = _ticker_words(around_date(folder_name(folder))[0])
-        names.append("_".join(words))
-    return next(filter(None, [*filter(str.isupper, names), *names]), "UNNAMED").upper()
+        before_date, _ = split_at_date(get_folder_name(folder))
+        names.append("_".join(_list_ticker_words(before_date)))
+    candidates = [name for name in names if name.isupper()] + [name for name in names if name]
+    return candidates[0].upper() if candidates else UNNAMED

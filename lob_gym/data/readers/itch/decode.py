@@ -1,7 +1,7 @@
-"""NASDAQ TotalView-ITCH 5.0, streamed. Only the picked symbols' messages are decoded.
+"""Decodes NASDAQ TotalView-ITCH 5.0 as a stream. Only the messages of the picked symbols become records.
 
-Offsets follow NASDAQ's specification: every message starts with its type, a two-byte stock locate, a
-two-byte tracking number and six bytes of nanoseconds since midnight, all big-endian.
+Offsets follow NASDAQ's specification: every message starts with its type, a two-byte *stock locate* that stands for
+its symbol, a two-byte tracking number and six bytes of nanoseconds since midnight, all big-endian.
 """
 
 import itertools
@@ -13,201 +13,339 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import feeds
-from lob_gym.data.builder import conventions as usual
-from lob_gym.data.builder import records as feed
-from lob_gym.data.builder.orders import replay
-from lob_gym.data.builder.tapes import Day
+from lob_gym.data.builder import actions, order_book
+from lob_gym.data.builder.conventions import NASDAQ, NEW_YORK, US_PRICE_SCALE, US_TICK, find_us_hours_ns
+from lob_gym.data.builder.days import Day
+from lob_gym.data.builder.records import ENDS_STEP, EXACT, WHOLE_ORDER
 from lob_gym.data.builder.ticks import infer_tick
-from lob_gym.data.io.file import printable
+from lob_gym.data.file_names import find_date, format_date
+from lob_gym.data.io.file import make_printable
+from lob_gym.data.layout import BUY, SELL
 from lob_gym.data.readers.itch import framing
 from lob_gym.data.tape import Tape, TapeInfo
 from lob_gym.errors import DataError
-from lob_gym.jit import Array, inline, kernel, routine
+from lob_gym.jit import Array, Record, inline, kernel, routine
 
-LENGTHS = np.array([framing.LENGTHS.get(kind, 0) for kind in range(256)])
-_STOCK_AT = np.zeros(256, np.int64)
-_STOCK_AT[list(b"RHhAFPQ")] = 11, 11, 11, 24, 24, 24, 19
-_SYSTEM, _DIRECTORY, _ACTION, _OPERATIONAL, _ADD, _ATTRIBUTED = b"SRHhAF"
-_EXECUTED, _PRICED, _CANCEL, _DELETE, _REPLACE, _TRADE, _CROSS = b"ECXDUPQ"
-_OPENS, _CLOSES, _BUY, _PRINTABLE, _TRADING, _QUOTING = b"QMBYTQ"
+# Types of message.
+_SYSTEM_EVENT = ord("S")
+_DIRECTORY = ord("R")
+_TRADING_ACTION = ord("H")
+_OPERATIONAL_HALT = ord("h")
+_ADD = ord("A")
+_ATTRIBUTED_ADD = ord("F")
+_EXECUTED = ord("E")
+_EXECUTED_WITH_PRICE = ord("C")
+_CANCEL = ord("X")
+_DELETE = ord("D")
+_REPLACE = ord("U")
+_HIDDEN_TRADE = ord("P")
+_CROSS = ord("Q")
+_FIRST_TYPE = ord("A")
+_LAST_TYPE = ord("z")
+
+# Codes within messages.
+_MARKET_OPENS = ord("Q")
+_MARKET_CLOSES = ord("M")
+_BUY_ORDER = ord("B")
+_PRINTABLE = ord("Y")
+_TRADING = ord("T")
+_QUOTING = ord("Q")
+_SEQUENCED_PACKET = ord("S")
+
+LENGTHS = np.array([framing.MESSAGE_BYTES.get(chr(kind), 0) for kind in range(256)])
+"""The length of each type of message, or 0 for a type that is not known."""
+_SYMBOL_OFFSET_BY_TYPE = {"R": 11, "H": 11, "h": 11, "A": 24, "F": 24, "P": 24, "Q": 19}
+_SYMBOL_OFFSETS = np.array([_SYMBOL_OFFSET_BY_TYPE.get(chr(kind), 0) for kind in range(256)], np.int64)
+_SYMBOL_BYTES = 8
+_SOUP_PREFIX_BYTES = framing.PREFIX_BYTES["soup"]
+_SOUP_ENDINGS = (b"\1H", b"\1Z")  # a heartbeat, or the end of the session
 _CHUNK_BYTES = 1 << 20
-_SMALLEST_FRAME = 17  # a replace gives two records from 35 bytes
-_SEQUENCED = ord("S")
+_FEWEST_BYTES_PER_RECORD = 17  # a replace gives two records from 35 bytes
+_MARKET_CODES = {"BX": "B", "PSX": "X"}
+_MONTH_FIRST_DATE = re.compile(r"(?<!\d)([01]\d)([0-3]\d)(20\d\d)(?!\d)|^S([01]\d)([0-3]\d)(\d\d)-v50")
 
-_STOCK = np.dtype([("name", np.int64), ("lot", np.int64), ("picked", np.int64)])
+_STOCK = np.dtype(
+    [
+        ("symbol", np.int64),  # its eight bytes as a number, or 0 until it is known
+        ("lot", np.int64),
+        ("is_picked", np.int64),
+    ]
+)
 _SESSION = np.dtype(
-    [(name, np.int64) for name in ("open_ns", "close_ns", "opened", "market", "prefix", "stocks", "records")]
+    [
+        ("open_ns", np.int64),
+        ("close_ns", np.int64),
+        ("has_opened", np.int64),
+        ("market_code", np.int64),  # the letter by which an operational halt names this exchange
+        ("prefix_bytes", np.int64),
+        ("stock_count", np.int64),
+        ("record_count", np.int64),  # in this chunk
+    ]
 )
 
 
-class _Stream(NamedTuple):
+class _Decoding(NamedTuple):
+    """Everything that the kernels read and write for one chunk.
+
+    Attributes:
+        session: One ``_SESSION`` row.
+        stocks: A ``_STOCK`` row for each stock locate.
+        picks: The picked symbols, as numbers.
+        records: The chunk's records.
+        locates: The stock locate of each record.
+    """
+
     session: Array
     stocks: Array
-    """By stock locate. A name is its eight bytes as a number."""
     picks: Array
     records: Array
     locates: Array
 
 
-class ItchReader(feeds.Reader):
-    def __init__(self, source: feeds.Feed) -> None:
-        super().__init__(source)
-        self._file = source.files[0].file
-        self._date = session_date(self._file.name)
-        sister = re.search(r"(?<![A-Z])(BX|PSX)(?![A-Z])", self._file.name.upper())
-        self._venue = f"{usual.NASDAQ} {sister[1]}" if sister else usual.NASDAQ
-        self._session, self._stocks = np.zeros(1, _SESSION), np.zeros(1 << 16, _STOCK)
-        self._session["market"] = ord({"BX": "B", "PSX": "X"}[sister[1]] if sister else "Q")
-        self._session["open_ns"], self._session["close_ns"] = usual.US_OPEN_NS, usual.us_close_ns(self._date)
-        self._session["prefix"] = framing.PREFIX_BYTES[source.files[0].role]
+class ItchReader(feeds.FeedReader):
+    """Reads one ITCH file, which holds one day. Its date and its exchange are known only from its name."""
+
+    def __init__(self, feed: feeds.Feed) -> None:
+        super().__init__(feed)
+        self._file = feed.files[0].file
+        self._date = _find_session_date(self._file.name)
+        sister_market = re.search(r"(?<![A-Z])(BX|PSX)(?![A-Z])", self._file.name.upper())
+        self._venue = f"{NASDAQ} {sister_market[1]}" if sister_market else NASDAQ
+        self._session = np.zeros(1, _SESSION)
+        self._session["market_code"] = ord(_MARKET_CODES[sister_market[1]] if sister_market else "Q")
+        self._session["open_ns"], self._session["close_ns"] = find_us_hours_ns(self._date)
+        self._session["prefix_bytes"] = framing.PREFIX_BYTES[feed.files[0].role]
+        self._stocks = np.zeros(1 << 16, _STOCK)
         self._lots: dict[Day, int] = {}
 
     def survey(self) -> dict[Day, str]:
+        """List the picked stocks that have orders, and stop reading once all have been found."""
         days: dict[Day, str] = {}
-        for runs in self._chunks():
-            days |= {day: "" for day, records in runs if (records["action"] == feed.NEW).any()}
-            # A full day lists its stocks before the open, so a mistyped pick need not cost the whole file.
-            session = self._session[0]
-            listed = session["opened"] and session["stocks"] > feeds.MAX_UNPICKED
-            if self.picks and len(days) == (self._stocks["picked"].sum() if listed else len(self.picks)):
+        for runs in self._decode_chunks():
+            for day, records in runs:
+                if (records["action"] == actions.NEW).any():
+                    days[day] = ""
+            if self.picks and len(days) == self._count_findable_picks():
                 break
         return days
 
-    def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
-        return itertools.chain.from_iterable(self._chunks())
+    def _count_findable_picks(self) -> int:
+        # A full day lists its stocks before the open, so a mistyped pick need not cost the whole file.
+        session = self._session[0]
+        has_listed_all = session["has_opened"] and session["stock_count"] > feeds.MAX_UNPICKED
+        return int(self._stocks["is_picked"].sum()) if has_listed_all else len(self.picks)
 
-    def _chunks(self) -> Iterator[list[tuple[Day, NDArray[Any]]]]:
-        names = [pick.encode().ljust(8) for pick in self.picks]
-        picks = np.array(
-            [int.from_bytes(n, "big", signed=True) if len(n) == 8 else 0 for n in names], np.int64
-        )
-        rest, offset = b"", 0
-        for chunk in self._file.chunks(_CHUNK_BYTES):
-            data = rest + chunk
-            most = len(data) // _SMALLEST_FRAME + 2
-            stream = _Stream(
-                self._session, self._stocks, picks, np.zeros(most, feed.EXACT), np.zeros(most, np.uint16)
-            )
-            used, intact = _decode(stream, np.frombuffer(data, np.uint8))
-            rest, offset = data[used:], offset + used
-            if not intact:
-                raise DataError(f"{self._file}, byte {offset}: not an ITCH 5.0 message; the file is damaged")
-            if not self.picks and (count := int(self._session[0]["stocks"])) > feeds.MAX_UNPICKED:
-                raise feeds.too_many(self._file, count)
-            runs = []
-            for locate, rows in feeds.grouped(stream.locates[: self._session[0]["records"]]):
-                name = int(self._stocks[locate]["name"]).to_bytes(8, "big", signed=True)
-                day = Day(self._venue, printable(name.decode("ascii", "replace").strip()), self._date)
-                self._lots[day] = int(self._stocks[locate]["lot"])
-                runs.append((day, stream.records.take(rows)))
-            yield runs
-        if rest.strip(b"\0") not in (b"", b"\1H", b"\1Z"):  # SoupBinTCP ends with a heartbeat or a farewell
-            raise DataError(f"{self._file}, byte {offset}: the file is cut off in the middle of a message")
+    def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
+        """Yield runs of records. ITCH's units are whole already, so they are ``EXACT`` rows."""
+        return itertools.chain.from_iterable(self._decode_chunks())
 
     def build(self, day: Day, records: NDArray[Any]) -> Tape:
-        events, order_ids, book = replay(records).output
-        del records
+        """Make the day's tape. The feed states its own units, lot and hours, so only the tick is inferred."""
+        events, order_ids, book = order_book.replay(records).arrays
+        del records  # before the tape is indexed, which takes the most memory
         if not len(events):
             raise DataError("it has no orders")
-        tick, lot = infer_tick(events, book, usual.US_TICK), self._lots[day]
-        hours = int(self._session[0]["open_ns"]), int(self._session[0]["close_ns"])
         info = TapeInfo(
-            day.ticker, day.date, day.venue, usual.US_PRICE_SCALE, tick, lot, usual.NEW_YORK, *hours
+            ticker=day.ticker,
+            date=day.date,
+            venue=day.venue,
+            price_scale=US_PRICE_SCALE,
+            tick=infer_tick(events, book, US_TICK),
+            lot=self._lots[day],
+            timezone=NEW_YORK,
+            open_ns=int(self._session[0]["open_ns"]),
+            close_ns=int(self._session[0]["close_ns"]),
         )
-        return Tape.adopt(info, events, order_ids, book)
+        return Tape(info, events, order_ids, book)
+
+    def _decode_chunks(self) -> Iterator[list[tuple[Day, NDArray[Any]]]]:
+        """Yield for each chunk of the file the records of each picked stock."""
+        picks = np.array([_encode_symbol(pick) for pick in self.picks], np.int64)
+        unread = b""
+        offset = 0
+        for chunk in self._file.chunks(_CHUNK_BYTES):
+            data = unread + chunk
+            capacity = len(data) // _FEWEST_BYTES_PER_RECORD + 2
+            decoding = _Decoding(
+                self._session, self._stocks, picks, np.zeros(capacity, EXACT), np.zeros(capacity, np.uint16)
+            )
+            used_bytes, is_intact = _decode_messages(decoding, np.frombuffer(data, np.uint8))
+            unread = data[used_bytes:]
+            offset += used_bytes
+            if not is_intact:
+                raise DataError(f"{self._file}, byte {offset}: not an ITCH 5.0 message; the file is damaged")
+            stock_count = int(self._session[0]["stock_count"])
+            if not self.picks and stock_count > feeds.MAX_UNPICKED:
+                raise feeds.too_many_instruments_error(self._file, stock_count)
+            yield self._split_by_stock(decoding)
+        if unread.strip(b"\0") not in (b"", *_SOUP_ENDINGS):
+            raise DataError(f"{self._file}, byte {offset}: the file is cut off in the middle of a message")
+
+    def _split_by_stock(self, decoding: _Decoding) -> list[tuple[Day, NDArray[Any]]]:
+        runs = []
+        for locate, rows in feeds.group_rows(decoding.locates[: self._session[0]["record_count"]]):
+            stock = self._stocks[locate]
+            day = Day(self._venue, _decode_symbol(int(stock["symbol"])), self._date)
+            self._lots[day] = int(stock["lot"])
+            runs.append((day, decoding.records.take(rows)))
+        return runs
 
 
-def session_date(name: str) -> str:
-    """The date in a name such as ``12302019.NASDAQ_ITCH50`` or ``S123019-v50``. The messages carry none."""
-    if match := re.search(r"(?<!\d)([01]\d)([0-3]\d)(20\d\d)(?!\d)|^S([01]\d)([0-3]\d)(\d\d)-v50", name):
-        month, day, year = (int(part) for part in match.groups() if part)
-        return usual.iso_date(2000 + year % 100, month, day)
-    return usual.date_in(name)
+def _encode_symbol(symbol: str) -> int:
+    """Turn a symbol into the number that its padded bytes make, or into 0 if it is too long."""
+    padded = symbol.encode().ljust(_SYMBOL_BYTES)
+    return int.from_bytes(padded, "big", signed=True) if len(padded) == _SYMBOL_BYTES else 0
+
+
+def _decode_symbol(number: int) -> str:
+    padded = number.to_bytes(_SYMBOL_BYTES, "big", signed=True)
+    return make_printable(padded.decode("ascii", "replace").strip())
+
+
+def _find_session_date(name: str) -> str:
+    """Find the date in a name such as ``12302019.NASDAQ_ITCH50`` or ``S123019-v50``."""
+    match = _MONTH_FIRST_DATE.search(name)
+    if not match:
+        return find_date(name)
+    month, day, year = (int(part) for part in match.groups() if part)
+    return format_date(2000 + year % 100, month, day)
 
 
 @inline
-def _number(data: Array, at: int, length: int) -> int:
+def _read_number(data: Array, offset: int, length: int) -> int:
+    """Read a big-endian integer of so many bytes."""
     value = 0
-    for offset in range(length):
-        value = value << 8 | data[at + offset]
+    for byte in range(length):
+        value = (value << 8) | data[offset + byte]
     return value
 
 
 @routine
-def _put(stream: _Stream, data: Array, at: int, action: int, fields: tuple[int, int, int, int]) -> None:
-    """Write a record, given the offsets in the message of its id, side, size and price; 0 for none."""
-    id_at, side_at, size_at, price_at = fields
-    row = stream.session[0].records
-    stream.session[0].records += 1
-    stream.locates[row] = _number(data, at + 1, 2)
-    record = stream.records[row]
-    record.time, record.action, record.flags = _number(data, at + 5, 6), action, feed.LAST
-    record.id = _number(data, at + id_at, 8) if id_at else 0
-    record.side = (1 if data[at + side_at] == _BUY else -1) if side_at else 0
-    record.size = _number(data, at + size_at, 4) if size_at else feed.ALL
-    record.price = _number(data, at + price_at, 4) if price_at else 0
+def _write_record(
+    decoding: _Decoding, data: Array, start: int, action: int, offsets: tuple[int, int, int, int]
+) -> None:
+    """Write a record of the message at ``start``, given the offsets of its id, side, size and price, or 0 for none."""
+    id_offset, side_offset, size_offset, price_offset = offsets
+    row = decoding.session[0].record_count
+    decoding.session[0].record_count += 1
+    decoding.locates[row] = _read_number(data, start + 1, 2)
+    record = decoding.records[row]
+    record.time = _read_number(data, start + 5, 6)
+    record.action = action
+    record.flags = ENDS_STEP
+    record.id = _read_number(data, start + id_offset, 8) if id_offset else 0
+    record.side = 0
+    if side_offset:
+        record.side = BUY if data[start + side_offset] == _BUY_ORDER else SELL
+    record.size = _read_number(data, start + size_offset, 4) if size_offset else WHOLE_ORDER
+    record.price = _read_number(data, start + price_offset, 4) if price_offset else 0
+
+
+@inline
+def _write_status(decoding: _Decoding, data: Array, start: int, state_offset: int) -> None:
+    """Write a ``STATUS`` record, with the trading state in its price."""
+    _write_record(decoding, data, start, actions.STATUS, (0, 0, 0, 0))
+    record = decoding.records[decoding.session[0].record_count - 1]
+    state = data[start + state_offset]
+    if state == _TRADING:
+        record.price = 1
+    elif state == _QUOTING:
+        record.price = 0
+    else:
+        record.price = -1
 
 
 @routine
-def _translate(stream: _Stream, data: Array, at: int) -> None:
-    kind = data[at]
-    if kind in (_ADD, _ATTRIBUTED):
-        _put(stream, data, at, feed.NEW, (11, 19, 20, 32))
-    elif kind == _EXECUTED or (kind == _PRICED and data[at + 31] == _PRINTABLE):
-        _put(stream, data, at, feed.TAKE, (11, 0, 19, 32 * (kind == _PRICED)))
-    elif kind in (_CANCEL, _PRICED):  # an execution that does not print is part of a cross, which does
-        _put(stream, data, at, feed.REDUCE, (11, 0, 19, 0))
+def _translate(decoding: _Decoding, data: Array, start: int) -> None:
+    """Write the records, if any, that the message at ``start`` stands for."""
+    kind = data[start]
+    if kind in (_ADD, _ATTRIBUTED_ADD):
+        _write_record(decoding, data, start, actions.NEW, (11, 19, 20, 32))
+    elif kind == _EXECUTED:
+        _write_record(decoding, data, start, actions.EXECUTION, (11, 0, 19, 0))
+    elif kind == _EXECUTED_WITH_PRICE and data[start + 31] == _PRINTABLE:
+        _write_record(decoding, data, start, actions.EXECUTION, (11, 0, 19, 32))
+    elif kind in (
+        _CANCEL,
+        _EXECUTED_WITH_PRICE,
+    ):  # an execution that does not print is part of a cross, which does
+        _write_record(decoding, data, start, actions.REDUCE, (11, 0, 19, 0))
     elif kind in (_DELETE, _REPLACE):
-        _put(stream, data, at, feed.REDUCE, (11, 0, 0, 0))
+        _write_record(decoding, data, start, actions.REDUCE, (11, 0, 0, 0))
         if kind == _REPLACE:
-            _put(stream, data, at, feed.SUCCEED, (19, 0, 27, 31))
-    elif kind == _TRADE:
-        _put(stream, data, at, feed.PRINT, (0, 0, 20, 32))
+            _write_record(decoding, data, start, actions.REPLACEMENT, (19, 0, 27, 31))
+    elif kind == _HIDDEN_TRADE:
+        _write_record(decoding, data, start, actions.PRINT, (0, 0, 20, 32))
     elif kind == _CROSS:
-        _put(stream, data, at, feed.CROSS, (0, 0, 15, 27))
-    elif kind == _ACTION or (kind == _OPERATIONAL and data[at + 19] == stream.session[0].market):
-        status = data[at + 19 + (kind == _OPERATIONAL)]
-        _put(stream, data, at, feed.STATUS, (0, 0, 0, 0))
-        stream.records[stream.session[0].records - 1].price = (
-            1 if status == _TRADING else 0 if status == _QUOTING else -1
-        )
+        _write_record(decoding, data, start, actions.CROSS, (0, 0, 15, 27))
+    elif kind == _TRADING_ACTION:
+        _write_status(decoding, data, start, 19)
+    elif kind == _OPERATIONAL_HALT and data[start + 19] == decoding.session[0].market_code:
+        _write_status(decoding, data, start, 20)
+
+
+@inline
+def _learn_symbol(decoding: _Decoding, stock: Record, symbol: int) -> None:
+    """Note a stock's symbol, and whether it was picked."""
+    stock.symbol = symbol
+    stock.is_picked = len(decoding.picks) == 0
+    decoding.session[0].stock_count += 1
+    for pick in decoding.picks:
+        stock.is_picked |= pick == symbol
+
+
+@inline
+def _apply_message(decoding: _Decoding, data: Array, start: int) -> None:
+    """Learn from the whole message at ``start``, and translate it if its stock was picked."""
+    session = decoding.session[0]
+    kind = data[start]
+    stock = decoding.stocks[_read_number(data, start + 1, 2)]
+    if stock.symbol == 0 and _SYMBOL_OFFSETS[kind]:
+        _learn_symbol(decoding, stock, _read_number(data, start + _SYMBOL_OFFSETS[kind], _SYMBOL_BYTES))
+    if kind == _DIRECTORY:
+        stock.lot = _read_number(data, start + 21, 4)
+    elif kind == _SYSTEM_EVENT:
+        if data[start + 11] == _MARKET_OPENS:
+            session.open_ns = _read_number(data, start + 5, 6)
+            session.has_opened = 1
+        elif data[start + 11] == _MARKET_CLOSES:
+            session.close_ns = _read_number(data, start + 5, 6)
+    elif stock.is_picked:
+        _translate(decoding, data, start)
+
+
+@inline
+def _is_plausible(kind: int, length: int) -> bool:
+    """Say whether a message has its type's length. A type newer than this reader passes, to be skipped."""
+    if LENGTHS[kind]:
+        return bool(length == LENGTHS[kind])
+    return 11 <= length <= 255 and _FIRST_TYPE <= kind <= _LAST_TYPE
 
 
 @kernel
-def _decode(stream: _Stream, data: Array) -> tuple[int, bool]:
-    """Decode the whole messages in ``data``. Gives the bytes used, and whether they made sense."""
-    session = stream.session[0]
-    session.records = 0
-    start = 0
-    while start + max(3, session.prefix + 1) <= len(data):
-        at, declared = start + session.prefix, _number(data, start, 2) if session.prefix else 0
-        if session.prefix == 3 and data[start + 2] != _SEQUENCED:  # a login or a heartbeat
-            if start + 2 + declared > len(data):
+def _decode_messages(decoding: _Decoding, data: Array) -> tuple[int, bool]:
+    """Decode the whole messages in ``data``. Return the number of bytes used, and whether they made sense."""
+    decoding.session[0].record_count = 0
+    prefix_bytes = decoding.session[0].prefix_bytes
+    frame = 0
+    while frame + max(3, prefix_bytes + 1) <= len(data):
+        declared = _read_number(data, frame, 2) if prefix_bytes else 0
+        if (
+            prefix_bytes == _SOUP_PREFIX_BYTES and data[frame + 2] != _SEQUENCED_PACKET
+        ):  # a login or a heartbeat
+            if frame + 2 + declared > len(data):
                 break
-            start += 2 + declared
+            frame += 2 + declared
             continue
-        kind = data[at]
-        expected = LENGTHS[kind]
-        length = declared + 2 - session.prefix if declared else expected  # some writers leave the length zero
-        # A type newer than this reader is skipped by its length.
-        if (length != expected) if expected else not (11 <= length <= 255 and 65 <= kind <= 122):
-            return start, False
-        if at + length > len(data):
+        start = frame + prefix_bytes
+        kind = data[start]
+        length = (
+            declared + 2 - prefix_bytes if declared else LENGTHS[kind]
+        )  # some writers leave the length zero
+        if not _is_plausible(kind, length):
+            return frame, False
+        if start + length > len(data):
             break
-        start = at + length
-        stock = stream.stocks[_number(data, at + 1, 2)]
-        if stock.name == 0 and _STOCK_AT[kind]:
-            stock.name, stock.picked = _number(data, at + _STOCK_AT[kind], 8), len(stream.picks) == 0
-            session.stocks += 1
-            for pick in stream.picks:
-                stock.picked |= pick == stock.name
-        if kind == _DIRECTORY:
-            stock.lot = _number(data, at + 21, 4)
-        elif kind == _SYSTEM:
-            if data[at + 11] == _OPENS:
-                session.open_ns, session.opened = _number(data, at + 5, 6), 1
-            elif data[at + 11] == _CLOSES:
-                session.close_ns = _number(data, at + 5, 6)
-        elif stock.picked:
-            _translate(stream, data, at)
-    return start, True
+        _apply_message(decoding, data, start)
+        frame = start + length
+    return frame, True

@@ -1,4 +1,7 @@
-"""A quote row is one side's best price, with the size that one exchange shows there. Trades are of every venue."""
+"""Decodes Lean's ticks.
+
+A quote row is one side's best price, with the size that one exchange shows there. The trades are of every venue.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,35 +10,39 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lob_gym.data.builder import records as feed
+from lob_gym.data.builder import actions
 from lob_gym.data.builder.conventions import DAY_NS, NEW_YORK, US_PRICE_SCALE
-from lob_gym.data.builder.tapes import Day, Instrument
-from lob_gym.data.feeds import Reader
+from lob_gym.data.builder.days import Day, Instrument
+from lob_gym.data.builder.records import make_records
+from lob_gym.data.feeds import FeedReader
+from lob_gym.data.io.blocks import Block, Column, read_blocks, require_table
 from lob_gym.data.io.file import File
-from lob_gym.data.io.rows import Block, Column, blocks, table_in
-from lob_gym.data.io.table import Table
+from lob_gym.data.io.table_layout import TableLayout
+from lob_gym.data.layout import BUY, SELL
 from lob_gym.errors import DataError
 
-_MS = 1_000_000
+_MILLISECOND_NS = 1_000_000
 _OFF_EXCHANGE = "D"
-_MARKS = ("exchange", "condition", "suspicious")
+_AMOUNT_COLUMNS = {"quotes": ("bid", "bid size", "ask", "ask size"), "trades": ("price", "size")}
+"""The prices and sizes that follow the time, in each kind of file."""
+_TEXT_COLUMNS = ("exchange", "condition", "suspicious")
 """The last three columns, which Lean lets a file leave empty or out."""
-_COLUMNS = {
-    "quotes": ("time", "bid", "bid size", "ask", "ask size", *_MARKS),
-    "trades": ("time", "price", "size", *_MARKS),
-}
+_SUSPICIOUS_CODES = {"0": 0, "1": 1, "false": 0, "true": 1, "": 0}
+
 # Bits of Lean's TradeConditionFlags.
-_AUCTION = 1 << 6 | 1 << 7 | 1 << 8
-_NO_TRADE = 1 << 24 | 1 << 26  # the official close and open repeat a trade
-_CONTINUOUS = (
-    1 | 1 << 5 | 1 << 10 | 1 << 13 | 1 << 28 | 1 << 29 | 1 << 31
-)  # all others are late or negotiated
+_AUCTION_FLAGS = 1 << 6 | 1 << 7 | 1 << 8
+_REPEAT_FLAGS = 1 << 24 | 1 << 26  # the official close and open repeat a trade
+# A trade with any flag but these is late or negotiated.
+_CONTINUOUS_FLAGS = 1 | 1 << 5 | 1 << 10 | 1 << 13 | 1 << 28 | 1 << 29 | 1 << 31
 
 
-class LeanReader(Reader):
+class LeanReader(FeedReader):
+    """Reads the quotes and the trades of one ticker-day."""
+
     def survey(self) -> dict[Day, str]:
+        """List the one day that the files' names state."""
         _, date, ticker = self.files[0].role.split(" ", 2)
-        day = self.day("US", ticker, date)
+        day = self.pick_day("US", ticker, date)
         if not day:
             return {}
         # An empty file in an intact archive is no failed download.
@@ -43,111 +50,153 @@ class LeanReader(Reader):
         return {day: f"has no data: {empty[0].name} is empty" if empty else ""}
 
     def decode(self) -> Iterator[tuple[Day, NDArray[Any]]]:
+        """Yield the records of all the quotes, and then those of all the trades."""
         (day,) = self.survey()
-        quotes, trades = (self._read(kind) for kind in _COLUMNS)
+        quotes = self._read_ticks("quotes")
+        trades = self._read_ticks("trades")
         names_exchanges = not (quotes["exchange"].is_null().all() or trades["exchange"].is_null().all())
         self.instruments[day] = Instrument(NEW_YORK, depth=1, consolidated=True, own_trades=names_exchanges)
-        sides = [
-            quotes.filter(pl.col(name) > 0).select(
-                "time", "exchange", price=name, size=f"{name} size", side=sign
-            )
-            for name, sign in (("bid", 1), ("ask", -1))
-        ]
-        rows = _records(pl.concat(side.drop("exchange") for side in sides), feed.QUOTE)
-        yield day, rows.take(np.argsort(rows["time"], kind="stable"))
 
-        # Only a trade on the exchange that made the quote can have met the queue that the quote shows.
-        aggressor = np.zeros(len(trades), np.int8)
-        same_exchange = pl.col("exchange") == pl.col("exchange quoted")
-        if not names_exchanges:
-            same_exchange = pl.col("exchange").ne_missing(_OFF_EXCHANGE)
-        for side, sign in zip(sides, (1, -1), strict=True):
-            quote = trades.join_asof(side, on="time", allow_exact_matches=False, suffix=" quoted")
-            reached = sign * (pl.col("price quoted") - pl.col("price")) >= 0
-            met = quote.select(same_exchange & reached).to_series()
-            aggressor -= sign * met.fill_null(False).to_numpy()
+        bids = _select_side(quotes, "bid", BUY)
+        asks = _select_side(quotes, "ask", SELL)
+        records = _make_tick_records(pl.concat([bids.drop("exchange"), asks.drop("exchange")]), actions.QUOTE)
+        yield day, records.take(np.argsort(records["time"], kind="stable"))
+
+        aggressors = _infer_aggressors(trades, bids, asks, names_exchanges)
         flags = trades["condition"].to_numpy()
-        action = np.where((aggressor != 0) & (flags & ~_CONTINUOUS == 0), feed.TRADE, feed.PRINT)
-        action[flags & _AUCTION != 0] = feed.CROSS
-        yield day, _records(trades.with_columns(side=aggressor), action)[flags & _NO_TRADE == 0]
+        is_continuous = flags & ~_CONTINUOUS_FLAGS == 0
+        action = np.where((aggressors != 0) & is_continuous, actions.TRADE, actions.PRINT)
+        action[flags & _AUCTION_FLAGS != 0] = actions.CROSS
+        records = _make_tick_records(trades.with_columns(side=aggressors), action)
+        yield day, records[flags & _REPEAT_FLAGS == 0]
 
-    def _read(self, kind: str) -> pl.DataFrame:
-        first, *others = (item.file for item in self.files if item.role.startswith(kind))
+    def _read_ticks(self, kind: str) -> pl.DataFrame:
+        """Read the rows of the quotes or of the trades that Lean does not mark as suspicious."""
+        file, *others = (item.file for item in self.files if item.kind == kind)
         if others:
-            raise DataError(f"{first} and {others[0]} differ under one name; keep one of them")
-        table = table_in(first, fewest_columns=3)
-        columns = _columns(first, table, _COLUMNS[kind])
-        absent = [pl.lit(None, pl.String).alias(name) for name in _MARKS if name not in columns]
+            raise DataError(f"{file} and {others[0]} differ under one name; keep one of them")
+        table = require_table(file, fewest_columns=3)
+        columns = _locate_columns(file, table, _AMOUNT_COLUMNS[kind])
+        absent_columns = [
+            pl.lit(None, pl.String).alias(name) for name in _TEXT_COLUMNS if name not in columns
+        ]
         frames = []
-        latest = unmarked = rows = 0
-        for block in blocks(first, table, columns):
-            block = Block(first, block.frame.with_columns(absent), block.rows)
-            times = block.frame["time"]
-            block.refuse(~times.is_between(0, DAY_NS // _MS), "time", "not milliseconds after midnight")
-            block.refuse(
-                times < times.shift(1, fill_value=latest), "time", "before the row above: time runs backwards"
-            )
-            amounts = _COLUMNS[kind][1 : -len(_MARKS)]
-            for price, size in zip(amounts[::2], amounts[1::2], strict=True):
-                for name, other in ((price, size), (size, price)):
-                    values = block.amounts(other)
-                    if block.frame[name].has_nulls():
-                        block.refuse(
-                            block.frame[name].is_null() & pl.Series(values > 0), name, f"but {other} is not"
-                        )
-            flags = (
-                block.frame["condition"]
-                .fill_null("0")
-                .str.strip_suffix(".0")
-                .str.to_integer(base=16, strict=False)
-            )
-            block.refuse(flags.is_null(), "condition", "not a hexadecimal number")
-            sound = block.coded("suspicious", {"0": 1, "1": 0, "false": 1, "true": 0, "": 1}) == 1
-            exchanges = block.frame["exchange"].str.to_uppercase()
-            blank = exchanges.eq_missing("")
-            frame = block.frame.with_columns(
-                flags,
-                exchanges.set(blank, None) if blank.any() else exchanges,
-                (pl.col("time") * _MS).round().cast(pl.Int64),
-            )
-            frames.append(frame.filter(sound))
-            latest = times[-1]
-            unmarked += block.frame["suspicious"].null_count()
-            rows += len(times)
-        last = block.frame.row(-1, named=True)
-        if unmarked == 1 and rows > 1 and last["suspicious"] is None and last["exchange"] is None:
+        latest_ms = 0
+        row_count = 0
+        short_rows = 0
+        for block in read_blocks(file, table, columns):
+            block = block.with_columns(*absent_columns)
+            _check_times(block, latest_ms)
+            _check_amounts(block, _AMOUNT_COLUMNS[kind])
+            frames.append(_clean(block))
+            latest_ms = block.frame["time"][-1]
+            row_count += len(block.frame)
+            short_rows += block.frame["suspicious"].null_count()
+        last_row = block.frame.row(-1, named=True)
+        if (
+            short_rows == 1
+            and row_count > 1
+            and last_row["suspicious"] is None
+            and last_row["exchange"] is None
+        ):
             raise block.error(-1, "the row is cut off: it lacks the last cells of the rows above")
         return pl.concat(frames)
 
 
-def _columns(file: File, table: Table, names: tuple[str, ...]) -> dict[str, Column]:
-    """The files have no header, so the column of letters shows where the others are."""
-    numbers = len(names) - len(_MARKS)
-    cells = len(table.sample[0])
-    lettered = [at for at in range(table.width) if _mostly_letters([row[at] for row in table.sample])]
+def _locate_columns(file: File, table: TableLayout, amount_names: tuple[str, ...]) -> dict[str, Column]:
+    """Find the columns. The files have no header, so the exchange's column of letters shows where the others are."""
+    names = ("time", *amount_names, *_TEXT_COLUMNS)
+    number_count = 1 + len(amount_names)
+    cell_count = len(table.sample[0])
+    lettered = [position for position in range(table.width) if _is_mostly_letters(table, position)]
     if lettered:
-        first = lettered[0] - numbers
-        fits = first >= 0
+        time_position = lettered[0] - number_count
+        fits = time_position >= 0
     else:  # the time must then come first, and the exchange's column be empty or absent
-        first = 0
-        fits = cells == numbers or (cells == len(names) and not table.numbers(numbers))
+        time_position = 0
+        fits = cell_count == number_count or (
+            cell_count == len(names) and not table.sample_numbers(number_count)
+        )
     if not fits:
         raise DataError(f"{file} does not have the columns of Lean's ticks: {', '.join(names)}")
-    columns = {"time": Column(first, pl.Float64)}
-    for at, name in enumerate(names[1:numbers], first + 1):
+
+    columns = {"time": Column(time_position, pl.Float64)}
+    for position, name in enumerate(amount_names, time_position + 1):
         hint = "" if "size" in name else ": Lean's prices are dollars times 10,000"
-        columns[name] = Column(at, pl.Int64, optional=name not in ("price", "size"), if_fraction=hint)
-    for at, name in zip(range(first + numbers, cells), _MARKS, strict=False):
-        columns[name] = Column(at, pl.String, optional=True)
+        columns[name] = Column(position, pl.Int64, optional=name not in ("price", "size"), fraction_hint=hint)
+    for position, name in enumerate(_TEXT_COLUMNS, time_position + number_count):
+        if position < cell_count:
+            columns[name] = Column(position, pl.String, optional=True)
     return columns
 
 
-def _mostly_letters(cells: list[str]) -> bool:
-    """Whether most of the cells that are filled could name an exchange."""
-    filled = [cell.lower() for cell in cells if cell]
-    return 2 * sum(cell[0].isalpha() and cell not in ("true", "false") for cell in filled) > len(filled)
+def _is_mostly_letters(table: TableLayout, position: int) -> bool:
+    """Say whether most of the filled cells in a column could name an exchange."""
+    cells = [row[position].lower() for row in table.sample if row[position]]
+    lettered = [cell for cell in cells if cell[0].isalpha() and cell not in ("true", "false")]
+    return 2 * len(lettered) > len(cells)
 
 
-def _records(frame: pl.DataFrame, action: Any) -> NDArray[Any]:
-    time, side, price, size = (frame[name].to_numpy() for name in ("time", "side", "price", "size"))
-    return feed.records(time, action, side, price / US_PRICE_SCALE, size)
+def _check_times(block: Block, latest_ms: float) -> None:
+    times_ms = block.frame["time"]
+    block.refuse(
+        ~times_ms.is_between(0, DAY_NS // _MILLISECOND_NS), "time", "not milliseconds after midnight"
+    )
+    is_backwards = times_ms < times_ms.shift(1, fill_value=latest_ms)
+    block.refuse(is_backwards, "time", "before the row above: time runs backwards")
+
+
+def _check_amounts(block: Block, amount_names: tuple[str, ...]) -> None:
+    """Refuse an amount below zero, a price without its size, and a size without its price."""
+    for price, size in zip(amount_names[::2], amount_names[1::2], strict=True):
+        for name, partner in ((price, size), (size, price)):
+            partner_values = block.read_amounts(partner)
+            if block.frame[name].has_nulls():
+                is_lone_gap = block.frame[name].is_null() & pl.Series(partner_values > 0)
+                block.refuse(is_lone_gap, name, f"but {partner} is not")
+
+
+def _clean(block: Block) -> pl.DataFrame:
+    """Drop the suspicious rows, and turn times into nanoseconds, conditions into bits and exchanges into capitals."""
+    conditions = block.frame["condition"].fill_null("0").str.strip_suffix(".0")
+    flags = conditions.str.to_integer(base=16, strict=False)
+    block.refuse(flags.is_null(), "condition", "not a hexadecimal number")
+    is_sound = block.read_codes("suspicious", _SUSPICIOUS_CODES) == 0
+    exchanges = block.frame["exchange"].str.to_uppercase()
+    is_blank = exchanges.eq_missing("")
+    if is_blank.any():
+        exchanges = exchanges.set(is_blank, None)
+    times_ns = (pl.col("time") * _MILLISECOND_NS).round().cast(pl.Int64)
+    return block.frame.with_columns(flags, exchanges, times_ns).filter(is_sound)
+
+
+def _select_side(quotes: pl.DataFrame, name: str, sign: int) -> pl.DataFrame:
+    """Select the quotes of the ``bid`` or the ``ask``, under the column names of trades."""
+    return quotes.filter(pl.col(name) > 0).select(
+        "time", "exchange", price=name, size=f"{name} size", side=sign
+    )
+
+
+def _infer_aggressors(
+    trades: pl.DataFrame, bids: pl.DataFrame, asks: pl.DataFrame, names_exchanges: bool
+) -> NDArray[np.int8]:
+    """Infer each trade's side from the quote that it reached, or give it 0.
+
+    Only a trade on the exchange that made the quote can have met the queue that the quote shows.
+    """
+    if names_exchanges:
+        is_same_exchange = pl.col("exchange") == pl.col("exchange quoted")
+    else:
+        is_same_exchange = pl.col("exchange").ne_missing(_OFF_EXCHANGE)
+    aggressors = np.zeros(len(trades), np.int8)
+    for quotes, sign in ((bids, BUY), (asks, SELL)):
+        joined = trades.join_asof(quotes, on="time", allow_exact_matches=False, suffix=" quoted")
+        reaches_quote = sign * (pl.col("price quoted") - pl.col("price")) >= 0
+        meets_quote = joined.select(is_same_exchange & reaches_quote).to_series()
+        aggressors -= sign * meets_quote.fill_null(False).to_numpy()
+    return aggressors
+
+
+def _make_tick_records(frame: pl.DataFrame, action: Any) -> NDArray[Any]:
+    times_ns, sides, prices, sizes = (frame[name].to_numpy() for name in ("time", "side", "price", "size"))
+    return make_records(times_ns, action, sides, prices / US_PRICE_SCALE, sizes)

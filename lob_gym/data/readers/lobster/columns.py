@@ -1,8 +1,8 @@
-"""Tell LOBSTER's two files by their content, and find their columns past an index or under a header."""
+"""Tells LOBSTER's two files by their content, and finds their columns past an index or under a header."""
 
 import re
 
-from lob_gym.data.io.table import Table
+from lob_gym.data.io.table_layout import TableLayout
 
 MAX_LEVELS = 500
 MESSAGE_COLUMNS = {
@@ -13,58 +13,84 @@ MESSAGE_COLUMNS = {
     "price": "price|^px$",
     "direction": "dir|side",
 }
-"""In LOBSTER's order, each with the headings that people give it."""
+"""The columns of a message in LOBSTER's order, each with a pattern for the headings that people give it."""
 BOOK_COLUMNS = {
     "ask price": ("ask|sell|offer", "price|px"),
     "ask size": ("ask|sell|offer", "size|sz|vol|q(uanti)?ty"),
     "bid price": ("bid|buy", "price|px"),
     "bid size": ("bid|buy", "size|sz|vol|q(uanti)?ty"),
 }
-_INDEX_COLUMNS = (0, 1, 2)
+"""The columns of one level, each with two patterns that its heading must both match."""
+_MOST_INDEX_COLUMNS = 2
 
 
-def message_positions(table: Table) -> list[int] | None:
-    """Where each of ``MESSAGE_COLUMNS`` is; ``None`` if this is not a message file."""
-    book = {at for patterns in BOOK_COLUMNS.values() for at in _headed(table, *patterns)}
-    named = [sorted(set(_headed(table, pattern)) - book) for pattern in MESSAGE_COLUMNS.values()]
-    layouts = [[found[0] for found in named]] if all(len(found) == 1 for found in named) else []
-    layouts += [list(range(first, first + len(MESSAGE_COLUMNS))) for first in _INDEX_COLUMNS]
-    for positions in layouts:
-        if max(positions) < table.width:
-            kinds = sum(kind in range(1, 8) for kind in table.numbers(positions[1]))
-            directions = sum(direction in (-1, 0, 1) for direction in table.numbers(positions[5]))
-            if 2 * min(kinds, directions) >= len(table.sample):
-                return positions
-    return None
+def locate_message_columns(table: TableLayout) -> list[int] | None:
+    """Find the position of each of ``MESSAGE_COLUMNS``, or return ``None`` if this is not a message file."""
+    book_positions = set()
+    for patterns in BOOK_COLUMNS.values():
+        book_positions.update(_find_headings(table, *patterns))
+    matches = [set(_find_headings(table, pattern)) - book_positions for pattern in MESSAGE_COLUMNS.values()]
+    candidates = []
+    if all(len(positions) == 1 for positions in matches):
+        candidates.append([min(positions) for positions in matches])
+    for first in range(_MOST_INDEX_COLUMNS + 1):
+        candidates.append(list(range(first, first + len(MESSAGE_COLUMNS))))
+    return next((positions for positions in candidates if _holds_messages(table, positions)), None)
 
 
-def book_positions(table: Table, merged: bool = False) -> list[int] | None:
-    """Where ``BOOK_COLUMNS`` are, for one level after another; ``None`` if this is not a book file.
+def _holds_messages(table: TableLayout, positions: list[int]) -> bool:
+    """Say whether most rows have a valid type and a valid direction at these positions."""
+    if max(positions) >= table.width:
+        return False
+    valid_types = sum(kind in range(1, 8) for kind in table.sample_numbers(positions[1]))
+    valid_directions = sum(direction in (-1, 0, 1) for direction in table.sample_numbers(positions[5]))
+    return 2 * min(valid_types, valid_directions) >= len(table.sample)
 
-    In a ``merged`` file, the book is to the right of the messages.
+
+def locate_book_columns(table: TableLayout, is_merged: bool = False) -> list[int] | None:
+    """Find the positions of ``BOOK_COLUMNS`` for one level after another, or return ``None`` if there is no book.
+
+    In a merged file, the book is to the right of the messages.
     """
-    named = [_headed(table, *patterns) for patterns in BOOK_COLUMNS.values()]
-    if named[0] and all(len(found) == len(named[0]) for found in named):
-        for found in named:
-            found.sort(key=lambda position: [int(n) for n in re.findall(r"\d+", table.header[position])])
-        positions = [position for level in zip(*named, strict=True) for position in level]
-        return positions if len(set(positions)) == len(positions) else None
-    if merged:
-        first = max(message_positions(table) or [table.width]) + 1
-        first += (table.width - first) % len(BOOK_COLUMNS) == 1  # the seventh column of newer files
-        return (
-            list(range(first, table.width)) if table.width > first and not (table.width - first) % 4 else None
-        )
-    first = table.width % len(BOOK_COLUMNS)
-    if first not in _INDEX_COLUMNS or table.width < len(BOOK_COLUMNS):
+    matches = [_find_headings(table, *patterns) for patterns in BOOK_COLUMNS.values()]
+    if matches[0] and all(len(positions) == len(matches[0]) for positions in matches):
+        return _order_by_level(table, matches)
+    if is_merged:
+        return _locate_after_messages(table)
+    index_columns = table.width % len(BOOK_COLUMNS)
+    if index_columns > _MOST_INDEX_COLUMNS or table.width < len(BOOK_COLUMNS):
         return None
-    if first:  # an index rises from row to row, and a price does not
-        index = table.numbers(0)
+    if index_columns:  # an index rises from row to row, and a price does not
+        index = table.sample_numbers(0)
         if index != sorted(set(index)):
             return None
-    return list(range(first, table.width))
+    return list(range(index_columns, table.width))
 
 
-def _headed(table: Table, *patterns: str) -> list[int]:
-    names = enumerate(table.header[: table.width])
-    return [position for position, name in names if all(re.search(pattern, name) for pattern in patterns)]
+def _order_by_level(table: TableLayout, matches: list[list[int]]) -> list[int] | None:
+    """Interleave each kind of column by the numbers in its headings. A column of two kinds gives ``None``."""
+
+    def read_numbers(position: int) -> list[int]:
+        return [int(digits) for digits in re.findall(r"\d+", table.header[position])]
+
+    positions: list[int] = []
+    for level in zip(*(sorted(match, key=read_numbers) for match in matches), strict=True):
+        positions += level
+    return positions if len(set(positions)) == len(positions) else None
+
+
+def _locate_after_messages(table: TableLayout) -> list[int] | None:
+    message_positions = locate_message_columns(table)
+    if not message_positions:
+        return None
+    first = max(message_positions) + 1
+    if (table.width - first) % len(BOOK_COLUMNS) == 1:
+        first += 1  # the seventh column of newer files
+    positions = list(range(first, table.width))
+    return positions if positions and len(positions) % len(BOOK_COLUMNS) == 0 else None
+
+
+def _find_headings(table: TableLayout, *patterns: str) -> list[int]:
+    """Find the positions of the headings that match all of these patterns."""
+    headings = enumerate(table.header[: table.width])
+    return [position for position, name in headings if all(re.search(pattern, name) for pattern in patterns)]

@@ -1,133 +1,211 @@
-"""Match LOBSTER's message files with their book files, and name the ticker-day of each pair."""
+"""Matches LOBSTER's message files with their book files, and names the ticker-day of each pair."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from lob_gym.data import cache
-from lob_gym.data.builder.conventions import NASDAQ, date_in, name_and_date
-from lob_gym.data.formats import VERSION, Found, Group
+from lob_gym.data.builder.conventions import NASDAQ
+from lob_gym.data.file_names import find_date, guess_ticker_and_date
+from lob_gym.data.formats import VERSION, FileGroup, FoundFile
 from lob_gym.data.io.file import EXTENSIONS, File
-from lob_gym.data.io.table import table_of
-from lob_gym.data.readers import unknown_table
+from lob_gym.data.io.table_layout import detect_table
+from lob_gym.data.readers import describe_unknown_table
 from lob_gym.data.source import FileSource
 from lob_gym.data.synthetic import TICKER_PREFIX
 from lob_gym.data.tape import SYNTHETIC, Tape
 from lob_gym.errors import DataError
 
-MESSAGE, BOOK, MERGED = "message", "orderbook", "merged"
-_STANDARD = re.compile(
-    r"([^_ ]+)_(\d{4}-\d\d-\d\d)_(\d{1,10})_(\d{1,10})_(message|orderbook)_(\d{1,4})(?!\d)", re.IGNORECASE
+MESSAGE = "message"
+BOOK = "orderbook"
+MERGED = "merged"
+_STANDARD_NAME = re.compile(
+    r"(?P<ticker>[^_ ]+)_(?P<date>\d{4}-\d\d-\d\d)_(?P<from_ms>\d{1,10})_(?P<until_ms>\d{1,10})"
+    r"_(?P<role>message|orderbook)_(?P<levels>\d{1,4})(?!\d)",
+    re.IGNORECASE,
 )
-_ROLE = re.compile(r"(?<![a-z])(?:(messages?|msgs?)|order[-_ ]?books?|books?|lob|ob)(?![a-z])", re.IGNORECASE)
+_ROLE_WORD = re.compile(
+    r"(?<![a-z])(?:(?P<message>messages?|msgs?)|order[-_ ]?books?|books?|lob|ob)(?![a-z])", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
 class LobsterPair(FileSource):
+    """The source of a tape in a message file and a book file, or in one file that holds both."""
+
     @property
     def messages(self) -> File:
+        """The file that holds the messages."""
         return self.files[0]
 
     def open(self) -> Tape:
-        def parse() -> Tape:
-            from lob_gym.data.readers.lobster.parse import read_pair
-
-            return read_pair(
-                self.messages, self.files[-1], self.ticker, self.date, self.venue, self.window_ns
-            )
-
+        """Return the tape, which is parsed if it is not in the cache."""
         contents = tuple(file.fingerprint() for file in self.files)
-        key = cache.key_of("lobster", VERSION, contents, self.ticker, self.date, self.window_ns)
-        return cache.cached_tape(key, parse)
+        key = cache.make_key("lobster", VERSION, contents, self.ticker, self.date, self.window_ns)
+        return cache.cached_tape(key, self._parse)
+
+    def _parse(self) -> Tape:
+        from lob_gym.data.readers.lobster.parse import read_pair  # polars imports slowly
+
+        return read_pair(self)
 
 
-def standard_role(file: File) -> str:
-    """What a file is by its name alone, if it has the name that LOBSTER gave it."""
-    match = _STANDARD.search(file.name)
-    return match[5].lower() if match and EXTENSIONS.search(file.name) else ""
+class _PairName(NamedTuple):
+    """The ticker, date and hours that a pair's names state."""
+
+    ticker: str
+    date: str
+    window_ns: tuple[int, int] | None
 
 
-def role_in_name(file: File) -> str:
-    match = _ROLE.search(file.name) if EXTENSIONS.search(file.name) else None
-    return "" if match is None else MESSAGE if match[1] else BOOK
+def read_standard_role(file: File) -> str:
+    """Return a file's role if it has the name that LOBSTER gave it, or else an empty string."""
+    match = _STANDARD_NAME.search(file.name)
+    return match["role"].lower() if match and EXTENSIONS.search(file.name) else ""
 
 
-def match_up(found: list[Found]) -> list[Group]:
-    """The pairs, and the halves left over. Names decide; failing that, being alone together in a folder."""
-    groups = [Group((item,), ticker=_identity(item)[0]) for item in found if item.role == MERGED]
-    left = sorted({item for item in found if item.role != MERGED})
-
-    def by(key: Callable[[File], Hashable], agree: Callable[[list[Found]], bool]) -> None:
-        alike: defaultdict[Hashable, list[Found]] = defaultdict(list)
-        for half in left:
-            alike[key(half.file)].append(half)
-        left.clear()
-        for halves in alike.values():
-            first = {half.role: half for half in reversed(halves)}
-            if len(first) == 2 and agree(halves):
-                left.extend(half for half in halves if half != first[half.role])
-                pair = first[MESSAGE], first[BOOK]
-                groups.append(Group(pair, ticker=_identity(*pair)[0]))
-            else:
-                left.extend(halves)
-
-    by(lambda file: (file.location.parent, _ROLE.sub("", file.name).lower()), lambda _: True)
-    by(lambda file: (file.location.parent, _stem(file).lower()), lambda _: True)
-    by(lambda file: (_ROLE.sub("", str(file.location.parent)), _stem(file).lower()), _alone)
-    by(_standard_name, lambda halves: _standard_name(halves[0].file) is not None)
-    by(lambda file: file.location.parent, _alone)
-    # Any table of numbers in fours could be a book; only its name shows that it is meant as one.
-    strays = (half for half in left if half.role == MESSAGE or role_in_name(half.file))
-    paired = {
-        (half.file.location.parent, half.file.stem): group.files for group in groups for half in group.files
-    }
-    for half in strays:
-        if pair := paired.get((half.file.location.parent, half.file.stem)):  # x.csv.gz, beside x.csv
-            pair = tuple(half if other.role == half.role else other for other in pair)
-        groups.append(
-            Group(pair or (half,), "" if pair else _no_partner(half), _identity(half)[0], fatal=True)
-        )
-    return groups
+def guess_role_from_name(file: File) -> str:
+    """Return the role that a word in a table's name suggests, such as ``msgs`` or ``lob``, or an empty string."""
+    match = _ROLE_WORD.search(file.name)
+    if not (match and EXTENSIONS.search(file.name)):
+        return ""
+    return MESSAGE if match["message"] else BOOK
 
 
-def sources(group: Group, picks: tuple[str, ...]) -> list[LobsterPair]:
-    ticker, date, window_ns = _identity(*group.files)
-    if date and not date_in(date):
+def pair_files(found: list[FoundFile]) -> list[FileGroup]:
+    """Group the files into pairs, and make a faulty group of each half that is left over.
+
+    Names decide. Failing that, two files are a pair if they are alone together in a folder.
+    """
+    groups = [_make_group(item) for item in found if item.role == MERGED]
+    unpaired = sorted({item for item in found if item.role != MERGED})
+    # Each rule is a key that the halves must share, and a test that all with that key must pass.
+    rules: list[tuple[Callable[[File], Hashable], Callable[[list[FoundFile]], bool]]] = [
+        (_key_by_name, _accept_any),
+        (_key_by_stem, _accept_any),
+        (_key_by_stem_across_folders, _are_alone_together),
+        (_key_by_standard_name, _have_standard_names),
+        (_key_by_folder, _are_alone_together),
+    ]
+    for key, accepts in rules:
+        pairs, unpaired = _pair_by(unpaired, key, accepts)
+        groups += pairs
+    return groups + _group_leftovers(unpaired, groups)
+
+
+def list_sources(group: FileGroup, picks: tuple[str, ...]) -> list[LobsterPair]:
+    """List the one ticker-day that a pair holds."""
+    ticker, date, window_ns = _name_pair(*group.files)
+    if date and not find_date(date):
         raise DataError(f"{group.files[0].file}: {date} is not a date")
     venue = SYNTHETIC if ticker.startswith(TICKER_PREFIX) else NASDAQ
-    return [LobsterPair(ticker, date, venue, tuple(half.file for half in group.files), window_ns)]
+    return [LobsterPair(ticker, date, venue, tuple(item.file for item in group.files), window_ns)]
 
 
-def _no_partner(half: Found) -> str:
-    other = BOOK if half.role == MESSAGE else MESSAGE
-    table = None if standard_role(half.file) else table_of(half.file)
-    if half.role == BOOK and table and any("time" in name for name in table.header):  # LOBSTER's has none
-        return f"{half.file} has no partner among LOBSTER's files, and {unknown_table(table)}"
-    expected = _ROLE.sub(other, half.file.name)
+def _make_group(*items: FoundFile) -> FileGroup:
+    return FileGroup(items, ticker=_name_pair(*items).ticker)
+
+
+def _pair_by(
+    halves: list[FoundFile], key: Callable[[File], Hashable], accepts: Callable[[list[FoundFile]], bool]
+) -> tuple[list[FileGroup], list[FoundFile]]:
+    """Pair the first message file and the first book file of each key. Return the pairs, and the halves left."""
+    by_key: defaultdict[Hashable, list[FoundFile]] = defaultdict(list)
+    for half in halves:
+        by_key[key(half.file)].append(half)
+    pairs = []
+    unpaired = []
+    for candidates in by_key.values():
+        messages = [half for half in candidates if half.role == MESSAGE]
+        books = [half for half in candidates if half.role == BOOK]
+        if messages and books and accepts(candidates):
+            pairs.append(_make_group(messages[0], books[0]))
+            unpaired += [half for half in candidates if half not in (messages[0], books[0])]
+        else:
+            unpaired += candidates
+    return pairs, unpaired
+
+
+def _group_leftovers(unpaired: list[FoundFile], groups: list[FileGroup]) -> list[FileGroup]:
+    """Group each unpaired half alone, or with the partner of its copy, such as ``x.csv`` for ``x.csv.gz``."""
+    groups_by_name = {item.file.unpacked_name: group for group in groups for item in group.files}
+    leftovers = []
+    for half in unpaired:
+        # Any table of numbers in fours could be a book; only its name shows that it is meant as one.
+        if half.role == BOOK and not guess_role_from_name(half.file):
+            continue
+        ticker = _name_pair(half).ticker
+        group_of_copy = groups_by_name.get(half.file.unpacked_name)
+        if group_of_copy:
+            files = tuple(half if item.role == half.role else item for item in group_of_copy.files)
+            leftovers.append(FileGroup(files, ticker=ticker, is_fatal=True))
+        else:
+            leftovers.append(FileGroup((half,), _describe_missing_partner(half), ticker, is_fatal=True))
+    return leftovers
+
+
+def _describe_missing_partner(half: FoundFile) -> str:
+    table = None if read_standard_role(half.file) else detect_table(half.file)
+    if (
+        half.role == BOOK and table and any("time" in heading for heading in table.header)
+    ):  # LOBSTER's has none
+        return f"{half.file} has no partner among LOBSTER's files, and {describe_unknown_table(table)}"
+    other_role = BOOK if half.role == MESSAGE else MESSAGE
+    expected = _ROLE_WORD.sub(other_role, half.file.name)
     where = f"{expected} beside it" if expected != half.file.name else "one beside it, named alike"
-    return f"{half.file} has no partner: its {other} file is missing (expected {where})"
+    return f"{half.file} has no partner: its {other_role} file is missing (expected {where})"
 
 
-def _identity(*halves: Found) -> tuple[str, str, tuple[int, int] | None]:
-    """The ticker, date and hours in a file's name, or else in those of its folder and archive."""
-    file = next((half.file for half in halves if standard_role(half.file)), halves[0].file)
-    if match := _STANDARD.search(file.name):
-        return match[1].upper(), match[2], (int(match[3]) * 1_000_000, int(match[4]) * 1_000_000)
-    return *name_and_date(_stem(file), file.location), None
+def _name_pair(*items: FoundFile) -> _PairName:
+    """Read the ticker, date and hours from a file's name, or else from those of its folder and archive."""
+    file = next((item.file for item in items if read_standard_role(item.file)), items[0].file)
+    match = _STANDARD_NAME.search(file.name)
+    if match:
+        window_ns = int(match["from_ms"]) * 1_000_000, int(match["until_ms"]) * 1_000_000
+        return _PairName(match["ticker"].upper(), match["date"], window_ns)
+    ticker, date = guess_ticker_and_date(_drop_role(file.stem), file.location)
+    return _PairName(ticker, date, None)
 
 
-def _stem(file: File) -> str:
-    """The name, less what tells the two files of a pair apart."""
-    return _ROLE.sub("", file.stem)
+def _drop_role(name: str) -> str:
+    """Remove from a name the word that tells the two files of a pair apart."""
+    return _ROLE_WORD.sub("", name)
 
 
-def _standard_name(file: File) -> tuple[str, ...] | None:
-    match = _STANDARD.search(file.name.upper())
-    return match.group(1, 2, 3, 4, 6) if match else None
+def _key_by_name(file: File) -> Hashable:
+    return file.location.parent, _drop_role(file.name).lower()
 
 
-def _alone(halves: list[Found]) -> bool:
-    """One of each, whose names do not say that they are of different days or depths."""
-    names = {_standard_name(half.file) for half in halves} - {None}
-    return len(halves) == 2 and len(names) < 2 and len({date_in(h.file.name) for h in halves} - {""}) < 2
+def _key_by_stem(file: File) -> Hashable:
+    return file.location.parent, _drop_role(file.stem).lower()
+
+
+def _key_by_stem_across_folders(file: File) -> Hashable:
+    """Match files such as ``messages/x.csv`` and ``books/x.csv``."""
+    return _drop_role(str(file.location.parent)), _drop_role(file.stem).lower()
+
+
+def _key_by_standard_name(file: File) -> Hashable:
+    match = _STANDARD_NAME.search(file.name.upper())
+    return match.group("ticker", "date", "from_ms", "until_ms", "levels") if match else None
+
+
+def _key_by_folder(file: File) -> Hashable:
+    return file.location.parent
+
+
+def _accept_any(halves: list[FoundFile]) -> bool:
+    return True
+
+
+def _have_standard_names(halves: list[FoundFile]) -> bool:
+    return _key_by_standard_name(halves[0].file) is not None
+
+
+def _are_alone_together(halves: list[FoundFile]) -> bool:
+    """Say whether there are just two, whose names do not say that they are of different days or depths."""
+    standard_names = {_key_by_standard_name(half.file) for half in halves} - {None}
+    dates = {find_date(half.file.name) for half in halves} - {""}
+    return len(halves) == 2 and len(standard_names) < 2 and len(dates) < 2

@@ -3,7 +3,7 @@ import datetime
 import polars as pl
 import pytest
 
-from lob_gym.data.io.stamps import datetimes
+from lob_gym.data.io.timestamps import parse_datetimes
 
 SPELLINGS = [
     "2024-01-09T14:30:00.123456000Z",
@@ -16,6 +16,8 @@ SPELLINGS = [
 @pytest.mark.parametrize("first", SPELLINGS)
 def test_a_time_is_the_same_however_the_first_row_is_spelled(first):
     others = [cell.strip() for cell in SPELLINGS]
-    times = datetimes(pl.Series([first, *others, "2024-01-09T14:30:00", "2024-02-30T00:00:00Z"]), zoned=True)
+    times = parse_datetimes(
+        pl.Series([first, *others, "2024-01-09T14:30:00", "2024-02-30T00:00:00Z"]), zoned=True
+    )
     expected = datetime.datetime(2024, 1, 9, 14, 30, 0, 123456, datetime.UTC)
     assert times.to_list() == [expected] * 5 + [None] * 2
