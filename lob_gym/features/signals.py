@@ -1,179 +1,217 @@
-"""The built-in features' kernels. Each fills one row per event, for a buyer, from that event and earlier ones.
+"""The updates of the built-in features. Each is a loop whose body advances a small state by one event.
 
-A window is the last ``lookback`` events. Its sums are kept in integers, so a row depends on its window alone.
+No update looks at any event but the one in hand, so a whole tape and one event at a time give the same values.
+All are given the same arguments:
+
+- ``states``: one ``STATE`` record.
+- ``window``: a ring of [event, sum], with what each of the last ``lookback`` events added to each of the state's
+  ``sums``. Those are integers, so a value depends on its window alone, with no rounding left over from before.
+- ``trades``: a queue of [trade, time | shares], for a feature that looks back by time.
+- ``events`` and ``books``: the new events, and the book after each.
+- ``rows``: where to write the slots' values after each event, as a buyer sees them.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from lob_gym.data.layout import ASKS, BIDS, CANCEL, DELETE, EXECUTE, HIDDEN, NS, PRICE, SIZE
-from lob_gym.jit import Array, inline, kernel
+from lob_gym.data.layout import ASKS, BIDS, CANCEL, DELETE, EXECUTE, NS, SIZE
+from lob_gym.features.changes import is_trade, note_market_order, note_quotes, note_time, note_touch
+from lob_gym.jit import Array, Record, inline, kernel
 from lob_gym.tick_grid import tick_above
 
-
-class Inputs(NamedTuple):
-    events: Array
-    book: Array
-    lot: int
-    tick: int
-    low_tick: int
-    boundary: int
-    size_step: float
+TRADE_TIME, TRADE_SHARES = range(2)
+_MINUTE_NS = 60 * NS
+_DEEP_LEVELS = 5
+_LARGEST_MOVE = 10**8
+"""In integer price units. The squares of larger moves could overflow their sum."""
 
 
 @inline
-def _tick(tape: Inputs, i: int) -> int:
-    return tick_above(tape, tape.events[i].bid)
+def _slide(state: Record, window: Array, values: tuple[int, ...]) -> None:
+    """Move the window on by one event, which adds one of these values to each sum. The oldest event's drop out."""
+    place = np.uint64(state.oldest_place)  # unsigned, so that indexing needs no test for a negative number
+    for number in range(len(values)):
+        state.sums[number] += values[number] - window[place, number]
+        window[place, number] = values[number]
+    state.oldest_place += 1
+    if state.oldest_place == len(window):
+        state.oldest_place = 0
+        state.is_full = 1
 
 
 @inline
-def _spread(events: Array, i: int) -> int:
-    return int(events[i].ask - events[i].bid) if i >= 0 else 0
-
-
-@kernel
-def spread(tape: Inputs, lookback: int, out: Array) -> None:
-    total = 0
-    for i in range(len(out)):
-        now = _spread(tape.events, i)
-        total += now - _spread(tape.events, i - lookback)
-        out[i, 0] = now / _tick(tape, i)
-        out[i, 1] = (now - total / min(i + 1, lookback)) / _tick(tape, i)
+def _window_events(state: Record, window: Array) -> int:
+    """Count the events in the window, which are fewer than the lookback at first."""
+    return int(len(window) if state.is_full else state.oldest_place)
 
 
 @inline
-def _imbalance(book: Array, i: int, depth: int) -> float:
-    bids = asks = 0
-    for level in range(min(depth, book.shape[2])):
-        bids += book[i, BIDS, level, SIZE]
-        asks += book[i, ASKS, level, SIZE]
-    return (bids - asks) / max(bids + asks, 1)
+def _imbalance(book: Array, levels: int) -> float:
+    bid_shares = 0
+    ask_shares = 0
+    for level in range(min(levels, book.shape[1])):
+        bid_shares += book[BIDS, level, SIZE]
+        ask_shares += book[ASKS, level, SIZE]
+    return (bid_shares - ask_shares) / max(bid_shares + ask_shares, 1)
 
 
 @kernel
-def imbalance(tape: Inputs, lookback: int, out: Array) -> None:
-    """Gould and Bonart, "Queue imbalance as a one-tick-ahead price predictor" (2016)."""
-    for i in range(len(out)):
-        out[i, 0], out[i, 1] = _imbalance(tape.book, i, 1), _imbalance(tape.book, i, 5)
+def update_spread(
+    states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Give the spread in ticks, and its excess over the window's mean."""
+    state = states[0]
+    for i in range(len(events)):
+        event = events[i]
+        spread = event.ask - event.bid
+        _slide(state, window, (spread,))
+        mean_spread = state.sums[0] / _window_events(state, window)
+        tick = tick_above(state, event.bid)
+        rows[i, 0] = spread / tick
+        rows[i, 1] = (spread - mean_spread) / tick
 
 
 @kernel
-def microprice(tape: Inputs, lookback: int, out: Array) -> None:
-    """The weighted mid, which Stoikov's "The micro-price" (2018) takes as its starting point."""
-    for i in range(len(out)):
-        out[i, 0] = _imbalance(tape.book, i, 1) * _spread(tape.events, i) / (2 * _tick(tape, i))
+def update_imbalance(
+    states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Give the queue imbalance, at the touch and over five levels.
+
+    See Gould and Bonart, "Queue imbalance as a one-tick-ahead price predictor" (2016).
+    """
+    for i in range(len(events)):
+        book = books[i]
+        rows[i, 0] = _imbalance(book, 1)
+        rows[i, 1] = _imbalance(book, _DEEP_LEVELS)
+
+
+@kernel
+def update_microprice(
+    states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Give the weighted mid, which Stoikov's "The micro-price" (2018) takes as its starting point."""
+    state = states[0]
+    for i in range(len(events)):
+        event = events[i]
+        spread = event.ask - event.bid
+        rows[i, 0] = _imbalance(books[i], 1) * spread / (2 * tick_above(state, event.bid))
+
+
+@kernel
+def update_order_flow(
+    states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Give the order flow imbalance over the mean depth.
+
+    See Cont, Kukanov and Stoikov, "The price impact of order book events" (2014).
+    """
+    state = states[0]
+    for i in range(len(events)):
+        event = events[i]
+        book = books[i]
+        bid_flow, ask_flow, is_known = note_touch(state, event, book)
+        depth = book[BIDS, 0, SIZE] + book[ASKS, 0, SIZE] if is_known else 0
+        _slide(state, window, (bid_flow - ask_flow, depth))
+        net_flow = state.sums[0]
+        summed_depth = state.sums[1]
+        rows[i, 0] = np.arcsinh(
+            np.float32(net_flow * 2.0 * _window_events(state, window) / max(summed_depth, 1))
+        )
+
+
+@kernel
+def update_cancel_rate(
+    states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Give the fraction of visible orders' shares that were cancelled, and how far that leans to the asks."""
+    state = states[0]
+    for i in range(len(events)):
+        event = events[i]
+        # Products, because the kinds of event come in an order that no branch predictor can learn.
+        visible = event.size * (event.kind <= EXECUTE)
+        cancelled = event.size * ((event.kind == CANCEL) | (event.kind == DELETE))
+        _slide(state, window, (visible, cancelled, -event.side * cancelled))
+        all_shares = state.sums[0]
+        cancelled_shares = state.sums[1]
+        asks_less_bids = state.sums[2]
+        rows[i, 0] = cancelled_shares / max(all_shares, 1)
+        rows[i, 1] = asks_less_bids / max(cancelled_shares, 1)
+
+
+@kernel
+def update_volatility(
+    states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Give the realised volatility (Andersen and Bollerslev, 1998) in event time, and the window's length."""
+    state = states[0]
+    for i in range(len(events)):
+        event = events[i]
+        bid_rise, ask_rise = note_quotes(state, event)
+        twice_move = min(abs(bid_rise + ask_rise), _LARGEST_MOVE)
+        _slide(state, window, (twice_move * twice_move, note_time(state, event)))
+        squares = state.sums[0]
+        length_ns = state.sums[1]
+        rows[i, 0] = np.sqrt(squares) / (2 * tick_above(state, event.bid))
+        rows[i, 1] = np.log1p(np.float32(length_ns / NS))
+
+
+@kernel
+def update_trade_flow(
+    states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Give the trade imbalance by volume and by count (Chordia and Subrahmanyam, 2004), damped when trades are few."""
+    state = states[0]
+    for i in range(len(events)):
+        event = events[i]
+        # The event's side is that of the resting order, so the taker's is the opposite.
+        bought = -event.side * event.size if is_trade(event) else 0
+        taker_sign = -event.side if note_market_order(state, event) else 0
+        _slide(state, window, (bought, abs(bought), taker_sign, abs(taker_sign)))
+        net_shares = state.sums[0]
+        all_shares = state.sums[1]
+        net_orders = state.sums[2]
+        all_orders = state.sums[3]
+        rows[i, 0] = net_shares / (all_shares + state.lot)
+        rows[i, 1] = net_orders / (all_orders + 1)
+
+
+@kernel
+def update_momentum(
+    states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Give the mid's move over the window, in ticks."""
+    state = states[0]
+    for i in range(len(events)):
+        event = events[i]
+        bid_rise, ask_rise = note_quotes(state, event)
+        _slide(state, window, (bid_rise + ask_rise,))
+        rows[i, 0] = state.sums[0] / (2 * tick_above(state, event.bid))
 
 
 @inline
-def side_flow(tape: Inputs, i: int, half: int) -> int:
-    """The net shares that the event brings to one side's best price."""
-    if i < 1 or not (tape.events[i].quoted and tape.events[i - 1].quoted):
-        return 0
-    now, before = tape.book[i, half, 0], tape.book[i - 1, half, 0]
-    gained = (1 - 2 * half) * (now[PRICE] - before[PRICE])
-    return int(now[SIZE] * (gained >= 0) - before[SIZE] * (gained <= 0))
-
-
-@inline
-def _touch_flow(tape: Inputs, i: int) -> tuple[int, int]:
-    """The event's net shares in favour of a rise, and the depth at the touch after it."""
-    if i < 1 or not (tape.events[i].quoted and tape.events[i - 1].quoted):
-        return 0, 0
-    depth = tape.book[i, BIDS, 0, SIZE] + tape.book[i, ASKS, 0, SIZE]
-    return side_flow(tape, i, BIDS) - side_flow(tape, i, ASKS), int(depth)
+def _slide_minute(state: Record, trades: Array, time_ns: int, shares: int) -> None:
+    """Add any shares that traded at this time to the queue, and drop those that traded a minute or more before."""
+    if shares:
+        trades[state.trades_end, TRADE_TIME] = time_ns
+        trades[state.trades_end, TRADE_SHARES] = shares
+        state.trades_end += 1
+        state.minute_shares += shares
+    while state.trades_start < state.trades_end:
+        if trades[state.trades_start, TRADE_TIME] > time_ns - _MINUTE_NS:
+            break
+        state.minute_shares -= trades[state.trades_start, TRADE_SHARES]
+        state.trades_start += 1
 
 
 @kernel
-def order_flow(tape: Inputs, lookback: int, out: Array) -> None:
-    """Cont, Kukanov and Stoikov, "The price impact of order book events" (2014)."""
-    flow = depth = 0
-    for i in range(len(out)):
-        new, old = _touch_flow(tape, i), _touch_flow(tape, i - lookback)
-        flow, depth = flow + new[0] - old[0], depth + new[1] - old[1]
-        out[i, 0] = np.arcsinh(np.float32(flow * 2.0 * min(i + 1, lookback) / max(depth, 1)))
-
-
-@inline
-def _cancels(events: Array, i: int) -> tuple[int, int, int]:
-    """The event's shares if it is of a visible order, if it cancels, and signed if it cancels."""
-    if i < 0 or events[i].kind > EXECUTE:
-        return 0, 0, 0
-    event = events[i]
-    cancelled = event.size * (CANCEL <= event.kind <= DELETE)
-    return int(event.size), int(cancelled), int(-event.side * cancelled)
-
-
-@kernel
-def cancel_rate(tape: Inputs, lookback: int, out: Array) -> None:
-    shares = cancelled = net = 0
-    for i in range(len(out)):
-        new, old = _cancels(tape.events, i), _cancels(tape.events, i - lookback)
-        shares, cancelled, net = shares + new[0] - old[0], cancelled + new[1] - old[1], net + new[2] - old[2]
-        out[i, 0], out[i, 1] = cancelled / max(shares, 1), net / max(cancelled, 1)
-
-
-@inline
-def _mid2_move(events: Array, i: int) -> int:
-    if i < 1 or events[i - 1].bid == 0:
-        return 0
-    return int(events[i].bid + events[i].ask - events[i - 1].bid - events[i - 1].ask)
-
-
-@kernel
-def volatility(tape: Inputs, lookback: int, out: Array) -> None:
-    """Realised volatility (Andersen and Bollerslev, 1998), in event time."""
-    squares, largest = 0, 10**8  # a larger move could overflow the sum
-    for i in range(len(out)):
-        new, old = abs(_mid2_move(tape.events, i)), abs(_mid2_move(tape.events, i - lookback))
-        squares += min(new, largest) ** 2 - min(old, largest) ** 2
-        out[i, 0] = np.sqrt(squares) / (2 * _tick(tape, i))
-        out[i, 1] = np.log1p(np.float32((tape.events[i].time - tape.events[max(i - lookback, 0)].time) / NS))
-
-
-@inline
-def starts_trade(events: Array, i: int) -> bool:
-    """Whether the event is a trade that does not continue the market order of the event before."""
-    event, before = events[i], events[max(i - 1, 0)]
-    same = (
-        i > 0 and EXECUTE <= before.kind <= HIDDEN and before.time == event.time and before.side == event.side
-    )
-    return bool(EXECUTE <= event.kind <= HIDDEN and not same)
-
-
-@inline
-def _trade(events: Array, i: int) -> tuple[int, int]:
-    """The taker's signed shares; and their sign, unless the event continues the same market order."""
-    if i < 0 or not EXECUTE <= events[i].kind <= HIDDEN:
-        return 0, 0
-    return int(-events[i].side * events[i].size), int(-events[i].side) if starts_trade(events, i) else 0
-
-
-@kernel
-def trade_flow(tape: Inputs, lookback: int, out: Array) -> None:
-    """Trade imbalance by volume and by count (Chordia and Subrahmanyam, 2004), damped when trades are few."""
-    net = volume = signs = orders = 0
-    for i in range(len(out)):
-        new, old = _trade(tape.events, i), _trade(tape.events, i - lookback)
-        net, volume = net + new[0] - old[0], volume + abs(new[0]) - abs(old[0])
-        signs, orders = signs + new[1] - old[1], orders + abs(new[1]) - abs(old[1])
-        out[i, 0], out[i, 1] = net / (volume + tape.lot), signs / (orders + 1)
-
-
-@kernel
-def volume(tape: Inputs, lookback: int, out: Array) -> None:
-    window = minute = oldest = 0
-    for i in range(len(out)):
-        new = abs(_trade(tape.events, i)[0])
-        window, minute = window + new - abs(_trade(tape.events, i - lookback)[0]), minute + new
-        while tape.events[oldest].time <= tape.events[i].time - 60 * NS:
-            minute, oldest = minute - abs(_trade(tape.events, oldest)[0]), oldest + 1
-        out[i, 0], out[i, 1] = np.log1p(window * tape.size_step), np.log1p(minute * tape.size_step)
-
-
-@kernel
-def momentum(tape: Inputs, lookback: int, out: Array) -> None:
-    move2 = 0
-    for i in range(len(out)):
-        move2 += _mid2_move(tape.events, i) - _mid2_move(tape.events, i - lookback)
-        out[i, 0] = move2 / (2 * _tick(tape, i))
+def update_volume(
+    states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Give the logarithm of the quantity traded in the window, and in the last minute."""
+    state = states[0]
+    for i in range(len(events)):
+        event = events[i]
+        shares = abs(event.side * event.size) if is_trade(event) else 0
+        _slide(state, window, (shares,))
+        _slide_minute(state, trades, event.time, shares)
+        rows[i, 0] = np.log1p(state.sums[0] * state.size_step)
+        rows[i, 1] = np.log1p(state.minute_shares * state.size_step)

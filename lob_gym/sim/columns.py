@@ -1,36 +1,46 @@
-"""Where kernels find the values of features' slots, on each tape of a market."""
+"""Tells the kernels where to find the values of features' slots, on each tape of a market."""
 
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lob_gym.data import Tape
-from lob_gym.data.layout import NS
-from lob_gym.features import streams
-from lob_gym.features.expressions import STREAMS, Term
-from lob_gym.features.registry import Feature, cached_column, inputs_of
-from lob_gym.sim.kernels import columns
+from lob_gym.data.layout import ASKS, BIDS
+from lob_gym.features.cache import Column
+from lob_gym.features.expressions import Expression
+from lob_gym.features.feature import Feature
+from lob_gym.features.formulas import OPERATOR_NUMBERS, TermSettings
+from lob_gym.features.states import Series
+from lob_gym.features.states import series_column as both_sides
+from lob_gym.jit import Record
+from lob_gym.sim.kernels.columns import COLUMN
 from lob_gym.sim.units import size_units
 from lob_gym.sim.view import View
 from lob_gym.tasks.task import Task
 
-_OPERATORS = {"": columns.TERM, "DIFFERENCE": columns.DIFFERENCE, "RATIO": columns.RATIO}
+__all__ = ["Columns", "EventFeatureModel", "both_sides"]
 
 
 class EventFeatureModel(Protocol):
     """The model behind a fitted feature that depends on the tape alone."""
 
-    def column(self, tape: Tape) -> NDArray[np.float32]:
+    def column(self, tape: Tape) -> Column:
         """Give the values as [event, slot]."""
 
 
 class Columns:
-    """``records`` is [tape, slot] for ``kernels.columns.slot_at``. A tape's row is valid once it has been bound.
+    """The addresses of some slots' columns. A tape's columns are computed only when it is bound.
 
     Args:
-        slots: each as its feature, and its number among that feature's slots.
+        tapes: Those of the market.
+        task: Its size is the unit of an expression's quantities.
+        view: It has the lookback, and the models of fitted features.
+        slots: Each as its feature, and its number among that feature's slots.
+
+    Attributes:
+        records: ``COLUMN`` records, as [tape, slot]. A tape's row is valid once it has been bound.
+        unbound: The numbers of the tapes that have not.
     """
 
     def __init__(
@@ -40,56 +50,50 @@ class Columns:
         self._task = task
         self._slots = slots
         self._lookback = view.lookback
-        self._fitted: dict[Feature, EventFeatureModel] = {
+        self._models: dict[Feature, EventFeatureModel] = {
             feature: view.model_of(feature) for feature, _ in slots if feature.fitted
         }
-        self.records = np.zeros((len(tapes), len(slots)), columns.COLUMN)
-        self.unbound = set(range(len(self.records)) if slots else ())
-        self._arrays: list[NDArray[np.float32]] = []  # the kernel reads these by address
+        # Kernels read these by address, so they must outlive their stay in the cache.
+        self._kept: dict[tuple[int, Feature | Series], Column] = {}
+        self.records = np.zeros((len(tapes), len(slots)), COLUMN)
+        self.unbound = set(range(len(tapes)) if slots else ())
 
     def bind(self, tapes: Iterable[int]) -> None:
-        """Compute the values on the tapes with these numbers, unless that has been done."""
+        """Compute the columns of the tapes with these numbers, unless that has been done."""
         for number in self.unbound.intersection(tapes):
-            tape = self._tapes[number]
-            size = size_units(self._task.quantity, tape.info)
-            held: dict[object, NDArray[np.float32]] = {}
+            order_size = size_units(self._task.quantity, self._tapes[number].info)
             for record, (feature, slot) in zip(self.records[number], self._slots, strict=True):
-                if not feature.expressions:
-                    array = held[feature] = held[feature] if feature in held else self._column(feature, tape)
-                    record["address"][0], record["stride"] = array[:, slot].ctypes.data, array.strides[0]
-                    record["directional"] = feature.slots[slot].directional
-                    continue
-                record["operator"] = _OPERATORS[feature.expressions[slot].operator]
-                for k, term in enumerate(feature.expressions[slot].terms):
-                    key = term.source, term.seconds * (decays := term.source in STREAMS)
-                    array = held[key] = held[key] if key in held else both_sides(tape, term)
-                    halves = array.ctypes.data + array.strides[1] * np.arange(2)
-                    record["address"][2 * k : 2 * k + 2] = halves if term.side == "SAME" else halves[::-1]
-                    record["stride"], record["scale"][k] = (
-                        array.strides[0],
-                        1 / size if term.about.unit == "orders" else 1,
-                    )
-                    record["decay_a_ns" if decays else "lag_ns"][k] = (
-                        1 / (term.seconds * NS) if decays else round(term.seconds * NS)
-                    )
-            self._arrays += held.values()
+                if feature.expressions:
+                    self._bind_expression(record, number, feature.expressions[slot], order_size)
+                else:
+                    self._bind_slot(record, number, feature, slot)
             self.unbound.remove(number)
 
-    def _column(self, feature: Feature, tape: Tape) -> NDArray[np.float32]:
-        fitted = self._fitted.get(feature)
-        return fitted.column(tape) if fitted else feature.column(tape, self._lookback)
+    def _bind_slot(self, record: Record, tape_number: int, feature: Feature, slot: int) -> None:
+        key = (tape_number, feature)
+        if key not in self._kept:
+            tape = self._tapes[tape_number]
+            model = self._models.get(feature)
+            self._kept[key] = model.column(tape) if model else feature.column(tape, self._lookback)
+        column = self._kept[key]
+        record["address"][0] = column[:, slot].ctypes.data
+        record["stride"] = column.strides[0]
+        record["directional"] = feature.slots[slot].directional
 
-
-def both_sides(tape: Tape, term: Term) -> NDArray[np.float32]:
-    """A term's source as [event, bids | asks]."""
-    source, decays = streams.SOURCES.index(term.source), term.source in STREAMS
-
-    def compute() -> NDArray[np.float32]:
-        out = np.zeros((len(tape), 2), np.float32)
-        if decays:
-            streams.decayed(inputs_of(tape), source, term.seconds, out)
-        else:
-            streams.book_value(inputs_of(tape), source, out)
-        return out
-
-    return cached_column(tape, (term.source, term.seconds * decays), compute)
+    def _bind_expression(
+        self, record: Record, tape_number: int, expression: Expression, order_size: int
+    ) -> None:
+        record["operator"] = OPERATOR_NUMBERS[expression.operator]
+        for place, term in enumerate(expression.terms):
+            key = (tape_number, Series.of(term))
+            if key not in self._kept:
+                self._kept[key] = both_sides(self._tapes[tape_number], term)
+            column = self._kept[key]
+            buyers_half, sellers_half = (BIDS, ASKS) if term.side == "SAME" else (ASKS, BIDS)
+            record["address"][2 * place] = column[:, buyers_half].ctypes.data
+            record["address"][2 * place + 1] = column[:, sellers_half].ctypes.data
+            record["stride"] = column.strides[0]
+            settings = TermSettings.of(term, order_size)
+            record["lag_ns"][place] = settings.lag_ns
+            record["decay_a_ns"][place] = settings.decay_per_ns
+            record["scale"][place] = settings.scale

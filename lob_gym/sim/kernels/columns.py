@@ -1,17 +1,24 @@
-"""Reading one slot of a feature or an expression, in constant time, from columns that hold a value for each event."""
+"""Reads one slot of a feature or an expression, in constant time, from columns that hold a value for each event.
+
+In every function, ``i`` is the last event by ``now_ns``, and ``sign`` is the side from which the market is seen.
+"""
 
 import numpy as np
 
+from lob_gym.features.formulas import PLAIN, TERM, combine, compress, term_value
 from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.reading import array_at, event_at, half_of, index_at
 
-PLAIN, TERM, DIFFERENCE, RATIO = range(4)
+__all__ = ["COLUMN", "PLAIN", "expression_at", "slot_at"]
 
-# A feature's slot is PLAIN, and has one address. An expression has two for each term: a buyer's, then a seller's.
 COLUMN = np.dtype(
     [
-        *((name, np.int64) for name in ("slot", "operator", "directional", "stride")),
-        ("address", np.int64, 4),
+        ("slot", np.int64),  # where in an observation the value goes
+        ("operator", np.int64),  # PLAIN for a feature's slot; otherwise how an expression's terms combine
+        ("directional", np.int64),  # whether a seller sees a PLAIN value negated
+        ("stride", np.int64),  # bytes from one event's value to the next
+        ("address", np.int64, 4),  # one if PLAIN; otherwise two for each term: a buyer's, then a seller's
+        # Each term's TermSettings.
         ("lag_ns", np.int64, 2),
         ("decay_a_ns", np.float64, 2),
         ("scale", np.float64, 2),
@@ -21,35 +28,36 @@ COLUMN = np.dtype(
 
 
 @inline
-def _cell(column: Record, which: int, i: int) -> float:
+def _stored_value(column: Record, which: int, i: int) -> float:
+    """Read event ``i``'s float32 from one of the column's addresses."""
     return float(array_at(column.address[which] + i * column.stride, (1,), np.float32)[0])
 
 
 @inline
-def _term(column: Record, term: int, tape: Record, i: int, now_ns: int, sign: int) -> float:
+def _term_at(column: Record, term: int, tape: Record, i: int, now_ns: int, sign: int) -> float:
     which = 2 * term + half_of(sign)
-    value = _cell(column, which, i)
+    latest = _stored_value(column, which, i)
+    lagged = float(np.float32(0))  # in a kernel, float() leaves a float32 as it is
+    age_ns = 0
     if column.lag_ns[term]:
-        value -= _cell(column, which, index_at(tape, now_ns - column.lag_ns[term]))
-    elif value and column.decay_a_ns[term]:
-        value *= np.exp(np.float32(-max(now_ns - event_at(tape, i).time, 0) * column.decay_a_ns[term]))
-    return float(value * column.scale[term])
+        lagged = _stored_value(column, which, index_at(tape, now_ns - column.lag_ns[term]))
+    elif latest and column.decay_a_ns[term]:
+        age_ns = now_ns - event_at(tape, i).time
+    return term_value(latest, lagged, age_ns, column.decay_a_ns[term], column.scale[term])
 
 
 @routine
 def expression_at(column: Record, tape: Record, i: int, now_ns: int, sign: int) -> float:
-    """An expression in its own unit, at ``now_ns``. Event ``i`` is the last by then."""
-    value = _term(column, 0, tape, i, now_ns, sign)
+    """Give an expression's value in its own unit, as a guard reads it."""
+    first = _term_at(column, 0, tape, i, now_ns, sign)
     if column.operator == TERM:
-        return value
-    other = _term(column, 1, tape, i, now_ns, sign)
-    return value - other if column.operator == DIFFERENCE else value / (1 + abs(other))
+        return first
+    return combine(column.operator, first, _term_at(column, 1, tape, i, now_ns, sign))
 
 
 @inline
 def slot_at(column: Record, tape: Record, i: int, now_ns: int, sign: int) -> float:
-    """What the slot holds at ``now_ns``, for the side ``sign``. Event ``i`` is the last by then."""
+    """Give what an observation's slot holds."""
     if column.operator == PLAIN:
-        return _cell(column, 0, i) * (sign if column.directional else 1)
-    value = expression_at(column, tape, i, now_ns, sign)
-    return float(np.sign(value) * np.log(np.float32(abs(value) + np.sqrt(value * value + 1))))
+        return _stored_value(column, 0, i) * (sign if column.directional else 1)
+    return compress(expression_at(column, tape, i, now_ns, sign))
