@@ -1,4 +1,4 @@
-"""The static policies."""
+"""The agent that always plays one action."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,14 +14,21 @@ from lob_gym.tasks.actions import NamedAction
 @rowwise
 @dataclass(frozen=True)
 class Constant:
-    """The same action at every decision."""
+    """It plays the same action at every decision.
+
+    Attributes:
+        action: That action.
+        kind: What a saved file calls this class.
+    """
 
     action: NamedAction
     kind: Literal["constant"] = "constant"
 
     @property
     def name(self) -> str:
+        """What tables call it, such as ``constant:JOIN``."""
         return f"constant:{self.action.name}"
 
     def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        """Give its action for each row."""
         return np.full(len(observations), int(self.action))

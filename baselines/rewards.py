@@ -13,50 +13,66 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lob_gym import Action, ParentAction, SettingError, Simulator, Task
+from lob_gym import SettingError, Simulator, Task
 from lob_gym.evaluation import Arena, Run
 from lob_gym.evaluation.sampling import thinned
 from lob_gym.sim import Batch, Records
+from lob_gym.tasks.actions import PRICE_COUNT
 from lob_gym.tasks.slots import OWN_NAMES
 
 Floats = NDArray[np.float64]
-_TIME, _QUANTITY = OWN_NAMES.index("time_left"), OWN_NAMES.index("quantity_left")
-_IN_BPS = ("reward", "shortfall_bps", "spread_bps", "fee_bps", "timing_bps", "impact_bps")
-_PROBES, _CALIBRATING_EPISODES, _LEAST_SLOPE = 4096, 1000, 1e-3
+
+_TIME_LEFT = OWN_NAMES.index("time_left")
+_QUANTITY_LEFT = OWN_NAMES.index("quantity_left")
+_FIELDS_IN_BPS = ("reward", "shortfall_bps", "spread_bps", "fee_bps", "timing_bps", "impact_bps")
+_PROBE_STEPS = 4096
+_PROBE_ACTIONS = 48
+"""Saved agents hold labels that were made from the probe steps, so neither of these may change."""
+_EPISODES_TO_FIT_SCALE = 1000
+_LEAST_SLOPE = 1e-3
+"""It is relative to the ratio of the two rewards' standard deviations, and bounds the scale."""
 
 
 @dataclass(frozen=True)
 class TrainingStep:
-    """One step of many episodes, an entry for each. Quantities and times are fractions of the whole task."""
+    """One step of many episodes. Each field has an entry for each episode.
+
+    Attributes:
+        reward: The environment's own reward, in bps.
+        action: The action that was played.
+        done: Whether the episode has ended.
+        seconds: The time between two decisions.
+        quantity_before: The fraction of the order that was unfilled at the decision.
+        quantity_left: The fraction that is unfilled after the step, which is 0 once the episode has ended.
+        time_left: The fraction of the horizon that is left after the step.
+        shortfall_bps: The episode's cost so far.
+        fill_ratio: The fraction that has been filled passively so far.
+        at_deadline: The fraction that was crossed at the deadline.
+        spread_bps: The part of ``shortfall_bps`` that is the spread.
+        fee_bps: The part that is fees.
+        timing_bps: The part that is the market's own move.
+        impact_bps: The part that is our impact.
+    """
 
     reward: Floats
-    """The environment's own, in bps."""
     action: NDArray[np.int64]
     done: NDArray[np.bool_]
     seconds: Floats
-    """Between two decisions."""
     quantity_before: Floats
-    """Unfilled at the decision."""
     quantity_left: Floats
-    """Unfilled after the step, which is 0 once the episode has ended."""
     time_left: Floats
-    """After the step."""
     shortfall_bps: Floats
-    """The episode's cost so far."""
     fill_ratio: Floats
-    """Filled passively so far."""
     at_deadline: Floats
-    """Crossed at the deadline."""
     spread_bps: Floats
     fee_bps: Floats
     timing_bps: Floats
     impact_bps: Floats
-    """These four are the parts of ``shortfall_bps``."""
 
     @property
     def price(self) -> NDArray[np.int64]:
-        """The action as an ``Action``, without a parent order's quantity."""
-        return self.action % len(Action)
+        """The action as an ``Action``, without any quantity."""
+        return self.action % PRICE_COUNT
 
     @classmethod
     def of(
@@ -67,52 +83,75 @@ class TrainingStep:
         outcomes: Records,
         after: NDArray[np.float32],
     ) -> TrainingStep:
-        """From the own slots before and after a step, and its outcomes. ``after`` is not read where it ended."""
+        """Describe a step that some lanes have taken.
+
+        Args:
+            task: The task that they play.
+            before: Their own state at the decision, as [lane, slot].
+            actions: What they played.
+            outcomes: The step's outcomes.
+            after: Their own state after it. It is not read where the episode has ended.
+
+        Returns:
+            The step, which shares no array with the arguments.
+        """
         done = outcomes["done"] == 1
-        steps_left = np.rint(before[:, _TIME].astype(np.float64) * task.decisions) - 1
+        later_decisions = task.decisions_left(before[:, _TIME_LEFT]) - 1
         return cls(
             action=np.array(actions, np.int64),
             done=done,
             seconds=np.full(len(done), task.horizon / task.decisions),
-            quantity_before=before[:, _QUANTITY].astype(np.float64),
-            quantity_left=np.where(done, 0, after[:, _QUANTITY]).astype(np.float64),
-            time_left=steps_left / task.decisions,
+            quantity_before=before[:, _QUANTITY_LEFT].astype(np.float64),
+            quantity_left=np.where(done, 0, after[:, _QUANTITY_LEFT]).astype(np.float64),
+            time_left=later_decisions / task.decisions,
+            fill_ratio=outcomes["fill_ratio"].copy(),
             at_deadline=outcomes["at_deadline"] / outcomes["size"],
-            **{name: outcomes[name].copy() for name in (*_IN_BPS, "fill_ratio")},
+            **{name: outcomes[name].copy() for name in _FIELDS_IN_BPS},
         )
 
 
-def _probe() -> TrainingStep:
-    """Made-up steps that are the same on every machine, with costs from tiny to huge."""
+def _make_probe_steps() -> TrainingStep:
+    """Make up steps that are the same on every machine, with costs from tiny to huge."""
 
-    def drawn(name: str) -> Floats:
-        content = hashlib.shake_128(name.encode()).digest(2 * _PROBES)
+    def draw_uniform(name: str) -> Floats:
+        content = hashlib.shake_128(name.encode()).digest(2 * _PROBE_STEPS)
         return np.asarray(np.frombuffer(content, "<u2") / 2**16)
 
-    def bps(name: str) -> Floats:
-        return np.asarray(np.ldexp(drawn(name) - 0.5, (drawn(f"{name} scale") * 16).astype(np.int32) - 4))
+    def draw_any_size(name: str) -> Floats:
+        exponents = (draw_uniform(f"{name} scale") * 16).astype(np.int32) - 4
+        return np.asarray(np.ldexp(draw_uniform(name) - 0.5, exponents))
 
-    fractions = ("quantity_before", "quantity_left", "time_left", "fill_ratio", "at_deadline")
+    def draw_fraction(name: str, least: float = 0.0) -> Floats:
+        """About a tenth of these are at each end of their range."""
+        return np.clip(1.25 * draw_uniform(name) - 0.125, least, 1)
+
     return TrainingStep(
-        **{name: bps(name) for name in _IN_BPS},
-        action=(drawn("action") * len(ParentAction)).astype(np.int64),
-        done=drawn("done") < 0.5,
-        seconds=np.abs(bps("seconds")) + 0.01,
-        **{
-            name: np.clip(1.25 * drawn(name) - 0.125, name == "quantity_before" and 0.01, 1)
-            for name in fractions
-        },
+        action=(draw_uniform("action") * _PROBE_ACTIONS).astype(np.int64),
+        done=draw_uniform("done") < 0.5,
+        seconds=np.abs(draw_any_size("seconds")) + 0.01,
+        quantity_before=draw_fraction("quantity_before", least=0.01),
+        quantity_left=draw_fraction("quantity_left"),
+        time_left=draw_fraction("time_left"),
+        fill_ratio=draw_fraction("fill_ratio"),
+        at_deadline=draw_fraction("at_deadline"),
+        **{name: draw_any_size(name) for name in _FIELDS_IN_BPS},
     )
 
 
 @dataclass(frozen=True)
 class TrainingReward:
-    """A function from a :class:`TrainingStep` to a reward for each of its entries."""
+    """A user's reward.
+
+    Attributes:
+        name: What messages and labels call it.
+        function: From a :class:`TrainingStep` to a reward for each of its entries.
+    """
 
     name: str
     function: Callable[[TrainingStep], ArrayLike]
 
     def __call__(self, step: TrainingStep) -> Floats:
+        """Call the function, and refuse anything but one finite number for each entry."""
         rewards = np.asarray(self.function(step), np.float64)
         if rewards.shape != step.reward.shape:
             raise SettingError(
@@ -125,9 +164,9 @@ class TrainingReward:
 
     @functools.cached_property
     def label(self) -> str:
-        """Its name, and a hash of what it gives for fixed steps. So another weight is another reward."""
-        rewards = self(_probe())
-        if not np.array_equal(rewards, self(_probe())):
+        """Its name, and a hash of what it gives for fixed steps. So another coefficient makes another reward."""
+        rewards = self(_make_probe_steps())
+        if not np.array_equal(rewards, self(_make_probe_steps())):
             raise SettingError(
                 f"the training reward {self.name} must give the same rewards for the same steps"
             )
@@ -136,45 +175,62 @@ class TrainingReward:
         return f"{self.name}#{zlib.crc32(rewards.astype('<f4').tobytes()):08x}"
 
     def returns(self, arena: Arena, run: Run, scale: float = 1.0) -> Floats:
-        """What each episode of a run earned of it."""
+        """Play a run's actions again, and give what each episode earns of this reward, times ``scale``."""
         outcomes = Rewarded(arena.simulator, self, scale).play(run.episodes, run.actions, arena.view)
         return np.array(outcomes["episode_return"])
 
     def scale_on(self, simulator: Simulator, episodes: Records) -> float:
-        """The factor that makes the mid's move count in it as it does in the shortfall.
+        """Find the factor that makes the mid's move count in this reward as it does in the shortfall.
 
         No factor changes the best policy. But learners take the mid's noise out of their targets in bps, and
         that would add noise to a reward in any other unit.
         """
-        if len(episodes := thinned(episodes, 1 + len(episodes) // _CALIBRATING_EPISODES)) < 2:
+        episodes = thinned(episodes, 1 + len(episodes) // _EPISODES_TO_FIT_SCALE)
+        if len(episodes) < 2:
             return 1.0
-        plain, own = simulator.counterfactuals(episodes), Rewarded(simulator, self).counterfactuals(episodes)
-        if not (plain.std(axis=0).any() and own.std()):
+        plain_returns = simulator.counterfactuals(episodes)
+        own_returns = Rewarded(simulator, self).counterfactuals(episodes)
+        deviations = plain_returns.std(axis=0)
+        if not (deviations.any() and own_returns.std()):
             return 1.0
-        exposed = plain.std(axis=0).argmax()  # the action that waits longest
-        moves = plain[:, exposed] - plain[:, exposed].mean()
-        slope = moves @ own[:, exposed] / (moves @ moves)
-        return float(1 / max(slope, _LEAST_SLOPE * own.std() / plain.std()))
+        slowest_action = deviations.argmax()  # it waits longest, so its return is mostly the mid's move
+        moves = plain_returns[:, slowest_action] - plain_returns[:, slowest_action].mean()
+        slope = moves @ own_returns[:, slowest_action] / (moves @ moves)
+        return float(1 / max(slope, _LEAST_SLOPE * own_returns.std() / plain_returns.std()))
 
 
 class Rewarded(Simulator):
-    """A simulator whose batches give a training reward as ``reward`` and ``episode_return``. For learning only."""
+    """A simulator whose batches give a training reward as ``reward`` and ``episode_return``.
+
+    It is for learning only.
+
+    Args:
+        plain: The simulator whose market and task it shares.
+        reward: The user's reward.
+        scale: The factor on that reward.
+    """
 
     def __init__(self, plain: Simulator, reward: TrainingReward, scale: float = 1.0) -> None:
         vars(self).update(vars(plain))
-        self.plain, self.reward, self.scale = plain, reward, scale
+        self.plain = plain
+        self.reward = reward
+        self.scale = scale
 
     def __reduce__(self) -> Any:
         return Rewarded, (self.plain, self.reward, self.scale)
 
     def begin(self, *arguments: Any, **settings: Any) -> Batch:
+        """Begin episodes as a plain simulator does, in a batch that pays the training reward."""
         return _RewardedBatch.of(super().begin(*arguments, **settings))
 
     def every_action(self, episodes: Records) -> Records:
+        """Play each action throughout each episode, and give the outcomes as [episode, action]."""
         return np.stack([self.play(episodes, action) for action in self.task.actions], axis=1)
 
 
 class _RewardedBatch(Batch):
+    """A batch that overwrites the rewards in its outcomes after each step."""
+
     simulator: Rewarded
 
     @classmethod
@@ -187,13 +243,18 @@ class _RewardedBatch(Batch):
     def step(
         self, actions: ArrayLike, delays: ArrayLike | None = None, lanes: ArrayLike | None = None
     ) -> None:
+        simulator = self.simulator
         chosen = self.numbers(lanes)
-        live = chosen[playing := np.isin(chosen, self.live)]
-        before, so_far = self.agent_states["own"][live], self.outcomes["episode_return"][live]
+        is_live = np.isin(chosen, self.live)
+        live = chosen[is_live]
+        own_before = self.agent_states["own"][live]
+        returns_before = self.outcomes["episode_return"][live]
         super().step(actions, delays, lanes)
-        if len(live):
-            played = self.simulator.task.kind.check_actions(actions, len(chosen))[playing]
-            after = played, self.outcomes[live], self.agent_states["own"][live]
-            step = TrainingStep.of(self.simulator.task, before, *after)
-            self.outcomes["reward"][live] = rewards = self.simulator.scale * self.simulator.reward(step)
-            self.outcomes["episode_return"][live] = so_far + rewards
+        if not len(live):
+            return
+        played = simulator.task.kind.check_actions(actions, len(chosen))[is_live]
+        own_after = self.agent_states["own"][live]
+        step = TrainingStep.of(simulator.task, own_before, played, self.outcomes[live], own_after)
+        rewards = simulator.scale * simulator.reward(step)
+        self.outcomes["reward"][live] = rewards
+        self.outcomes["episode_return"][live] = returns_before + rewards

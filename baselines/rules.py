@@ -1,4 +1,4 @@
-"""Reference policies that need no training."""
+"""Reference policies that follow a simple rule."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from lob_gym import Action
 from lob_gym.evaluation import Arena, Context
 from lob_gym.evaluation.agent import rowwise
-from lob_gym.sim import Quantity, Records
-from lob_gym.tasks.actions import with_quantity
+from lob_gym.sim import Records
 
 _THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 
@@ -19,19 +18,24 @@ _THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 @rowwise
 @dataclass(frozen=True)
 class RandomAgent:
-    """Any allowed action, equally likely.
+    """It plays any allowed action, with equal chance.
 
     The draw is a hash of the seed and the observation. So it has no state, and gives the same result however
     the episodes are shared among processes.
+
+    Attributes:
+        seed: For the hash.
+        patient: Whether to avoid crossing, which ends an episode before its later states are seen.
+        kind: What a saved file calls this class.
     """
 
     seed: int = 0
     patient: bool = False
-    """Whether to avoid crossing, which ends an episode before its later states are seen."""
     kind: Literal["random"] = "random"
     name = "random"
 
     def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        """Draw an action for each row."""
         allowed = context.view.actions
         if self.patient:
             allowed = tuple(action for action in allowed if action != Action.CROSS) or allowed
@@ -43,11 +47,15 @@ class RandomAgent:
 @rowwise
 @dataclass(frozen=True)
 class QueueImbalance:
-    """Cross when the other side's queue is nearly gone, step back when ours is, and otherwise improve.
+    """It crosses when the other side's queue is nearly gone, steps back when ours is, and otherwise improves.
 
     The thinner queue at the touch tends to empty first, and the price to move that way (Gould and Bonart,
     "Queue imbalance as a one-tick-ahead price predictor in a limit order book", 2016).
-    A parent order's child is a slice.
+    The rule chooses only a price, so a parent order's child is a slice.
+
+    Attributes:
+        threshold: The imbalance, from 0 to 1, beyond which a queue counts as nearly gone.
+        kind: What a saved file calls this class.
     """
 
     threshold: float = 0.7
@@ -55,13 +63,17 @@ class QueueImbalance:
     name = "imbalance"
 
     def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        """Choose an action for each row."""
         ours, theirs = np.expm1(observations[:, context.columns(["same_size_1", "opposite_size_1"])]).T
         imbalance = (ours - theirs) / np.maximum(ours + theirs, 1)
-        waiting = np.where(imbalance < -self.threshold, int(Action.BEHIND_1), int(Action.IMPROVE))
-        prices = np.where(imbalance > self.threshold, int(Action.CROSS), waiting)
-        return prices + int(with_quantity(0, Quantity.SLICE)) * context.task.parent
+        kind = context.task.kind
+        actions = np.full(len(imbalance), int(kind.usual_action(Action.IMPROVE)))
+        actions[imbalance < -self.threshold] = kind.usual_action(Action.BEHIND_1)
+        actions[imbalance > self.threshold] = kind.usual_action(Action.CROSS)
+        return actions
 
 
 def fit_imbalance(arena: Arena, episodes: Records) -> QueueImbalance:
-    """The rule whose threshold costs least on these episodes."""
-    return min(map(QueueImbalance, _THRESHOLDS), key=lambda rule: arena.run(rule, episodes).costs.mean())
+    """Find the rule whose threshold costs least on these episodes."""
+    rules = [QueueImbalance(threshold) for threshold in _THRESHOLDS]
+    return min(rules, key=lambda rule: arena.run(rule, episodes).costs.mean())

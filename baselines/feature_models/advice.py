@@ -1,4 +1,4 @@
-"""The model behind ``ADVICE``: what each action should cost above the best."""
+"""The model behind the feature ``ADVICE``: what each action should cost above the best."""
 
 from __future__ import annotations
 
@@ -10,37 +10,44 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from baselines.learners.regression import Matrix
 from baselines.learners.trees import Advantages, Fitter
-from lob_gym import Action, Simulator, Task, View
+from lob_gym import Simulator, Task, View
 from lob_gym.data import Tape
 from lob_gym.features.expressions import STREAMS
 from lob_gym.features.registry import ADVICE
 from lob_gym.sim import BUILT_IN, Quantity, Records
 from lob_gym.sim.branching import SCHEDULED
+from lob_gym.tasks import KINDS
+from lob_gym.tasks.actions import PRICE_COUNT, QUANTITY_COUNT
 from lob_gym.tasks.grades import nearest_named
-from lob_gym.tasks.parent_order import PARENT_ORDER
-from lob_gym.tasks.slots import SLOT_BOUND
+from lob_gym.tasks.slots import OWN_NAMES, SLOT_BOUND
 
-_TELLING = (
-    *("SPREAD", "IMBALANCE", "MICROPRICE", "VOLATILITY", "TRADE_FLOW"),
+_FEATURES = (
+    "SPREAD",
+    "IMBALANCE",
+    "MICROPRICE",
+    "VOLATILITY",
+    "TRADE_FLOW",
     *(f"SCALES({stream})" for stream in STREAMS),
-    *("SAME.GAP", "OPPOSITE.GAP"),
+    "SAME.GAP",
+    "OPPOSITE.GAP",
 )
-_LEVELS, _LOOKBACK = 5, 50
-
-
-def telling_features(tapes: Sequence[Tape]) -> tuple[str, ...]:
-    """What ``ADVICE`` reads, on these tapes."""
-    return tuple(feature.name for feature in BUILT_IN.named(_TELLING) if feature.works_on(tapes))
-
-
-def _reading(features: tuple[str, ...]) -> View:
-    return View(_LEVELS, _LOOKBACK, features=features, known=BUILT_IN)
+_LEVELS = 5
+_LOOKBACK = 50
+_TIME_LEFT = OWN_NAMES.index("time_left")
+_QUANTITY_LEFT = OWN_NAMES.index("quantity_left")
 
 
 @dataclass(frozen=True)
 class Advice:
-    """The default learner on a wide view of its own, whatever the agent is shown."""
+    """The default learner, on a wide view of its own, whatever the agent is shown.
+
+    Attributes:
+        features: The names of the features that it reads.
+        model: The trained learner.
+        kind: What a saved file calls this class.
+    """
 
     features: tuple[str, ...]
     model: Advantages
@@ -48,46 +55,60 @@ class Advice:
     feature: ClassVar[str] = ADVICE
 
     def __post_init__(self) -> None:
-        if self.reads.fitted or (self.model.others and self.model.slots != self.reads.shown):
+        view = self.reads
+        layouts = [kind.with_own_slots(view.shown) for kind in KINDS]
+        if view.fitted or (self.model.others and self.model.slots not in layouts):
             raise ValueError("its model does not fit the features that it reads")
 
     @property
     def reads(self) -> View:
-        view = _reading(self.features)
-        return view.on(Task(parent=True)) if PARENT_ORDER.slot_names[0] in self.model.slots else view
+        """The view whose observations are its inputs, once that has been fitted to the task."""
+        return _make_view(self.features)
 
     def __call__(
         self, rows: NDArray[np.float32], states: Records, simulator: Simulator
     ) -> NDArray[np.floating]:
-        """An action that is forbidden, or no different from the base, is given the base's cost.
+        """Give each price, and then each of the task's quantities, the extra cost of the best action that has it.
 
-        For a parent order, each price and then each quantity is given the cost of the best action that has it.
+        An action that is forbidden, or no different from the base, is given the base's cost.
         """
-        gains = self._by_part(rows, states, simulator.task) if simulator.task.parent else self.model(rows)
+        gains = self.model.predict_gains(rows)
+        if simulator.task.kind.quantities:
+            gains = self._reduce_to_prices_and_quantities(gains, rows, states, simulator.task)
         gains = np.nan_to_num(gains, neginf=0.0)
-        return np.asarray(np.minimum((gains.max(axis=1, keepdims=True) - gains) * rows[:, 1:2], SLOT_BOUND))
+        costs_per_unit = gains.max(axis=1, keepdims=True) - gains
+        return np.asarray(np.minimum(costs_per_unit * rows[:, _QUANTITY_LEFT, None], SLOT_BOUND))
 
-    def _by_part(self, rows: NDArray[np.float32], states: Records, task: Task) -> NDArray[np.float64]:
-        """A schedule counts as the named action that is nearest to what it would play."""
-        gains, found = np.full((len(rows), SCHEDULED + 1), -np.inf), self.model(rows)
-        gains[:, : found.shape[1]] = found
-        if schedule := self.model.schedule:
-            allowed = sorted({Quantity.ALL, *(Quantity(one // len(Action)) for one in self.model.others)})
-            left = np.maximum(np.rint(rows[:, 0].astype(np.float64) * task.decisions), 1)
-            named = (
-                np.arange(len(rows)),
-                nearest_named(
-                    task.kind.follow_schedule(schedule, states["own"], task.decisions), left, allowed
-                ),
-            )
-            gains[named] = np.maximum(gains[named], gains[:, SCHEDULED])
-        table = gains[:, :SCHEDULED].reshape(len(rows), len(Quantity), len(Action))
+    def _reduce_to_prices_and_quantities(
+        self, gains: Matrix, rows: NDArray[np.float32], states: Records, task: Task
+    ) -> Matrix:
+        """From each action's gain, give the best gain of each price and then that of each quantity."""
+        padded = np.full((len(rows), SCHEDULED + 1), -np.inf)
+        padded[:, : gains.shape[1]] = gains
+        if self.model.schedule:
+            # The schedule counts as the named action that is nearest to what it would play.
+            scheduled = task.kind.follow_schedule(self.model.schedule, states["own"], task.decisions)
+            decisions_left = np.maximum(task.decisions_left(rows[:, _TIME_LEFT]), 1).astype(np.float64)
+            quantities = {Quantity(action // PRICE_COUNT) for action in self.model.others}
+            nearest = nearest_named(scheduled, decisions_left, sorted({Quantity.ALL, *quantities}))
+            cells = (np.arange(len(rows)), nearest)
+            padded[cells] = np.maximum(padded[cells], padded[:, SCHEDULED])
+        table = padded[:, :SCHEDULED].reshape(len(rows), QUANTITY_COUNT, PRICE_COUNT)
         return np.hstack([table.max(axis=1), table.max(axis=2)])
 
 
 def fit_advice(fitter: Fitter, view: View) -> Advice:
-    features = telling_features(fitter.simulator.market.tapes)
+    """Fit the model on a fitter's episodes, for the actions and the fallback of a view."""
+    features = _list_usable_features(fitter.simulator.market.tapes)
     view = view.on(fitter.simulator.task)
     # Guards keep their own window, so the model is fitted without them.
-    wide = dataclasses.replace(_reading(features), actions=view.actions, fallback=view.fallback)
-    return Advice(features, fitter.fit(wide))
+    wide_view = dataclasses.replace(_make_view(features), actions=view.actions, fallback=view.fallback)
+    return Advice(features, fitter.fit(wide_view))
+
+
+def _list_usable_features(tapes: Sequence[Tape]) -> tuple[str, ...]:
+    return tuple(feature.name for feature in BUILT_IN.named(_FEATURES) if feature.works_on(tapes))
+
+
+def _make_view(features: tuple[str, ...]) -> View:
+    return View(_LEVELS, _LOOKBACK, features=features, known=BUILT_IN)

@@ -12,6 +12,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from baselines.feature_models.mid_moves import find_quoted_events, measure_mid_moves, number_stretches
 from baselines.learners.regression import Matrix
 from baselines.learners.trees import Fitter
 from lob_gym import Simulator, Tape, View
@@ -19,26 +20,31 @@ from lob_gym.features.registry import MICRO
 from lob_gym.sim import BUILT_IN, Records
 from lob_gym.tasks.slots import SLOT_BOUND
 
-_HALF = 5
-_BUCKETS = 2 * _HALF + 1
-"""Of imbalance. The middle one is a balanced book."""
+_BUCKETS_A_SIDE = 5
+_BUCKETS = 2 * _BUCKETS_A_SIDE + 1
+"""The imbalance falls in one of these. The middle one is a balanced book."""
 _SPREAD_QUANTILES = (0.2, 0.4, 0.6, 0.8)
 _PRIOR_STEPS = 20
 """Each state is credited with so many steps after which the mid never moves, so one that is rare stays near 0."""
-_WILD_MOVE = 10
+_LARGEST_MOVE_DECILES = 10
 """Moves are clipped to this multiple of their ninth decile."""
-_READS = View(1, features=("SPREAD", "IMBALANCE"), known=BUILT_IN)
-_SPREAD, _IMBALANCE = map(_READS.shown.index, ("spread", "imbalance"))
+_VIEW = View(1, features=("SPREAD", "IMBALANCE"), known=BUILT_IN)
+_SPREAD = _VIEW.shown.index("spread")
+_IMBALANCE = _VIEW.shown.index("imbalance")
 
 
 @dataclass(frozen=True)
 class MicroPrice:
-    """A table that is odd in the imbalance. A seller's imbalance is negated, and so is the result."""
+    """A table of the micro-price less the mid. It is odd in the imbalance, so it serves a seller as well as a buyer.
+
+    Attributes:
+        spreads: The limits between the table's rows, in ticks and rising.
+        ticks: The table, as [range of spreads, imbalance bucket].
+        kind: What a saved file calls this class.
+    """
 
     spreads: Matrix
-    """In ticks, rising: the limits between the table's rows."""
     ticks: Matrix
-    """[spread, imbalance bucket]: the micro-price less the mid."""
     kind: Literal["microprice"] = "microprice"
     feature: ClassVar[str] = MICRO
 
@@ -50,70 +56,66 @@ class MicroPrice:
 
     @property
     def reads(self) -> View:
-        return _READS
+        """The view whose observations are its inputs."""
+        return _VIEW
 
     def __call__(
         self, rows: NDArray[np.float32], states: Records, simulator: Simulator
     ) -> NDArray[np.floating]:
-        return self.ticks[np.searchsorted(self.spreads, rows[:, _SPREAD]), _bucket(rows[:, _IMBALANCE]), None]
-
-
-def _bucket(imbalances: NDArray[np.float32]) -> NDArray[np.intp]:
-    return np.asarray(np.rint(imbalances * _HALF).astype(np.intp) + _HALF)
-
-
-def quoted_rows(tape: Tape, from_ns: int, until_ns: int, ahead_ns: int = 0) -> NDArray[np.intp]:
-    """Each time stamp's last event, if it and the next ``ahead_ns`` lie within these times and one quoted stretch."""
-    times = tape.events["time"]
-    last = np.append(np.diff(times) > 0, True)
-    rows = np.flatnonzero(last & (times >= from_ns) & (times + ahead_ns <= until_ns))
-    now = _stretches(tape, times[rows])
-    return rows.compress((now % 2 == 1) & (now == _stretches(tape, times[rows] + ahead_ns)))
-
-
-def _stretches(tape: Tape, times: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Odd within a quoted one: with no halt, break or invalid book."""
-    return np.searchsorted(tape.quoted_ns.ravel(), times, "right")
-
-
-def mid_moves(tape: Tape, before: NDArray[np.intp], after: NDArray[np.intp]) -> Matrix:
-    """Between these events, in ticks."""
-    old, new = (
-        (tape.events["bid"][k].astype(np.float64) + tape.events["ask"][k]) / 2 for k in (before, after)
-    )
-    return np.asarray((new - old) / tape.ticks.at(old))
-
-
-def _steps(tape: Tape, from_ns: int, until_ns: int) -> NDArray[np.float32]:
-    """Each change of state or mid: the spread and bucket before, the same after, and the mid's move in ticks."""
-    rows = quoted_rows(tape, from_ns, until_ns)
-    spreads, imbalances = (one.column(tape, _READS.lookback)[rows, 0] for one in _READS.shown_features)
-    states = np.column_stack([spreads, _bucket(imbalances).astype(np.float32)])
-    moves = mid_moves(tape, rows[:-1], rows[1:])
-    kept = np.diff(_stretches(tape, tape.events["time"][rows])) == 0
-    kept &= (moves != 0) | (states[1:] != states[:-1]).any(axis=1)
-    return np.column_stack([states[:-1][kept], states[1:][kept], moves[kept].astype(np.float32)])
+        """Look up each row's value, and give them as [row, 1]."""
+        spread_ranges = np.searchsorted(self.spreads, rows[:, _SPREAD])
+        return self.ticks[spread_ranges, _find_buckets(rows[:, _IMBALANCE]), None]
 
 
 def fit_microprice(fitter: Fitter, view: View) -> MicroPrice:
-    """On the touch over the fitter's whole market or, if it has a placebo, over the same times of that."""
-    tapes = fitter.simulator.observed.market.tapes
-    pairs = zip(tapes, fitter.simulator.market.segments, strict=False)
-    steps = np.concatenate([_steps(tape, segment.from_ns, segment.until_ns) for tape, segment in pairs])
-    if not (moves := steps[:, 4]).any():
+    """Fit the table on a fitter's whole market or, if it has a placebo, on the same times of that. No view matters."""
+    simulator = fitter.simulator
+    transitions = []
+    for tape, segment in zip(simulator.observed.market.tapes, simulator.market.segments, strict=False):
+        transitions.append(_list_transitions(tape, segment.from_ns, segment.until_ns))
+    old_spreads, old_buckets, new_spreads, new_buckets, moves = np.concatenate(transitions).T
+    if not moves.any():
         return MicroPrice(np.zeros(0), np.zeros((1, _BUCKETS)))
-    wild = _WILD_MOVE * np.quantile(np.abs(moves[moves != 0]), 0.9)
-    spreads = np.unique(np.quantile(steps[:, 0], _SPREAD_QUANTILES, method="lower")).astype(np.float64) + 0.01
-    before, after = (
-        np.searchsorted(spreads, steps[:, k]) * _BUCKETS + steps[:, k + 1].astype(np.intp) for k in (0, 2)
-    )
-    count = (len(spreads) + 1) * _BUCKETS
-    visits = np.bincount(before * count + after, minlength=count**2).reshape(count, count)
-    moved = np.bincount(before, np.clip(moves, -wild, wild), count)
+
+    usual_spreads = np.unique(np.quantile(old_spreads, _SPREAD_QUANTILES, method="lower"))
+    spread_limits = usual_spreads.astype(np.float64) + 0.01
+    old_states = np.searchsorted(spread_limits, old_spreads) * _BUCKETS + old_buckets.astype(np.intp)
+    new_states = np.searchsorted(spread_limits, new_spreads) * _BUCKETS + new_buckets.astype(np.intp)
+    largest_move = _LARGEST_MOVE_DECILES * np.quantile(np.abs(moves[moves != 0]), 0.9)
+    moves = np.clip(moves, -largest_move, largest_move)
+    state_count = (len(spread_limits) + 1) * _BUCKETS
+    ticks = _solve_markov_chain(old_states, new_states, moves, state_count)
+    return MicroPrice(spread_limits, ticks.reshape(-1, _BUCKETS))
+
+
+def _find_buckets(imbalances: NDArray[np.float32]) -> NDArray[np.intp]:
+    return np.asarray(np.rint(imbalances * _BUCKETS_A_SIDE).astype(np.intp) + _BUCKETS_A_SIDE)
+
+
+def _list_transitions(tape: Tape, from_ns: int, until_ns: int) -> NDArray[np.float32]:
+    """List each change of state or mid: the spread and bucket before, the same after, and the mid's move in ticks."""
+    events = find_quoted_events(tape, from_ns, until_ns)
+    spreads = BUILT_IN["SPREAD"].column(tape, _VIEW.lookback)[events, 0]
+    imbalances = BUILT_IN["IMBALANCE"].column(tape, _VIEW.lookback)[events, 0]
+    states = np.column_stack([spreads, _find_buckets(imbalances).astype(np.float32)])
+    moves = measure_mid_moves(tape, events[:-1], events[1:])
+    in_one_stretch = np.diff(number_stretches(tape, tape.events["time"][events])) == 0
+    changed = (moves != 0) | (states[1:] != states[:-1]).any(axis=1)
+    kept = in_one_stretch & changed
+    return np.column_stack([states[:-1][kept], states[1:][kept], moves[kept].astype(np.float32)])
+
+
+def _solve_markov_chain(
+    old_states: NDArray[np.intp], new_states: NDArray[np.intp], moves: NDArray[np.float32], state_count: int
+) -> Matrix:
+    """Give the expected sum of all later moves from each state, from these transitions."""
+    counts = np.bincount(old_states * state_count + new_states, minlength=state_count**2)
+    counts = counts.reshape(state_count, state_count)
+    move_sums = np.bincount(old_states, moves, state_count)
 
     # Each step also counts with bids and asks swapped, which takes out the day's trend and makes the sum converge.
-    mirror = np.arange(count).reshape(-1, _BUCKETS)[:, ::-1].ravel()
-    visits, moved = visits + visits[np.ix_(mirror, mirror)], moved - moved[mirror]
-    ticks = np.linalg.solve(np.diag(visits.sum(axis=1) + _PRIOR_STEPS) - visits, moved)
-    ticks = np.clip((ticks - ticks[mirror]) / 2, -SLOT_BOUND, SLOT_BOUND)
-    return MicroPrice(spreads, ticks.reshape(-1, _BUCKETS))
+    mirrored = np.arange(state_count).reshape(-1, _BUCKETS)[:, ::-1].ravel()
+    counts = counts + counts[np.ix_(mirrored, mirrored)]
+    move_sums = move_sums - move_sums[mirrored]
+    ticks = np.linalg.solve(np.diag(counts.sum(axis=1) + _PRIOR_STEPS) - counts, move_sums)
+    return np.asarray(np.clip((ticks - ticks[mirrored]) / 2, -SLOT_BOUND, SLOT_BOUND))

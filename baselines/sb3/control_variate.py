@@ -19,36 +19,54 @@ from lob_gym.evaluation.sampling import BLOCKS
 from lob_gym.sim import Batch
 from lob_gym.tasks.slots import OWN_NAMES
 
-_LEFT = OWN_NAMES.index("quantity_left")
+_QUANTITY_LEFT = OWN_NAMES.index("quantity_left")
 
 
 @dataclass(frozen=True)
 class ControlVariate:
+    """A linear forecast of the mid's move up to the next decision, in bps.
+
+    Attributes:
+        weights: One for each slot of a scaled observation.
+        intercept: The move that is foreseen where every scaled slot is 0.
+    """
+
     weights: NDArray[np.float32]
-    """From a scaled observation to the foreseen move, in bps."""
     intercept: float
 
     @classmethod
     def fit(cls, batch: Batch, rows: NDArray[np.float32]) -> ControlVariate:
-        """``rows`` are the batch's scaled observations, in time order.
+        """Fit the forecast.
 
-        A parent order's many steps add up the regression's errors, and an agent would pay to chase them. So there
-        nothing is foreseen, unless a fit to the first half of the time holds in the second.
+        An order that is sent in quantities stays unfilled for many steps. Those add up the regression's errors, and
+        an agent would pay to chase them. So there nothing is foreseen, unless a fit to the first half of the time
+        holds in the second.
+
+        Args:
+            batch: Lanes at a decision, in time order.
+            rows: Their scaled observations.
+
+        Returns:
+            The control variate.
         """
-        moves = batch.coming_moves_bps()[:, None]
-        if batch.simulator.task.parent and not _holds_later(rows, moves):
+        moves_bps = batch.coming_moves_bps()[:, None]
+        if batch.simulator.task.kind.quantities and not _holds_later(rows, moves_bps):
             return cls(np.zeros(rows.shape[1], np.float32), 0.0)
-        ridge = fit_ridge(rows, moves)
+        ridge = fit_ridge(rows, moves_bps)
         return cls(ridge.weights[:, 0].astype(np.float32), float(ridge.intercept[0]))
 
     def __call__(self, batch: Batch, rows: NDArray[np.float32]) -> NDArray[np.float64]:
-        """What to add to the reward of the step that the lanes are about to take, whatever their actions."""
-        surprise = batch.coming_moves_bps() - (rows @ self.weights + self.intercept)
-        return np.asarray(surprise * batch.agent_states["own"][:, _LEFT])
+        """Give what to add to the reward of the step that the lanes are about to take, whatever their actions."""
+        surprise_bps = batch.coming_moves_bps() - (rows @ self.weights + self.intercept)
+        return np.asarray(surprise_bps * batch.agent_states["own"][:, _QUANTITY_LEFT])
 
 
 def _holds_later(rows: NDArray[np.float32], moves: NDArray[np.float64]) -> bool:
+    """Tell whether a fit to the first half of the rows lowers the squared error in the second, beyond doubt."""
     half = len(rows) // 2
-    later, guesses = moves[half:, 0], fit_ridge(rows[:half], moves[:half])(rows[half:])[:, 0]
-    gain = estimate(later**2 - (later - guesses) ** 2, np.arange(len(later)) * BLOCKS // len(later))
+    ridge = fit_ridge(rows[:half], moves[:half])
+    predicted = ridge(rows[half:])[:, 0]
+    actual = moves[half:, 0]
+    blocks = np.arange(len(actual)) * BLOCKS // len(actual)
+    gain = estimate(actual**2 - (actual - predicted) ** 2, blocks)
     return gain.margin is not None and gain.mean > gain.margin

@@ -12,42 +12,60 @@ from lob_gym import SettingError, Task
 from lob_gym.errors import MissingExtraError
 
 MAX_STEPS = 10**10
-_ROUNDS = 12
+_USUAL_ROUNDS = 12
+"""A training of the recipe's own length has this many."""
 _FEWEST_ROLLOUTS = 48
+_FEWEST_ROLLOUTS_A_ROUND = 4
 _FEWEST_LANES = 8
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The settings with which one algorithm is trained."""
+    """The settings with which one algorithm is trained.
+
+    Attributes:
+        steps: The length of a training, unless another is asked for.
+        lanes: How many episodes are played at once.
+        rollout: The steps of each lane between two updates.
+        learning_rate: That of the first round. It falls evenly towards nothing, round by round.
+        settings: Further keyword arguments for the algorithm's constructor.
+        batches: The number of minibatches that PPO cuts a rollout into, or that DQN and SAC draw after one.
+        hidden: The widths of the hidden layers.
+        weight_decay: That of the AdamW optimiser.
+        hedged: Whether a control variate takes the mid's unforeseen move out of the rewards.
+        reward_spread: The standard deviation to which returns are scaled: a random agent's or, for a task that has
+            schedules, TWAP's.
+        continuous: Whether an action is two numbers, a price and a quantity.
+
+    Example:
+        >>> import dataclasses
+        >>> from baselines.sb3.recipes import recipe_for
+        >>> from lob_gym import Task
+        >>> recipe = dataclasses.replace(recipe_for("ppo", Task()), hedged=False)
+        >>> recipe.lanes, recipe.hidden
+        (1024, (32, 32))
+    """
 
     steps: int
-    """By default."""
     lanes: int
     rollout: int
-    """Steps of each lane between updates."""
     learning_rate: float
-    """At the start. It falls to nothing, round by round."""
     settings: Mapping[str, Any]
-    """For the algorithm's constructor."""
     batches: int = 1
-    """That PPO cuts a rollout into, or that DQN and SAC draw after one."""
     hidden: tuple[int, ...] = (32, 32)
     weight_decay: float = 0.01
     hedged: bool = True
     reward_spread: float = 1.0
-    """The standard deviation to which returns are scaled: a random agent's or, for a parent order, TWAP's."""
     continuous: bool = False
-    """Whether an action is two numbers, a price and a quantity."""
 
 
-_GRADIENT = {"gae_lambda": 0.6, "ent_coef": 0.01}
+_POLICY_GRADIENT = {"gae_lambda": 0.6, "ent_coef": 0.01}
 _PPO = Recipe(
     steps=800_000,
     lanes=1024,
     rollout=16,
     learning_rate=3e-3,
-    settings=_GRADIENT | {"n_epochs": 5},
+    settings=_POLICY_GRADIENT | {"n_epochs": 5},
     batches=8,
     weight_decay=0.3,
 )
@@ -58,7 +76,7 @@ RECIPES = {
         lanes=512,
         rollout=4,
         learning_rate=1e-2,
-        settings=_GRADIENT | {"normalize_advantage": True},
+        settings=_POLICY_GRADIENT | {"normalize_advantage": True},
         weight_decay=0.1,
     ),
     # Small rewards keep DQN's Huber loss quadratic, so that it learns mean costs and not medians.
@@ -67,7 +85,9 @@ RECIPES = {
     ),
     "maskable-ppo": _PPO,
 }
-_PARENT_PPO = replace(
+"""Every kind of task has these, unless one below replaces them."""
+
+_LONG_PPO = replace(
     _PPO,
     steps=2_400_000,
     learning_rate=5e-3,
@@ -75,9 +95,10 @@ _PARENT_PPO = replace(
     weight_decay=0.1,
     reward_spread=3.0,
 )
-PARENT_RECIPES = RECIPES | {
-    "ppo": _PARENT_PPO,
-    "maskable-ppo": _PARENT_PPO,
+_RECIPES_FOR_QUANTITIES = {"ppo": _LONG_PPO, "maskable-ppo": _LONG_PPO}
+"""Where actions have quantities there are six times as many, and they take longer to tell apart."""
+
+_CONTINUOUS_RECIPES = {
     "sac": Recipe(
         steps=500_000,
         lanes=128,
@@ -90,10 +111,19 @@ PARENT_RECIPES = RECIPES | {
     ),
 }
 
+PARENT_RECIPES = RECIPES | _RECIPES_FOR_QUANTITIES | _CONTINUOUS_RECIPES
+"""It has every algorithm, as a task with both quantities and continuous actions trains it."""
+
 
 @dataclass(frozen=True)
 class RoundPlan:
-    """How a number of steps is laid out. A checkpoint follows each round."""
+    """How a training's steps are laid out in rounds. A checkpoint follows each round.
+
+    Attributes:
+        rounds: How many there are.
+        lanes: How many episodes are played at once.
+        round_steps: The steps of one round, over all lanes.
+    """
 
     rounds: int
     lanes: int
@@ -101,26 +131,37 @@ class RoundPlan:
 
     @classmethod
     def of(cls, recipe: Recipe, steps: int) -> RoundPlan:
-        """A short training gets fewer lanes, so that it still has updates enough to learn from."""
+        """Lay out so many steps. A short training gets fewer lanes, so that it still has updates enough."""
         if not 1 <= steps <= MAX_STEPS:
             raise SettingError(f"the number of steps is {steps:,}; it must be from 1 to {MAX_STEPS:,}")
-        lanes = min(recipe.lanes, max(_FEWEST_LANES, steps // (_FEWEST_ROLLOUTS * recipe.rollout)))
-        rollouts = math.ceil(steps / (lanes * recipe.rollout))
-        rounds = max(1, min(_ROUNDS, rollouts // 4), math.ceil(steps / recipe.steps * _ROUNDS))
-        return cls(rounds, lanes, round(rollouts / rounds) * lanes * recipe.rollout)
+        affordable_lanes = steps // (_FEWEST_ROLLOUTS * recipe.rollout)
+        lanes = min(recipe.lanes, max(_FEWEST_LANES, affordable_lanes))
+        rollout_steps = lanes * recipe.rollout
+        rollouts = math.ceil(steps / rollout_steps)
+        rounds_if_short = min(_USUAL_ROUNDS, rollouts // _FEWEST_ROLLOUTS_A_ROUND)
+        rounds_if_long = math.ceil(steps / recipe.steps * _USUAL_ROUNDS)
+        rounds = max(1, rounds_if_short, rounds_if_long)
+        return cls(rounds, lanes, round(rollouts / rounds) * rollout_steps)
 
     @property
     def steps(self) -> int:
-        """Those asked for, to the nearest whole rollout in each round."""
+        """The steps that will be taken: those asked for, to the nearest whole rollout in each round."""
         return self.rounds * self.round_steps
 
 
 def recipe_for(algorithm: str, task: Task) -> Recipe:
-    if algorithm not in (recipes := PARENT_RECIPES if task.parent else RECIPES):
+    """Look up an algorithm's settings for a task, and refuse one that cannot play it."""
+    recipes = dict(RECIPES)
+    if task.kind.quantities:
+        recipes |= _RECIPES_FOR_QUANTITIES
+    if task.kind.has_continuous_actions:
+        recipes |= _CONTINUOUS_RECIPES
+    if algorithm not in recipes:
         raise SettingError(f"no algorithm for this task is named {algorithm!r}; use {', '.join(recipes)}")
     return recipes[algorithm]
 
 
 def require_sb3(what: str) -> None:
+    """Refuse to go on if the ``sb3`` extra is not installed. ``what`` names the thing that needs it."""
     if not all(importlib.util.find_spec(module) for module in ("stable_baselines3", "sb3_contrib")):
         raise MissingExtraError(what, "sb3")

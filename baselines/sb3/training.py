@@ -27,17 +27,28 @@ from lob_gym.evaluation import Arena
 from lob_gym.files import replacing
 from lob_gym.sim import Records
 
-_REPLAY_STEPS = 100_000
+_MOST_REPLAY_STEPS = 100_000
 _SMALLEST_BATCH = 512
 """Below this a gradient step costs no less, and is noisier."""
 
 
 class Training:
-    """Learns from the rewards of its own actions alone, on an arena's split.
+    """One run of an algorithm, which learns from the rewards of its own actions alone.
 
     Args:
-        episodes: the only episodes that may be used, if not the whole split.
-        reward: the user's, in place of the environment's.
+        arena: The split to learn on, and the view.
+        algorithm: The name of a recipe, such as ``ppo``.
+        seed: For the weights and the episodes.
+        steps: How many steps to train for; by default the recipe's.
+        episodes: The only episodes that may be used, if not the whole split.
+        recipe: Settings in place of the algorithm's own.
+        reward: The user's, in place of the environment's.
+
+    Attributes:
+        schedule: How the steps are laid out in rounds.
+        rounds: How many rounds are finished.
+        state: The weights and the optimisers after them, as only tensors and numbers.
+        model: The Stable-Baselines3 model of the latest round.
     """
 
     def __init__(
@@ -50,44 +61,46 @@ class Training:
         recipe: Recipe | None = None,
         reward: TrainingReward | None = None,
     ) -> None:
-        self.algorithm, self.seed = algorithm, seed
+        self.algorithm = algorithm
+        self.seed = seed
         self.recipe = recipe or recipe_for(algorithm, arena.simulator.task)
         self.schedule = RoundPlan.of(self.recipe, self.recipe.steps if steps is None else steps)
-        native = TrainingEnv(arena, self.schedule.lanes, self.recipe, episodes, reward)
-        self.view, self.scaling, self.env = arena.view, native.scaling, SB3VecEnv(native, infos=False)
-        self._named = arena.simulator.task.actions
+        native_env = TrainingEnv(arena, self.schedule.lanes, self.recipe, episodes, reward)
+        self.env = SB3VecEnv(native_env, infos=False)
+        self.scaling = native_env.scaling
+        self.view = arena.view
+        self._all_actions = arena.simulator.task.actions
         self.rounds = 0
-        """How many are finished."""
         self.state: dict[str, Any] = {}
-        """The weights and the optimiser after them: only tensors and numbers."""
 
     def finish(self) -> Network:
         """Train to the end, and give the last policy."""
-        while True:
+        network = self.train_round()
+        while self.rounds < self.schedule.rounds:
             network = self.train_round()
-            if self.rounds >= self.schedule.rounds:
-                return network
+        return network
 
     def train_round(self) -> Network:
+        """Train for one more round, and give the policy after it."""
         with _one_thread():
-            self.model = model = self._new_model()
+            self.model = self._build_model()
+            parts = _list_stateful_parts(self.model)
             if self.state:
-                model.policy.load_state_dict(self.state["policy"])
-                for name, optimizer in _optimizers(model).items():
-                    optimizer.load_state_dict(self.state[name])
-            model.set_logger(Logger(None, []))
-            model.learn(self.schedule.round_steps)
-        parts: dict[str, Any] = {"policy": model.policy, **_optimizers(model)}
+                for name, part in parts.items():
+                    part.load_state_dict(self.state[name])
+            self.model.set_logger(Logger(None, []))
+            self.model.learn(self.schedule.round_steps)
         self.state = {name: part.state_dict() for name, part in parts.items()}
         self.rounds += 1
-        return self._export(model)
+        return self._export(self.model)
 
     @property
     def diagnostics(self) -> dict[str, float]:
-        """The algorithm's own figures of its latest update, under its own tags."""
+        """The algorithm's own figures of its latest update, under its own TensorBoard tags."""
         return {tag: float(value) for tag, value in self.model.logger.name_to_value.items()}
 
     def store(self, path: Path, best: SavedAgent) -> None:
+        """Write a checkpoint, which also holds the best agent so far."""
         with replacing(path) as file:
             torch.save({"rounds": self.rounds, "state": self.state, "best": best.model_dump_json()}, file)
 
@@ -96,21 +109,55 @@ class Training:
         try:
             stored = torch.load(path, weights_only=True)
             best = SavedAgent.parse(stored["best"], path)
-            self.rounds, self.state = stored["rounds"], stored["state"]
+            self.rounds = stored["rounds"]
+            self.state = stored["state"]
         except Exception:  # torch, zipfile and pickle each have their own
             raise SettingError(
                 f"{path} is not a checkpoint that can be read; delete it to train afresh"
             ) from None
         return best
 
-    def _new_model(self) -> BaseAlgorithm:
-        recipe, schedule = self.recipe, self.schedule
-        left = 1 - self.rounds / schedule.rounds
-        rollout_steps = schedule.lanes * recipe.rollout
-        settings = {
+    def _build_model(self) -> BaseAlgorithm:
+        """Build the next round's model, with fresh weights."""
+        recipe = self.recipe
+        share_left = 1 - self.rounds / self.schedule.rounds
+        rollout_steps = self.schedule.lanes * recipe.rollout
+        settings = self._make_common_settings(share_left)
+        # Fresh steps are cheap here, so each round fills a replay buffer of its own and none is stored.
+        replay_settings: dict[str, Any] = {
+            "buffer_size": min(_MOST_REPLAY_STEPS, self.schedule.round_steps),
+            "learning_starts": 0,
+            "train_freq": recipe.rollout,
+            "gradient_steps": recipe.batches,
+            "batch_size": rollout_steps,
+        }
+        if self.algorithm == "sac":
+            buffer_settings = {"handle_timeout_termination": False}
+            return SAC(replay_buffer_kwargs=buffer_settings, **replay_settings, **settings)
+        if self.algorithm == "dqn":
+            exploration = max(0.1, 2 * share_left - 1)
+            return DQN(
+                target_update_interval=min(8 * rollout_steps, self.schedule.round_steps),
+                exploration_initial_eps=exploration,
+                exploration_final_eps=exploration,
+                **replay_settings,
+                **settings,
+            )
+        if self.algorithm == "a2c":
+            return A2C(n_steps=recipe.rollout, **settings)
+        batches = recipe.batches
+        while batches > 1 and rollout_steps // batches < _SMALLEST_BATCH:
+            batches //= 2
+        ppo_class = MaskablePPO if self.algorithm == "maskable-ppo" else PPO
+        return ppo_class(n_steps=recipe.rollout, batch_size=rollout_steps // batches, **settings)
+
+    def _make_common_settings(self, share_left: float) -> dict[str, Any]:
+        """Give the arguments that every algorithm takes, when this share of the rounds is left."""
+        recipe = self.recipe
+        return {
             "policy": "MlpPolicy",
             "env": self.env,
-            "learning_rate": recipe.learning_rate * left,
+            "learning_rate": recipe.learning_rate * share_left,
             "gamma": 1.0,  # a cost is the same whenever in the episode it is paid
             "seed": int(np.random.SeedSequence([self.seed, self.rounds]).generate_state(1)[0]),
             "device": "cpu",
@@ -122,34 +169,9 @@ class Training:
             },
             **recipe.settings,
         }
-        # Fresh steps are cheap here, so each round fills a replay buffer of its own and none is stored.
-        replay: dict[str, Any] = {
-            "buffer_size": min(_REPLAY_STEPS, schedule.round_steps),
-            "learning_starts": 0,
-            "train_freq": recipe.rollout,
-            "gradient_steps": recipe.batches,
-            "batch_size": rollout_steps,
-        }
-        if self.algorithm == "sac":
-            return SAC(replay_buffer_kwargs={"handle_timeout_termination": False}, **replay, **settings)
-        if self.algorithm == "dqn":
-            exploration = max(0.1, 2 * left - 1)
-            return DQN(
-                target_update_interval=min(8 * rollout_steps, schedule.round_steps),
-                exploration_initial_eps=exploration,
-                exploration_final_eps=exploration,
-                **replay,
-                **settings,
-            )
-        if self.algorithm == "a2c":
-            return A2C(n_steps=recipe.rollout, **settings)
-        kind = MaskablePPO if self.algorithm == "maskable-ppo" else PPO
-        batches = recipe.batches
-        while batches > 1 and rollout_steps // batches < _SMALLEST_BATCH:
-            batches //= 2
-        return kind(n_steps=recipe.rollout, batch_size=rollout_steps // batches, **settings)
 
     def _export(self, model: BaseAlgorithm) -> Network:
+        """Copy the layers that choose an action out of torch."""
         policy: Any = model.policy
         if isinstance(model, SAC):
             modules = [*policy.actor.latent_pi, policy.actor.mu]
@@ -157,24 +179,36 @@ class Training:
             modules = policy.q_net.q_net
         else:
             modules = [*policy.mlp_extractor.policy_net, policy.action_net]
-        layers = tuple(
-            (module.weight.detach().double().numpy().T.copy(), module.bias.detach().double().numpy())
-            for module in modules
-            if isinstance(module, torch.nn.Linear)
+        layers = []
+        for module in modules:
+            if isinstance(module, torch.nn.Linear):
+                weights = module.weight.detach().double().numpy().T.copy()
+                biases = module.bias.detach().double().numpy()
+                layers.append((weights, biases))
+        return Network(
+            name=self.algorithm,
+            slots=self.view.shown,
+            scaling=self.scaling,
+            layers=tuple(layers),
+            actions=self.view.actions if isinstance(model, MaskablePPO) else self._all_actions,
+            continuous=self.recipe.continuous,
         )
-        actions = self.view.actions if isinstance(model, MaskablePPO) else self._named
-        return Network(self.algorithm, self.view.shown, self.scaling, layers, actions, self.recipe.continuous)
 
 
-def _optimizers(model: BaseAlgorithm) -> dict[str, torch.optim.Optimizer]:
+def _list_stateful_parts(model: BaseAlgorithm) -> dict[str, torch.nn.Module | torch.optim.Optimizer]:
+    """Give all of a model that is carried from round to round, by its name in a checkpoint."""
     if isinstance(model, SAC):
-        return {"optimizer": model.actor.optimizer, "critic_optimizer": model.critic.optimizer}
-    return {"optimizer": model.policy.optimizer}
+        return {
+            "policy": model.policy,
+            "optimizer": model.actor.optimizer,
+            "critic_optimizer": model.critic.optimizer,
+        }
+    return {"policy": model.policy, "optimizer": model.policy.optimizer}
 
 
 @contextlib.contextmanager
 def _one_thread() -> Iterator[None]:
-    """The networks are too small to gain from more, and sums then round alike on any number of cores."""
+    """Keep torch to one thread. These networks gain nothing from more, and sums then round alike on any machine."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -13,22 +13,31 @@ from baselines.rules import RandomAgent
 from baselines.sb3.control_variate import ControlVariate
 from baselines.sb3.recipes import Recipe
 from lob_gym.envs.common import Observation, action_space_of
-from lob_gym.evaluation import Arena, Schedule, spread_episodes
+from lob_gym.evaluation import Arena, Run, Schedule, spread_episodes
 from lob_gym.sim import Records, Rollout
 from lob_gym.sim.lanes import Lanes
 
 _SAMPLE_STARTS = 4_000
 _SAMPLE_ROWS = 50_000
-_PARENT_MOVES = 20_000
-"""Start times on which its control variate is fitted."""
+"""The scalings are fitted on a sample of at most so many start times, and so many start times times decisions."""
+_STARTS_TO_TEST_FORECAST = 20_000
+"""Where actions have quantities, the control variate's forecast must pass a test, which takes a larger sample."""
 
 
 class TrainingEnv(VectorEnv[Any, Any, Any]):
-    """Rows hold only the slots shown, scaled. Rewards are scaled and have a control variate, so they are no score.
+    """A vector environment whose rows hold only the slots shown, standardised.
+
+    Its rewards are scaled and have a control variate, so they are no score.
 
     Args:
-        episodes: if given, no other episode is played or read.
-        reward: the user's, in place of the environment's.
+        arena: The split to play on, and the view.
+        lanes: How many episodes are played at once.
+        recipe: It says how rewards are adjusted, and whether actions are continuous.
+        episodes: If given, no other episode is played or read.
+        reward: The user's, in place of the environment's.
+
+    Attributes:
+        scaling: What standardises the rows.
     """
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
@@ -41,79 +50,102 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         episodes: Records | None = None,
         reward: TrainingReward | None = None,
     ) -> None:
-        simulator, self._episodes, self.num_envs = arena.simulator, episodes, lanes
-        starts = max(10, min(_SAMPLE_STARTS, _SAMPLE_ROWS // simulator.task.decisions))
-        sample = spread_episodes(simulator, starts) if episodes is None else episodes
-        run = arena.run(RandomAgent(patient=True), sample, trace=True)
-        self.scaling = Scaling.fit(np.concatenate([step.observations for step in run.steps]))
-        self._control = None
-        if recipe.hedged and simulator.task.reward == "shortfall":
-            many = simulator.task.parent and episodes is None
-            batch = simulator.begin(spread_episodes(simulator, _PARENT_MOVES) if many else sample)
-            self._control = ControlVariate.fit(batch, self.scaling(arena.observe(batch.agent_states)))
-        self._reward, self._scale = reward, reward.scale_on(simulator, sample) if reward else 1.0
-        if simulator.task.parent:  # what a random agent leaves for the deadline would set the scale
-            run = (plain := Arena(simulator)).run(Schedule(), sample)
-        spread = float(
-            (
-                reward.returns(plain if simulator.task.parent else arena, run, self._scale)
-                if reward
-                else run.costs
-            ).std()
-        )
-        self._reward_gain = recipe.reward_spread / spread if spread > 1e-9 else 1.0
+        simulator = arena.simulator
+        task = simulator.task
+        self.num_envs = lanes
+        self._episodes = episodes
+
+        sample = episodes
+        if sample is None:
+            sample = spread_episodes(simulator, max(10, min(_SAMPLE_STARTS, _SAMPLE_ROWS // task.decisions)))
+        random_run = arena.run(RandomAgent(patient=True), sample, trace=True)
+        self.scaling = Scaling.fit(np.concatenate([step.observations for step in random_run.steps]))
+
+        self._control_variate = None
+        if recipe.hedged and task.reward == "shortfall":
+            self._control_variate = self._fit_control_variate(arena, sample)
+        self._user_reward = reward
+        self._user_reward_scale = reward.scale_on(simulator, sample) if reward else 1.0
+        deviation = self._measure_return_deviation(arena, random_run)
+        self._reward_gain = recipe.reward_spread / deviation if deviation > 1e-9 else 1.0
 
         self._lanes = Lanes.idle(simulator, lanes)
         self._rollout = Rollout(self._lanes, arena.view)
         self.single_observation_space = gym.spaces.Box(-np.inf, np.inf, (len(arena.context.slots),))
-        self.single_action_space = action_space_of(simulator.task, recipe.continuous)
+        self.single_action_space = action_space_of(task, recipe.continuous)
+
+    def _fit_control_variate(self, arena: Arena, sample: Records) -> ControlVariate:
+        simulator = arena.simulator
+        if simulator.task.kind.quantities and self._episodes is None:
+            sample = spread_episodes(simulator, _STARTS_TO_TEST_FORECAST)
+        batch = simulator.begin(sample)
+        return ControlVariate.fit(batch, self.scaling(arena.observe(batch.agent_states)))
+
+    def _measure_return_deviation(self, arena: Arena, random_run: Run) -> float:
+        """Give the standard deviation of the returns of the random agent or, if the task has schedules, of TWAP."""
+        run = random_run
+        if (
+            arena.simulator.task.kind.schedules
+        ):  # what a random agent leaves for the deadline would set the scale
+            arena = Arena(arena.simulator)
+            run = arena.run(Schedule(), random_run.episodes)
+        if self._user_reward:
+            return float(self._user_reward.returns(arena, run, self._user_reward_scale).std())
+        return float(run.costs.std())
 
     def action_masks(self) -> NDArray[np.bool_]:
+        """Tell which actions are allowed, as [lane, action]."""
         return self._rollout.masks
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
+        """Begin a new episode in every lane."""
         if seed is not None:
             super().reset(seed=seed)
             self._lanes.seed(seed)
         self._lanes.reset(options)
-        return self._begin(np.arange(self.num_envs), forget=True), {}
+        return self._begin_and_observe(np.arange(self.num_envs), forget=True), {}
 
     def step(self, actions: Any) -> tuple[Observation, Any, Any, Any, dict[str, Any]]:
-        control = self._control(self._lanes, self._tape_rows()) if self._control else 0.0
-        lanes, allowed = self._lanes, self._rollout.allowed(actions)[0]
-        before = lanes.agent_states["own"].copy() if self._reward else None
-        lanes.step_and_reset(allowed)
-        self._rollout.remember()
-        rewards, ended = lanes.outcomes["reward"], lanes.outcomes["done"] == 1
-        if self._reward and before is not None:
-            step = TrainingStep.of(
-                lanes.simulator.task, before, allowed, lanes.outcomes, lanes.agent_states["own"]
-            )
-            rewards = self._scale * self._reward(step)
-        return (
-            self._begin(np.flatnonzero(ended)),
-            (rewards + control) * self._reward_gain,
-            ended,
-            np.zeros_like(ended),
-            {},
-        )
+        """Play an action in every lane, and begin a new episode in each that ends. None is ever truncated."""
+        adjustment: NDArray[np.float64] | float = 0.0
+        if self._control_variate:
+            adjustment = self._control_variate(self._lanes, self._observe_undisturbed(self._control_variate))
+        rewards = self._play(self._rollout.allowed(actions)[0])
+        ended = self._lanes.outcomes["done"] == 1
+        rows = self._begin_and_observe(np.flatnonzero(ended))
+        return rows, (rewards + adjustment) * self._reward_gain, ended, np.zeros_like(ended), {}
 
-    def _tape_rows(self) -> Observation:
-        """The rows as the tape alone gives them. Or the agent could earn a foreseen move by changing the book."""
+    def _play(self, actions: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Step every lane, and give the user's rewards or else the environment's."""
+        lanes = self._lanes
+        own_before = lanes.agent_states["own"].copy() if self._user_reward else None
+        lanes.step_and_reset(actions)
+        self._rollout.remember()
+        if self._user_reward is None or own_before is None:
+            return lanes.outcomes["reward"]
+        own_after = lanes.agent_states["own"]
+        step = TrainingStep.of(lanes.simulator.task, own_before, actions, lanes.outcomes, own_after)
+        return self._user_reward_scale * self._user_reward(step)
+
+    def _observe_undisturbed(self, control_variate: ControlVariate) -> Observation:
+        """Give the rows as the tape alone has them. Or the agent could earn a foreseen move by changing the book."""
         task = self._lanes.simulator.task
-        if not ((task.reaction or task.refill) and self._control and self._control.weights.any()):
+        changes_the_book = task.reaction or task.refill
+        if not (changes_the_book and control_variate.weights.any()):
             return self._rows
-        rows, (lanes, states) = self._rows.copy(), self._lanes.undisturbed()
+        lanes, states = self._lanes.undisturbed()
+        rows = self._rows.copy()
         rows[lanes] = self.scaling(self._rollout.observe(lanes, states)[lanes])
         return rows
 
-    def _begin(self, lanes: NDArray[np.intp], forget: bool = False) -> Observation:
-        if self._episodes is not None and len(lanes):  # one of them, in place of each that was just drawn
-            self._lanes.begin(
-                self._episodes[self.np_random.integers(len(self._episodes), size=len(lanes))], lanes
-            )
+    def _begin_and_observe(self, lanes: NDArray[np.intp], forget: bool = False) -> Observation:
+        """Take up the new episodes of these lanes, and give every lane's row. ``forget`` clears their feedback."""
+        if self._episodes is not None and len(lanes):
+            # One of the given episodes replaces each that was just drawn from the whole split.
+            drawn = self.np_random.integers(len(self._episodes), size=len(lanes))
+            self._lanes.begin(self._episodes[drawn], lanes)
         self._rollout.begin(lanes, forget)
         self._rows = self.scaling(self._rollout.observe())
         return self._rows

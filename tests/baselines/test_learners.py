@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from baselines.learners.cross_fit import CrossFit
 from baselines.learners.ridge import fit_learner
-from baselines.learners.trees import Regression
+from baselines.learners.trees import build_policy
 from lob_gym import Action, Market, Simulator, Synthetic, Task, View
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.sim.branching import Branches
@@ -27,7 +28,8 @@ def learnt(rows, steady, drifts=0.0):
     states["now_ns"] = np.arange(len(rows)) * 3 * 10**9
     both = np.zeros((2, len(rows), len(Action)))
     both[0, :, Action.HOLD], both[1, :, Action.HOLD] = steady + drifts, drifts
-    return Regression(SLOTS, rows, Branches(Action.JOIN, states, *both), 0).model((Action.JOIN, Action.HOLD))
+    cross_fit = CrossFit(SLOTS, rows, Branches(Action.JOIN, states, *both), Task().kind, seed=0)
+    return build_policy(cross_fit, (Action.JOIN, Action.HOLD))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -35,7 +37,7 @@ def test_a_small_sure_gain_in_one_place_is_not_lost_among_the_noisy_losses_of_ot
     random = np.random.default_rng(seed)
     rows, fresh = rows_of(random), rows_of(random)
     sure, noisy = random.normal([[0.03], [-0.5]], [[0.1], [2]], (2, len(rows)))
-    holds = learnt(rows, np.where(rows[:, OFFSET] == 0, sure, noisy)).choices(fresh) == Action.HOLD
+    holds = learnt(rows, np.where(rows[:, OFFSET] == 0, sure, noisy)).choose(fresh) == Action.HOLD
     assert holds[fresh[:, OFFSET] == 0].mean() > 0.95 and holds[fresh[:, OFFSET] != 0].mean() < 0.02
 
 
@@ -47,7 +49,7 @@ def test_a_signal_counts_only_if_it_holds_in_both_halves_of_the_time(part, lasts
     slopes = np.where(lasts | (np.arange(len(rows)) * 8 // len(rows) % 2 == 0), 1, -0.2)
     signal, noise = slopes * rows[:, SIGNAL], random.normal(-0.2, 1, len(rows))
     model = learnt(rows, noise + signal) if part == "steady" else learnt(rows, noise, signal)
-    holds = model.choices(fresh) == Action.HOLD
+    holds = model.choose(fresh) == Action.HOLD
     assert (holds == (fresh[:, SIGNAL] > 0.25)).mean() > 0.9 if lasts else holds.mean() < 0.02
 
 

@@ -41,9 +41,9 @@ def chain_tape(count=60_000, spread=1, move=1, seed=0, trend=0):
 
 
 def fitted(tape, placebo=None):
-    simulator = Simulator(Market(tape, "all"), Task(horizon=1))
-    placebo = placebo and Simulator(Market(placebo, "all"), simulator.task)
-    return simulator, fit_microprice(Fitter(simulator, spread_episodes(simulator, 1), 0, placebo), View())
+    placebo_market = None if placebo is None else Market(placebo, "all")
+    simulator = Simulator(Market(tape, "all"), Task(horizon=1), placebo=placebo_market)
+    return simulator, fit_microprice(Fitter(simulator, spread_episodes(simulator, 1)), View())
 
 
 @pytest.mark.parametrize("spread, move, trend", [(1, 1, 0), (1, 1, 10), (40, 7, 0)])

@@ -152,7 +152,7 @@ def test_too_few_blocks_are_not_ranked():
 class TestTraining:
     @pytest.fixture(autouse=True)
     def few_moves(self, sb3, monkeypatch):
-        monkeypatch.setattr("baselines.sb3.training_env._PARENT_MOVES", 1000)
+        monkeypatch.setattr("baselines.sb3.training_env._STARTS_TO_TEST_FORECAST", 1000)
         monkeypatch.setattr("baselines.sb3.training_env._SAMPLE_STARTS", 200)
 
     @pytest.mark.parametrize("algorithm", ["ppo", "a2c", "dqn", "maskable-ppo", "sac"])
@@ -202,7 +202,7 @@ class TestTraining:
             200,
             PARENT_RECIPES["ppo"],
         )
-        env._control.weights[:] = (env.scaling.gain > 0) * np.char.endswith(
+        env._control_variate.weights[:] = (env.scaling.gain > 0) * np.char.endswith(
             WIDE_HARNESS.on(task).compile().shown, "_1"
         )
         found, disturbed = [], 0

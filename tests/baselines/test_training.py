@@ -21,7 +21,7 @@ from harness_factory.campaign.run import evolve
 from harness_factory.campaign.verify import mismatches
 from harness_factory.language import WIDE_HARNESS
 from harness_factory.trainers.built_in import SB3Trainer
-from lob_gym import Action, SettingError, Synthetic, Task
+from lob_gym import Action, Market, SettingError, Simulator, Synthetic, Task
 from lob_gym.data.layout import NS
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Arena, best_static, estimate, spread_episodes
@@ -39,10 +39,14 @@ def stored(network):
 
 
 def gain_over_static(algorithm, steps, placebo=None):
-    train, test = (simulator_of(split, None, Task(decisions=10)) for split in ("train", "test"))
-    placebo, view = placebo and simulator_of("all", placebo, train.task), WIDE_HARNESS.compile()
-    network = Training(Arena(train, view, placebo), algorithm, steps=steps).finish()
-    arena, episodes = Arena(test, view, placebo), spread_episodes(test, 2000)
+    placebo_market = None if placebo is None else Market(placebo, "all")
+    task = Task(decisions=10)
+    train = Simulator(Market(None, "train"), task, placebo=placebo_market)
+    test = Simulator(Market(None, "test"), task, placebo=placebo_market)
+    view = WIDE_HARNESS.compile()
+    network = Training(Arena(train, view), algorithm, steps=steps).finish()
+    arena = Arena(test, view)
+    episodes = spread_episodes(test, 2000)
     gains = arena.run(Constant(best_static(train)), episodes).costs - arena.run(network, episodes).costs
     return estimate(gains, episodes["block"])
 
@@ -53,7 +57,9 @@ def test_it_beats_the_best_static_policy_on_the_synthetic_tape(algorithm, steps)
 
 
 def test_ppo_does_not_given_observations_from_an_unrelated_tape():
-    assert gain_over_static("ppo", 80_000, placebo=Synthetic(seed=1)).p_gain > 0.05
+    gain = gain_over_static("ppo", 80_000, placebo=Synthetic(seed=1))
+    assert gain.mean + gain.margin < 0.1  # with its own tape's observations it gains about 0.9 bps
+    assert gain.mean < 1.7 * gain.error
 
 
 @pytest.mark.parametrize("algorithm", RECIPES)

@@ -43,7 +43,7 @@ def small_fits():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fitting, "MOST_STARTS", 300)
         yield
-    fitting._fitted.clear()
+    fitting._train_fits.clear()
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +54,7 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.fixture
 def no_fits(monkeypatch):
     def forbid():
-        fitting._fitted.clear()
+        fitting._train_fits.clear()
         monkeypatch.setattr(fitting, "_FITS", {})
 
     return forbid
@@ -163,7 +163,7 @@ def test_commands_mcp_and_replays_take_it(cli):
 
 def test_a_comparison_fits_once_for_all_agents_and_stresses(monkeypatch):
     fits, fit = [], fitting._FITS[ADVICE]
-    fitting._fitted.clear()
+    fitting._train_fits.clear()
     monkeypatch.setitem(fitting._FITS, ADVICE, lambda fitter, view: fits.append(fitter) or fit(fitter, view))
     agents = [Advised(), "random", "constant:JOIN"]
     found = evaluate(agents, DATA, harness=HARNESS, task=TASK, starts=300, both_queues=True)
@@ -171,7 +171,7 @@ def test_a_comparison_fits_once_for_all_agents_and_stresses(monkeypatch):
     assert [(one.simulator.market.split, one.simulator.task.queue) for one in fits] == [("train", TASK.queue)]
 
 
-def test_a_trained_network_is_played_with_its_stored_calculators(tmp_path, no_fits):
+def test_a_trained_network_is_played_with_its_stored_feature_models(tmp_path, no_fits):
     pytest.importorskip("sb3_contrib")
     first = evaluate(["ppo"], DATA, harness=HARNESS, task=TASK, steps=400, starts=50, out=tmp_path / "out")
     no_fits()
@@ -190,7 +190,7 @@ def test_a_model_learns_on_while_a_fitted_feature_is_added():
     assert callback.harness.features == env.harness.features == (ADVICE,)
 
 
-def test_a_campaign_stores_the_calculators_of_its_test(tmp_path, no_fits, monkeypatch):
+def test_a_campaign_stores_the_feature_models_of_its_test(tmp_path, no_fits, monkeypatch):
     settings = {"data": DATA, "harness": HARNESS.text, "task": {"decisions": 2}, "budget": {"generations": 0}}
     (file := tmp_path / "own.py").write_text("from tests.harness.test_fitted import Advised\n")
     campaign = evolve(agent=f"{file}:Advised", out=tmp_path / "run", **settings)
@@ -233,7 +233,7 @@ def saved():
 
 
 @pytest.mark.parametrize("offsets", [HARNESS.offsets, ("0",)])
-def test_the_learner_and_both_calculators_come_back_the_same(offsets):
+def test_the_learner_and_both_feature_models_come_back_the_same(offsets):
     harness, simulator = dataclasses.replace(HARNESS, offsets=offsets), Simulator(Market(DATA, "all"), TASK)
     saved = learnt(harness=harness)
     loaded = SavedAgent.parse(saved.model_dump_json(), "it")
@@ -248,13 +248,13 @@ def test_the_learner_and_both_calculators_come_back_the_same(offsets):
     assert np.array_equal(first.steps[0].observations, second.steps[0].observations)
 
 
-def test_the_leak_check_covers_the_calculators_own_span(saved, tmp_path):
+def test_the_leak_check_covers_the_feature_models_own_span(saved, tmp_path):
     saved.model_copy(update={"calculators": learnt(split="all").calculators}).save(tmp_path / FILE)
     with pytest.raises(SettingError, match="part of this test split"):
         evaluate([tmp_path], DATA, split="test")
 
 
-def test_a_calculator_of_a_later_day_is_refused(tmp_path):
+def test_a_feature_model_of_a_later_day_is_refused(tmp_path):
     tape = load_tape(DATA)
     earlier, later = (
         Tape.build(dataclasses.replace(tape.info, venue="NASDAQ", date=date), tape.messages(), tape.book)
