@@ -1,1 +1,1 @@
-"""What a Factory reads and returns, and the Factories that need no model."""
+"""What a Factory reads and returns, and the Factories that need no language model."""

@@ -1,4 +1,4 @@
-"""Finds guards for a constant action, by playing many of them on the data that agents learn from."""
+"""Finds guards for a base policy, by playing many of them on the data that agents learn from."""
 
 import dataclasses
 import functools
@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baselines.feature_models.fitting import FittingData
-from harness_factory.factories.replays import operand_values, visited_states
-from lob_gym import Action, View
+from harness_factory.factories.replays import read_operand, sample_states
+from lob_gym import Action, Quantity, View
 from lob_gym.evaluation import Arena, Estimate, estimate
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD, PEGS, Peg
 from lob_gym.evaluation.sampling import thinned
@@ -22,167 +22,265 @@ from lob_gym.sim import Records
 from lob_gym.sim.branching import Base
 from lob_gym.sim.guards import MAX_GUARDS, Condition, Guard
 from lob_gym.sim.threads import in_parts, thread_count
+from lob_gym.tasks import TaskKind
 
 _OPERANDS = (
-    *("IMBALANCE", "DEEP_IMBALANCE", "SPREAD", "TIME_LEFT", "ORDER_OFFSET", "QUEUE_AHEAD"),
+    "IMBALANCE",
+    "DEEP_IMBALANCE",
+    "SPREAD",
+    "TIME_LEFT",
+    "ORDER_OFFSET",
+    "QUEUE_AHEAD",
     *(f"{side}.SIZE" for side in SIDES),
     *(f"DECAY({side}.{stream}, 0.5s)" for side in SIDES for stream in ("ORDER_FLOW", "TRADED")),
 )
-_COARSE, _FINE = (0.05, 0.25), (0.005, 0.02, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5)
-"""The shares of states in which a condition holds."""
-_ROUNDS, _FINALISTS, _SEARCHED = 3, 8, 0.6
-_FEW, _MANY = 800, 3_000
-"""Episodes, for every candidate and for the finalists."""
-_ERRORS, _ERRORS_OVER_BAR = 3.0, 2.0
-_ERRORS_CROSSING = 0.5
-"""Low, as the forecast has been cross-validated, and the price's noise is in each of its trials."""
-_FORECASTS = (0.06, 0.08, 0.1, 0.13, 0.16, 0.2, 0.25, 0.32)
+_FORECAST_THRESHOLDS = (0.06, 0.08, 0.1, 0.13, 0.16, 0.2, 0.25, 0.32)
+
+# Thresholds are set so that a condition holds in these shares of the states.
+_COARSE_SHARES = (0.05, 0.25)
+_FINE_SHARES = (0.005, 0.02, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5)
+_SECOND_CONDITION_SHARES = (0.3, 0.7)
+
+_MOST_SEARCHED_GUARDS = 3
+_SEARCHED_SHARE_OF_TIME = 0.6
+_SCREENING_EPISODES = 800
+_FINALISTS = 8
+_FINAL_EPISODES = 3_000
+
+# A gain counts once it is so many standard errors above 0.
+_ERRORS_IF_SEARCHED = 3.0
+_ERRORS_IF_UNSEARCHED = 2.0
+_ERRORS_FOR_FORECAST = 0.5
+"""It is low, as the forecast has been cross-validated, and the price's noise is in each of its trials."""
 
 
-class Found(NamedTuple):
+class ScoredGuard(NamedTuple):
+    """A guard, and what it is worth.
+
+    Attributes:
+        guard: The guard.
+        gain: What the base gains from adding it to the guards that were found before it or with it.
+    """
+
     guard: Guard
     gain: Estimate
-    """Of the constant action, from adding it to the guards found before it or with it."""
+
+
+class _Benchmark(NamedTuple):
+    """Some episodes, and the returns in them over which a gain is measured."""
+
+    episodes: Records
+    returns: NDArray[np.float64]
 
 
 class GuardSearch:
-    """It searches the earlier blocks of time, and keeps the later ones to check what it has found."""
+    """Searches the earlier blocks of time, and keeps the later ones to check what it has found.
+
+    Args:
+        data: The data that agents learn from.
+        pegs: Those of the static policies that searched guards must beat.
+    """
 
     def __init__(self, data: FittingData, pegs: Sequence[Peg] = PEGS) -> None:
+        self._data = data
+        self._fitter = data.fitter
         self._pegs = pegs
-        fitter = self._fitter = data.fitter
-        self._data, blocks = data, fitter.episodes["block"]
-        searched = blocks <= np.quantile(blocks, _SEARCHED)
-        earlier, self._later = fitter.episodes[searched], fitter.episodes[~searched]
-        self._few, self._many = (thinned(earlier, max(1, len(earlier) // count)) for count in (_FEW, _MANY))
+        episodes = data.fitter.episodes
+        is_searched = episodes["block"] <= np.quantile(episodes["block"], _SEARCHED_SHARE_OF_TIME)
+        searched = episodes[is_searched]
+        self._screening_episodes = thinned(searched, max(1, len(searched) // _SCREENING_EPISODES))
+        self._final_episodes = thinned(searched, max(1, len(searched) // _FINAL_EPISODES))
+        self._held_out_episodes = episodes[~is_searched]
 
-    def found(self, view: View, action: Base) -> list[Found]:
-        """Guards to go after the view's own, in order. Searched ones must beat the best static policy later."""
-        if not len(self._later):
+    def find(self, view: View, base: Base) -> list[ScoredGuard]:
+        """Find guards that lower the cost of a base.
+
+        A few standard guards are tried first. They are not searched for, so all of the data may speak for them.
+        Searched guards are kept only if, with them, the base beats the best static policy in the later blocks.
+
+        Args:
+            view: The view to add guards to.
+            base: The constant action or the schedule that is played at each decision.
+
+        Returns:
+            The guards that should go after the view's own, in order.
+        """
+        if not len(self._held_out_episodes):
             return []
-        leading = self._leading(view, action)
-        found = list(leading := self._crossing(view, leading, action) + leading)
-        while len(found) < min(len(leading) + _ROUNDS, MAX_GUARDS - len(view.guards)):
-            if not (best := self._next(view, tuple(one.guard for one in found), action)):
+        lead_keeping = self._try_lead_keeping(view, base)
+        standard = self._try_forecast(view, base, _guards_of(lead_keeping)) + lead_keeping
+        most_guards = min(len(standard) + _MOST_SEARCHED_GUARDS, MAX_GUARDS - len(view.guards))
+        found = list(standard)
+        while len(found) < most_guards:
+            searched = self._search_one(view, base, _guards_of(found))
+            if searched is None:
                 break
-            found.insert(0, best)  # an exception to those before it
-        if found != leading and _clears(self._over_bar(view, found, action, self._later), _ERRORS_OVER_BAR):
+            found.insert(0, searched)  # it is an exception to those found before it
+        if found != standard and self._beats_static_later(_add_guards(view, _guards_of(found)), base):
             return found
-        return leading  # these were not searched for, so all of the data may speak for them
+        return standard
 
-    def _leading(self, view: View, action: Base) -> list[Found]:
-        """The guards that keep the lead and earn their place. One at a time, a search would miss them."""
+    def _try_lead_keeping(self, view: View, base: Base) -> list[ScoredGuard]:
+        """Add all guards that keep the lead, and drop each that does not pay. One at a time, a search misses them."""
         if len(view.guards) + len(KEEP_THE_LEAD.guards) > MAX_GUARDS:
             return []
-        kept, gains, episodes = list(KEEP_THE_LEAD.guards), {}, self._fitter.episodes
-        returns = self._returns(_with(view, kept), action)
+        episodes = self._fitter.episodes
+        kept = list(KEEP_THE_LEAD.guards)
+        returns = self._play(_add_guards(view, kept), base, episodes)
+        gains = {}
         for guard in reversed(KEEP_THE_LEAD.guards):
-            rest = [one for one in kept if one != guard]
-            without = self._returns(_with(view, rest), action)
-            gains[guard] = estimate(returns - without, episodes["block"])
-            if not _clears(gains[guard], _ERRORS_OVER_BAR):
-                kept, returns = rest, without
-        return [Found(guard, gains[guard]) for guard in kept]
+            others = [other for other in kept if other != guard]
+            returns_without = self._play(_add_guards(view, others), base, episodes)
+            gains[guard] = estimate(returns - returns_without, episodes["block"])
+            if not _is_significant(gains[guard], _ERRORS_IF_UNSEARCHED):
+                kept = others
+                returns = returns_without
+        return [ScoredGuard(guard, gains[guard]) for guard in kept]
 
-    def _crossing(self, view: View, later: list[Found], action: Base) -> list[Found]:
-        """The guard that crosses before the price runs away, if it gains. Only its threshold is chosen."""
-        guards, episodes = [one.guard for one in later], self._fitter.episodes
-        if len(view.guards) + len(guards) == MAX_GUARDS or not view.known.menu[FORECAST].fitted:
+    def _try_forecast(self, view: View, base: Base, later_guards: list[Guard]) -> list[ScoredGuard]:
+        """Give the guard that crosses before the price runs away, if it gains. Its threshold and size are chosen."""
+        if len(view.guards) + len(later_guards) == MAX_GUARDS or not view.known.menu[FORECAST].fitted:
             return []
-        before = self._returns(_with(view, guards), action, episodes)
-        tried = (
-            Guard((Condition(FORECAST, True, threshold),), "CROSS", quantity)
-            for threshold in _FORECASTS
-            for quantity in ((None, "QUADRUPLE") if view.parent else [None])
-        )
-        found = (
-            Found(one, self._over(_with(view, [one, *guards]), action, before, episodes)) for one in tried
-        )
-        best = max(found, key=lambda one: one.gain.mean - _ERRORS_CROSSING * (one.gain.error or 0))
-        return [best] if _clears(best.gain, _ERRORS_CROSSING) else []
+        benchmark = self._make_benchmark(_add_guards(view, later_guards), base, self._fitter.episodes)
+        quantities = [None, *_name_quantities(view.kind, [Quantity.QUADRUPLE])]
+        tried = []
+        for threshold, quantity in itertools.product(_FORECAST_THRESHOLDS, quantities):
+            guard = Guard((Condition(FORECAST, True, threshold),), "CROSS", quantity)
+            gain = self._measure_gain(_add_guards(view, [guard, *later_guards]), base, benchmark)
+            tried.append(ScoredGuard(guard, gain))
+        best = max(tried, key=lambda scored: _lower_bound(scored.gain, _ERRORS_FOR_FORECAST))
+        return [best] if _is_significant(best.gain, _ERRORS_FOR_FORECAST) else []
 
-    def _next(self, view: View, later: tuple[Guard, ...], action: Base) -> Found | None:
-        now = _with(view, later)
-        rounds = [(self._returns(now, action, some), some) for some in (self._few, self._many)]
-
-        def best_of(guards: Iterable[Guard]) -> Found:
-            ranked = [Found(guard, Estimate(0, None, 0)) for guard in dict.fromkeys(guards)]
-
-            def play(before: NDArray[np.float64], episodes: Records, part: tuple[int, int]) -> None:
-                for k in range(*part):
-                    tried = _with(view, (ranked[k].guard, *later))
-                    ranked[k] = Found(ranked[k].guard, self._over(tried, action, before, episodes))
-
-            for before, episodes in rounds:
-                threads = thread_count(None, len(ranked) * len(episodes))
-                in_parts(functools.partial(play, before, episodes), len(ranked), threads)
-                ranked.sort(key=lambda one: (one.gain.error or 0) - one.gain.mean)
-                del ranked[_FINALISTS:]
-            return ranked[0]
-
-        coarse = list(self._conditions(view, _OPERANDS, _COARSE))
-        crosses = [("CROSS", one) for one in (("SLICE", "QUADRUPLE") if view.parent else [None])]
-        rests = [(name, None) for name in ("CANCEL", "BEHIND_1", _repeg(action, view))]
-        best = best_of(Guard((one,), *then) for one in coarse for then in (*crosses, *rests)).guard
-        (first,) = best.conditions
-        fine = [one for one in self._conditions(view, [first.operand], _FINE) if one.above == first.above]
-        single = best_of([best, *(dataclasses.replace(best, conditions=(one,)) for one in fine)])
-        others = [
-            one for one in self._conditions(view, _OPERANDS, (0.3, 0.7)) if one.operand != first.operand
+    def _search_one(self, view: View, base: Base, later_guards: list[Guard]) -> ScoredGuard | None:
+        """Search for a guard to go before these: first a coarse one, then its threshold, then a second condition."""
+        guarded = _add_guards(view, later_guards)
+        heats = [
+            self._make_benchmark(guarded, base, self._screening_episodes),
+            self._make_benchmark(guarded, base, self._final_episodes),
         ]
-        pairs = itertools.product({first, *single.guard.conditions}, others)
-        both = (dataclasses.replace(best, conditions=tuple(sorted(pair, key=str))) for pair in pairs)
-        double = best_of([single.guard, *sorted(both, key=str)])
-        better = double if double.gain.mean - single.gain.mean > (double.gain.error or 0) / 2 else single
-        return better if _clears(better.gain, _ERRORS) else None
+        race = functools.partial(self._race, view, base, later_guards, heats)
 
-    def _conditions(
+        coarse = race(self._list_coarse_guards(view, base)).guard
+        (condition,) = coarse.conditions
+
+        retuned = [coarse]
+        for finer in self._list_conditions(view, [condition.operand], _FINE_SHARES):
+            if finer.above == condition.above:
+                retuned.append(dataclasses.replace(coarse, conditions=(finer,)))
+        single = race(retuned)
+
+        doubled = []
+        for second in self._list_conditions(view, _OPERANDS, _SECOND_CONDITION_SHARES):
+            if second.operand != condition.operand:
+                for first in {condition, *single.guard.conditions}:
+                    pair = tuple(sorted((first, second), key=str))
+                    doubled.append(dataclasses.replace(coarse, conditions=pair))
+        double = race([single.guard, *sorted(doubled, key=str)])
+
+        second_condition_pays = double.gain.mean - single.gain.mean > (double.gain.error or 0) / 2
+        best = double if second_condition_pays else single
+        return best if _is_significant(best.gain, _ERRORS_IF_SEARCHED) else None
+
+    def _race(
+        self,
+        view: View,
+        base: Base,
+        later_guards: list[Guard],
+        heats: list[_Benchmark],
+        candidates: Iterable[Guard],
+    ) -> ScoredGuard:
+        """Find the candidate with the best gain less a standard error. Only the best of one heat play the next."""
+        ranked = [ScoredGuard(guard, Estimate(0, None, 0)) for guard in dict.fromkeys(candidates)]
+
+        def score_part(heat: _Benchmark, part: tuple[int, int]) -> None:
+            for number in range(*part):
+                guard = ranked[number].guard
+                gain = self._measure_gain(_add_guards(view, [guard, *later_guards]), base, heat)
+                ranked[number] = ScoredGuard(guard, gain)
+
+        for heat in heats:
+            threads = thread_count(None, len(ranked) * len(heat.episodes))
+            in_parts(functools.partial(score_part, heat), len(ranked), threads)
+            ranked.sort(key=lambda scored: -_lower_bound(scored.gain, 1))
+            del ranked[_FINALISTS:]
+        return ranked[0]
+
+    def _list_coarse_guards(self, view: View, base: Base) -> Iterator[Guard]:
+        """Yield each coarse condition with each thing that a guard might then do."""
+        sizes = _name_quantities(view.kind, [Quantity.SLICE, Quantity.QUADRUPLE])
+        for condition in self._list_conditions(view, _OPERANDS, _COARSE_SHARES):
+            for quantity in sizes or [None]:
+                yield Guard((condition,), "CROSS", quantity)
+            for action in ("CANCEL", "BEHIND_1", _name_repeg(base, view.kind)):
+                yield Guard((condition,), action, None)
+
+    def _list_conditions(
         self, view: View, operands: Iterable[str], shares: tuple[float, ...]
     ) -> Iterator[Condition]:
+        """Yield conditions, above and below, that hold in about each of these shares of the states."""
         arena = Arena(self._fitter.simulator, view)
         for operand in operands:
             feature, _ = view.operand(operand)
             if feature and not feature.works_on(arena.simulator.market.tapes):
                 continue
-            values = operand_values(arena, operand, self._states, self._data.for_here)
+            values = read_operand(arena, operand, self._states, self._data.for_here)
             for above, share in itertools.product((True, False), shares):
-                threshold = float(f"{np.quantile(values, 1 - share if above else share):.2g}") + 0.0
-                if (values > threshold if above else values < threshold).any():
+                quantile = np.quantile(values, 1 - share if above else share)
+                threshold = float(f"{quantile:.2g}") + 0.0  # the sum turns -0.0 into 0.0
+                holds = values > threshold if above else values < threshold
+                if holds.any():
                     yield Condition(operand, above, threshold)
 
     @functools.cached_property
     def _states(self) -> Records:
-        return visited_states(self._fitter.simulator, self._few)
+        return sample_states(self._fitter.simulator, self._screening_episodes)
 
     @functools.cached_property
-    def _bar(self) -> StaticPolicy:
+    def _best_static(self) -> StaticPolicy:
         return StaticPolicy.chosen_on(self._fitter.simulator, pegs=self._pegs)
 
-    def _over_bar(self, view: View, found: list[Found], action: Base, episodes: Records) -> Estimate:
-        bar = -self._bar.run(self._fitter.simulator, episodes).costs
-        return self._over(_with(view, (one.guard for one in found)), action, bar, episodes)
+    def _beats_static_later(self, view: View, base: Base) -> bool:
+        episodes = self._held_out_episodes
+        static_returns = -self._best_static.run(self._fitter.simulator, episodes).costs
+        gain = self._measure_gain(view, base, _Benchmark(episodes, static_returns))
+        return _is_significant(gain, _ERRORS_IF_UNSEARCHED)
 
-    def _returns(self, view: View, action: Base, episodes: Records | None = None) -> NDArray[np.float64]:
-        return self._fitter.returns(self._data.for_here(view), action, episodes)
+    def _play(self, view: View, base: Base, episodes: Records) -> NDArray[np.float64]:
+        return self._fitter.play_base(self._data.for_here(view), base, episodes)
 
-    def _over(self, view: View, action: Base, before: NDArray[np.float64], episodes: Records) -> Estimate:
-        return estimate(self._returns(view, action, episodes) - before, episodes["block"])
+    def _make_benchmark(self, view: View, base: Base, episodes: Records) -> _Benchmark:
+        return _Benchmark(episodes, self._play(view, base, episodes))
 
-
-def _repeg(base: Base, view: View) -> str:
-    """The action by which a guard keeps the base at its price."""
-    return (
-        "REPEG"
-        if view.parent or not isinstance(base, int)
-        else "JOIN"
-        if base == Action.HOLD
-        else Action(base).name
-    )
+    def _measure_gain(self, view: View, base: Base, benchmark: _Benchmark) -> Estimate:
+        returns = self._play(view, base, benchmark.episodes)
+        return estimate(returns - benchmark.returns, benchmark.episodes["block"])
 
 
-def _with(view: View, guards: Iterable[Guard]) -> View:
+def _name_quantities(kind: TaskKind, wanted: Iterable[Quantity]) -> list[str | None]:
+    """Name those of some quantities that a kind of task has."""
+    return [quantity.name for quantity in wanted if quantity in kind.quantities]
+
+
+def _name_repeg(base: Base, kind: TaskKind) -> str:
+    """Name the action by which a guard keeps the base at its price."""
+    if kind.quantities or not isinstance(base, int):
+        return "REPEG"  # the base is more than a price
+    if base == Action.HOLD:
+        return "JOIN"
+    return Action(base).name
+
+
+def _guards_of(found: Iterable[ScoredGuard]) -> list[Guard]:
+    return [scored.guard for scored in found]
+
+
+def _add_guards(view: View, guards: Iterable[Guard]) -> View:
     return dataclasses.replace(view, guards=(*view.guards, *guards))
 
 
-def _clears(gain: Estimate, errors: float) -> bool:
-    return gain.error is not None and gain.mean > errors * gain.error + 1e-9
+def _lower_bound(gain: Estimate, standard_errors: float) -> float:
+    return gain.mean - standard_errors * (gain.error or 0)
+
+
+def _is_significant(gain: Estimate, standard_errors: float) -> bool:
+    return gain.error is not None and gain.mean > standard_errors * gain.error + 1e-9

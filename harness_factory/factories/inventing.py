@@ -1,13 +1,14 @@
-"""The default Factory's first proposals, from what its scout finds: offsets, features, expressions and guards."""
+"""The default Factory's first proposals, from what the feature screen finds: offsets, features and guards."""
 
 import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from harness_factory.factories.experience import Experience
 from harness_factory.factories.feature_screen import FeatureScreen, Survey
-from harness_factory.factories.guard_search import Found
+from harness_factory.factories.guard_search import ScoredGuard
 from harness_factory.factories.lineage import Score, Status
 from harness_factory.factories.proposal import Proposal
 from harness_factory.language import OFFSETS, Harness, HarnessError, Mutation
@@ -15,190 +16,247 @@ from lob_gym import Action, Quantity
 from lob_gym.evaluation import Schedule
 from lob_gym.evaluation.pegs import STAY
 from lob_gym.features.registry import ADVICE, MICRO
-from lob_gym.tasks.actions import price_of
+from lob_gym.tasks.actions import PRICE_COUNT, price_of
 
-Step = tuple[Mutation, str]
-"""With its hypothesis."""
-_FIRST_FEATURES, _MOST_FEATURES, _MOST_EXPRESSIONS, _FAILED_PRUNINGS = 2, 9, 3, 2
+_FIRST_FEATURES = 2
+"""So many are added before it is decided whether guards help."""
+_MOST_FEATURES = 9
+_MOST_EXPRESSIONS = 3
+_MOST_FAILED_PRUNINGS = 2
 _CLOSE_ERRORS = 3.0
-_IDLE = 0.25
-"""The share of the expected gain below which a feature may not earn its place."""
-_WORDS = {action: word for word, action in OFFSETS.items()}
+"""Guards that lose to features by fewer standard errors than this may still pay beside them."""
+_MOST_IMPORTANCE_TO_PRUNE = 0.25
+_OFFSET_OF_PRICE = {price: offset for offset, price in OFFSETS.items()}
+
+
+class _Step(NamedTuple):
+    """A mutation that a stage wants made, and why."""
+
+    mutation: Mutation
+    hypothesis: str
 
 
 class Inventor:
     """Builds on the starting harness in stages, each from the cheapest harness of the one before.
 
-    A stage goes on through steps that the gate rejects, as the gain is many weak signals together.
+    A stage is a sequence of steps. It goes on through steps that the gate rejects, as the gain is many weak signals
+    together. A Factory keeps no state, so each call follows the stages from the start, as far as the first step that
+    has not been tried. Steps are generated lazily, so nothing is screened before it is needed.
 
     Args:
-        banned: features that failed their audit.
-        lookback: the window that the regret tables favour, if any.
+        experience: What the campaign has found so far.
+        screen: What finds the steps.
+        banned: The names of features that failed their audit.
+        lookback: The window that the regret tables favour, if any.
     """
 
     def __init__(
-        self, experience: Experience, scout: FeatureScreen, banned: Collection[str], lookback: int | None
+        self, experience: Experience, screen: FeatureScreen, banned: Collection[str], lookback: int | None
     ) -> None:
-        self._experience, self._scout, self._banned = experience, scout, frozenset(banned)
+        self._experience = experience
+        self._screen = screen
+        self._banned = frozenset(banned)
         self._start = experience.harness_of(experience.lineage[0])
+        self._kind = self._start.compile().kind
         self._lookback = lookback if lookback and "lookback" in experience.uses else self._start.lookback
 
     def propose(self) -> Proposal | None:
+        """Give the first untried step of the stages or, after them, a pruning. ``None`` means that all is done."""
         if self._experience.learns_from_all:
-            here = self._for_a_learner()
+            reached = self._follow_stages_for_learner()
         else:
-            here = self._stages(self._start, self._advising, self._guarding)
-        return here if isinstance(here, Proposal) else self._pruning()
+            reached = self._follow_stages(self._add_advice, self._add_guards_for_usual_action)
+        if isinstance(reached, Proposal):
+            return reached
+        return self.propose_pruning()
 
-    def _for_a_learner(self) -> Proposal | Harness:
+    def propose_pruning(self) -> Proposal | None:
+        """Take the least important feature from a learner's best harness, until that has failed too often."""
+        experience = self._experience
+        best = experience.harness
+        failed = []
+        for record in experience.lineage:
+            if (
+                record.mutation
+                and record.mutation.kind == "remove_feature"
+                and record.status != Status.PROMOTED
+            ):
+                failed.append(record.mutation)
+        if not experience.learns_from_all or len(failed) >= _MOST_FAILED_PRUNINGS or not best.features:
+            return None
+        for name, importance in reversed(self._screen.permutation_importance(best.compile()).items()):
+            mutation = Mutation("remove_feature", name)
+            if importance >= _MOST_IMPORTANCE_TO_PRUNE or mutation in failed:
+                continue
+            if mutation in experience.untried():
+                why = f"The learner leans on it least: for {importance:.0%} of its expected gain."
+                return Proposal(mutation, why)
+        return None
+
+    # Following stages. Each method gives the first step that is untried, or else the cheapest harness that it reached.
+
+    def _follow_stages_for_learner(self) -> Proposal | Harness:
         """Guards may help it or hinder it. So go a short way without and with them, and then on with the cheaper."""
-        start = self._start
-        if isinstance(plain := self._walk(start, self._learning([], _FIRST_FEATURES)), Proposal):
-            return plain
-        guards = self._guards(start, self._base)
-        if isinstance(guarded := self._walk(start, self._learning(guards, 0)), Proposal):
+        unguarded = self._follow_steps(self._start, self._equip_learner([], _FIRST_FEATURES))
+        if isinstance(unguarded, Proposal):
+            return unguarded
+        guards = self._find_guards(self._start, self._base)
+        guarded = self._follow_steps(self._start, self._equip_learner(guards, 0))
+        if isinstance(guarded, Proposal):
             return guarded
-        gain = self._score(guarded).gain_over(self._score(plain))
-        close = gain.mean > -_CLOSE_ERRORS * (gain.error or 0)  # then the two may still pay together
-        first, last = (guards, []) if gain.mean > 0 else ([], guards if close else [])
-        return self._stages(
-            start,
-            lambda here: self._learning(first, _MOST_FEATURES),
-            self._expressions,
-            lambda here: self._guard_steps(last, self._base),
+
+        gain = self._look_up_score(guarded).gain_over(self._look_up_score(unguarded))
+        early_guards = []
+        late_guards = []
+        if gain.mean > 0:
+            early_guards = guards
+        elif gain.mean > -_CLOSE_ERRORS * (gain.error or 0):
+            late_guards = guards
+        return self._follow_stages(
+            lambda harness: self._equip_learner(early_guards, _MOST_FEATURES),
+            self._add_expressions,
+            lambda harness: self._add_guards(late_guards, self._base),
         )
 
-    def _stages(self, here: Harness, *stages: Callable[[Harness], Iterable[Step]]) -> Proposal | Harness:
+    def _follow_stages(self, *stages: Callable[[Harness], Iterable[_Step]]) -> Proposal | Harness:
+        harness = self._start
         for stage in stages:
-            if isinstance(reached := self._walk(here, stage(here)), Proposal):
+            reached = self._follow_steps(harness, stage(harness))
+            if isinstance(reached, Proposal):
                 return reached
-            here = reached
-        return here
+            harness = reached
+        return harness
 
-    def _walk(self, here: Harness, steps: Iterable[Step]) -> Proposal | Harness:
-        """The first step that has not been tried, or else the cheapest harness on the way."""
-        experience, cheapest = self._experience, here
+    def _follow_steps(self, harness: Harness, steps: Iterable[_Step]) -> Proposal | Harness:
+        experience = self._experience
+        cheapest = harness
         for mutation, hypothesis in steps:
             with contextlib.suppress(HarnessError):  # it is there already, or there is no room for it
-                if not experience.allows(mutation, here):
+                if not experience.allows(mutation, harness):
                     continue
-                if experience.is_new(child := mutation.apply(here)):
-                    return Proposal(mutation, hypothesis, here)
-                if child.hash in experience.parents:
-                    here, score = child, self._score(child)
-                    sound = not score.dropped and not experience.limits.broken(score.risk)
-                    cheapest = child if sound and score.cost < self._score(cheapest).cost else cheapest
+                child = mutation.apply(harness)
+                if experience.is_new(child):
+                    return Proposal(mutation, hypothesis, harness)
+                if child.hash not in experience.parents:
+                    continue
+                harness = child
+                score = self._look_up_score(child)
+                is_eligible = not score.dropped and not experience.limits.broken(score.risk)
+                if is_eligible and score.cost < self._look_up_score(cheapest).cost:
+                    cheapest = child
         return cheapest
 
-    def _score(self, harness: Harness) -> Score:
+    def _look_up_score(self, harness: Harness) -> Score:
         score = self._experience.tried[harness.hash].score
         assert score
         return score
 
-    def _learning(self, guards: list[Found], features: int) -> Iterator[Step]:
-        """From the start: the best constant, these guards, and then the offsets and features that serve under them."""
+    # The stages, and the steps that they are made of.
+
+    def _equip_learner(self, guards: list[ScoredGuard], feature_count: int) -> Iterator[_Step]:
+        """From the start: allow the base, add these guards, and then the offsets and features that serve under them."""
         base = self._base
-        for action in sorted(base.prices) if isinstance(base, Schedule) else [base]:
-            yield from self._allowing(action, f"In training, {self._named(base)} is the best static policy.")
-        if any(found.guard.action == Action.IMPROVE.name for found in guards):
+        base_actions = sorted(base.prices) if isinstance(base, Schedule) else [base]
+        for action in base_actions:
+            yield from self._allow(action, f"In training, {self._name(base)} is the best static policy.")
+        if any(scored.guard.action == Action.IMPROVE.name for scored in guards):
             why = "After a guard has stepped inside the spread, any other action would give that place up."
-            yield Mutation("add_offset", _WORDS[Action.IMPROVE]), why
-        yield from self._guard_steps(guards, base)
-        yield from self._offset_steps(survey := self._survey(guards))
-        window = (
-            Mutation("set_lookback", str(self._lookback)),
-            "In training, this window tells regrets apart best.",
-        )
-        for name, lean in list(survey.features.items())[:features]:
-            why = f"Shown everything, the learner loses {lean:.0%} of its expected gain when {name} is shuffled."
-            yield Mutation("add_feature", name), why
-            yield window  # on offer once a feature has one
-        if features == _MOST_FEATURES and {"IMBALANCE", "MICROPRICE"} & {
-            *self._start.features,
-            *survey.features,
-        }:
+            yield _Step(Mutation("add_offset", _OFFSET_OF_PRICE[Action.IMPROVE]), why)
+        yield from self._add_guards(guards, base)
+        survey = self._survey(guards)
+        yield from self._allow_surveyed_actions(survey)
+        yield from self._add_surveyed_features(survey, feature_count)
+
+    def _add_surveyed_features(self, survey: Survey, count: int) -> Iterator[_Step]:
+        set_lookback = Mutation("set_lookback", str(self._lookback))
+        for name, importance in list(survey.features.items())[:count]:
+            why = f"Shown everything, the learner loses {importance:.0%} of its expected gain when {name} is shuffled."
+            yield _Step(Mutation("add_feature", name), why)
+            # This is on offer only once a feature has a window, so it follows each.
+            yield _Step(set_lookback, "In training, this window tells regrets apart best.")
+        reads_imbalance = {"IMBALANCE", "MICROPRICE"} & {*self._start.features, *survey.features}
+        if count == _MOST_FEATURES and reads_imbalance:
             why = f"The learner reads the imbalance, which {MICRO} turns into an expected move of the mid."
-            yield Mutation("add_feature", MICRO), why
+            yield _Step(Mutation("add_feature", MICRO), why)
 
-    def _advising(self, start: Harness) -> Iterator[Step]:
-        yield Mutation("add_feature", ADVICE), "A model fitted on earlier data can weigh the signals."
-        yield from self._offset_steps(self._survey([]))
+    def _add_expressions(self, harness: Harness) -> Iterator[_Step]:
+        if "features" not in self._experience.uses:
+            return
+        expressions = self._screen.find_expressions(harness.compile())
+        for name, signal in list(expressions.items())[:_MOST_EXPRESSIONS]:
+            action = self._name(signal.action)
+            why = (
+                f"It moves with the learner's error on {action}, at {signal.t_statistic:.1f} standard errors."
+            )
+            yield _Step(Mutation("add_feature", name), why)
 
-    def _guarding(self, here: Harness) -> Iterator[Step]:
-        actions = self._score(here).actions
-        view, name = here.compile(), max(actions, key=lambda name: actions[name].chosen)
-        usual = self._scout.base(view) if view.parent else Action[name]
-        yield from self._guard_steps(self._guards(here, usual), usual)
+    def _add_advice(self, harness: Harness) -> Iterator[_Step]:
+        yield _Step(Mutation("add_feature", ADVICE), "A model fitted on earlier data can weigh the signals.")
+        yield from self._allow_surveyed_actions(self._survey([]))
+
+    def _add_guards_for_usual_action(self, harness: Harness) -> Iterator[_Step]:
+        """Guard the action that the agent chose most often or, where a schedule may be better, the best base."""
+        base: int | Schedule
+        if self._kind.schedules:
+            base = self._screen.choose_base(harness.compile())
+        else:
+            actions = self._look_up_score(harness).actions
+            base = self._kind.action_named(max(actions, key=lambda name: actions[name].chosen))
+        yield from self._add_guards(self._find_guards(harness, base), base)
+
+    def _add_guards(self, guards: list[ScoredGuard], base: int | Schedule) -> Iterator[_Step]:
+        beside = ", beside the other guards" if len(guards) > 1 else ""
+        for guard, gain in guards:
+            saving = f"{gain.mean:.2g} {self._experience.unit}"
+            why = f"In training it saves a constant {self._name(base)} about {saving}{beside}."
+            yield _Step(Mutation("add_guard", str(guard)), why)
+
+    def _allow_surveyed_actions(self, survey: Survey) -> Iterator[_Step]:
+        for action, share in survey.actions.items():
+            why = f"Shown everything, the learner plays {action.name} in {share:.1%} of the training states."
+            yield from self._allow(action, why)
+
+    def _allow(self, action: int, why: str) -> Iterator[_Step]:
+        yield _Step(Mutation("add_offset", _OFFSET_OF_PRICE[price_of(action)]), why)
+        if self._kind.quantities:
+            yield _Step(Mutation("add_quantity", Quantity(action // PRICE_COUNT).name), why)
+
+    def _name(self, base: int | Schedule) -> str:
+        return base.name if isinstance(base, Schedule) else self._kind.action_name(base)
+
+    # Asking the screen.
 
     @functools.cached_property
-    def _wide(self) -> Harness:
-        """The start, with every offset and quantity that the search may add."""
-        start, uses = self._start, self._experience.uses
-        offsets = (*start.offsets, *self._experience.offsets) if "offsets" in uses else start.offsets
-        quantities = (
-            tuple(Quantity.__members__) if start.quantities and "quantities" in uses else start.quantities
+    def _widest(self) -> Harness:
+        """The starting harness, with every offset and quantity that the search may add, and the favoured window."""
+        uses = self._experience.uses
+        offsets = self._start.offsets
+        if "offsets" in uses:
+            offsets = (*offsets, *self._experience.offsets)
+        quantities = self._start.quantities
+        if "quantities" in uses:
+            quantities = tuple(quantity.name for quantity in self._kind.quantities)
+        return dataclasses.replace(
+            self._start, offsets=offsets, quantities=quantities, lookback=self._lookback
         )
-        return dataclasses.replace(start, offsets=offsets, quantities=quantities, lookback=self._lookback)
 
     @property
     def _base(self) -> int | Schedule:
-        return self._scout.base(self._wide.compile())
+        """The best constant action or schedule that the search may allow."""
+        return self._screen.choose_base(self._widest.compile())
 
-    def _survey(self, guards: list[Found]) -> Survey:
+    def _survey(self, guards: list[ScoredGuard]) -> Survey:
         if not {"offsets", "quantities", "features"} & set(self._experience.uses):
             return Survey({}, {})
-        wide = dataclasses.replace(
-            self._wide, guards=(*self._start.guards, *(str(one.guard) for one in guards))
-        )
-        return self._scout.survey(wide.compile(), self._banned)
+        added = [str(scored.guard) for scored in guards]
+        guarded = dataclasses.replace(self._widest, guards=(*self._start.guards, *added))
+        return self._screen.survey(guarded.compile(), self._banned)
 
-    def _guards(self, here: Harness, usual: int | Schedule) -> list[Found]:
+    def _find_guards(self, harness: Harness, base: int | Schedule) -> list[ScoredGuard]:
         if "guards" not in self._experience.uses:
             return []
-        guards = self._scout.guards(dataclasses.replace(here.compile(), features=()), usual)
+        guards = self._screen.find_guards(dataclasses.replace(harness.compile(), features=()), base)
         # A learner finds out by itself when to hold, and so stays free to cross.
-        holds = self._experience.learns_from_all and _WORDS[Action.HOLD] in self._wide.offsets
-        return [found for found in guards if not (holds and found.guard == STAY)]
-
-    def _guard_steps(self, guards: list[Found], usual: int | Schedule) -> Iterator[Step]:
-        for guard, gain in guards:
-            beside = ", beside the other guards" * (len(guards) > 1)
-            saving = f"{gain.mean:.2g} {self._experience.unit}"
-            why = f"In training it saves a constant {self._named(usual)} about {saving}{beside}."
-            yield Mutation("add_guard", str(guard)), why
-
-    def _offset_steps(self, survey: Survey) -> Iterator[Step]:
-        for action, share in survey.actions.items():
-            why = f"Shown everything, the learner plays {action.name} in {share:.1%} of the training states."
-            yield from self._allowing(action, why)
-
-    def _allowing(self, action: int, why: str) -> Iterator[Step]:
-        yield Mutation("add_offset", _WORDS[price_of(action)]), why
-        if self._start.quantities:
-            yield Mutation("add_quantity", Quantity(action // len(Action)).name), why
-
-    def _named(self, base: int | Schedule) -> str:
-        return base.name if isinstance(base, Schedule) else self._start.compile().kind.action_name(base)
-
-    def _expressions(self, here: Harness) -> Iterator[Step]:
-        if "features" in self._experience.uses:
-            for name, (action, errors) in list(self._scout.expressions(here.compile()).items())[
-                :_MOST_EXPRESSIONS
-            ]:
-                why = f"It moves with the learner's error on {self._named(action)}, at {errors:.1f} standard errors."
-                yield Mutation("add_feature", name), why
-
-    def _pruning(self) -> Proposal | None:
-        """Take from the best harness the feature that is leaned on least, until that has failed too often."""
-        experience, best = self._experience, self._experience.harness
-        tried = [one for one in experience.lineage if one.mutation and one.mutation.kind == "remove_feature"]
-        failed = [one.mutation for one in tried if one.status != Status.PROMOTED]
-        if not experience.learns_from_all or len(failed) >= _FAILED_PRUNINGS or not best.features:
-            return None
-        for name, lean in reversed(self._scout.permutation_importance(best.compile()).items()):
-            mutation = Mutation("remove_feature", name)
-            if lean < _IDLE and mutation not in failed and mutation in experience.untried():
-                return Proposal(
-                    mutation, f"The learner leans on it least: for {lean:.0%} of its expected gain."
-                )
-        return None
+        if self._experience.learns_from_all and _OFFSET_OF_PRICE[Action.HOLD] in self._widest.offsets:
+            return [scored for scored in guards if scored.guard != STAY]
+        return guards

@@ -3,107 +3,151 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym import Action, Simulator, View
-from lob_gym.evaluation import Agent, Arena, Context
+from lob_gym.evaluation import Agent, Arena, Context, Run
 from lob_gym.evaluation.agent import fresh
 from lob_gym.sim import Records
 
-_PLAYED = 6
-_SAMPLED_EPISODES, _SAMPLED_DECISIONS = 200, 10
 QUANTILES = (0.02, 0.1, 0.5, 0.9, 0.98)
-Fit = Callable[[View], View]
+_REPLAYED_EPISODES = 6
+_SAMPLED_EPISODES = 200
+_SAMPLED_DECISIONS = 10
+
+FitModels: TypeAlias = Callable[[View], View]
+"""It gives a view the models of its fitted features."""
 
 
 @dataclass(frozen=True)
 class Decision:
+    """One decision of a replayed episode.
+
+    Attributes:
+        observation: The row that the agent was shown.
+        context: What it was told with that row.
+        action: The name of its action, after any fallback.
+    """
+
     observation: NDArray[np.float32]
     context: Context
     action: str
-    """The name of the agent's, after any fallback."""
 
 
 @dataclass(frozen=True)
 class Episode:
+    """One replayed episode.
+
+    Attributes:
+        decisions: Each decision, in order.
+        cost: What the episode cost.
+        fill_ratio: The fraction that was filled passively.
+        costs_by_action: What it would have cost had each action been played throughout, by the action's name.
+    """
+
     decisions: tuple[Decision, ...]
     cost: float
     fill_ratio: float
     costs_by_action: dict[str, float]
-    """Had each action been played throughout."""
 
     @property
     def regret(self) -> float:
+        """Its cost above that of the best constant action in hindsight."""
         return self.cost - min(self.costs_by_action.values())
 
 
 class Replays:
-    """It plays nothing until it is read.
+    """The replays of one harness. It plays nothing until it is read.
 
     Args:
-        arena: the harness's, on data before the test split.
-        agent: the harness's.
-        episodes: those on which it was scored, so that a language model's answers are in the cache.
-        fit: gives a view its calculators.
+        arena: The harness's, on data before the test split.
+        agent: The one that was trained for the harness.
+        episodes: Those on which it was scored, so that a language model's answers are in the cache.
+        fit: Gives a view its feature models.
     """
 
-    def __init__(self, arena: Arena, agent: Agent, episodes: Records, fit: Fit = lambda view: view) -> None:
-        self._arena, self._agent, self._episodes, self._fit = arena, agent, episodes, fit
+    def __init__(
+        self, arena: Arena, agent: Agent, episodes: Records, fit: FitModels = lambda view: view
+    ) -> None:
+        self._arena = arena
+        self._agent = agent
+        self._episodes = episodes
+        self._fit = fit
 
     @functools.cached_property
     def episodes(self) -> list[Episode]:
-        """A few, spread over time, by rising regret."""
-        chosen = _spread(self._episodes, _PLAYED)
+        """A few episodes that are spread over time, in order of rising regret."""
+        simulator = self._arena.simulator
+        chosen = _pick_evenly(self._episodes, _REPLAYED_EPISODES)
         run = self._arena.run(fresh(self._agent), chosen, trace=True)
-        decisions: list[list[Decision]] = [[] for _ in chosen]
+        counterfactuals = simulator.counterfactuals(chosen).tolist()
+        episodes = []
+        for number, decisions in enumerate(self._list_decisions(run)):
+            returns = counterfactuals[number]
+            episode = Episode(
+                decisions=tuple(decisions),
+                cost=float(run.costs[number]),
+                fill_ratio=float(run.outcomes["fill_ratio"][number]),
+                costs_by_action={action.name: -returns[action] for action in simulator.task.actions},
+            )
+            episodes.append(episode)
+        return sorted(episodes, key=lambda episode: episode.regret)
+
+    def quantiles(self, operand: str) -> list[float]:
+        """Give an operand's ``QUANTILES`` under a constant ``JOIN``, in the unit of a guard's threshold."""
+        values = read_operand(self._arena, operand, self._states, self._fit)
+        return list(np.quantile(values, QUANTILES).tolist())
+
+    def _list_decisions(self, run: Run) -> list[list[Decision]]:
+        """Sort a traced run's decisions by episode."""
+        by_episode: list[list[Decision]] = [[] for _ in run.episodes]
         for step in run.steps:
             for row, number in enumerate(step.episodes):
                 action = self._arena.view.kind.action_name(step.actions[row])
-                decisions[number].append(Decision(step.observations[row], step.context.rows([row]), action))
-        named = self._arena.simulator.task.actions
-        found = (
-            Episode(tuple(made), cost, fill_ratio, {action.name: -returns[action] for action in named})
-            for made, cost, fill_ratio, returns in zip(
-                decisions,
-                run.costs.tolist(),
-                run.outcomes["fill_ratio"].tolist(),
-                self._arena.simulator.counterfactuals(chosen).tolist(),
-                strict=True,
-            )
-        )
-        return sorted(found, key=lambda episode: episode.regret)
-
-    def quantiles(self, operand: str) -> list[float]:
-        """An operand's ``QUANTILES``, in the unit of a guard's threshold, under constant ``JOIN``."""
-        return list(
-            np.quantile(operand_values(self._arena, operand, self._states, self._fit), QUANTILES).tolist()
-        )
+                by_episode[number].append(Decision(step.observations[row], step.context.rows([row]), action))
+        return by_episode
 
     @functools.cached_property
     def _states(self) -> Records:
-        return visited_states(self._arena.simulator, _spread(self._episodes, _SAMPLED_EPISODES))
+        return sample_states(self._arena.simulator, _pick_evenly(self._episodes, _SAMPLED_EPISODES))
 
 
-def operand_values(arena: Arena, operand: str, states: Records, fit: Fit) -> NDArray[np.float32]:
-    """In the unit of a guard's threshold."""
-    feature, number = arena.view.operand(operand)
-    alone = View(1, arena.view.lookback, features=(feature.name,) if feature else (), known=arena.view.known)
-    rows = Arena(arena.simulator, fit(alone)).observe(states)
-    values = rows[:, alone.shown.index(feature.slots[number].name)] if feature else states["own"][:, number]
-    return np.sinh(values) if feature and feature.expressions else values
+def read_operand(arena: Arena, operand: str, states: Records, fit: FitModels) -> NDArray[np.float32]:
+    """Give the values that a guard's condition would read.
+
+    Args:
+        arena: Its view gives the window and the set of features.
+        operand: A slot or an expression.
+        states: The agent states in which to read it.
+        fit: Gives a view its feature models.
+
+    Returns:
+        A value for each state, in the unit of a guard's threshold.
+    """
+    feature, slot_number = arena.view.operand(operand)
+    if feature is None:
+        return states["own"][:, slot_number]
+    view = View(1, arena.view.lookback, features=(feature.name,), known=arena.view.known)
+    rows = Arena(arena.simulator, fit(view)).observe(states)
+    values = rows[:, view.shown.index(feature.slots[slot_number].name)]
+    # An observation shows an expression through asinh, and a guard reads it as it is.
+    return np.sinh(values) if feature.expressions else values
 
 
-def visited_states(simulator: Simulator, episodes: Records) -> Records:
-    """At up to about ten decisions of each episode, under constant ``JOIN``."""
-    batch, states = simulator.begin(episodes), []
+def sample_states(simulator: Simulator, episodes: Records) -> Records:
+    """Collect the agent states at up to about ten decisions of each episode, under a constant ``JOIN``."""
+    batch = simulator.begin(episodes)
+    every = max(1, simulator.task.decisions // _SAMPLED_DECISIONS)
+    states = []
     for decision in range(simulator.task.decisions):
-        if decision % max(1, simulator.task.decisions // _SAMPLED_DECISIONS) == 0:
+        if decision % every == 0:
             states.append(batch.agent_states[batch.live])
         batch.step(np.full(len(batch), Action.JOIN))
     return np.concatenate(states, dtype=batch.agent_states.dtype)
 
 
-def _spread(episodes: Records, count: int) -> Records:
+def _pick_evenly(episodes: Records, count: int) -> Records:
     return episodes[np.unique(np.linspace(0, len(episodes) - 1, count).round().astype(np.intp))]

@@ -1,4 +1,4 @@
-"""What the default Factory and its scout find."""
+"""What the default Factory and its feature screen find."""
 
 import dataclasses
 
@@ -26,17 +26,17 @@ pytestmark = pytest.mark.usefixtures("small_samples")
 
 
 def data_on(data, starts, placebo=None, decisions=1):
-    simulator = Simulator(Market(data, "all"), Task(decisions=decisions))
-    placebo = placebo and Simulator(Market(placebo, "all"))
-    return FittingData(simulator, spread_episodes(simulator, starts), 0, placebo=placebo)
+    placebo_market = None if placebo is None else Market(placebo, "all")
+    simulator = Simulator(Market(data, "all"), Task(decisions=decisions), placebo=placebo_market)
+    return FittingData(simulator, spread_episodes(simulator, starts), 0)
 
 
 def returns_of(data, view, action):
-    return data.fitter.returns(view, action, data.episodes)
+    return data.fitter.play_base(view, action, data.episodes)
 
 
 @pytest.mark.usefixtures("own_features")
-def test_the_scout_finds_a_users_telling_feature_and_skips_its_near_duplicate():
+def test_the_screen_finds_a_users_telling_feature_and_skips_its_near_duplicate():
     def flow(tape, lookback):
         hints = tape.events["side"] * (tape.events["kind"] == lob_gym.data.layout.HIDDEN)
         return np.convolve(hints, np.ones(30))[: len(hints)]
@@ -47,11 +47,11 @@ def test_the_scout_finds_a_users_telling_feature_and_skips_its_near_duplicate():
     )
     lob_gym.feature("NOISE", "mine")(lambda tape, n: tape.events["time"] % 7)
     features = lob_gym.registered_features()
-    scout, others = (
+    screen, others = (
         FeatureScreen(data_on(SHORT, 2_000), features),
         features.menu.keys() - {"HINTS", "ECHO", "NOISE"},
     )
-    survey = scout.survey(Harness(offsets=tuple(OFFSETS)).compile(), frozenset(others))
+    survey = screen.survey(Harness(offsets=tuple(OFFSETS)).compile(), frozenset(others))
     assert next(iter(survey.features)) in ("HINTS", "ECHO") and not {"HINTS", "ECHO"} <= set(survey.features)
     assert len(survey.actions) > 1 and sum(survey.actions.values()) <= 1 + 1e-9
 
@@ -73,13 +73,16 @@ def warned_tape(seed):
 
 @pytest.mark.parametrize("placebo", [False, True])
 def test_the_guard_search_finds_a_planted_rule_and_on_a_placebo_nothing_that_lasts(placebo, monkeypatch):
-    monkeypatch.setattr(guard_search, "_FEW", 300)
+    monkeypatch.setattr(guard_search, "_SCREENING_EPISODES", 300)
     data, later = (data_on(warned_tape(k), 600, warned_tape(k + 1) if placebo else None) for k in (0, 2))
-    guards = tuple(one.guard for one in GuardSearch(data).found(View(), Action.JOIN))
+    guards = tuple(one.guard for one in GuardSearch(data).find(View(), Action.JOIN))
     best_constant = max((returns_of(later, View(), action) for action in Action), key=np.mean)
     gains = returns_of(later, data.for_later(View(guards=guards)), Action.JOIN) - best_constant
-    p_gain = estimate(gains, later.episodes["block"]).p_gain
-    assert p_gain > 0.05 if placebo else p_gain < 0.001 and "CROSS" in {guard.action for guard in guards}
+    gain = estimate(gains, later.episodes["block"])
+    if placebo:
+        assert gain.mean + gain.margin < 0
+    else:
+        assert gain.p_gain < 0.001 and "CROSS" in {guard.action for guard in guards}
 
 
 def joined_tape(seed):
@@ -96,16 +99,16 @@ def joined_tape(seed):
 
 @pytest.mark.parametrize("usual", [Action.JOIN, Action.IMPROVE])
 def test_the_guard_search_keeps_the_lead_for_less_than_a_repegged_constant(usual, monkeypatch):
-    monkeypatch.setattr(guard_search, "_ROUNDS", 0)
+    monkeypatch.setattr(guard_search, "_MOST_SEARCHED_GUARDS", 0)
     data, later = (data_on(joined_tape(seed), 300, decisions=10) for seed in (0, 1))
-    guards = tuple(one.guard for one in GuardSearch(data).found(View(), usual))
+    guards = tuple(one.guard for one in GuardSearch(data).find(View(), usual))
     bar = static_returns(later.simulator, later.episodes, constants_under([UNPEGGED, REPEGGED]))
     gains = returns_of(later, data.for_later(View(guards=guards)), usual) - bar[:, bar.mean(axis=0).argmax()]
     assert STAY in guards and estimate(gains, later.episodes["block"]).p_gain < 0.001
 
 
 def test_a_learner_is_left_to_hold_by_itself_under_those_guards(tmp_path, monkeypatch):
-    monkeypatch.setattr(guard_search, "_ROUNDS", 0)
+    monkeypatch.setattr(guard_search, "_MOST_SEARCHED_GUARDS", 0)
     campaign = evolve(out=tmp_path, data=joined_tape(0), task={"decisions": 10}, frozen=["features"])
     best = incumbent_of(campaign.lineage)
     harness = Harness.parse(best.text)
@@ -129,8 +132,8 @@ def test_a_pegged_constant_that_nothing_beats_is_delivered_over_a_dearer_learner
 
 
 def test_guards_that_hinder_the_learner_are_not_built_on(tmp_path, monkeypatch):
-    blind = guard_search.Found(Guard.parse("WHEN TIME_LEFT > -1 THEN IMPROVE"), Estimate(1, 0, 20))
-    monkeypatch.setattr(GuardSearch, "found", lambda *arguments: [blind])
+    blind = guard_search.ScoredGuard(Guard.parse("WHEN TIME_LEFT > -1 THEN IMPROVE"), Estimate(1, 0, 20))
+    monkeypatch.setattr(GuardSearch, "find", lambda *arguments: [blind])
     campaign = evolve(out=tmp_path, data=SHORT, harness=Harness(features=("IMBALANCE",)))
     guarded = [record for record in campaign.lineage if "GUARD" in record.text]
     assert guarded and "add_feature" not in {record.mutation.kind for record in guarded}
@@ -147,7 +150,7 @@ def test_an_agent_that_does_not_learn_is_offered_advice_first(tmp_path):
 
 def test_the_feature_that_is_leaned_on_least_is_pruned_first(tmp_path):
     def prunes(experience):
-        return Inventor(experience, experience.scout, (), None)._pruning()
+        return Inventor(experience, experience.scout, (), None).propose_pruning()
 
     start = Harness(features=("TRADE_FLOW", "VOLATILITY"), offsets=("0", "2", "IMPROVE"))
     campaign = evolve(out=tmp_path, data=SHORT, harness=start, factory=prunes)
