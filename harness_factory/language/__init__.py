@@ -1,8 +1,9 @@
 """The harness language: its definition, its parser and its mutations."""
 
 from harness_factory.language.harness import WIDE_HARNESS, Harness, HarnessLike, as_harness, wide_harness
+from harness_factory.language.manual import reference
 from harness_factory.language.mutations import Mutation, legal_mutations, mutations_between
-from harness_factory.language.spec import OFFSET_OF, OFFSETS, SETTINGS, HarnessError, reference
+from harness_factory.language.spec import OFFSET_OF, OFFSETS, SETTINGS, HarnessError
 
 __all__ = [
     "OFFSETS",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import InitVar, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -29,20 +29,40 @@ if TYPE_CHECKING:
 class Harness:
     """What an agent sees, how it deliberates, what it may do and what it remembers.
 
-    ``Harness()`` is the starting harness. Equal harnesses have the same text and the same hash.
-    ``lob-gym harness reference`` lists each field's legal values.
+    ``Harness()`` is the harness from which a search starts by default. A harness is immutable, and puts its fields
+    in canonical form, so equal harnesses have the same text and the same hash. ``lob-gym harness reference`` lists
+    each field's legal values.
 
     Args:
-        book_levels: the levels shown, on each side.
-        lookback: the number of events in a feature's window.
-        raw_events: whether the window's latest events are shown.
-        features: the names of those shown, and expressions.
-        decide: how a language model deliberates.
-        offsets, fallback: the actions allowed, and the one that replaces any other.
-        feedback, feedback_fields: which finished episodes are shown, and which of their figures.
-        guards: rules such as ``WHEN IMBALANCE > 0.7 THEN CROSS``, in order.
-        quantities: for a parent order, the sizes of child allowed.
-        known: the features that this harness and its mutations may name; by default, those registered.
+        book_levels: How many levels of the book are shown on each side.
+        lookback: The number of events in a feature's window.
+        raw_events: Whether the window's latest events are shown.
+        features: The features that are shown, each by its name or as an expression.
+        decide: How a language model deliberates. Other agents ignore it.
+        offsets: The prices that are allowed: ticks behind the best price, ``IMPROVE``, ``MID``, ``CROSS`` or ``HOLD``.
+        fallback: The one of ``offsets`` that replaces a forbidden or missing action.
+        feedback: Which finished episodes are shown: ``NONE``, ``LAST_OUTCOME``, or ``HISTORY`` and a count.
+        feedback_fields: Which figures of each episode ``HISTORY`` shows.
+        guards: Rules that act between decisions, such as ``WHEN IMBALANCE > 0.7 THEN CROSS``. The first that holds
+            is played.
+        quantities: For a parent order, the sizes of child that are allowed. With none, all are.
+        known: The features that this harness and its mutations may name; by default, those that are registered.
+
+    Raises:
+        HarnessError: If a value is not legal.
+
+    Example:
+        >>> from harness_factory import Harness
+        >>> harness = Harness(features=("IMBALANCE",), guards=("when imbalance > 0.7 then cross",))
+        >>> print(harness)
+        OBSERVE   BOOK_LEVELS 1 LOOKBACK 10
+        AUGMENT   IMBALANCE
+        DECIDE    DIRECT
+        CONSTRAIN OFFSETS [0, 1, 2] FALLBACK 0
+        GUARD     WHEN IMBALANCE > 0.7 THEN CROSS
+        FEEDBACK  NONE
+        >>> Harness.parse(harness.text) == harness
+        True
     """
 
     book_levels: int = 1
@@ -62,43 +82,82 @@ class Harness:
         object.__setattr__(self, "known", known)
         for field, setting in SETTINGS.items():
             words = setting.canonical(self.words(field), known)
-            object.__setattr__(self, field, words if setting.member else value_of(field, words[0]))
+            value = words if setting.member else _convert_word(field, words[0])
+            object.__setattr__(self, field, value)
+
         if self.fallback not in self.offsets:
             raise HarnessError(
                 f"fallback {self.fallback} is not among the offsets [{', '.join(self.offsets)}]"
             )
         if self.feedback_fields and not self.feedback.startswith("HISTORY"):
             raise HarnessError("feedback fields need HISTORY")
-        if self.guards or any("." in name for name in self.features):
+        has_expressions = any("." in name for name in self.features)
+        if self.guards or has_expressions:
             try:
-                self.compile()
+                self.compile()  # a view checks their number, and what the guards read
             except SettingError as error:
                 raise HarnessError(str(error)) from None
 
     @property
     def feature_set(self) -> Features:
+        """The features that this harness and its mutations may name."""
         return vars(self)["known"] or registered_features()
 
     def words(self, field: str) -> tuple[str, ...]:
-        """A field's values, as the language writes them."""
+        """Give a field's values as the language writes them.
+
+        Args:
+            field: The field's name.
+
+        Returns:
+            A word for each value. That of ``raw_events`` is ``ON`` or ``OFF``.
+        """
         value = getattr(self, field)
         if isinstance(value, bool):
             return ("ON" if value else "OFF",)
-        return tuple(map(str, value)) if isinstance(value, tuple | list | set | frozenset) else (str(value),)
+        if isinstance(value, tuple | list | set | frozenset):
+            return tuple(map(str, value))
+        return (str(value),)
 
     @classmethod
     def parse(cls, text: str, features: Features | None = None) -> Harness:
-        """Read a harness. An error gives the line, the column and the legal values.
+        """Read a harness from text.
 
         Args:
-            text: in the harness language.
-            features: those that it may name; by default, those registered.
+            text: A harness in the harness language.
+            features: The features that it may name; by default, those that are registered.
+
+        Returns:
+            The harness.
+
+        Raises:
+            HarnessError: If the text is not legal. The message gives the line, the column and the legal values.
+
+        Example:
+            >>> Harness.parse('''
+            ...     observe book_levels 3 lookback 10
+            ...     decide direct
+            ...     constrain offsets [0, cross] fallback 0
+            ...     feedback none
+            ... ''')
+            Harness(book_levels=3, offsets=('0', 'CROSS'))
         """
         return cls(**parse_fields(text, features), known=features)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], features: Features | None = None) -> Harness:
-        """As :meth:`parse`, from a file."""
+        """Read a harness from a file.
+
+        Args:
+            path: A UTF-8 file in the harness language.
+            features: The features that it may name; by default, those that are registered.
+
+        Returns:
+            The harness.
+
+        Raises:
+            HarnessError: If the file is not UTF-8, or its text is not legal.
+        """
         try:
             with Path(path).open(encoding="utf-8-sig") as file:
                 return cls.parse(file.read(MAX_CHARACTERS + 1), features)
@@ -108,112 +167,177 @@ class Harness:
             raise HarnessError(f"{path}: {error}") from None
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the canonical form, under a line that gives the format."""
+        """Write the canonical text to a file, under a comment that gives the language's version.
+
+        Args:
+            path: The file, which is replaced if it exists.
+        """
         write_text(Path(path), f"# format {FORMAT}\n{self.text}\n")
 
     @property
     def text(self) -> str:
-        """The canonical form."""
-        return "\n".join(
-            (
-                f"OBSERVE   BOOK_LEVELS {self.book_levels} LOOKBACK {self.lookback}"
-                + " RAW_EVENTS" * self.raw_events,
-                f"AUGMENT   {' '.join(self.features) or 'NONE'}",
-                f"DECIDE    {self.decide}",
-                f"CONSTRAIN OFFSETS [{', '.join(self.offsets)}]"
-                + f" QUANTITIES [{', '.join(self.quantities)}]" * bool(self.quantities)
-                + f" FALLBACK {self.fallback}",
-                *(f"GUARD     {guard}" for guard in self.guards),
-                f"FEEDBACK  {' '.join((self.feedback, *self.feedback_fields))}",
-            )
-        )
+        """The harness in the harness language, in canonical form."""
+        observe = f"BOOK_LEVELS {self.book_levels} LOOKBACK {self.lookback}"
+        if self.raw_events:
+            observe += " RAW_EVENTS"
+        constrain = f"OFFSETS [{', '.join(self.offsets)}]"
+        if self.quantities:
+            constrain += f" QUANTITIES [{', '.join(self.quantities)}]"
+        lines = [
+            f"OBSERVE   {observe}",
+            f"AUGMENT   {' '.join(self.features) or 'NONE'}",
+            f"DECIDE    {self.decide}",
+            f"CONSTRAIN {constrain} FALLBACK {self.fallback}",
+            *(f"GUARD     {guard}" for guard in self.guards),
+            f"FEEDBACK  {' '.join((self.feedback, *self.feedback_fields))}",
+        ]
+        return "\n".join(lines)
+
+    @property
+    def hash(self) -> str:
+        """The harness's identity: the first 12 hex digits of the SHA-256 of its canonical text."""
+        return hashlib.sha256(self.text.encode()).hexdigest()[:12]
 
     def __str__(self) -> str:
         return self.text
 
     def __repr__(self) -> str:
-        """With the fields that differ from the starting harness's."""
-        own = (one.name for one in dataclasses.fields(self) if getattr(self, one.name) != one.default)
-        return f"Harness({', '.join(f'{name}={getattr(self, name)!r}' for name in own)})"
+        """Show only the fields that differ from their defaults."""
+        arguments = []
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value != field.default:
+                arguments.append(f"{field.name}={value!r}")
+        return f"Harness({', '.join(arguments)})"
 
     def _repr_html_(self) -> str:
         return display.card(f"Harness {self.hash}", display.code(self.text))
 
     def plot(self) -> Figure:
-        """A matplotlib figure of how much it shows of each kind of slot, and of the actions that it allows."""
-        from harness_factory.language.drawing import figure_of  # matplotlib imports slowly
+        """Draw how many slots of each kind the harness shows, beside its actions and guards.
 
-        return figure_of(self.compile(), f"Harness {self.hash}")
+        Returns:
+            A matplotlib figure.
+        """
+        from harness_factory.language.drawing import draw_view  # matplotlib imports slowly
 
-    @property
-    def hash(self) -> str:
-        """The harness's identity: the first 12 hex digits of the SHA-256 of its canonical form."""
-        return hashlib.sha256(self.text.encode()).hexdigest()[:12]
+        return draw_view(self.compile(), f"Harness {self.hash}")
 
     @property
     def actions(self) -> tuple[NamedAction, ...]:
-        """Those allowed: each offset, with each of any quantities."""
-        return tuple(self.action(offset, one) for one in self.quantities or [None] for offset in self.offsets)
+        """The actions that are allowed."""
+        return self.actions_at(self.offsets)
 
-    @staticmethod
-    def action(offset: str, quantity: str | None) -> NamedAction:
-        return with_quantity(OFFSETS[offset], Quantity[quantity]) if quantity else OFFSETS[offset]
+    def actions_at(self, offsets: Iterable[str]) -> tuple[NamedAction, ...]:
+        """List the actions that the harness would allow if it had these offsets.
+
+        Args:
+            offsets: Offsets, as the language writes them.
+
+        Returns:
+            Each offset's price, with each of the harness's quantities if it has any.
+        """
+        prices = [OFFSETS[offset] for offset in offsets]
+        if not self.quantities:
+            return tuple(prices)
+        return tuple(with_quantity(price, Quantity[name]) for name in self.quantities for price in prices)
 
     def on(self, task: Task) -> Harness:
-        """This harness, for a task. A parent order's quantities, if left unsaid, are all written out."""
-        self.compile().on(task)
-        return (
-            dataclasses.replace(self, quantities=tuple(Quantity.__members__))
-            if task.parent and not self.quantities
-            else self
-        )
+        """Fit the harness to a task.
+
+        Args:
+            task: The task that will be played.
+
+        Returns:
+            The harness. If it names no quantities, it lists all those that the task has.
+
+        Raises:
+            SettingError: If it names quantities or slots that the task does not have.
+        """
+        self.compile().on(task)  # this refuses a harness that does not suit the task
+        if self.quantities or not task.kind.quantities:
+            return self
+        return dataclasses.replace(self, quantities=tuple(quantity.name for quantity in task.kind.quantities))
 
     def compile(self) -> View:
-        """The slots and actions that this harness selects."""
-        last = self.feedback == "LAST_OUTCOME"
+        """Translate the harness into the simulator's terms.
+
+        Returns:
+            A view, with the slots that are shown, the actions that are allowed and the guards.
+
+        Example:
+            >>> Harness(features=("SPREAD",)).compile().shown[-2:]
+            ('spread', 'spread_excess')
+        """
+        history = 0
+        history_fields = self.feedback_fields
+        if self.feedback == "LAST_OUTCOME":
+            history = 1
+            history_fields = PAST_FIELDS
+        elif self.feedback.startswith("HISTORY"):
+            history = int(self.feedback.split()[1])
         return View(
             levels=self.book_levels,
             lookback=self.lookback,
             raw_events=self.raw_events,
             features=self.features,
-            history=int(self.feedback.split()[1]) if self.feedback.startswith("HISTORY") else int(last),
-            history_fields=PAST_FIELDS if last else self.feedback_fields,
+            history=history,
+            history_fields=history_fields,
             actions=self.actions,
-            fallback=self.action(self.fallback, next(iter(self.quantities), None)),
+            fallback=self.actions_at([self.fallback])[0],
             known=self.feature_set,
             guards=tuple(map(Guard.parse, self.guards)),
         )
 
     @staticmethod
     def json_schema() -> dict[str, Any]:
-        """The JSON schema of a harness's fields, as ``dataclasses.asdict`` gives them."""
+        """Describe the fields of a harness, as ``dataclasses.asdict`` gives them.
+
+        Returns:
+            A JSON schema.
+        """
         properties = {}
         for field, setting in SETTINGS.items():
-            one: dict[str, Any] = {"enum": [value_of(field, word) for word in setting.values()]}
-            many = {"type": "array", "items": {"type": "string"} if setting.written else one}
-            properties[field] = {"description": setting.meaning, **(many if setting.member else one)}
+            schema: dict[str, Any] = {"enum": [_convert_word(field, word) for word in setting.values()]}
+            if setting.written:
+                schema = {"type": "string"}
+            if setting.member:
+                schema = {"type": "array", "items": schema}
+            properties[field] = {"description": setting.meaning, **schema}
         return object_schema(properties)
 
 
 HarnessLike: TypeAlias = Harness | str | os.PathLike[str]
+"""A harness, its text, or the path of its file."""
 
 
 def as_harness(harness: HarnessLike | None, features: Features | None = None) -> Harness:
-    """A harness from itself, its text or its file; the starting harness from ``None``."""
+    """Turn a user's argument into a harness.
+
+    Args:
+        harness: A harness, its text or its file; or ``None`` for ``Harness()``.
+        features: The features that it may name. By default, a ``Harness`` keeps its own set, and text may name
+            those that are registered.
+
+    Returns:
+        The harness.
+    """
     if harness is None:
         return Harness(known=features)
     if isinstance(harness, Harness):
         return Harness.parse(harness.text, features) if features else harness
-    return Harness.parse(str(harness), features) if is_text(harness) else Harness.load(harness, features)
+    if is_text(harness):
+        return Harness.parse(str(harness), features)
+    return Harness.load(harness, features)
 
 
 def is_text(harness: object) -> bool:
-    """Whether this is a harness's text, and not the name of its file."""
+    """Tell whether this is a harness's text, rather than the name of its file."""
     return isinstance(harness, str) and ("\n" in harness or "OBSERVE" in harness.upper().split())
 
 
-def value_of(field: str, word: str) -> int | bool | str:
-    """A legal word as the field's own type."""
+def _convert_word(field: str, word: str) -> int | bool | str:
+    """Convert a legal word to the type that its field has in ``Harness``."""
     default = getattr(Harness, field)
     if isinstance(default, bool):
         return word == "ON"
@@ -225,7 +349,6 @@ WIDE_HARNESS = Harness(book_levels=10, lookback=100, features=tuple(BUILT_IN), o
 
 
 def wide_harness(tapes: Sequence[Tape]) -> Harness:
-    """``WIDE_HARNESS``, less the features that need events which these tapes lack."""
-    return dataclasses.replace(
-        WIDE_HARNESS, features=tuple(name for name in BUILT_IN.offered(tapes) if name in BUILT_IN)
-    )
+    """Give ``WIDE_HARNESS`` without the features that need events which these tapes lack."""
+    features = tuple(name for name in BUILT_IN.offered(tapes) if name in BUILT_IN)
+    return dataclasses.replace(WIDE_HARNESS, features=features)

@@ -9,18 +9,31 @@ from harness_factory.language.harness import Harness
 from harness_factory.language.spec import SETTINGS, HarnessError, Setting
 
 
-def _kinds(setting: Setting) -> tuple[str, ...]:
-    return (
-        (f"add_{setting.member}", f"remove_{setting.member}") if setting.member else (f"set_{setting.field}",)
-    )
+def _name_kinds(setting: Setting) -> tuple[str, ...]:
+    """Name the kinds of mutation that change a field."""
+    if setting.member:
+        return f"add_{setting.member}", f"remove_{setting.member}"
+    return (f"set_{setting.field}",)
 
 
-KINDS = {kind: setting for setting in SETTINGS.values() for kind in _kinds(setting)}
+KINDS = {kind: setting for setting in SETTINGS.values() for kind in _name_kinds(setting)}
+"""Each kind of mutation, with the field that it changes."""
 
 
 @dataclass(frozen=True)
 class Mutation:
-    """One change, such as ``Mutation("add_feature", "IMBALANCE")`` or ``Mutation("set_lookback", "50")``."""
+    """One change to one field of a harness.
+
+    Attributes:
+        kind: For a field with one value, ``set_`` and its name, as in ``set_lookback``. For a field with several,
+            ``add_`` or ``remove_`` and the word for one of them, as in ``add_feature`` or ``remove_guard``.
+        value: The value, as the language writes it.
+
+    Example:
+        >>> from harness_factory import Harness, Mutation
+        >>> Mutation("add_feature", "IMBALANCE").apply(Harness())
+        Harness(features=('IMBALANCE',))
+    """
 
     kind: str
     value: str
@@ -29,74 +42,107 @@ class Mutation:
         return f"{self.kind} {self.value}"
 
     def apply(self, harness: Harness) -> Harness:
-        """The changed harness. A mutation that is unknown, illegal or changes nothing is an error.
+        """Make this change to a harness.
 
-        Removing the fallback's offset moves the fallback to the first that is left, and leaving ``HISTORY``
-        drops its fields.
+        Removing the fallback's offset moves the fallback to the first offset that is left. Leaving ``HISTORY`` drops
+        its fields.
+
+        Args:
+            harness: The harness to start from, which stays as it is.
+
+        Returns:
+            The changed harness.
+
+        Raises:
+            HarnessError: If the mutation is unknown, is illegal, or changes nothing.
         """
-        if (setting := KINDS.get(self.kind)) is None:
+        if self.kind not in KINDS:
             raise HarnessError(f"there is no mutation {self.kind!r}; legal kinds: {', '.join(KINDS)}")
-        (value,), held = (
-            setting.canonical([str(self.value)], harness.feature_set),
-            harness.words(setting.field),
-        )
-        if setting.field == "quantities" and not held:
-            raise HarnessError("the harness has no QUANTITIES: they are for a parent order")
-        changes: dict[str, Any] = {setting.field: (*held, value) if setting.member else value}
-        if self.kind.startswith("remove_"):
-            changes[setting.field] = left = tuple(word for word in held if word != value)
-            if setting.part == "CONSTRAIN" and not left:
-                raise HarnessError(f"a harness needs at least one {setting.member}")
-            if setting.field == "offsets" and harness.fallback == value:
-                changes["fallback"] = left[0]
-        if setting.field == "feedback" and not value.startswith("HISTORY"):
-            changes["feedback_fields"] = ()
-        child = dataclasses.replace(harness, **changes)
+        child = dataclasses.replace(harness, **self._list_changes(harness))
         if child == harness:
             raise HarnessError(f"{self} changes nothing")
         return child
+
+    def _list_changes(self, harness: Harness) -> dict[str, Any]:
+        """Give the new value of its own field, and of any other that must change with it."""
+        setting = KINDS[self.kind]
+        (value,) = setting.canonical([str(self.value)], harness.feature_set)
+        present = harness.words(setting.field)
+        if setting.field == "quantities" and not present:
+            raise HarnessError("the harness has no QUANTITIES: they are for a parent order")
+
+        if self.kind.startswith("add_"):
+            return {setting.field: (*present, value)}
+        if self.kind.startswith("set_"):
+            if setting.field == "feedback" and not value.startswith("HISTORY"):
+                return {"feedback": value, "feedback_fields": ()}
+            return {setting.field: value}
+
+        remaining = tuple(word for word in present if word != value)
+        if setting.part == "CONSTRAIN" and not remaining:
+            raise HarnessError(f"a harness needs at least one {setting.member}")
+        if setting.field == "offsets" and harness.fallback == value:
+            return {"offsets": remaining, "fallback": remaining[0]}
+        return {setting.field: remaining}
 
 
 def legal_mutations(harness: Harness, uses: Collection[str] = SETTINGS.keys()) -> list[Mutation]:
     """List the mutations that are legal from a harness, and can matter.
 
-    There is no end to the expressions and guards that can be added, so those mutations are not listed.
+    There is no end to the expressions and guards that can be added, so those mutations are not listed. Nor is a
+    change of lookback, unless the harness reads something that has a window.
 
     Args:
-        harness: the parent.
-        uses: the fields that may change; by default, all.
+        harness: The harness to be changed.
+        uses: The names of the fields that may change; by default, all.
 
     Returns:
         The mutations, each of which can be applied to ``harness``.
+
+    Example:
+        >>> from harness_factory import Harness, legal_mutations
+        >>> [str(mutation) for mutation in legal_mutations(Harness(), uses=["fallback"])]
+        ['set_fallback 1', 'set_fallback 2']
     """
-    known = harness.feature_set
-    windowed = harness.raw_events or any(feature.windowed for feature in harness.compile().used_features)
+    has_window = harness.raw_events or any(feature.windowed for feature in harness.compile().used_features)
     legal = []
     for kind, setting in KINDS.items():
-        if setting.field in uses and (windowed or setting.field != "lookback"):
-            values = dict.fromkeys([*setting.values(known), *harness.words(setting.field)])
-            legal += [Mutation(kind, value) for value in values if _applies(kind, value, harness)]
+        if setting.field not in uses or (setting.field == "lookback" and not has_window):
+            continue
+        # The harness's own expressions and guards are not among the listed values, but can be removed.
+        values = dict.fromkeys([*setting.values(harness.feature_set), *harness.words(setting.field)])
+        candidates = [Mutation(kind, value) for value in values]
+        legal += [mutation for mutation in candidates if _can_apply(mutation, harness)]
     return legal
 
 
-def _applies(kind: str, value: str, harness: Harness) -> bool:
+def _can_apply(mutation: Mutation, harness: Harness) -> bool:
     try:
-        Mutation(kind, value).apply(harness)
+        mutation.apply(harness)
     except HarnessError:
         return False
     return True
 
 
 def mutations_between(start: Harness, goal: Harness) -> Iterator[Mutation]:
-    """Mutations that, in this order, turn ``start`` into ``goal``."""
+    """Yield mutations that, applied in this order, turn ``start`` into ``goal``."""
+    harness = start
     for setting in SETTINGS.values():
-        wanted, held = goal.words(setting.field), start.words(setting.field)
-        kinds = _kinds(setting)
-        steps = [Mutation(kinds[0], word) for word in wanted if word not in held]
-        if setting.member:
-            steps += [Mutation(kinds[1], word) for word in held if word not in wanted]
-        if setting.written:  # their number is limited
-            steps.sort(key=lambda step: step.kind == kinds[0])
-        for step in steps:
-            start = step.apply(start)
-            yield step
+        for mutation in _plan_field_change(setting, harness, goal):
+            harness = mutation.apply(harness)
+            yield mutation
+
+
+def _plan_field_change(setting: Setting, harness: Harness, goal: Harness) -> list[Mutation]:
+    present = harness.words(setting.field)
+    wanted = goal.words(setting.field)
+    missing = [word for word in wanted if word not in present]
+    if not setting.member:
+        (set_kind,) = _name_kinds(setting)
+        return [Mutation(set_kind, word) for word in missing]
+
+    add_kind, remove_kind = _name_kinds(setting)
+    additions = [Mutation(add_kind, word) for word in missing]
+    removals = [Mutation(remove_kind, word) for word in present if word not in wanted]
+    # Expressions and guards have an upper limit on their number, whereas offsets and quantities have a lower one.
+    return removals + additions if setting.written else additions + removals

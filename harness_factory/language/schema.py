@@ -10,10 +10,12 @@ from typing import Any
 
 from harness_factory.language.mutations import KINDS, Mutation
 from harness_factory.language.spec import HarnessError, object_schema
-from lob_gym.features.expressions import BOOK_VALUES, OPERATORS, SCALES, SIDES, STREAMS
-from lob_gym.sim.guards import GUARD_ACTIONS, GUARD_QUANTITIES, MAX_CONDITIONS
+from lob_gym.features.expressions import BOOK_VALUES, PAIR_OPERATORS, SCALES, SIDES, STREAMS
+from lob_gym.sim.guards import ACTIONS_WITHOUT_QUANTITY, GUARD_ACTIONS, GUARD_QUANTITIES, MAX_CONDITIONS
 
-EXPRESSION, GUARD = "add_expression", "add_guard"
+ADD_EXPRESSION = "add_expression"
+"""The schema's name for an ``add_feature`` whose value is an expression."""
+ADD_GUARD = "add_guard"
 SOURCES = {
     **{name: f"DECAY({{side}}.{name}, {{time}})" for name in STREAMS},
     **{name: f"{{side}}.{name}" for name in BOOK_VALUES},
@@ -21,111 +23,167 @@ SOURCES = {
 }
 """The term that each source stands for. Any side, source and time make a legal one."""
 TIMES = tuple(f"{seconds:g}s" for seconds in SCALES)
-_NONE, _TERM, _AGENTS = "NONE", "TERM", "AGENTS"
-_OPERATORS = (_TERM, *(name for name, text in OPERATORS.items() if "(A, B)" in text))
-_CONDITIONS = tuple("and_" * number for number in range(MAX_CONDITIONS))
+
+_NO_CONDITION = "NONE"
+_SINGLE_TERM = "TERM"
+_AGENTS_QUANTITY = "AGENTS"
+_OPERATORS = (_SINGLE_TERM, *PAIR_OPERATORS)
+_CONDITION_PREFIXES = tuple("and_" * number for number in range(MAX_CONDITIONS))
+"""What goes before the keys of each of a guard's conditions, as in ``threshold`` and ``and_threshold``."""
+_TERM_SUFFIXES = ("", "_b")
+"""What goes after the keys of each of an expression's terms, as in ``side`` and ``side_b``."""
 
 
 @dataclass(frozen=True)
 class Offer:
-    """What a model may propose."""
+    """The mutations that a language model may propose. It is false if there are none.
+
+    Attributes:
+        mutations: Those that can be listed, which is all but new expressions and guards.
+        expression_sources: The keys of ``SOURCES`` that a new expression may read. With none, none is on offer.
+        guard_sources: The keys of ``SOURCES`` that a new guard may read. With none, none is on offer.
+        guard_slots: The slots that a new guard may read.
+        guard_quantities: The quantities that a new guard may name.
+    """
 
     mutations: Sequence[Mutation]
     expression_sources: Sequence[str] = ()
-    """Those of ``SOURCES`` that a new expression may read. With none, no expression is on offer."""
     guard_sources: Sequence[str] = ()
     guard_slots: Sequence[str] = ()
-    """The sources and the slots that a new guard may read."""
-    parent: bool = False
-    """Whether a new guard may name a quantity."""
+    guard_quantities: Sequence[str] = ()
 
     def __bool__(self) -> bool:
         return bool(self.mutations or self.expression_sources or self.guard_sources)
 
     @property
+    def parent(self) -> bool:
+        """Whether a guard may name a quantity. Only users' stored ``experience`` templates read this name."""
+        return bool(self.guard_quantities)
+
+    @property
     def values(self) -> dict[str, list[str]]:
-        """The listed mutations, by kind."""
+        """The values of the listed mutations, by kind."""
         values: dict[str, list[str]] = {}
         for mutation in self.mutations:
             values.setdefault(mutation.kind, []).append(mutation.value)
         return values
 
     def schema(self) -> dict[str, Any]:
-        """The JSON schema of one mutation: a flat object for each kind."""
-        kinds = {kind: {"value": _enum(values)} for kind, values in self.values.items()}
+        """Make the JSON schema of one mutation, which has a flat object for each kind."""
+        by_kind = {kind: {"value": _enum(values)} for kind, values in self.values.items()}
         if self.expression_sources:
-            kinds[EXPRESSION] = {"operator": _enum(_OPERATORS), **_terms("", self.expression_sources)}
-        for prefix in _CONDITIONS if self.guard_sources else ():
-            kinds.setdefault(GUARD, {}).update(
-                {
-                    f"{prefix}operand": _enum([*[_NONE] * bool(prefix), *self.guard_slots, *_OPERATORS]),
-                    **_terms(prefix, self.guard_sources),
-                    f"{prefix}comparison": _enum((">", "<")),
-                    f"{prefix}threshold": {"type": "number"},
-                }
-            )
+            terms = _term_properties("", self.expression_sources)
+            by_kind[ADD_EXPRESSION] = {"operator": _enum(_OPERATORS), **terms}
         if self.guard_sources:
-            kinds[GUARD]["action"] = _enum(GUARD_ACTIONS)
-            kinds[GUARD] |= {"quantity": _enum([_AGENTS, *GUARD_QUANTITIES])} if self.parent else {}
-        return {"anyOf": [object_schema({"kind": _enum([kind]), **rest}) for kind, rest in kinds.items()]}
+            by_kind[ADD_GUARD] = self._guard_properties()
+        objects = [object_schema({"kind": _enum([kind]), **rest}) for kind, rest in by_kind.items()]
+        return {"anyOf": objects}
+
+    def _guard_properties(self) -> dict[str, Any]:
+        properties = {}
+        for prefix in _CONDITION_PREFIXES:
+            operands = [*self.guard_slots, *_OPERATORS]
+            if prefix:  # every key is required, so a later condition is left out by naming no operand
+                operands.insert(0, _NO_CONDITION)
+            properties[f"{prefix}operand"] = _enum(operands)
+            properties.update(_term_properties(prefix, self.guard_sources))
+            properties[f"{prefix}comparison"] = _enum((">", "<"))
+            properties[f"{prefix}threshold"] = {"type": "number"}
+        properties["action"] = _enum(GUARD_ACTIONS)
+        if self.guard_quantities:
+            properties["quantity"] = _enum([_AGENTS_QUANTITY, *self.guard_quantities])
+        return properties
 
 
 def _enum(words: Collection[str]) -> dict[str, Any]:
     return {"type": "string", "enum": list(words)}
 
 
-def _terms(prefix: str, sources: Sequence[str]) -> dict[str, Any]:
-    fields = {"side": _enum(SIDES), "source": _enum(sources), "time": _enum(TIMES)}
-    return {f"{prefix}{name}{suffix}": one for suffix in ("", "_b") for name, one in fields.items()}
+def _term_properties(prefix: str, sources: Sequence[str]) -> dict[str, Any]:
+    properties = {}
+    for suffix in _TERM_SUFFIXES:
+        properties[f"{prefix}side{suffix}"] = _enum(SIDES)
+        properties[f"{prefix}source{suffix}"] = _enum(sources)
+        properties[f"{prefix}time{suffix}"] = _enum(TIMES)
+    return properties
 
 
-FIELDS = tuple(
-    dict.fromkeys(
-        name
-        for kind in Offer([Mutation("", "")], [""], [""], parent=True).schema()["anyOf"]
-        for name in kind["properties"]
+def _list_keys() -> tuple[str, ...]:
+    """Collect the keys from the schema of an offer that has each form of mutation."""
+    offer = Offer(
+        mutations=[Mutation("set_lookback", "10")],
+        expression_sources=list(SOURCES),
+        guard_sources=list(SOURCES),
+        guard_quantities=GUARD_QUANTITIES,
     )
-)
-"""Every key that a mutation can have."""
+    keys = []
+    for form in offer.schema()["anyOf"]:
+        keys += form["properties"]
+    return tuple(dict.fromkeys(keys))
 
 
-def mutation_of(fields: Mapping[str, str]) -> Mutation:
-    """The mutation that a model's fields describe, in any letter case. It may be illegal: applying it says why."""
-    words = {name: fields.get(name, "").strip().upper() for name in FIELDS}
-    kind, value = words["kind"].lower(), fields.get("value", "")
-    if kind == EXPRESSION:
-        kind, value = "add_feature", value or _expression(words, "", words["operator"])
-    elif kind == GUARD and not value:
-        conditions = (
-            f"{_operand(words, prefix)} {words[f'{prefix}comparison']} {_number(words[f'{prefix}threshold'])}"
-            for prefix in _CONDITIONS
-            if words[f"{prefix}operand"] not in ("", _NONE)
-        )
-        value = f"WHEN {' AND '.join(conditions)} THEN {words['action']}"
-        if words["quantity"] != _AGENTS and words["action"] not in ("HOLD", "CANCEL"):
-            value += f" {words['quantity']}"
+MUTATION_KEYS = _list_keys()
+"""Every key that a mutation's object can have."""
+
+
+def read_mutation(fields: Mapping[str, str]) -> Mutation:
+    """Turn the object that a language model wrote into a mutation.
+
+    Args:
+        fields: The object's values as text, in any letter case. Any key may be missing.
+
+    Returns:
+        The mutation. It may be illegal, and then applying it says why.
+    """
+    words = {key: fields.get(key, "").strip().upper() for key in MUTATION_KEYS}
+    kind = words["kind"].lower()
+    value = fields.get("value", "")
+    if kind == ADD_EXPRESSION:
+        kind = "add_feature"
+        value = value or _write_expression(words, "", words["operator"])
+    elif kind == ADD_GUARD:
+        value = value or _write_guard(words)
     if kind in KINDS and KINDS[kind].written:
         with contextlib.suppress(HarnessError):
             (value,) = KINDS[kind].canonical([value])
     return Mutation(kind, value)
 
 
-def _number(word: str) -> str:
-    """JSON allows more digits than the language does."""
+def _write_guard(words: Mapping[str, str]) -> str:
+    conditions = []
+    for prefix in _CONDITION_PREFIXES:
+        operand = words[f"{prefix}operand"]
+        if operand in ("", _NO_CONDITION):
+            continue
+        if operand in _OPERATORS:
+            operand = _write_expression(words, prefix, operand)
+        comparison = words[f"{prefix}comparison"]
+        threshold = _shorten_number(words[f"{prefix}threshold"])
+        conditions.append(f"{operand} {comparison} {threshold}")
+    text = f"WHEN {' AND '.join(conditions)} THEN {words['action']}"
+    if words["quantity"] != _AGENTS_QUANTITY and words["action"] not in ACTIONS_WITHOUT_QUANTITY:
+        text += f" {words['quantity']}"
+    return text
+
+
+def _shorten_number(word: str) -> str:
+    """Round a number, because JSON allows more digits than the language does."""
     try:
         return f"{round(float(word), 12):g}"
     except ValueError:
         return word
 
 
-def _operand(words: Mapping[str, str], prefix: str) -> str:
-    operand = words[f"{prefix}operand"]
-    return _expression(words, prefix, operand) if operand in _OPERATORS else operand
+def _write_expression(words: Mapping[str, str], prefix: str, operator: str) -> str:
+    first, second = (_write_term(words, prefix, suffix) for suffix in _TERM_SUFFIXES)
+    if operator in ("", _SINGLE_TERM):
+        return first
+    return f"{operator}({first}, {second})"
 
 
-def _expression(words: Mapping[str, str], prefix: str, operator: str) -> str:
-    def term(suffix: str) -> str:
-        side, source, time = (words[f"{prefix}{name}{suffix}"] for name in ("side", "source", "time"))
-        return SOURCES[source].format(side=side, time=time) if source in SOURCES else f"{side}.{source}"
-
-    return term("") if operator in ("", _TERM) else f"{operator}({term('')}, {term('_b')})"
+def _write_term(words: Mapping[str, str], prefix: str, suffix: str) -> str:
+    side = words[f"{prefix}side{suffix}"]
+    source = words[f"{prefix}source{suffix}"]
+    if source not in SOURCES:
+        return f"{side}.{source}"
+    return SOURCES[source].format(side=side, time=words[f"{prefix}time{suffix}"])

@@ -10,81 +10,103 @@ from harness_factory.language import Harness
 from harness_factory.llm.backends import Request
 from harness_factory.llm.client import LanguageModel, Purpose
 from harness_factory.llm.meter import Use
-from harness_factory.llm.procedures import PROCEDURES, shape_of
-from harness_factory.llm.prompting import choices_of, observation_text, rules_text
-from harness_factory.llm.reading import sample_of
-from harness_factory.llm.templates import render
-from lob_gym import Action, ParentAction
+from harness_factory.llm.procedures import PROCEDURES, make_reply_shape, read_action
+from harness_factory.llm.prompting import choices_of, instruction_text, observation_text, rules_text
+from harness_factory.llm.reading import quote_start
 from lob_gym.evaluation import NO_ACTION, Context
 from lob_gym.evaluation.agent import rowwise
 
 
 @rowwise
 class LLMAgent:
-    """It deliberates as its harness says, on the slots and actions of the context's view. It keeps no memory.
+    """An agent that asks a language model for each action. ``Models.agent`` makes one.
+
+    It deliberates as its harness says, about the slots and actions of the context's view. It keeps no memory.
+
+    Args:
+        model: The model to ask.
+        harness: Its ``decide`` gives the steps of each decision, and the calls are recorded under its hash.
+        likely_use: What one decision is expected to use of the budget.
+        prompts: The user's own templates, by name.
 
     Attributes:
-        thinking_seconds: for each row of the latest ``act``, how long its replies took when first made.
-        bad_replies: how many decisions became the fallback, by cause.
-        bad_sample: the start of the latest bad reply, quoted.
+        thinking_seconds: For each row of the latest ``act``, how long its replies took when they were first made.
+        bad_replies: How many decisions became the fallback, by cause.
+        bad_sample: The start of the latest bad reply, quoted.
     """
 
     def __init__(
         self, model: LanguageModel, harness: Harness, likely_use: Use, prompts: Mapping[str, str]
     ) -> None:
+        self.name = model.name
+        self.harness = harness
         self.prompts = prompts
-        self.name, self.harness = model.name, harness
         self.thinking_seconds: NDArray[np.float64] = np.zeros(0)
         self.bad_replies: Counter[str] = Counter()
         self.bad_sample = ""
-        self._model, self._steps = model, PROCEDURES[harness.decide]
-        self._decision = tuple(likely_use[:3].tolist())
+        self._model = model
+        self._steps = PROCEDURES[harness.decide]
+        calls, tokens, dollars, _ = likely_use.tolist()
+        self._expected_use = (calls, tokens, dollars)
 
     def prompt(self, observation: NDArray[np.float32], context: Context) -> str:
-        """The text of the first call for one row. Later steps add only instructions and the model's replies.
+        """Write out the first call of one decision. Later steps add only instructions and the model's replies.
 
-        ``context`` must be of that row: of several rows, give ``context.rows([number])``.
+        Args:
+            observation: One row.
+            context: The context of that row alone. If yours is of several rows, give ``context.rows([number])``.
+
+        Returns:
+            The rules, the observation and the first instruction, as one text.
         """
-        opening = observation_text(observation, context, self.prompts)
-        instruction = render(self._steps[0], self.prompts, parent=context.view.parent)
-        return "\n\n".join((rules_text(context, self.prompts), opening, instruction))
+        observed = observation_text(observation, context, self.prompts)
+        instruction = instruction_text(self._steps[0], context.view, self.prompts)
+        return "\n\n".join((rules_text(context, self.prompts), observed, instruction))
 
     def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
-        """An action a row; ``NO_ACTION`` where a reply was bad."""
-        legal = context.view.actions
+        """Choose an action for each row. With only one action allowed, the model is not asked.
+
+        Args:
+            observations: The observations, as [row, slot].
+            context: How to read them.
+
+        Returns:
+            An action for each row, which is ``NO_ACTION`` where a reply was bad.
+        """
+        view = context.view
         self.thinking_seconds = np.zeros(len(observations))
-        if len(legal) == 1:
-            return np.full(len(observations), legal[0], np.int64)
+        if len(view.actions) == 1:
+            return np.full(len(observations), view.actions[0], np.int64)
 
         actions = np.full(len(observations), NO_ACTION, np.int64)
-        system = rules_text(context, self.prompts)
-        talks: dict[int, tuple[str, ...]] = dict.fromkeys(range(len(observations)), ())
+        rules = rules_text(context, self.prompts)
+        conversations: dict[int, tuple[str, ...]] = dict.fromkeys(range(len(observations)), ())
         for step in self._steps:
-            shape = shape_of(step, *choices_of(context.view))
-            instruction = render(step, self.prompts, parent=context.view.parent)
+            shape = make_reply_shape(step, *choices_of(view))
             schema = shape.model_json_schema()
-            for row, turns in talks.items():
-                about = context.rows([row]) if len(context.episodes) == len(observations) else context
-                opening = "" if turns else observation_text(observations[row], about, self.prompts) + "\n\n"
-                talks[row] = (*turns, opening + instruction)
-            answers = self._model.ask(
-                [Request(system, turns, schema) for turns in talks.values()],
-                Purpose(step, shape, self.harness.hash, self._decision),
-            )
-            for row, answer in zip(list(talks), answers, strict=True):
+            instruction = instruction_text(step, view, self.prompts)
+            for row, turns in conversations.items():
+                if turns:
+                    conversations[row] = (*turns, instruction)
+                else:
+                    observed = self._describe_row(observations, context, row)
+                    conversations[row] = (f"{observed}\n\n{instruction}",)
+
+            requests = [Request(rules, turns, schema) for turns in conversations.values()]
+            answers = self._model.ask(requests, Purpose(step, shape, self.harness.hash, self._expected_use))
+            for row, answer in zip(list(conversations), answers, strict=True):
                 self.thinking_seconds[row] += answer.seconds
                 if answer.value is None:
                     self.bad_replies[str(answer.fault)] += 1
-                    self.bad_sample = sample_of(answer.text)
-                    del talks[row]
+                    self.bad_sample = quote_start(answer.text)
+                    del conversations[row]
                 elif step == self._steps[-1]:
-                    actions[row] = _chosen(answer.value.model_dump())
+                    actions[row] = read_action(answer.value, view.kind)
                 else:
-                    talks[row] += (answer.text,)
+                    conversations[row] += (answer.text,)
         return actions
 
-
-def _chosen(reply: Mapping[str, str]) -> int:
-    return (
-        ParentAction[f"{reply['price']}_{reply['quantity']}"] if "price" in reply else Action[reply["action"]]
-    )
+    def _describe_row(self, observations: NDArray[np.float32], context: Context, row: int) -> str:
+        if len(context.episodes) == len(observations):  # a context may also describe no particular rows
+            context = context.rows([row])
+        return observation_text(observations[row], context, self.prompts)

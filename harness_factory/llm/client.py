@@ -1,6 +1,5 @@
-"""Puts questions to one model: from the cache if it can, within the budget, and several at a time."""
+"""Sends requests to one model: from the cache if it can, within the budget, and several at a time."""
 
-import functools
 import hashlib
 import json
 import threading
@@ -8,48 +7,71 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from harness_factory.llm.backends import Backend, ModelError, Request
 from harness_factory.llm.backends.protocol import Fault
-from harness_factory.llm.meter import Meter, Tally, Use, use_of
+from harness_factory.llm.meter import Meter, Tally, Use, measure_call
 from harness_factory.llm.prices import Price
-from harness_factory.llm.reading import answer_in, sample_of
+from harness_factory.llm.reading import find_answer, quote_start
 from harness_factory.llm.settings import LLMSettings
-from harness_factory.llm.store import Call, Journal, Reply, ReplyCache
+from harness_factory.llm.store import Call, ExpectedUse, Journal, Reply, ReplyCache
 
 LIKELY_REPLY_TOKENS = 100
-_BAD_FROM_THE_START = 10
-_TEMPLATE_TOKENS = 1000
+_BAD_REPLIES_TO_STOP = 10
+"""A run stops if an agent's first replies to a step, this many, are all bad."""
+_CHAT_TEMPLATE_TOKENS = 1000
 """A bound on what a server adds to a prompt, besides the schema."""
 
 
 @dataclass(frozen=True)
 class Purpose:
-    """Why requests are made, and the shape that each reply must have."""
+    """What some requests are for.
+
+    Attributes:
+        step: The step of an agent's procedure, or the Factory's one step.
+        shape: The class that each reply must fit.
+        harness: The hash of the agent's harness, or ``None`` for the Factory.
+        expected_use: What one of the agent's decisions is expected to use.
+    """
 
     step: str
     shape: type[BaseModel]
     harness: str | None = None
-    decision: tuple[float, float, float] = (0, 0, 0)
+    expected_use: ExpectedUse = (0, 0, 0)
 
 
 @dataclass(frozen=True)
 class Answer:
+    """What was read from a reply.
+
+    Attributes:
+        value: An instance of the shape that was asked for, or ``None`` if the reply was bad.
+        fault: How the reply was bad, if it was.
+        text: A good reply as bare JSON, or a bad one whole.
+        seconds: How long the reply took when it was first made.
+    """
+
     value: BaseModel | None
-    """``None`` if the reply was bad; ``fault`` then says how."""
     fault: Fault | None
     text: str
-    """A good reply without its wrapping, or a bad one whole."""
     seconds: float
 
 
 @dataclass
-class Shared:
-    """What the models of one run share."""
+class RunState:
+    """What all the models of one run share.
+
+    Attributes:
+        settings: How the models are reached.
+        meter: It counts calls against the budget, those answered from the cache included.
+        journal: The run's record of its calls.
+        cache: The replies of all runs.
+        paid: The total of the calls that really went to a model.
+    """
 
     settings: LLMSettings
     meter: Meter
@@ -58,126 +80,179 @@ class Shared:
     paid: Tally = field(default_factory=Tally)
 
 
+class _StartedCall(NamedTuple):
+    reply: Future[Reply] | Reply
+    most_use: Use
+
+
 class LanguageModel:
-    def __init__(self, name: str, backend: Backend, price: Price, shared: Shared) -> None:
-        self.name, self.backend, self.price, self._shared = name, backend, price, shared
-        self.prompts = shared.settings.prompts
+    """One model of a run. ``Models.model`` makes one.
+
+    Args:
+        name: Its full name, such as ``openai:MODEL``.
+        backend: What makes its calls.
+        price: What its calls cost.
+        run: What it shares with the run's other models.
+    """
+
+    def __init__(self, name: str, backend: Backend, price: Price, run: RunState) -> None:
+        self.name = name
+        self.backend = backend
+        self.price = price
+        self.prompts = run.settings.prompts
+        self._run = run
         self._lock = threading.Lock()
-        self._clock = 0.0
-        self._answered: set[str] = set()
+        self._charged_until = 0.0  # the time on the clock up to which waiting has been charged to a reply
+        self._steps_answered_well: set[str] = set()
 
     def ask(self, requests: Sequence[Request], purpose: Purpose) -> list[Answer]:
-        """One answer a request. Calls are counted in the requests' order, whatever order they end in."""
-        meter = self._shared.meter
-        keys = [self._key(request) for request in requests]
-        new = {key: request for key, request in zip(keys, requests, strict=True) if key not in meter.counted}
-        # Leaving the pool waits for the calls under way, so that even after an error their replies are kept.
-        with ExitStack() as stack:
-            if new:
-                stack.callback(lambda: self._shared.journal.note_paid(self._shared.paid.spend))
-            pool = stack.enter_context(ThreadPoolExecutor(self._shared.settings.concurrency))
-            for key, reply in self._replies(new, pool, purpose):
-                meter.count(
-                    Call(
-                        key=key,
-                        model=self.name,
-                        harness=purpose.harness,
-                        step=purpose.step,
-                        decision=purpose.decision,
-                        system=new[key].system,
-                        turns=new[key].turns,
-                        reply=reply,
-                        fault=_read(reply, purpose.shape).fault,
-                    )
-                )
-                if unusable := self._never_usable(purpose):
-                    pool.shutdown()  # then nothing more reaches the cache, and a mended server is asked afresh
-                    for bad in {*new, *(call.key for call in unusable)}:
-                        self._shared.cache.discard(bad)
-                    raise ModelError(
-                        f"the first {len(unusable)} replies of {self.name} were all bad ({unusable[-1].fault}), "
-                        "so only the fallback would be scored. If they are cut off, raise max_reply_tokens in a "
-                        "brief's [llm] table; if off schema, use a server that enforces schemas. Then start a new run. "
-                        f"The last: {sample_of(unusable[-1].reply.completion.text)}"
-                    )
-        return [_read(meter.counted[key].reply, purpose.shape) for key in keys]
+        """Get an answer to each request. Calls are counted in the requests' order, whatever order they end in.
+
+        Args:
+            requests: The requests. One that the run has made before is neither sent nor counted again.
+            purpose: What they are for.
+
+        Returns:
+            An answer for each request.
+
+        Raises:
+            BudgetExhaustedError: If the budget has no room for the next call.
+            ModelError: If the model cannot be asked, or an agent's first replies are all bad.
+        """
+        counted = self._run.meter.counted
+        keys = [self._make_key(request) for request in requests]
+        uncounted = {key: request for key, request in zip(keys, requests, strict=True) if key not in counted}
+        if uncounted:
+            try:
+                self._make_calls(uncounted, purpose)
+            finally:
+                self._run.journal.save_paid(self._run.paid.spend)
+        return [_read_reply(counted[key].reply, purpose.shape) for key in keys]
 
     def forget(self, step: str, latest: int) -> None:
-        """Take a step's bad replies out of the cache, and the latest out of the journal, to ask for them afresh."""
-        journal = self._shared.journal
-        bad = [
-            call
-            for call in journal.calls.values()
-            if (call.model, call.step) == (self.name, step) and call.fault
-        ]
-        for call in bad:
-            self._shared.cache.discard(call.key)
-        journal.set_aside(bad[::-1][:latest][::-1])
+        """Drop this model's bad replies to a step, so that a later run asks for them again.
 
-    def _never_usable(self, purpose: Purpose) -> list[Call]:
-        """An agent's calls for this step, if there have been enough and not one was good."""
-        if purpose.harness is None or purpose.step in self._answered:
-            return []
-        counted = self._shared.meter.counted.values()
-        calls = [call for call in counted if (call.model, call.step) == (self.name, purpose.step)]
-        if not all(call.fault for call in calls):
-            self._answered.add(purpose.step)
-            return []
-        return calls if len(calls) >= _BAD_FROM_THE_START else []
+        Args:
+            step: All the bad replies to this step leave the cache.
+            latest: This many of them, the latest, also leave the journal.
+        """
+        journal = self._run.journal
+        bad_calls = [call for call in journal.calls.values() if self._is_own(call, step) and call.fault]
+        for call in bad_calls:
+            self._run.cache.discard(call.key)
+        journal.set_aside(bad_calls[-latest:] if latest else [])
 
-    def use(self, input_tokens: int, output_tokens: int, seconds: float = 0) -> Use:
+    def measure_call(self, input_tokens: int, output_tokens: int, seconds: float = 0) -> Use:
+        """Work out what a call of this size would use of the budget."""
         dollars = self.price.of_tokens(input_tokens, output_tokens)
-        return use_of(input_tokens + output_tokens, dollars, seconds)
+        return measure_call(input_tokens + output_tokens, dollars, seconds)
 
-    def _replies(
+    def _make_calls(self, requests: dict[str, Request], purpose: Purpose) -> None:
+        """Get and count a reply to each request, which is given under its key."""
+        # Leaving the pool waits for the calls under way, so that even after an error their replies are kept.
+        with ThreadPoolExecutor(self._run.settings.concurrency) as pool:
+            for key, reply in self._fetch_replies(requests, pool, purpose):
+                call = Call(
+                    key=key,
+                    model=self.name,
+                    harness=purpose.harness,
+                    step=purpose.step,
+                    decision=purpose.expected_use,
+                    system=requests[key].system,
+                    turns=requests[key].turns,
+                    reply=reply,
+                    fault=_read_reply(reply, purpose.shape).fault,
+                )
+                self._run.meter.count(call)
+                bad_calls = self._find_all_bad_start(purpose)
+                if bad_calls:
+                    pool.shutdown()  # then nothing more reaches the cache, and a mended server is asked afresh
+                    for stale_key in {*requests, *(call.key for call in bad_calls)}:
+                        self._run.cache.discard(stale_key)
+                    raise self._explain_all_bad_start(bad_calls)
+
+    def _is_own(self, call: Call, step: str) -> bool:
+        return call.model == self.name and call.step == step
+
+    def _find_all_bad_start(self, purpose: Purpose) -> list[Call]:
+        """List an agent's calls for this step, if there are enough to judge by and not one was good."""
+        if purpose.harness is None or purpose.step in self._steps_answered_well:
+            return []
+        calls = [call for call in self._run.meter.counted.values() if self._is_own(call, purpose.step)]
+        if not all(call.fault for call in calls):
+            self._steps_answered_well.add(purpose.step)
+            return []
+        return calls if len(calls) >= _BAD_REPLIES_TO_STOP else []
+
+    def _explain_all_bad_start(self, calls: Sequence[Call]) -> ModelError:
+        last = calls[-1]
+        return ModelError(
+            f"the first {len(calls)} replies of {self.name} were all bad ({last.fault}), "
+            "so only the fallback would be scored. If they are cut off, raise max_reply_tokens in a "
+            "brief's [llm] table; if off schema, use a server that enforces schemas. Then start a new run. "
+            f"The last: {quote_start(last.reply.completion.text)}"
+        )
+
+    def _fetch_replies(
         self, requests: dict[str, Request], pool: ThreadPoolExecutor, purpose: Purpose
     ) -> Iterator[tuple[str, Reply]]:
-        """The replies that one call at a time would have got, each to be counted before the next is taken.
+        """Yield the replies that one call at a time would have got. Each must be counted before the next is taken.
 
-        A call starts ahead of its turn only if the budget could bear it even were all those before it as
-        long as they can be. So near a cap, calls go one by one.
+        A call starts ahead of its turn only if the budget could bear it even were all those before it as long as
+        they can be. So near a cap, calls go one by one.
         """
-        meter, waiting = self._shared.meter, deque(requests.items())
-        started: deque[tuple[Future[Reply] | Reply, Use]] = deque()
-        width = self._shared.settings.concurrency if self.backend.concurrent else 1
+        meter = self._run.meter
+        concurrency = self._run.settings.concurrency if self.backend.concurrent else 1
+        waiting = deque(requests)
+        started: deque[_StartedCall] = deque()
         for key, request in requests.items():
             reply_tokens = max(LIKELY_REPLY_TOKENS, meter.mean_reply_tokens(self.name))
-            meter.admit(self.use(request.likely_tokens, reply_tokens))
-            while waiting and len(started) < width:
-                most = self._most(waiting[0][1])
-                ahead = sum((use for _, use in started), most)
-                if started and not meter.fits_ahead(ahead, purpose.harness, purpose.decision):
+            meter.admit(self.measure_call(request.likely_tokens, reply_tokens))
+
+            while waiting and len(started) < concurrency:
+                most_use = self._bound_use(requests[waiting[0]])
+                most_in_all = sum((call.most_use for call in started), most_use)
+                if started and not meter.fits_ahead(most_in_all, purpose.harness, purpose.expected_use):
                     break
-                idle = not any(isinstance(earlier, Future) for earlier, _ in started)
-                started.append((self._start(*waiting.popleft(), pool, idle), most))
-            reply = started.popleft()[0]
+                next_key = waiting.popleft()
+                is_idle = not any(isinstance(call.reply, Future) for call in started)
+                reply = self._start_call(next_key, requests[next_key], pool, is_idle)
+                started.append(_StartedCall(reply, most_use))
+
+            reply = started.popleft().reply
             yield key, reply.result() if isinstance(reply, Future) else reply
 
-    def _start(
-        self, key: str, request: Request, pool: ThreadPoolExecutor, idle: bool
+    def _start_call(
+        self, key: str, request: Request, pool: ThreadPoolExecutor, is_idle: bool
     ) -> Future[Reply] | Reply:
-        shared = self._shared
-        if call := shared.journal.calls.get(key):
-            return call.reply
-        if (reply := shared.cache.get(key)) and self._still_holds(request, reply):
-            repriced = self.price.stated or reply.dollars is None
-            return (
-                reply.model_copy(update={"dollars": self.price.of(reply.completion)}) if repriced else reply
-            )
-        shared.cache.make_room()
+        """Give a stored reply, or else send the request. ``is_idle`` says that no other call is under way."""
+        stored = self._find_stored_reply(key, request)
+        if stored:
+            return stored
+        self._run.cache.make_folder()
         self.backend.load()
         weights = self.backend.weights
-        if idle:
-            self._clock = time.monotonic()
-        # A model in this process stays on this thread, where Ctrl-C can stop it.
-        pay = functools.partial(self._pay, key, request, weights)
-        return pool.submit(pay) if self.backend.concurrent else pay()
+        if is_idle:
+            self._charged_until = time.monotonic()
+        if self.backend.concurrent:
+            return pool.submit(self._call_model, key, request, weights)
+        return self._call_model(key, request, weights)  # on this thread, Ctrl-C can stop a local model
 
-    def _still_holds(self, request: Request, cached: Reply) -> bool:
-        other_model = cached.weights and self.backend.weights not in (None, cached.weights)
-        return not (other_model or self.backend.objection(request, cached.completion))
+    def _find_stored_reply(self, key: str, request: Request) -> Reply | None:
+        """Look in the run's journal, and then in the cache, whose reply must still be one that would be accepted."""
+        if key in self._run.journal.calls:
+            return self._run.journal.calls[key].reply
+        reply = self._run.cache.get(key)
+        if reply is None:
+            return None
+        is_of_other_weights = reply.weights and self.backend.weights not in (None, reply.weights)
+        if is_of_other_weights or self.backend.find_problem(request, reply.completion):
+            return None
+        if self.price.stated or reply.dollars is None:
+            return reply.model_copy(update={"dollars": self.price.of(reply.completion)})
+        return reply
 
-    def _pay(self, key: str, request: Request, weights: str | None) -> Reply:
+    def _call_model(self, key: str, request: Request, weights: str | None) -> Reply:
         began = time.monotonic()
         completion = self.backend.complete(request)
         with self._lock:
@@ -186,33 +261,40 @@ class LanguageModel:
                 completion=completion,
                 dollars=self.price.of(completion),
                 seconds=now - began,
-                waited_seconds=now - self._clock,
+                waited_seconds=now - self._charged_until,
                 weights=weights,
             )
-            self._clock = now
-            self._shared.paid.add(reply)
-        if objection := self.backend.objection(request, completion):
-            raise ModelError(objection)
-        self._shared.cache.put(key, reply)
+            self._charged_until = now
+            self._run.paid.add(reply)
+        problem = self.backend.find_problem(request, completion)
+        if problem:
+            raise ModelError(problem)
+        self._run.cache.put(key, reply)
         return reply
 
-    def _most(self, request: Request) -> Use:
-        size = len("".join((request.system, *request.turns, json.dumps(request.schema))).encode())
-        asked, said = size + _TEMPLATE_TOKENS, self._shared.settings.max_reply_tokens
-        return use_of(asked + said, self.price.of_tokens(asked, said, cache_write_tokens=asked))
+    def _bound_use(self, request: Request) -> Use:
+        """Work out the most that a request can use. No token is shorter than a byte."""
+        text = "".join((request.system, *request.turns, json.dumps(request.schema)))
+        input_tokens = len(text.encode()) + _CHAT_TEMPLATE_TOKENS
+        output_tokens = self._run.settings.max_reply_tokens
+        dollars = self.price.of_tokens(input_tokens, output_tokens, cache_write_tokens=input_tokens)
+        return measure_call(input_tokens + output_tokens, dollars)
 
-    def _key(self, request: Request) -> str:
-        parts = self.backend.identity, request.system, request.turns, request.schema
+    def _make_key(self, request: Request) -> str:
+        parts = (self.backend.identity, request.system, request.turns, request.schema)
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
-def _read(reply: Reply, shape: type[BaseModel]) -> Answer:
-    """Some servers ignore a schema without a word, so every reply is checked here."""
-    text, fault = reply.completion.text, reply.completion.fault
-    if fault or (value := answer_in(text, shape)) is None:
-        return Answer(None, fault or "off schema", text, reply.seconds)
+def _read_reply(reply: Reply, shape: type[BaseModel]) -> Answer:
+    """Check a reply against its shape, because some servers silently ignore a schema."""
+    text = reply.completion.text
+    if reply.completion.fault:
+        return Answer(None, reply.completion.fault, text, reply.seconds)
+    value = find_answer(text, shape)
+    if value is None:
+        return Answer(None, "off schema", text, reply.seconds)
     try:
         shape.model_validate_json(text)
     except ValidationError:
-        text = value.model_dump_json()
+        text = value.model_dump_json()  # later steps see the answer without its wrapping
     return Answer(value, None, text, reply.seconds)

@@ -10,11 +10,11 @@ import numpy as np
 from harness_factory.budget import Budget, Spend
 from harness_factory.language import Harness
 from harness_factory.llm.agent import LLMAgent
-from harness_factory.llm.backends import backend_for
-from harness_factory.llm.backends.function import FunctionBackend
-from harness_factory.llm.client import LIKELY_REPLY_TOKENS, LanguageModel, Shared
+from harness_factory.llm.backends import Backend, make_backend
+from harness_factory.llm.backends.python_call import FunctionBackend
+from harness_factory.llm.client import LIKELY_REPLY_TOKENS, LanguageModel, RunState
 from harness_factory.llm.function import ModelFunction
-from harness_factory.llm.meter import Meter, Use, use_of
+from harness_factory.llm.meter import Meter, Use, measure_call
 from harness_factory.llm.prices import Price
 from harness_factory.llm.procedures import PROCEDURES
 from harness_factory.llm.settings import LLMSettings
@@ -23,21 +23,44 @@ from lob_gym import SettingError, Task
 from lob_gym.storage import settings_of
 
 MOST_STARTS = 5_000
-"""However large the budget. More would overlap too much to add anything within a day."""
+"""The most start times to play, however large the budget. Within a day, more would overlap too much to add anything."""
 
-# Guesses, which only size a run before its first call. The meter counts what is really used.
-_RULES_TOKENS, _PARENT_TOKENS = 600, 250
-_TOKENS_A_SLOT = 8
-_LOCAL_SECONDS, _SERVED_SECONDS = 3.0, 1.0
+# These guesses only size a run before its first call. The meter counts what is really used.
+_RULES_TOKENS = 600
+_QUANTITY_RULES_TOKENS = 250
+_TOKENS_PER_SLOT = 8
+_LOCAL_CALL_SECONDS = 3.0
+_SERVED_CALL_SECONDS = 1.0
 
 
 class Models:
-    """Makes agents from names such as ``"openai:MODEL"``, ``"anthropic:MODEL"`` or ``"local:HUB_ID"``.
+    """Makes agents from language models, which all draw on one budget.
+
+    A model is named ``"openai:MODEL"``, ``"anthropic:MODEL"`` or ``"local:HUB_ID"``, or is made from a function by
+    :func:`~harness_factory.language_model`.
 
     Args:
-        settings: the keys of a brief's ``[llm]`` table.
-        budget: its calls, tokens, dollars and minutes apply. If it limits none of them, default caps do.
-        folder: where to record every call, in ``llm/calls.jsonl``.
+        settings: How the models are reached, with the keys of a brief's ``[llm]`` table.
+        budget: Its calls, tokens, dollars and minutes apply. If it limits none of the first three, there are default
+            caps of 2,000 calls and 10 dollars.
+        folder: Where to record every call, in ``llm/calls.jsonl``. By default no record is written.
+
+    Attributes:
+        settings: The settings, checked.
+        budget: The budget, checked.
+        meter: It counts the calls against the budget.
+
+    Example:
+        >>> from harness_factory import Harness, language_model
+        >>> from harness_factory.llm.models import Models
+        >>> from lob_gym import Market, Simulator, Synthetic
+        >>> from lob_gym.evaluation import Arena, spread_episodes
+        >>> models = Models(budget={"calls": 10})
+        >>> agent = models.agent(language_model(lambda messages, schema: "JOIN", "joiner"), Harness())
+        >>> simulator = Simulator(Market(Synthetic(seconds=600)))
+        >>> run = Arena(simulator, Harness().compile()).run(agent, spread_episodes(simulator, 1))
+        >>> run.actions.tolist(), models.spend.calls
+        ([[0], [0]], 2)
     """
 
     def __init__(
@@ -46,10 +69,11 @@ class Models:
         budget: Budget | Mapping[str, Any] | None = None,
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.settings, self.budget = LLMSettings.of(settings), settings_of(Budget, budget, "budget")
+        self.settings = LLMSettings.of(settings)
+        self.budget = settings_of(Budget, budget, "budget")
         journal = Journal(None if folder is None else Path(folder))
         self.meter = Meter(self.budget, journal)
-        self._shared = Shared(self.settings, self.meter, journal)
+        self._run = RunState(self.settings, self.meter, journal)
         self._models: dict[str, LanguageModel] = {}
 
     @property
@@ -59,66 +83,124 @@ class Models:
 
     @property
     def paid(self) -> Spend:
-        """The calls that really went to a model."""
-        return self._shared.paid.spend
+        """The total of the calls that really went to a model."""
+        return self._run.paid.spend
 
     def record_in(self, folder: Path) -> None:
-        """Record the calls from now on in a folder that holds no record yet."""
-        self._shared.journal.folder = folder
+        """Record the calls from now on.
+
+        Args:
+            folder: A folder that holds no record of calls yet.
+        """
+        self._run.journal.folder = folder
 
     def agent(
         self, spec: str | ModelFunction, harness: Harness, prompts: Mapping[str, str] | None = None
     ) -> LLMAgent:
-        """The model as an agent, which deliberates as the harness says. ``prompts`` are by default the settings'."""
+        """Make an agent from a model.
+
+        Args:
+            spec: The model's name, or a function made by ``language_model``.
+            harness: It says how the agent deliberates. Play the agent through the same harness.
+            prompts: The text of your own templates, by name. By default they are those of the settings.
+
+        Returns:
+            The agent.
+
+        Raises:
+            SettingError: As for :meth:`model`.
+        """
         model = self.model(spec)
-        use = self.decision_use(model.name, harness)
-        return LLMAgent(model, harness, use, model.prompts if prompts is None else prompts)
+        likely_use = self.decision_use(model.name, harness)
+        return LLMAgent(model, harness, likely_use, model.prompts if prompts is None else prompts)
 
     def model(self, given: str | ModelFunction) -> LanguageModel:
-        spec, function = (given, None) if isinstance(given, str) else (given.name, FunctionBackend(given))
-        if function and spec in self._models and self._models[spec].backend.identity != function.identity:
-            raise SettingError(f"two different functions are named {spec}")
-        if spec not in self._models:
-            backend = function or backend_for(spec, self.settings)
-            price = Price(spec.partition(":")[2], backend.url, self.settings.prices.get(spec))
-            if self.budget.dollars is not None and not price.known:
-                raise SettingError(
-                    f"the price of {spec} at {backend.url} is unknown, so a cap in dollars cannot hold. Cap calls "
-                    f'or tokens, or state it in a brief: [llm.prices] "{spec}" = [IN, OUT], for a million tokens'
-                )
-            rivals = (name for name, model in self._models.items() if model.backend.url == backend.url)
-            if self.settings.base_url and {name.partition(":")[0] for name in rivals} - {
-                spec.partition(":")[0]
-            }:
-                raise SettingError(
-                    "one base URL would be sent both providers' keys: leave it out, and set OPENAI_BASE_URL "
-                    "or ANTHROPIC_BASE_URL"
-                )
-            self._models[spec] = LanguageModel(spec, backend, price, self._shared)
-        return self._models[spec]
+        """Get a model, and add it to the run if it is new. Nothing is loaded or sent until it is first asked.
+
+        Args:
+            given: The model's name, or a function made by ``language_model``.
+
+        Returns:
+            The run's one instance of that model.
+
+        Raises:
+            SettingError: If the name is of no model, two functions have one name, a cap in dollars meets an unknown
+                price, or two providers would share one base URL.
+        """
+        if isinstance(given, str):
+            if given not in self._models:
+                self._add_model(given, make_backend(given, self.settings))
+            return self._models[given]
+
+        backend = FunctionBackend(given)
+        if given.name not in self._models:
+            self._add_model(given.name, backend)
+        elif self._models[given.name].backend.identity != backend.identity:
+            raise SettingError(f"two different functions are named {given.name}")
+        return self._models[given.name]
+
+    def _add_model(self, spec: str, backend: Backend) -> None:
+        provider, _, model_name = spec.partition(":")
+        price = Price(model_name, backend.url, self.settings.prices.get(spec))
+        if self.budget.dollars is not None and not price.known:
+            raise SettingError(
+                f"the price of {spec} at {backend.url} is unknown, so a cap in dollars cannot hold. Cap calls "
+                f'or tokens, or state it in a brief: [llm.prices] "{spec}" = [IN, OUT], for a million tokens'
+            )
+        at_same_url = [name for name, model in self._models.items() if model.backend.url == backend.url]
+        if self.settings.base_url and any(name.partition(":")[0] != provider for name in at_same_url):
+            raise SettingError(
+                "one base URL would be sent both providers' keys: leave it out, and set OPENAI_BASE_URL "
+                "or ANTHROPIC_BASE_URL"
+            )
+        self._models[spec] = LanguageModel(spec, backend, price, self._run)
 
     def affordable_starts(self, harness: Harness, task: Task, runs: int = 1) -> int:
-        """How many start times, of two episodes each, fit what is left of the budget if played ``runs`` times.
+        """Work out how many start times fit what is left of the budget. Each has two episodes, a buy and a sell.
 
-        It is exact for a cap on calls, and otherwise a guess from the dearest model named so far.
+        Args:
+            harness: The harness that will be played.
+            task: The task that will be played.
+            runs: How many times each episode will be played.
+
+        Returns:
+            The number, at most 5,000. It is exact for a cap on calls, and otherwise a guess from the dearest model
+            that has been named so far.
         """
-        dearest = np.max([self.decision_use(spec, harness) for spec in self._models or [None]], axis=0)
-        return int(min(self.meter.room_for(2 * runs * task.decisions * dearest), MOST_STARTS))
+        uses = [self.decision_use(spec, harness) for spec in self._models or [None]]
+        start_use = 2 * runs * task.decisions * np.max(uses, axis=0)
+        return int(min(self.meter.room_for(start_use), MOST_STARTS))
 
     def decision_use(self, spec: str | None, harness: Harness) -> Use:
-        """What one decision is likely to use."""
+        """Guess what one decision will use.
+
+        Args:
+            spec: The model's name. One that has not been named to :meth:`model` or :meth:`agent` has no price.
+            harness: It decides the number of calls and the length of their prompts.
+
+        Returns:
+            An array of calls, tokens, dollars and minutes.
+        """
+        view = harness.compile()
         steps = len(PROCEDURES[harness.decide])
-        tokens = (
-            _RULES_TOKENS
-            + _PARENT_TOKENS * bool(harness.quantities)
-            + _TOKENS_A_SLOT * len(harness.compile().shown)
-        )
-        return steps * self.call_use(spec, tokens + LIKELY_REPLY_TOKENS * (steps - 1))
+        earlier_reply_tokens = LIKELY_REPLY_TOKENS * (steps - 1)
+        input_tokens = _RULES_TOKENS + _TOKENS_PER_SLOT * len(view.shown) + earlier_reply_tokens
+        if view.kind.quantities:
+            input_tokens += _QUANTITY_RULES_TOKENS
+        return steps * self.call_use(spec, input_tokens)
 
     def call_use(self, spec: str | None, input_tokens: int) -> Use:
-        """What one call is likely to use. A model that has not been named has no price."""
-        if (model := self._models.get(spec or "")) is None:
-            return use_of(input_tokens + LIKELY_REPLY_TOKENS, None, _SERVED_SECONDS)
-        return model.use(
-            input_tokens, LIKELY_REPLY_TOKENS, _SERVED_SECONDS if model.backend.url else _LOCAL_SECONDS
-        )
+        """Guess what one call will use.
+
+        Args:
+            spec: The model's name. One that has not been named to :meth:`model` or :meth:`agent` has no price.
+            input_tokens: The length of the prompt.
+
+        Returns:
+            An array of calls, tokens, dollars and minutes.
+        """
+        if spec is None or spec not in self._models:
+            return measure_call(input_tokens + LIKELY_REPLY_TOKENS, None, _SERVED_CALL_SECONDS)
+        model = self._models[spec]
+        seconds = _SERVED_CALL_SECONDS if model.backend.url else _LOCAL_CALL_SECONDS
+        return model.measure_call(input_tokens, LIKELY_REPLY_TOKENS, seconds)

@@ -1,39 +1,57 @@
-"""What a call costs. A price that is not known is ``None``, never zero."""
+"""Works out what a call costs in dollars. A price that is not known is ``None``, never zero."""
 
 from dataclasses import dataclass
 
 from harness_factory.llm.backends import Completion
 
 _CACHE_WRITE_PREMIUM = 0.25
-"""What Anthropic and OpenAI add to the input price for a token written to their cache."""
+"""The fraction of the input price that Anthropic and OpenAI add for a token written to their cache."""
 
 
 @dataclass(frozen=True)
 class Price:
+    """The price of one model at one address.
+
+    Attributes:
+        model: The model's name, without its provider.
+        url: The back end's address. A list price applies only at its provider's own. With ``None``, the model runs
+            in this process and is free.
+        stated: The user's own figures, which override any other: dollars for a million tokens in, and for a
+            million out.
+    """
+
     model: str
     url: str | None
-    """A list price applies only at its provider's own address. A model with no address is free."""
     stated: tuple[float, float] | None = None
-    """The user's own: dollars for a million tokens in, and for a million out."""
 
     @property
     def known(self) -> bool:
+        """Whether calls can be priced."""
         return self.of_tokens(1, 1) is not None
 
     def of(self, completion: Completion) -> float | None:
-        return self.of_tokens(**completion.model_dump(exclude={"text", "fault"}))
+        """Price a call that has been made."""
+        return self.of_tokens(
+            completion.input_tokens,
+            completion.output_tokens,
+            completion.cache_read_tokens,
+            completion.cache_write_tokens,
+        )
 
     def of_tokens(
         self, input_tokens: int, output_tokens: int, cache_read_tokens: int = 0, cache_write_tokens: int = 0
     ) -> float | None:
+        """Price a call from its counts of tokens, which mean what they do in a ``Completion``."""
         if self.stated:
-            billed = input_tokens + _CACHE_WRITE_PREMIUM * cache_write_tokens
-            return (billed * self.stated[0] + output_tokens * self.stated[1]) / 1e6
+            input_price, output_price = self.stated
+            billed_input_tokens = input_tokens + _CACHE_WRITE_PREMIUM * cache_write_tokens
+            return (billed_input_tokens * input_price + output_tokens * output_price) / 1e6
         if self.url is None:
             return 0.0
-        if "://" not in self.url:  # a function
+        if "://" not in self.url:  # a user's function, which may call a paid service
             return None
-        import genai_prices
+
+        import genai_prices  # it comes with the extras for served models
 
         usage = genai_prices.Usage(
             input_tokens=max(input_tokens, cache_read_tokens + cache_write_tokens),

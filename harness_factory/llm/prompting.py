@@ -1,15 +1,16 @@
-"""Fills an agent's templates, or a user's ``own``. They are given only a context and an observation.
+"""Writes an agent's prompts, from nothing but a context and an observation.
 
-They say nothing of guards, so a harness's answers serve for the same harness with another guard.
+They say nothing of guards, so the answers for one harness also serve for the same harness with other guards.
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness_factory.llm.templates import render
-from harness_factory.llm.units import PlainUnits, figure, meaning_of
+from harness_factory.llm.units import PlainUnits, describe_slot, format_number
 from lob_gym import Action
 from lob_gym.data.tape import number_text
 from lob_gym.evaluation import NO_ACTION, Context
@@ -19,114 +20,217 @@ from lob_gym.sim import Feature, Quantity, View
 from lob_gym.tasks import slots
 from lob_gym.tasks.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, price_of, quantity_of
 
+_Table: TypeAlias = list[list[str]]
+"""A row of headings, and then the rows of values."""
+_SlotValues: TypeAlias = Mapping[str, float]
+
+
+class _FeatureGroups(NamedTuple):
+    """A view's features, by how a prompt shows them: as ``name=value``, as a table, or as advice."""
+
+    listed: list[Feature]
+    banks: list[Feature]
+    advice: Feature | None
+
 
 def choices_of(view: View) -> tuple[tuple[Action, ...], tuple[Quantity, ...]]:
-    """The prices that it allows and, for a parent order, the quantities that go with each."""
-    named = (quantity_of(action) for action in view.actions if view.parent)
-    quantities = (one for one in named if one is not None)
-    return tuple(dict.fromkeys(map(price_of, view.actions))), tuple(dict.fromkeys(quantities))
+    """List the prices that a view allows, and the quantities that go with each, if its task kind has any."""
+    prices = dict.fromkeys(price_of(action) for action in view.actions)
+    quantities = dict.fromkeys(quantity_of(action) for action in view.actions)
+    return tuple(prices), tuple(quantity for quantity in quantities if quantity in view.kind.quantities)
 
 
-def rules_text(context: Context, own: Mapping[str, str] | None = None) -> str:
-    """The part that no decision changes: the task, the reward, the legal actions and the meaning of each figure."""
-    view, (singles, banks, advice) = context.view, _kinds(context.view.shown_features)
+def rules_text(context: Context, prompts: Mapping[str, str] | None = None) -> str:
+    """Write the part that no decision changes: the task, the reward, the actions, and what each figure means.
+
+    Args:
+        context: It gives the task and the view.
+        prompts: The user's own templates, by name.
+
+    Returns:
+        The agent's system prompt.
+    """
+    view = context.view
+    groups = _group_features(view)
     prices, quantities = choices_of(view)
-    tabled = (
-        *view.kind.slots,
-        *slots.LEVEL,
-        *(slots.EVENT if view.events else ()),
-        *(view.past_slots[1:] * bool(view.history)),
-    )
-    legend = {slot.name: meaning_of(slot, context.unit) for slot in (*slots.OWN, *tabled)}
-    for feature in singles:
-        if feature.expressions:
-            legend[feature.name] = feature.expressions[0].meaning
-        else:
-            legend |= {slot.name: meaning_of(slot, context.unit) for slot in feature.slots}
-    for term in (feature.expressions[0].terms[0] for feature in banks):
-        unit = f"{context.unit}s" if term.about.unit == "orders" else term.about.unit
-        legend[term.source.lower()] = term.about.meaning + f", in {unit}" * (unit != term.about.meaning)
+    sizes = [number_text(size).replace(",", "") for size in dict.fromkeys(context.task.sizes)]
+    has_window = any(feature.windowed for feature in view.shown_features)
     return render(
         "agent",
-        own,
+        prompts,
         task=context.task,
-        size=" to ".join(number_text(one).replace(",", "") for one in dict.fromkeys(context.task.sizes)),
+        size=" to ".join(sizes),
         unit=context.unit,
         fees_ticks=context.fees_ticks,
         actions={price.name: ACTION_MEANINGS[price] for price in prices},
-        quantities={one.name: QUANTITY_MEANINGS[one] for one in quantities},
-        legend=legend,
-        window=any(feature.windowed for feature in view.shown_features) and view.lookback,
-        expressions=any(feature.expressions for feature in singles),
-        banks=banks,
-        advice=advice,
+        quantities={quantity.name: QUANTITY_MEANINGS[quantity] for quantity in quantities},
+        legend=_write_legend(view, groups, context.unit),
+        window=view.lookback if has_window else False,
+        expressions=any(feature.expressions for feature in groups.listed),
+        banks=groups.banks,
+        advice=groups.advice,
     )
 
 
 def observation_text(
-    observation: NDArray[np.float32], context: Context, own: Mapping[str, str] | None = None
+    observation: NDArray[np.float32], context: Context, prompts: Mapping[str, str] | None = None
 ) -> str:
-    """Every slot that the view shows, in plain units, and what the context says of this row. Nothing else."""
-    view, (singles, banks, advice) = context.view, _kinds(context.view.shown_features)
+    """Write what the agent sees at one decision.
+
+    Args:
+        observation: One row.
+        context: The context whose first row that is.
+        prompts: The user's own templates, by name.
+
+    Returns:
+        Every slot that the view shows, in plain units, and what the context says of this row. It holds nothing else.
+    """
+    view = context.view
+    groups = _group_features(view)
+    units = PlainUnits(context)
     values = dict(zip(view.shown, observation[context.columns(view.shown)].tolist(), strict=True))
-    plain = PlainUnits(context)
+    decisions_left = max(1, int(context.task.decisions_left(values["time_left"])))
+    earliest_first = reversed(context.earlier_actions[:1].ravel().tolist())
+    return render(
+        "observation",
+        prompts,
+        tick_bps=context.tick_bps[0] if len(context.tick_bps) else None,
+        own={name: units.format_slot(name, values[name]) for name in slots.OWN_NAMES},
+        filled=format_number(round(1 - values["quantity_left"], 6) * units.order_size),
+        progress={name: units.format_slot(name, values[name]) for name in view.kind.slot_names},
+        slice=format_number(values["quantity_left"] * units.order_size / decisions_left, 3),
+        earlier=[view.kind.action_name(action) for action in earliest_first if action != NO_ACTION],
+        features=_format_features(groups.listed, values, units),
+        tables=_make_tables(view, groups.banks, values, units),
+        **_read_advice(view, groups.advice, values),
+    )
 
-    def table(group: tuple[slots.Slot, ...], count: int) -> list[list[str]]:
-        rows = [[values[f"{slot.name}_{number}"] for slot in group] for number in range(1, count + 1)]
-        while rows and not any(rows[-1]):
-            rows.pop()  # zeros stand for a level, an event or an episode that does not exist
-        names = [slot.name for slot in group]
-        return [names, *(list(map(plain.slot, names, row)) for row in rows)]
 
-    groups = {
+def instruction_text(step: str, view: View, prompts: Mapping[str, str] | None = None) -> str:
+    """Write the instruction for one step of a decision.
+
+    Args:
+        step: One of the steps in ``PROCEDURES``.
+        view: It gives the quantities among which the agent chooses, if there are any.
+        prompts: The user's own templates, by name.
+
+    Returns:
+        The instruction.
+    """
+    _, quantities = choices_of(view)
+    names = [quantity.name for quantity in quantities]
+    # Only users' templates read `parent`, which the docs promise them.
+    return render(step, prompts, quantities=names, parent=bool(names))
+
+
+def _group_features(view: View) -> _FeatureGroups:
+    listed = []
+    banks = []
+    advice = None
+    for feature in view.shown_features:
+        if len(feature.expressions) > 1:
+            banks.append(feature)
+        elif feature.name == ADVICE and feature.fitted:
+            advice = feature
+        else:
+            listed.append(feature)
+    return _FeatureGroups(listed, banks, advice)
+
+
+def _write_legend(view: View, groups: _FeatureGroups, unit: str) -> dict[str, str]:
+    """Give the meaning of each name that an observation's text has."""
+    shown = [*slots.OWN, *view.kind.slots, *slots.LEVEL]
+    if view.events:
+        shown += slots.EVENT
+    if view.history:
+        shown += view.past_slots[1:]  # the first is the action, which is written as its name
+    legend = {slot.name: describe_slot(slot, view.kind, unit) for slot in shown}
+
+    for feature in groups.listed:
+        if feature.expressions:
+            legend[feature.name] = feature.expressions[0].meaning
+        else:
+            legend |= {slot.name: describe_slot(slot, view.kind, unit) for slot in feature.slots}
+    for bank in groups.banks:
+        term = bank.expressions[0].terms[0]
+        meaning = term.about.meaning
+        stream_unit = f"{unit}s" if term.about.unit == "orders" else term.about.unit
+        legend[term.source.lower()] = meaning if meaning == stream_unit else f"{meaning}, in {stream_unit}"
+    return legend
+
+
+def _format_features(features: Sequence[Feature], values: _SlotValues, units: PlainUnits) -> dict[str, str]:
+    texts = {}
+    for feature in features:
+        if feature.expressions:
+            value = values[feature.slots[0].name]
+            texts[feature.name] = units.format_expression(feature.expressions[0], value)
+        else:
+            texts |= {slot.name: units.format_slot(slot.name, values[slot.name]) for slot in feature.slots}
+    return texts
+
+
+def _make_tables(
+    view: View, banks: Sequence[Feature], values: _SlotValues, units: PlainUnits
+) -> dict[str, _Table]:
+    """Make each table that the view has, under its title."""
+    numbered_groups = {
         "Book, best level first": (slots.LEVEL, view.levels),
         "Events, latest first": (slots.EVENT, view.events),
         "Your finished episodes, latest first": (view.past_slots, view.history),
     }
-    tables = {title: table(group, count) for title, (group, count) in groups.items() if count}
+    tables = {}
+    for title, (columns, count) in numbered_groups.items():
+        if count:
+            tables[title] = _make_numbered_table(columns, count, values, units)
     if banks:
-        tables["Recent flows, by time scale"] = [["flow", "side", *(f"{seconds:g}s" for seconds in SCALES)]]
-    for feature in banks:
-        cells = [
-            plain.flow(one, values[slot.name])
-            for one, slot in zip(feature.expressions, feature.slots, strict=True)
-        ]
-        for k, side in enumerate(SIDES):
-            name, row = feature.expressions[0].terms[0].source, cells[k * len(SCALES) :][: len(SCALES)]
-            tables["Recent flows, by time scale"].append([name.lower(), side.lower(), *row])
-    features = {}
-    for feature in singles:
-        if feature.expressions:
-            features[feature.name] = plain.expression(feature.expressions[0], values[feature.slots[0].name])
-        else:
-            features |= {slot.name: plain.slot(slot.name, values[slot.name]) for slot in feature.slots}
+        tables["Recent flows, by time scale"] = _make_flow_table(banks, values, units)
+    return tables
+
+
+def _make_numbered_table(
+    columns: Sequence[slots.Slot], count: int, values: _SlotValues, units: PlainUnits
+) -> _Table:
+    names = [slot.name for slot in columns]
+    rows = []
+    for number in range(1, count + 1):
+        rows.append([values[f"{name}_{number}"] for name in names])
+    while rows and not any(rows[-1]):
+        rows.pop()  # zeros stand for a level, an event or an episode that does not exist
+    table = [names]
+    for row in rows:
+        table.append([units.format_slot(name, value) for name, value in zip(names, row, strict=True)])
+    return table
+
+
+def _make_flow_table(banks: Sequence[Feature], values: _SlotValues, units: PlainUnits) -> _Table:
+    """Give each bank a row for each side, with a column for each time scale."""
+    table = [["flow", "side", *(f"{seconds:g}s" for seconds in SCALES)]]
+    for bank in banks:
+        stream = bank.expressions[0].terms[0].source
+        rows = {side: [stream.lower(), side.lower()] for side in SIDES}
+        for expression, slot in zip(bank.expressions, bank.slots, strict=True):
+            rows[expression.terms[0].side].append(units.format_flow(expression, values[slot.name]))
+        table += rows.values()
+    return table
+
+
+def _read_advice(view: View, advice: Feature | None, values: _SlotValues) -> dict[str, Any]:
+    """Give the template's variables for advice: the extra cost of each allowed choice, and the best ones."""
+    if advice is None:
+        return {"advice": {}, "quantity_advice": {}, "best": None, "best_quantity": None}
     prices, quantities = choices_of(view)
-    costs = {one.name: values[advice.slots[one].name] for one in prices} if advice else {}
-    by_quantity = {one.name: values[view.kind.advice_slots[one]] for one in quantities} if advice else {}
-    fitted = advice and (any(values[slot.name] for slot in advice.slots) or any(by_quantity.values()))
-    decisions_left = max(1, round(values["time_left"] * context.task.decisions))
-    progress = {name: plain.slot(name, values[name]) for name in view.kind.slot_names}
-    earlier = context.earlier_actions[:1].ravel().tolist()
-    return render(
-        "observation",
-        own,
-        tick_bps=context.tick_bps[0] if len(context.tick_bps) else None,
-        own={name: plain.slot(name, values[name]) for name in slots.OWN_NAMES},
-        filled=figure(round(1 - values["quantity_left"], 6) * plain.size),
-        progress=progress,
-        slice=figure(values["quantity_left"] * plain.size / decisions_left, 3),
-        earlier=[view.kind.action_name(number) for number in reversed(earlier) if number != NO_ACTION],
-        features=features,
-        tables=tables,
-        advice=costs,
-        best=min(costs, key=costs.__getitem__) if fitted else None,
-        quantity_advice=by_quantity,
-        best_quantity=min(by_quantity, key=by_quantity.__getitem__) if fitted and by_quantity else None,
-    )
+    price_costs = {price.name: values[advice.slots[price].name] for price in prices}
+    quantity_costs = {quantity.name: values[view.kind.advice_slots[quantity]] for quantity in quantities}
+    # Until its model has been fitted, every slot of the advice is 0.
+    is_fitted = any(values[slot.name] for slot in advice.slots) or any(quantity_costs.values())
+    return {
+        "advice": price_costs,
+        "quantity_advice": quantity_costs,
+        "best": _find_cheapest(price_costs) if is_fitted else None,
+        "best_quantity": _find_cheapest(quantity_costs) if is_fitted else None,
+    }
 
 
-def _kinds(features: Sequence[Feature]) -> tuple[list[Feature], list[Feature], Feature | None]:
-    """The features that are listed one by one, the banks, and the advice."""
-    banks = [feature for feature in features if len(feature.expressions) > 1]
-    advice = next((feature for feature in features if feature.name == ADVICE and feature.fitted), None)
-    return [feature for feature in features if feature not in (*banks, advice)], banks, advice
+def _find_cheapest(costs: Mapping[str, float]) -> str | None:
+    return min(costs, key=lambda name: costs[name], default=None)

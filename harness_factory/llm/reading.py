@@ -1,6 +1,5 @@
 """Finds the answer in a reply. Many servers ignore a schema, or wrap the JSON in thinking, fences or prose."""
 
-import contextlib
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -8,114 +7,157 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-_THINKING = re.compile(r"[<\[◁](/?)(?:\w+:)?(?:think|thinking|thought|reasoning)[>\]▷]", re.IGNORECASE)
+_THINKING_TAG = re.compile(r"[<\[◁](/?)(?:\w+:)?(?:think|thinking|thought|reasoning)[>\]▷]", re.IGNORECASE)
+"""Its group is the slash of a closing tag."""
 _FINAL_CHANNEL = "<|channel|>final"
-"""In gpt-oss's format, all before it is thinking."""
+"""In gpt-oss's format, all that comes before this is thinking."""
 _OBJECT_START = re.compile(r'\{\s*"')
 _MOST_OBJECTS = 200
-_SAMPLE_CHARACTERS = 200
+_QUOTED_CHARACTERS = 200
 
 
-class _Pairs(list[tuple[str, Any]]):
-    """A JSON object. Unlike a dictionary, it keeps a key that is given twice."""
+class _JsonObject(list[tuple[str, Any]]):
+    """A JSON object, as pairs of key and value. Unlike a dictionary, it keeps a key that is given twice."""
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_Pairs, strict=False)
+_DECODER = json.JSONDecoder(object_pairs_hook=_JsonObject, strict=False)
 
 
-def answer_in(text: str, shape: type[BaseModel]) -> BaseModel | None:
-    """The one answer that a reply gives; ``None`` if it gives none, an illegal one, or two that differ."""
+def find_answer(text: str, shape: type[BaseModel]) -> BaseModel | None:
+    """Find the one answer that a reply gives.
+
+    Args:
+        text: The reply.
+        shape: The class that the answer must fit.
+
+    Returns:
+        The answer, or ``None`` if the reply gives none, an illegal one, or two that differ.
+    """
     try:
-        answers = [shape.model_validate(_fields(found, shape)) for found in _candidates(text, shape)]
+        answers = [shape.model_validate(_read_fields(found, shape)) for found in _find_objects(text, shape)]
     except (ValueError, RecursionError):
         return None
-    return answers[0] if answers and all(answer == answers[0] for answer in answers) else None
+    if answers and all(answer == answers[0] for answer in answers):
+        return answers[0]
+    return None
 
 
-def spelled(word: str, words: Collection[str]) -> str:
-    """The one of ``words`` that differs from ``word`` only in letter case or outer spaces; failing that, ``word``."""
-    alike = {one for one in words if one.casefold() == word.strip().casefold()}
-    return alike.pop() if len(alike) == 1 else word
+def match_spelling(word: str, words: Collection[str]) -> str:
+    """Find the one of ``words`` that differs from ``word`` only in letter case or outer spaces, or return ``word``."""
+    matches = {candidate for candidate in words if candidate.casefold() == word.strip().casefold()}
+    return matches.pop() if len(matches) == 1 else word
 
 
-def sample_of(text: str) -> str:
-    """The start of a reply, quoted, on one line."""
-    return repr(text[:_SAMPLE_CHARACTERS]) + "..." * (len(text) > _SAMPLE_CHARACTERS)
+def quote_start(text: str) -> str:
+    """Quote the start of a reply, on one line."""
+    quoted = repr(text[:_QUOTED_CHARACTERS])
+    return f"{quoted}..." if len(text) > _QUOTED_CHARACTERS else quoted
 
 
-def _candidates(text: str, shape: type[BaseModel]) -> Iterator[_Pairs]:
-    with contextlib.suppress(json.JSONDecodeError):
-        whole = _DECODER.decode(text)
-        if not isinstance(whole, str):
-            yield from _objects_with_keys(whole, shape)
-            return
-        text = whole  # JSON that was encoded twice
+def _find_objects(text: str, shape: type[BaseModel]) -> Iterator[_JsonObject]:
+    """Yield each object in a reply that has any of the shape's keys."""
+    try:
+        decoded = _DECODER.decode(text)
+    except json.JSONDecodeError:
+        decoded = text
+    if not isinstance(decoded, str):
+        yield from _find_nested_objects(decoded, shape)
+        return
 
-    text, (key, *other_keys) = _without_thinking(text), shape.model_fields
-    if not other_keys and (word := text.strip("`*'\". \r\n\t")).isidentifier():
-        yield _Pairs([(key, word)])
-    position, prose = 0, []
-    for _ in range(_MOST_OBJECTS):
-        if not (start := _OBJECT_START.search(text, position)):
-            break
-        try:
-            value, end = _DECODER.raw_decode(text, start.start())
-        except json.JSONDecodeError:
-            prose.append(text[position : (position := start.end())])
-            continue
-        prose.append(text[position : start.start()])
-        position = end
-        yield from _objects_with_keys(value, shape)
-    else:
-        raise ValueError("too many objects")
+    # The reply is prose, or a JSON string that holds the answer.
+    text = _remove_thinking(decoded)
+    bare_word = text.strip("`*'\". \r\n\t")
+    if len(shape.model_fields) == 1 and bare_word.isidentifier():
+        (key,) = shape.model_fields
+        yield _JsonObject([(key, bare_word)])
+    values, prose = _split_json_from_prose(text)
+    for value in values:
+        yield from _find_nested_objects(value, shape)
     keys = "|".join(map(re.escape, shape.model_fields))
-    if re.search(rf"""["']({keys})["']\s*:\s*["']?[\w{{]""", "".join(prose) + text[position:], re.IGNORECASE):
+    if re.search(rf"""["']({keys})["']\s*:\s*["']?[\w{{]""", prose, re.IGNORECASE):
         raise ValueError("another answer, in broken JSON")
 
 
-def _without_thinking(text: str) -> str:
-    """A block may lack its opening tag, which a chat template can supply, or its closing one."""
-    parts = _THINKING.split(text.rpartition(_FINAL_CHANNEL)[2])
-    kept, thinking = [parts[0]], False
-    for closes, part in zip(parts[1::2], parts[2::2], strict=True):
-        if closes:
-            kept = kept if thinking else []
-            kept.append(part)
-        thinking = not closes
+def _split_json_from_prose(text: str) -> tuple[list[Any], str]:
+    """Decode each well-formed JSON object in a text. Return those, and the text that is left."""
+    values: list[Any] = []
+    prose = ""
+    position = 0
+    for _ in range(_MOST_OBJECTS):
+        opening = _OBJECT_START.search(text, position)
+        if not opening:
+            return values, prose + text[position:]
+        try:
+            value, end = _DECODER.raw_decode(text, opening.start())
+        except json.JSONDecodeError:
+            prose += text[position : opening.end()]
+            position = opening.end()
+        else:
+            values.append(value)
+            prose += text[position : opening.start()]
+            position = end
+    raise ValueError("too many objects")
+
+
+def _remove_thinking(text: str) -> str:
+    """Remove each block of thinking. One may lack its opening tag, which a chat template can supply, or its end."""
+    pieces = _THINKING_TAG.split(text.rpartition(_FINAL_CHANNEL)[2])
+    kept = [pieces[0]]
+    is_thinking = False
+    for slash, after_tag in zip(pieces[1::2], pieces[2::2], strict=True):
+        if slash:
+            if not is_thinking:  # the block had no opening tag, so it began with the reply
+                kept.clear()
+            kept.append(after_tag)
+        is_thinking = not slash
     return "".join(kept)
 
 
-def _objects_with_keys(value: Any, shape: type[BaseModel]) -> Iterator[_Pairs]:
-    """At any depth, as some servers put the answer in a list, or under the schema's name."""
-    if isinstance(value, _Pairs):
-        if any(spelled(key, shape.model_fields) in shape.model_fields for key, _ in value):
+def _find_nested_objects(value: Any, shape: type[BaseModel]) -> Iterator[_JsonObject]:
+    """Search at every depth, because some servers put the answer in a list, or under the schema's name."""
+    if isinstance(value, _JsonObject):
+        if any(match_spelling(key, shape.model_fields) in shape.model_fields for key, _ in value):
             yield value
-        value = [inner for _, inner in value]
-    for inner in value if isinstance(value, list) else ():
-        yield from _objects_with_keys(inner, shape)
+        for _, member in value:
+            yield from _find_nested_objects(member, shape)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _find_nested_objects(item, shape)
 
 
-def _fields(pairs: _Pairs, shape: type[BaseModel]) -> dict[str, Any]:
-    """The shape's fields, in its own spelling. Other keys are left out, unless they name another choice."""
-    kinds = {name: field.annotation for name, field in shape.model_fields.items()}
+def _read_fields(found: _JsonObject, shape: type[BaseModel]) -> dict[str, Any]:
+    """Take the shape's fields from an object, in the shape's own spelling.
+
+    Other keys are left out, but it is an error if one of them names another choice.
+    """
+    annotations = {name: field.annotation for name, field in shape.model_fields.items()}
     fields: dict[str, Any] = {}
-    others: list[Any] = []
-    for key, given in pairs:
-        if (name := spelled(key, kinds)) not in kinds:
-            others.append(given)
-        elif fields.setdefault(name, value := _as(kinds[name], given)) != value:
-            raise ValueError(f"two values of {name}")
+    other_words = []
+    for key, given in found:
+        name = match_spelling(key, annotations)
+        if name in annotations:
+            value = _convert_value(given, annotations[name])
+            if fields.setdefault(name, value) != value:
+                raise ValueError(f"two values of {name}")
+        elif isinstance(given, str):
+            other_words.append(given)
+
     for name, value in fields.items():
-        rivals = [word for word in get_args(kinds[name]) if word != value]
-        if any(isinstance(other, str) and spelled(other, rivals) in rivals for other in others):
+        not_chosen = [choice for choice in get_args(annotations[name]) if choice != value]
+        if any(match_spelling(word, not_chosen) in not_chosen for word in other_words):
             raise ValueError(f"two choices of {name}")
     return fields
 
 
-def _as(kind: Any, value: Any) -> Any:
-    if isinstance(value, _Pairs) and isinstance(kind, type) and issubclass(kind, BaseModel):
-        return _fields(value, kind)
+def _convert_value(value: Any, annotation: Any) -> Any:
+    """Convert a value to a field's type, where its meaning is plain. Anything else is left for pydantic to refuse."""
+    if isinstance(value, _JsonObject) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return _read_fields(value, annotation)
     if isinstance(value, str):
-        storable = value.encode(errors="replace").decode()
-        return float(value) if kind is float else spelled(storable, get_args(kind))
-    return str(value) if kind is str and type(value) is int else value
+        if annotation is float:
+            return float(value)
+        without_surrogates = value.encode(errors="replace").decode()  # they could not be stored
+        return match_spelling(without_surrogates, get_args(annotation))
+    if annotation is str and type(value) is int:
+        return str(value)
+    return value

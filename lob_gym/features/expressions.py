@@ -1,57 +1,82 @@
 """Expressions: typed formulas over the book and its flows. Every operator looks back, so none can leak.
 
-Everything is of one side of the book, ours (``SAME``) or the other (``OPPOSITE``), so a seller sees it mirrored.
+Each term is of one side of the book, ours (``SAME``) or the other (``OPPOSITE``), so one expression serves both a
+buyer and a seller.
 """
 
 from __future__ import annotations
 
 import functools
-import re
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from lob_gym.errors import SettingError
+from lob_gym.grammar import parse_rule
+
+if TYPE_CHECKING:
+    from lark import Tree
 
 Unit = Literal["orders", "ticks", "trades"]
+"""``orders`` is a quantity, as a multiple of our own order's size."""
 SIDES = {"SAME": "our side", "OPPOSITE": "the other side"}
 SCALES = (0.1, 0.5, 2.5, 12.0, 60.0)
 """The seconds over which a value can decay or change."""
 MAX_EXPRESSIONS = 8
-"""In one view, beside its banks."""
+"""The most expressions that a view can show. Its banks do not count."""
 
 
-class Source(NamedTuple):
+class MarketVariable(NamedTuple):
+    """The description of a stream or a book value, which a term reads.
+
+    Attributes:
+        unit: The unit of its values.
+        meaning: What prompts and the reference say of it.
+        of_trades: Whether it needs data that holds trades.
+    """
+
     unit: Unit
-    """``orders`` is a quantity, as a multiple of our own order's size."""
     meaning: str
     of_trades: bool = False
 
 
 STREAMS = {
-    "MOVE": Source("ticks", "moves of the best price towards the other side"),
-    "ORDER_FLOW": Source("orders", "quantity joining the best price, less that leaving it"),
-    "TRADED": Source("orders", "displayed quantity that traded", True),
-    "HIDDEN": Source("orders", "quantity that traded unseen or elsewhere", True),
-    "TRADES": Source("trades", "trades", True),
-    "NET_ADDS": Source("orders", "quantity added, less that cancelled, at any price"),
+    "MOVE": MarketVariable("ticks", "moves of the best price towards the other side"),
+    "ORDER_FLOW": MarketVariable("orders", "quantity joining the best price, less that leaving it"),
+    "TRADED": MarketVariable("orders", "displayed quantity that traded", of_trades=True),
+    "HIDDEN": MarketVariable("orders", "quantity that traded unseen or elsewhere", of_trades=True),
+    "TRADES": MarketVariable("trades", "trades", of_trades=True),
+    "NET_ADDS": MarketVariable("orders", "quantity added, less that cancelled, at any price"),
 }
-"""What happens at events. A stream is read through ``DECAY``."""
+"""Flows, to which each event adds an amount. A stream is read through ``DECAY``."""
 BOOK_VALUES = {
-    "SIZE": Source("orders", "quantity at the best price"),
-    "DEPTH": Source("orders", "quantity at the best five prices"),
-    "GAP": Source("ticks", "gap between the best price and the next"),
+    "SIZE": MarketVariable("orders", "quantity at the best price"),
+    "DEPTH": MarketVariable("orders", "quantity at the best five prices"),
+    "GAP": MarketVariable("ticks", "gap between the best price and the next"),
 }
+"""States of the book. A book value is read as it is, or through ``CHANGE``."""
+_VARIABLES = STREAMS | BOOK_VALUES
+
 OPERATORS = {
     "DECAY": "DECAY(SIDE.STREAM, TIME): the stream's sum, in which an event fades by 1/e every TIME",
     "CHANGE": "CHANGE(SIDE.VALUE, TIME): a book value now, less what it was TIME ago",
     "DIFFERENCE": "DIFFERENCE(A, B): A - B, for two of the above in one unit",
     "RATIO": "RATIO(A, B): A / (1 + |B|), for any two of the above",
 }
+"""Each operator's form and meaning, as errors and the reference give them."""
+PAIR_OPERATORS = ("DIFFERENCE", "RATIO")
+"""The operators that combine two terms."""
 
 
 @dataclass(frozen=True)
 class Term:
-    """A book value, its change over ``seconds``, or a stream decayed over them."""
+    """A book value, the change in one, or a decayed stream.
+
+    Attributes:
+        side: One of ``SIDES``.
+        source: One of ``STREAMS`` or ``BOOK_VALUES``.
+        seconds: The time of the decay or the change, from ``SCALES``. It is 0 for a book value as it is now.
+    """
 
     side: str
     source: str
@@ -59,86 +84,119 @@ class Term:
 
     def __post_init__(self) -> None:
         _require(self.side, SIDES, "a side")
-        _require(self.source, STREAMS | BOOK_VALUES, "a stream or a book value")
-        if self.seconds not in SCALES and (self.seconds or self.source in STREAMS):
+        _require(self.source, _VARIABLES, "a stream or a book value")
+        needs_time = self.seconds or self.source in STREAMS
+        if needs_time and self.seconds not in SCALES:
+            example = Term(self.side, self.source, 2.5)
             times = ", ".join(f"{seconds:g}s" for seconds in SCALES)
-            raise SettingError(
-                f"{self.source} needs a time, as in {Term(self.side, self.source, 2.5)}; legal: {times}"
-            )
+            raise SettingError(f"{self.source} needs a time, as in {example}; legal: {times}")
 
     @property
-    def about(self) -> Source:
-        return (STREAMS | BOOK_VALUES)[self.source]
+    def about(self) -> MarketVariable:
+        """The description of its source."""
+        return _VARIABLES[self.source]
 
     @property
     def meaning(self) -> str:
-        what = f"{self.about.meaning}, on {SIDES[self.side]}"
+        """The term in words, for prompts."""
+        variable = f"{self.about.meaning}, on {SIDES[self.side]}"
         if self.source in STREAMS:
-            return f"{what}, over about the last {self.seconds:g} s"
-        return f"the change over {self.seconds:g} s in the {what}" if self.seconds else what
+            return f"{variable}, over about the last {self.seconds:g} s"
+        if self.seconds:
+            return f"the change over {self.seconds:g} s in the {variable}"
+        return variable
 
     def __str__(self) -> str:
-        name, operator = f"{self.side}.{self.source}", "DECAY" if self.source in STREAMS else "CHANGE"
-        return f"{operator}({name}, {self.seconds:g}s)" if self.seconds else name
+        name = f"{self.side}.{self.source}"
+        if not self.seconds:
+            return name
+        operator = "DECAY" if self.source in STREAMS else "CHANGE"
+        return f"{operator}({name}, {self.seconds:g}s)"
 
 
 @dataclass(frozen=True)
 class Expression:
-    """One term, or the ``DIFFERENCE`` or ``RATIO`` of two. Its slot holds the asinh of its value."""
+    """One term, or the ``DIFFERENCE`` or ``RATIO`` of two. Its slot holds the asinh of its value.
+
+    Attributes:
+        terms: One term, or two.
+        operator: One of ``PAIR_OPERATORS``, or empty for a single term.
+    """
 
     terms: tuple[Term, ...]
     operator: str = ""
 
     def __post_init__(self) -> None:
-        if len(self.terms) != 1 + bool(self.operator) or self.operator not in ("", "DIFFERENCE", "RATIO"):
+        is_single = len(self.terms) == 1 and self.operator == ""
+        is_pair = len(self.terms) == 2 and self.operator in PAIR_OPERATORS
+        if not (is_single or is_pair):
             raise SettingError("an expression is one term, or the DIFFERENCE or RATIO of two")
-        if len(set(self.terms)) < len(self.terms):
+        if is_pair and self.terms[0] == self.terms[1]:
             raise SettingError(f"{self} has the same term twice")
-        if self.operator == "DIFFERENCE" and len(units := {term.about.unit for term in self.terms}) > 1:
+        units = {term.about.unit for term in self.terms}
+        if self.operator == "DIFFERENCE" and len(units) > 1:
             raise SettingError(f"{self} takes {' from '.join(sorted(units))}; a RATIO may mix units")
 
     @property
     def unit(self) -> Unit | None:
+        """The unit of its value, or ``None`` for a ratio."""
         return None if self.operator == "RATIO" else self.terms[0].about.unit
 
     @property
     def meaning(self) -> str:
-        joint = {"": "", "DIFFERENCE": "; less ", "RATIO": "; over one plus "}[self.operator]
-        return joint.join(term.meaning for term in self.terms)
+        """The expression in words, for prompts."""
+        separator = "; over one plus " if self.operator == "RATIO" else "; less "
+        return separator.join(term.meaning for term in self.terms)
 
     def __str__(self) -> str:
-        terms = ", ".join(map(str, self.terms))
+        terms = ", ".join(str(term) for term in self.terms)
         return f"{self.operator}({terms})" if self.operator else terms
 
     @staticmethod
     @functools.lru_cache(maxsize=1024)
     def parse(text: str) -> Expression:
-        """Read an expression, in any letter case and with any spaces. Times are in ``s`` or ``ms``."""
-        words = "".join(text.split()).upper()
-        if pair := re.fullmatch(rf"(DIFFERENCE|RATIO)\(({_TERM}),({_TERM})\)", words):
-            return Expression((_term(pair[2]), _term(pair[3])), pair[1])
-        return Expression((_term(words),))
+        """Read an expression.
 
+        Args:
+            text: The expression, in any letter case and with any spaces. Times are in ``s`` or ``ms``.
 
-_TERM = r"\w+\.\w+|\w+\([^()]*\)"
+        Returns:
+            The expression.
 
+        Raises:
+            SettingError: If the text is no legal expression.
 
-def _term(words: str) -> Term:
-    if plain := re.fullmatch(r"(\w+)\.(\w+)", words):
-        return Term(plain[1], plain[2])
-    if not (call := re.fullmatch(r"(DECAY|CHANGE)\((\w+)\.(\w+),(\d{0,6}\.?\d{1,6})(M?)S\)", words)):
-        raise SettingError(
-            f"{words[:80]!r} is no expression; write SIDE.VALUE, or {'; '.join(OPERATORS.values())}"
-        )
-    _require(call[3], STREAMS if call[1] == "DECAY" else BOOK_VALUES, f"what {call[1]} takes")
-    return Term(call[2], call[3], float(call[4]) / (1000 if call[5] else 1))
-
-
-def _require(word: str, legal: dict[str, str] | dict[str, Source], what: str) -> None:
-    if word not in legal:
-        raise SettingError(f"{word[:40]!r} is not {what}; legal here: {', '.join(legal)}")
+        Example:
+            >>> print(Expression.parse("decay(same.traded, 500 ms)"))
+            DECAY(SAME.TRADED, 0.5s)
+        """
+        unspaced = "".join(text.split()).upper()
+        tree = parse_rule("expression", unspaced)
+        if tree is None:
+            forms = "; ".join(OPERATORS.values())
+            raise SettingError(f"{unspaced[:80]!r} is no expression; write SIDE.VALUE, or {forms}")
+        if len(tree.children) == 1:
+            return Expression((_read_term(tree.children[0]),))
+        operator, first, second = tree.children
+        return Expression((_read_term(first), _read_term(second)), str(operator))
 
 
 def bank(stream: str) -> tuple[Expression, ...]:
-    """A stream at every time scale, for both sides."""
+    """List the expressions of a stream's bank: its decay at every time scale, for our side and then the other."""
     return tuple(Expression((Term(side, stream, seconds),)) for side in SIDES for seconds in SCALES)
+
+
+def _read_term(tree: Tree[Any]) -> Term:
+    words = [str(token) for token in tree.children]
+    if tree.data == "plain_term":
+        side, source = words
+        return Term(side, source)
+    operator, side, source, time, time_unit = words
+    _require(source, STREAMS if operator == "DECAY" else BOOK_VALUES, f"what {operator} takes")
+    seconds = float(time) / 1000 if time_unit == "MS" else float(time)
+    return Term(side, source, seconds)
+
+
+def _require(word: str, legal: Collection[str], role: str) -> None:
+    if word not in legal:
+        raise SettingError(f"{word[:40]!r} is not {role}; legal here: {', '.join(legal)}")

@@ -1,3 +1,5 @@
+"""Rewrites the future of a tape, for tests of look-ahead."""
+
 import numpy as np
 
 from lob_gym import Tape
@@ -23,8 +25,10 @@ def scrambled(tape: Tape, cut_ns: int, until_ns: int, random: np.random.Generato
     book[:, ASKS, :, PRICE] = np.minimum(book[:, ASKS, :, PRICE] + abs(shifts[:, None]) * 50, 2**31 - 1)
     book[..., SIZE] = np.sign(book[..., SIZE]) * random.integers(1, _LARGEST, book.shape[:-1])
     book[book[..., SIZE] == 0] = 0
-    halves, kinds = random.integers(2, size=_TAIL_EVENTS), random.integers(ADD, HIDDEN + 1, _TAIL_EVENTS)
-    halves[0], kinds[0] = variant % 2, ADD + variant % HIDDEN
+    halves = random.integers(2, size=_TAIL_EVENTS)
+    kinds = random.integers(ADD, HIDDEN + 1, _TAIL_EVENTS)
+    halves[0] = variant % 2
+    kinds[0] = ADD + variant % HIDDEN
     tail = Messages(
         time=np.sort(
             np.append(random.integers(cut_ns + 1, until_ns, _TAIL_EVENTS - 2), [cut_ns + 1, until_ns])

@@ -1,3 +1,5 @@
+"""Harnesses for tests: one that shows everything, and a Hypothesis strategy."""
+
 from hypothesis import strategies as st
 
 from harness_factory import Harness
@@ -17,10 +19,11 @@ EVERYTHING = Harness(
 
 
 @st.composite
-def harnesses(draw, parent=False):
+def harnesses(draw, with_quantities=False):
+    """Draw any legal harness that has no guards."""
     fields = {}
     for field, setting in SETTINGS.items():
-        if field == "guards" or (field == "quantities" and not parent):
+        if field == "guards" or (field == "quantities" and not with_quantities):
             continue
         values = st.sampled_from(EVERYTHING.features if field == "features" else list(setting.values()))
         fields[field] = draw(

@@ -1,5 +1,8 @@
 """Expressions against their definitions, computed the slow way; and the text of expressions and guards."""
 
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,15 +13,21 @@ from lob_gym.features.expressions import BOOK_VALUES, SCALES, STREAMS
 from lob_gym.sim import BUILT_IN, Observer
 from tests.harness.rewriting import scrambled
 
-TAPE, SIZE = Synthetic(seconds=400).generate(), 200
+TAPE = Synthetic(seconds=400).generate()
+SIZE = 200
 TIMES = np.arange(34_270.3, 34_550, 37)
 
 
 def increments(stream, half):
-    events, touch, sign = TAPE.events, TAPE.book[:, half, 0].astype(float), 1 - 2 * half
-    ours, kinds, sizes = events["side"] == sign, events["kind"], events["size"] / SIZE
+    events = TAPE.events
+    touch = TAPE.book[:, half, 0].astype(float)
+    sign = 1 - 2 * half
+    ours = events["side"] == sign
+    kinds = events["kind"]
+    sizes = events["size"] / SIZE
     quoted = np.append(False, (events["quoted"][1:] == 1) & (events["quoted"][:-1] == 1))
-    price, gained = events["ask" if half else "bid"].astype(float), sign * np.diff(touch[:, 0], prepend=0)
+    price = events["ask" if half else "bid"].astype(float)
+    gained = sign * np.diff(touch[:, 0], prepend=0)
     trade = np.isin(kinds, (4, 5))
     again = (
         np.roll(trade, 1)
@@ -69,7 +78,8 @@ def test_a_bank_is_its_stream_decayed_to_the_moment_of_decision(stream, side, ha
 @pytest.mark.parametrize(("side", "ours"), [("buy", 0), ("sell", 1)])
 def test_book_values_changes_differences_and_ratios(name, side, ours):
     def expected(time):
-        same, other = book_value(name, ours, time), book_value(name, 1 - ours, time)
+        same = book_value(name, ours, time)
+        other = book_value(name, 1 - ours, time)
         traded = decayed("TRADED", 1 - ours, 12, time)
         return same, other - book_value(name, 1 - ours, time - 2.5), same - other, traded / (1 + same)
 
@@ -150,6 +160,10 @@ def test_expressions_and_guards_as_people_type_them():
         ),
         ("GUARD WHEN LUCK > 1 THEN CROSS", "line 2, column 7: a guard cannot read 'LUCK'"),
         ("GUARD WHEN SPREAD = 1 THEN CROSS", "is no condition"),
+        ("GUARD WHEN SPREAD > WIDE AND RESTING > 0 THEN MID", "'SPREAD > WIDE' is no condition"),
+        ("GUARD WHEN SPREAD > 1 THEN CANCEL HALF", "only a guard's price may be followed"),
+        ("GUARD WHEN SPREAD > 1 THEN CROSS\nHALF", "line 3, column 1: found 'HALF'"),
+        ("GUARD WHEN SPREAD > 1 THEN CROSS AUGMENT DECAY(SAME.MOVE", "a bracket is not closed"),
         ("GUARD WHEN SPREAD > 1 THEN SELL", "CANCEL"),
         ("GUARD WHEN SPREAD > 1", "WHEN condition THEN action"),
         ("GUARD WHEN SPREAD > 1 AND SPREAD < 5 AND RESTING > 0 THEN MID", "at most 2 conditions"),
@@ -159,6 +173,19 @@ def test_expressions_and_guards_as_people_type_them():
 def test_a_bad_expression_or_guard_says_what_is_legal(line, message):
     with pytest.raises(HarnessError, match=message):
         Harness.parse(with_line(line))
+
+
+def test_guards_may_share_a_line_with_each_other_and_with_the_next_part():
+    line = "GUARD WHEN SPREAD > 1 THEN CROSS HALF WHEN same . size < 2 THEN 1 AUGMENT SPREAD"
+    harness = Harness.parse(with_line(line))
+    assert harness.guards == ("WHEN SPREAD > 1 THEN CROSS HALF", "WHEN SAME.SIZE < 2 THEN BEHIND_1")
+    assert harness.features == ("SPREAD",)
+
+
+def test_importing_the_environments_does_not_wait_for_the_parser():
+    subprocess.run(
+        [sys.executable, "-c", "import sys, lob_gym; assert 'lark' not in sys.modules"], check=True
+    )
 
 
 def test_a_harness_of_the_first_release_keeps_its_hash():

@@ -1,3 +1,5 @@
+"""The text of a harness, its errors and its mutations."""
+
 import dataclasses
 from pathlib import Path
 
@@ -32,7 +34,7 @@ def test_hashes_are_stable_because_ledgers_store_them():
     assert Harness().hash == "f088dbc5cf84"
 
 
-@given(harnesses() | harnesses(parent=True))
+@given(harnesses() | harnesses(with_quantities=True))
 def test_text_round_trips(harness):
     assert Harness.parse(harness.text) == harness
 
@@ -53,7 +55,8 @@ def test_text_round_trips(harness):
     ],
 )
 def test_a_file_as_people_type_it_is_the_same_harness(retype, tmp_path):
-    (path := tmp_path / "a.harness").write_bytes(retype(TEXT).encode())
+    path = tmp_path / "a.harness"
+    path.write_bytes(retype(TEXT).encode())
     assert Harness.load(path).hash == Harness.parse(TEXT).hash
 
 
@@ -94,14 +97,15 @@ def test_any_other_text_is_a_harness_error(words):
 
 
 def test_a_saved_file_carries_its_format(tmp_path):
-    Harness.parse(TEXT).save(path := tmp_path / "a.harness")
+    path = tmp_path / "a.harness"
+    Harness.parse(TEXT).save(path)
     assert path.read_text() == f"# format 1\n{TEXT}\n"
     path.write_bytes(TEXT.encode("utf-16"))
     with pytest.raises(HarnessError, match="not UTF-8"):
         Harness.load(path)
 
 
-@given(harnesses() | harnesses(parent=True))
+@given(harnesses() | harnesses(with_quantities=True))
 def test_each_legal_mutation_gives_a_new_harness_and_the_schema_admits_only_those(harness):
     legal = legal_mutations(harness)
     children = {mutation.apply(harness).hash for mutation in legal}
@@ -115,7 +119,7 @@ def test_each_legal_mutation_gives_a_new_harness_and_the_schema_admits_only_thos
                     mutation.apply(harness)
 
 
-@given(st.booleans().flatmap(lambda parent: st.tuples(harnesses(parent), harnesses(parent))))
+@given(st.booleans().flatmap(lambda sized: st.tuples(harnesses(sized), harnesses(sized))))
 def test_mutations_lead_from_any_harness_to_any_other(pair):
     start, goal = pair
     for mutation in mutations_between(start, goal):
@@ -132,14 +136,16 @@ def test_only_mutations_that_can_matter_are_offered():
 
 
 def test_the_json_schema_and_the_manual_follow_the_language():
-    schema, fields = Harness.json_schema()["properties"], dataclasses.asdict(Harness.parse(TEXT))
+    schema = Harness.json_schema()["properties"]
+    fields = dataclasses.asdict(Harness.parse(TEXT))
     assert schema.keys() == fields.keys() == SETTINGS.keys()
     assert fields["lookback"] in schema["lookback"]["enum"]
     assert reference() in (Path(__file__).parents[2] / "docs/reference/harness-language.md").read_text()
 
 
 def test_check_runs_a_good_file_and_explains_a_bad_one(cli, tmp_path):
-    (path := tmp_path / "a.harness").write_text(TEXT)
+    path = tmp_path / "a.harness"
+    path.write_text(TEXT)
     out = cli("harness", "check", path).stdout
     assert "passed the audit" in out and "(synthetic)" in out and Harness.parse(TEXT).hash in out
     path.write_text(TEXT.replace("25", "26"))

@@ -34,7 +34,8 @@ def observations(tape, harness, queue, cut):
 @pytest.mark.parametrize("queue", ["conservative", "fifo"])
 @pytest.mark.parametrize("lookback", [10, 25, 50, 100, 500])
 def test_no_slot_depends_on_the_future(lookback, queue):
-    harness, cut = dataclasses.replace(EVERYTHING, lookback=lookback), STARTS[-1] + 3 * (lookback % 3)
+    harness = dataclasses.replace(EVERYTHING, lookback=lookback)
+    cut = STARTS[-1] + 3 * (lookback % 3)
     other = scrambled(TAPE, int(cut * NS), int((cut + 60) * NS), np.random.default_rng(lookback))
     (slots, real), (_, rewritten) = (observations(tape, harness, queue, cut) for tape in (TAPE, other))
     past = [key for key in real if key[1] <= cut]

@@ -1,0 +1,1 @@
+"""Tests of language models as agents and as the Factory."""

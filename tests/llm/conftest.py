@@ -1,3 +1,5 @@
+"""Fixtures that keep every test away from real providers and from the user's cache."""
+
 import os
 
 import pytest

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "sk-test-0123456789abcdef"
-INPUT_TOKENS, FACTORY_TOKENS, OUTPUT_TOKENS = 500, 9_000, 20
+INPUT_TOKENS = 500
+FACTORY_TOKENS = 9_000
+OUTPUT_TOKENS = 20
 
 
 @dataclass
@@ -58,7 +60,9 @@ class Seen:
 def instance(schema, number):
     """A value that fits the schema, picked by a number."""
     if "anyOf" in schema:
-        listed = [one for one in schema["anyOf"] if "value" in one["properties"]]  # these are always legal
+        listed = [
+            branch for branch in schema["anyOf"] if "value" in branch["properties"]
+        ]  # these are always legal
         return instance(listed[number % len(listed)], number // 97)
     if "enum" in schema:
         return schema["enum"][number % len(schema["enum"])]
@@ -77,7 +81,8 @@ class Server:
     models: list = field(default_factory=list)
 
     def __enter__(self):
-        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -87,7 +92,8 @@ class Server:
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 headers = {name.lower(): value for name, value in self.headers.items()}
-                if (answer := outer._answer(Seen(self.path, headers, body))) is not None:
+                answer = outer._answer(Seen(self.path, headers, body))
+                if answer is not None:
                     self.send(answer)
 
             def send(self, answer):

@@ -94,7 +94,8 @@ def test_thinking_time_sums_the_steps_and_survives_the_cache(server, play):
 def test_the_prompt_holds_every_shown_slot_and_no_other(harness, simulator):
     env = HarnessWrapper(gym.make("LOBPlacement-v0"), harness)
     observation, _ = env.reset(seed=0)
-    agent, shown = Models().agent("openai:m", harness), harness.compile().shown
+    agent = Models().agent("openai:m", harness)
+    shown = harness.compile().shown
     prompt = agent.prompt(observation, env.context)
     moved = observation + np.eye(len(observation), dtype=np.float32)
     felt = {

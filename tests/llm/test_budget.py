@@ -78,7 +78,8 @@ def test_a_damaged_reply_is_asked_for_again(server, play, replies):
 
 @pytest.mark.parametrize("budget", [{"calls": 13}, {"tokens": 9_000}, {"dollars": 0.1}], ids=str)
 def test_a_cap_holds_and_stops_at_one_place_whatever_the_concurrency(budget, server, play, replies):
-    ((unit, cap),), stops = budget.items(), []
+    ((unit, cap),) = budget.items()
+    stops = []
     for concurrency, fresh in ((1, True), (16, True), (5, False)):
         if fresh:
             shutil.rmtree(replies, ignore_errors=True)
@@ -104,7 +105,9 @@ def test_a_cap_on_minutes_stops_a_rerun_at_the_same_place(server, play):
 
 
 def test_calls_overlap_up_to_the_bound(server, play):
-    barrier, room, crowded = threading.Barrier(4, timeout=60), threading.Semaphore(4), []
+    barrier = threading.Barrier(4, timeout=60)
+    room = threading.Semaphore(4)
+    crowded = []
 
     def in_fours(seen):
         crowded.append(not room.acquire(blocking=False))
@@ -145,7 +148,8 @@ def test_a_default_cap_applies_when_none_is_given(play):
 
 @pytest.mark.parametrize("decide", ["DIRECT", "PROPOSE_CRITIQUE_REVISE"])
 def test_affordable_starts_are_the_most_that_fit(decide):
-    models, calls = Models(budget=Budget(calls=500)), 2 * 2 * 5 * (1 if decide == "DIRECT" else 3)
+    models = Models(budget=Budget(calls=500))
+    calls = 2 * 2 * 5 * (1 if decide == "DIRECT" else 3)
     assert models.affordable_starts(Harness(decide=decide), Task(decisions=5), runs=2) == 500 // calls
 
 

@@ -213,11 +213,18 @@ def test_the_factory_is_offered_what_is_legal_and_new_and_a_repeat_is_free(serve
 
     def offered(seen):
         branches = (branch["properties"] for branch in seen.schema["properties"]["mutation"]["anyOf"])
-        listed = (one for one in branches if "value" in one)
-        return {Mutation(one["kind"]["enum"][0], value) for one in listed for value in one["value"]["enum"]}
+        listed = (branch for branch in branches if "value" in branch)
+        return {
+            Mutation(branch["kind"]["enum"][0], value)
+            for branch in listed
+            for value in branch["value"]["enum"]
+        }
 
     assert offered(first) <= set(legal_mutations(Harness()))
-    assert {one.value for one in set(legal_mutations(Harness())) - offered(first)} <= {ADVICE, MICRO}
+    assert {mutation.value for mutation in set(legal_mutations(Harness())) - offered(first)} <= {
+        ADVICE,
+        MICRO,
+    }
     assert offered(first) - offered(second) == {Mutation("set_fallback", "2")}
     assert "scored in generation 1" in lineage[2].reason
     assert lineage[2].spend.calls == lineage[1].spend.calls + 1

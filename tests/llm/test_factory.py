@@ -13,8 +13,8 @@ from harness_factory import Harness, Mutation
 from harness_factory.campaign import run
 from harness_factory.campaign.brief import make_brief
 from harness_factory.language import HarnessError
-from harness_factory.language.schema import GUARD, SOURCES, TIMES, Offer, mutation_of
-from harness_factory.llm.factory import offer_in, request_for
+from harness_factory.language.schema import ADD_GUARD, SOURCES, TIMES, Offer, read_mutation
+from harness_factory.llm.mutation_request import make_offer, make_request
 from lob_gym import Action
 from lob_gym.features.expressions import BOOK_VALUES, MAX_EXPRESSIONS, SCALES, SIDES, STREAMS, Term
 from tests.llm.server import Says
@@ -38,7 +38,7 @@ def begun(server):
 
 def test_every_term_can_be_written():
     written = {
-        mutation_of({"kind": "add_expression", "side": side, "source": source, "time": time}).value
+        read_mutation({"kind": "add_expression", "side": side, "source": source, "time": time}).value
         for side in SIDES
         for source in SOURCES
         for time in TIMES
@@ -53,15 +53,15 @@ def test_every_term_can_be_written():
 def test_a_reply_on_the_schema_is_legal_unless_it_pairs_the_wrong_terms(data):
     kind = data.draw(st.sampled_from(OFFER.schema()["anyOf"]))
     fields = {
-        name: str(data.draw(st.sampled_from(one["enum"]) if "enum" in one else st.floats(-1e8, 1e8)))
-        for name, one in kind["properties"].items()
+        name: str(data.draw(st.sampled_from(field["enum"]) if "enum" in field else st.floats(-1e8, 1e8)))
+        for name, field in kind["properties"].items()
     }
     try:
-        child = mutation_of(fields).apply(Harness())
+        child = read_mutation(fields).apply(Harness())
     except HarnessError as error:
         assert re.search("same term twice|a RATIO may mix units", str(error))
     else:
-        assert len(child.guards if fields["kind"] == GUARD else child.features) == 1
+        assert len(child.guards if fields["kind"] == ADD_GUARD else child.features) == 1
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,14 @@ def test_a_reply_on_the_schema_is_legal_unless_it_pairs_the_wrong_terms(data):
             "add_guard WHEN IMBALANCE > 0.7 THEN CROSS",
         ),
         (
-            {"kind": GUARD, "operand": "TERM", **TERM, "comparison": "<", "threshold": 3, "action": "CANCEL"}
+            {
+                "kind": ADD_GUARD,
+                "operand": "TERM",
+                **TERM,
+                "comparison": "<",
+                "threshold": 3,
+                "action": "CANCEL",
+            }
             | {"and_operand": "TIME_LEFT", "and_comparison": ">", "and_threshold": "0.5"},
             "add_guard WHEN DECAY(SAME.TRADED, 2.5s) < 3 AND TIME_LEFT > 0.5 THEN CANCEL",
         ),
@@ -99,10 +106,10 @@ def test_a_model_writes_expressions_and_guards(fields, mutation, server, begun):
 
 def test_both_providers_and_llguidance_take_the_schema(begun):
     _, experience = begun()
-    schema = request_for(experience, offer_in(experience)).schema
+    schema = make_request(experience, make_offer(experience)).schema
     kinds = schema["properties"]["mutation"]["anyOf"]
     fields = [field for kind in kinds for field in kind["properties"].values()]
-    assert {kind["properties"]["kind"]["enum"][0] for kind in kinds} >= {"add_expression", GUARD}
+    assert {kind["properties"]["kind"]["enum"][0] for kind in kinds} >= {"add_expression", ADD_GUARD}
     assert all(field.keys() <= {"type", "enum"} and field["type"] in ("string", "number") for field in fields)
     assert len(fields) < 100
     assert sum(len(field.get("enum", ())) for field in fields) < 500
@@ -112,7 +119,8 @@ def test_both_providers_and_llguidance_take_the_schema(begun):
     from openai.lib._pydantic import _ensure_strict_json_schema
 
     text = json.dumps(schema)
-    assert _ensure_strict_json_schema(copy := json.loads(text), path=(), root=copy) == schema
+    copy = json.loads(text)
+    assert _ensure_strict_json_schema(copy, path=(), root=copy) == schema
     assert transform_schema(schema) in (
         schema,
         json.loads(text.replace('"type": "string", "enum"', '"enum"')),
@@ -123,13 +131,13 @@ def test_both_providers_and_llguidance_take_the_schema(begun):
 
 def test_only_what_the_campaign_allows_is_offered(begun):
     _, experience = begun()
-    assert offer_in(experience).expression_sources == offer_in(experience).guard_sources == list(SOURCES)
-    without_trades = offer_in(dataclasses.replace(experience, withheld={"TRADE_FLOW"}))
+    assert make_offer(experience).expression_sources == make_offer(experience).guard_sources == list(SOURCES)
+    without_trades = make_offer(dataclasses.replace(experience, withheld={"TRADE_FLOW"}))
     assert not {"TRADED", "TRADE_SIGNS"} & {*without_trades.guard_sources, *without_trades.guard_slots}
-    frozen = offer_in(dataclasses.replace(experience, uses={"offsets"}))
+    frozen = make_offer(dataclasses.replace(experience, uses={"offsets"}))
     assert frozen == Offer(frozen.mutations, [], [], [])
     full = [f"CHANGE({side}.SIZE, {time})" for side in SIDES for time in TIMES][:MAX_EXPRESSIONS]
-    offer = offer_in(begun(Harness(features=full))[1])
+    offer = make_offer(begun(Harness(features=full))[1])
     assert not offer.expression_sources
     assert Mutation("remove_feature", full[0]) in offer.mutations
 
@@ -137,18 +145,18 @@ def test_only_what_the_campaign_allows_is_offered(begun):
 def test_raw_episodes_are_the_agents_own_and_cost_no_call(server, begun):
     search, experience = begun()
     asked = [seen.text for seen in server.seen]
-    (text,) = request_for(experience, offer_in(experience)).turns
+    (text,) = make_request(experience, make_offer(experience)).turns
     assert len(server.seen) == len(asked)
     seen = re.findall(r"Decision \d+\.\n(.+?)\nPlayed", text, re.DOTALL)
     assert text.count("<episode>") == 3 < len(seen)
-    assert all(any(one in prompt for prompt in asked) for one in seen)
+    assert all(any(observed in prompt for prompt in asked) for observed in seen)
     trial = search.trial
     for episode in experience.replays.episodes:
         (number, *_) = np.flatnonzero((-trial.returns == list(episode.costs_by_action.values())).all(axis=1))
         actions = np.resize([Action[decision.action] for decision in episode.decisions], (1, 3))
         assert episode.cost == -trial.simulator.play(trial.episodes[[number]], actions)["episode_return"][0]
     for characters, observations in ((280, 1), (100, 0)):
-        (short,) = request_for(experience, offer_in(experience), characters).turns
+        (short,) = make_request(experience, make_offer(experience), characters).turns
         assert (short.count("<episode>"), short.count("Your order:")) == (1, observations)
 
 
@@ -159,6 +167,6 @@ def test_ranges_are_in_the_unit_of_a_threshold(begun):
         np.median(tape.book[:, :, 0, 1]) / 100, rel=0.5
     )
     assert experience.replays.quantiles("SAME.SIZE")[-1] > 7  # its asinh would be under 4
-    (text,) = request_for(experience, offer_in(experience)).turns
+    (text,) = make_request(experience, make_offer(experience)).turns
     assert "- ORDER_FLOW (asinh of" in text
     assert re.search(r"\n- IMBALANCE: -0\.\d+ -0\.\d+ \S+ 0\.\d+ 0\.\d+\n", text)

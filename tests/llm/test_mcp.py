@@ -16,8 +16,10 @@ REMEMBERING = Harness(features=("IMBALANCE",), feedback="LAST_OUTCOME", fallback
 
 
 def finish(session, action="JOIN"):
-    while not (step := session.act(action))["done"]:
+    step = session.act(action)
+    while not step["done"]:
         assert not step.keys() & {"cost", "cost_by_constant", "signed_markout"}
+        step = session.act(action)
     return step
 
 
@@ -68,7 +70,8 @@ def test_a_real_client_plays_an_episode_over_stdio(tmp_path, simulator):
 
 
 def test_time_moves_forward_across_instruments_and_stays_in_the_split(tmp_path):
-    data, log = [Synthetic(ticker="SYNTHA"), Synthetic(ticker="SYNTHB", seed=1)], tmp_path / "log"
+    data = [Synthetic(ticker="SYNTHA"), Synthetic(ticker="SYNTHB", seed=1)]
+    log = tmp_path / "log"
     session = Session(data, REMEMBERING, Task(decisions=2), split="validation", episodes=400, seed=0, log=log)
     told = [session.list_instruments()]
     for number in np.random.default_rng(0).integers(1, 3, 400):
@@ -93,7 +96,7 @@ def test_instruments_take_turns_when_none_is_named():
     for _ in range(10):
         session.start_episode()
         finish(session)
-    assert [one.played for one in session.instruments.values()] == [5, 5]
+    assert [instrument.played for instrument in session.instruments.values()] == [5, 5]
 
 
 def test_feedback_shows_the_last_outcome_and_a_forbidden_action_falls_back():

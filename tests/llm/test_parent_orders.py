@@ -12,7 +12,7 @@ from harness_factory import Harness, evaluate, evolve, language_model
 from harness_factory.integrations.mcp.session import Session
 from harness_factory.llm.models import Models
 from harness_factory.llm.procedures import PROCEDURES
-from harness_factory.llm.prompting import observation_text, rules_text
+from harness_factory.llm.prompting import instruction_text, observation_text, rules_text
 from lob_gym import Action, Market, ParentAction, SettingError, Simulator, Synthetic, Task, feature
 from lob_gym.evaluation import Arena, Schedule, spread_episodes, static
 from lob_gym.sim import Quantity
@@ -21,7 +21,8 @@ from lob_gym.tasks.grades import graded, nearest_named
 from lob_gym.tasks.parent_order import PARENT_ORDER
 
 DATA = Synthetic(seed=3, seconds=3000)
-ENV, TASK = "LOBParentOrder-v0", {"size": 800, "horizon": 12.0, "decisions": 4, "reaction": False}
+ENV = "LOBParentOrder-v0"
+TASK = {"size": 800, "horizon": 12.0, "decisions": 4, "reaction": False}
 HARNESS = Harness(offsets=("0", "CROSS"), quantities=("SLICE", "DOUBLE"))
 
 
@@ -39,7 +40,7 @@ def listener(heard):
     """A model that gives the last legal word for each key."""
 
     def ask(messages, schema):
-        heard.append(("\n".join(one["content"] for one in messages), schema))
+        heard.append(("\n".join(message["content"] for message in messages), schema))
         if "mutation" in schema["properties"]:
             return {"hypothesis": "Larger.", "mutation": {"kind": "add_quantity", "value": "double"}}
         return {
@@ -52,7 +53,8 @@ def listener(heard):
 
 @pytest.mark.parametrize("decide", PROCEDURES)
 def test_a_model_reads_shares_and_answers_a_price_and_a_quantity(decide):
-    heard, simulator = [], simulator_of(size=(400, 4000))
+    heard = []
+    simulator = simulator_of(size=(400, 4000))
     harness = Harness(offsets=HARNESS.offsets, quantities=HARNESS.quantities, decide=decide)
     agent = Models().agent(listener(heard), harness)
     run = Arena(simulator, harness.compile()).run(agent, spread_episodes(simulator, 1)[:1])
@@ -62,7 +64,8 @@ def test_a_model_reads_shares_and_answers_a_price_and_a_quantity(decide):
         "price": ["JOIN", "CROSS"],
         "quantity": ["SLICE", "DOUBLE"],
     }
-    figures, size = dict(re.findall(r"(\w+)=(-?[\d.]+)", text)), run.outcomes["size"][0]
+    figures = dict(re.findall(r"(\w+)=(-?[\d.]+)", text))
+    size = run.outcomes["size"][0]
     expected = {
         "quantity_left": size / 2,
         "filled": size / 2,
@@ -79,11 +82,18 @@ def test_a_feature_of_your_own_may_have_the_name_of_a_parent_orders_slot(name, o
     view = Harness(features=(name.upper(),), guards=(f"WHEN {name.upper()} > 1 THEN CROSS",)).compile()
     simulator = Simulator(Market(Synthetic(seconds=300)))
     run = Arena(simulator, view).run(Constant(Action.JOIN), spread_episodes(simulator, 1), trace=True)
-    row, context = run.steps[0].observations[0], run.steps[0].context.rows([0])
+    row = run.steps[0].observations[0]
+    context = run.steps[0].context.rows([0])
     assert run.outcomes["fires_1"].all() and f"{name}=7\n" in observation_text(row, context) + "\n"
     assert "a figure of mine" in rules_text(context)
     with pytest.raises(SettingError, match=f"has a slot named {name}"):
-        view.on(Task(parent=True))
+        view.on(Task.of(ENV))
+
+
+@pytest.mark.parametrize(("task", "told"), [(Task(), "False"), (Task.of(ENV, **TASK), "True")])
+def test_a_steps_template_of_your_own_can_read_parent(task, told):
+    view = Harness().compile().on(task)
+    assert instruction_text("choose", view, {"choose": "{{ parent }}"}) == told
 
 
 def test_a_budget_covers_the_plays_at_other_impacts():
@@ -94,7 +104,8 @@ def test_a_budget_covers_the_plays_at_other_impacts():
 
 @pytest.mark.parametrize("parent", [True, False])
 def test_only_a_parent_orders_factory_hears_of_quantities(parent, small_samples):
-    heard, task = [], TASK | {"refill": False, "impact": 0}
+    heard = []
+    task = TASK | {"refill": False, "impact": 0}
     settings = {"env": ENV, "task": task} if parent else {}
     campaign = evolve(
         data=DATA, agent="imbalance", factory=listener(heard), budget={"generations": 1}, **settings
@@ -110,8 +121,10 @@ def test_mcp_takes_a_quantity_and_gives_the_desks_bar():
     assert session.start_episode()["quantities"] == ["SLICE", "DOUBLE"]
     with pytest.raises(SettingError, match="SLICE, DOUBLE"):
         session.send_child("CROSS", "200")
-    while not (step := session.send_child("cross", " Slice"))["done"]:
+    step = session.send_child("cross", " Slice")
+    while not step["done"]:
         assert step["played"] == "CROSS_SLICE"
+        step = session.send_child("cross", " Slice")
     assert step["cost_by_schedule"]["twap"] == pytest.approx(step["cost"], abs=0.01)
     assert session.results()["gain_over_schedule"].keys() == {"twap", "best"}
     pytest.importorskip("mcp")
@@ -123,10 +136,12 @@ def test_mcp_takes_a_quantity_and_gives_the_desks_bar():
 
 @pytest.mark.parametrize("quantities", [("SLICE", "DOUBLE", "NONE"), ("SLICE", "ALL")])
 def test_advice_names_the_models_best_price_and_quantity(quantities):
-    train, later = simulator_of(), simulator_of("validation")
+    train = simulator_of()
+    later = simulator_of("validation")
     harness = Harness(features=("ADVICE",), offsets=("0", "IMPROVE", "CROSS"), quantities=quantities)
     view = FittingData(train, spread_episodes(train, 150), 0).for_later(harness.compile())
-    advice, arena = view.feature_models["ADVICE"], Arena(later, view)
+    advice = view.feature_models["ADVICE"]
+    arena = Arena(later, view)
     batch = later.begin(spread_episodes(later, 40))
     batch.step(np.full(len(batch), int(ParentAction.JOIN_SLICE)))
     choices = advice.model.act(
@@ -146,6 +161,6 @@ def test_advice_names_the_models_best_price_and_quantity(quantities):
 def test_a_graded_action_has_a_nearest_named_one():
     actions = graded(np.full(4, Schedule().price), [-1, -0.4, 0.2, 0.9])
     found = nearest_named(actions, np.full(4, 30.0), list(Quantity))
-    assert [ParentAction(one).name for one in found] == [
+    assert [ParentAction(action).name for action in found] == [
         f"CROSS_{name}" for name in ("NONE", "HALF", "DOUBLE", "ALL")
     ]

@@ -78,12 +78,12 @@ def test_a_bank_is_one_table_and_an_expression_is_in_its_own_unit(simulator):
     ],
 )
 def test_advice_names_the_best_allowed_action(costs, ending, simulator):
-    def calculator(rows, states, simulator):
+    def advice_model(rows, states, simulator):
         return np.tile(costs, (len(rows), 1))
 
-    calculator.reads = View()
+    advice_model.reads = View()
     actions = Action.JOIN, Action.IMPROVE, Action.CROSS
-    view = View(1, features=("ADVICE",), actions=actions, feature_models={"ADVICE": calculator})
+    view = View(1, features=("ADVICE",), actions=actions, feature_models={"ADVICE": advice_model})
     assert first_text(simulator, view).endswith(ending)
 
 
@@ -113,7 +113,9 @@ def test_each_row_has_the_rate_of_its_own_tape():
 def test_the_context_holds_the_actions_of_this_episode_alone(mode):
     env = HarnessVectorWrapper(gym.make_vec("LOBPlacement-v0", 8, decisions=13, autoreset_mode=mode))
     env.reset(seed=0)
-    random, played, resetting = np.random.default_rng(0), [[] for _ in range(8)], np.zeros(8, bool)
+    random = np.random.default_rng(0)
+    played = [[] for _ in range(8)]
+    resetting = np.zeros(8, bool)
     for _ in range(40):
         actions = random.integers(1, 4, 8)
         done = env.step(actions)[2]
@@ -131,7 +133,8 @@ def test_the_mcp_server_gives_the_agents_text():
     env = HarnessWrapper(gym.make("LOBPlacement-v0", decisions=30))
     env.reset(options={"time": record["start_ns"] / NS, "side": "buy" if record["sign"] > 0 else "sell"})
     for action in (Action.BEHIND_2, Action.CROSS):
-        row, told = env.step(action)[0], session.act(action.name)
+        row = env.step(action)[0]
+        told = session.act(action.name)
     assert (first["rules"], told["observation"]) == (
         rules_text(env.context),
         observation_text(row, env.context),
@@ -142,11 +145,13 @@ def test_the_mcp_server_gives_the_agents_text():
 
 def test_a_guard_pays_only_for_the_observations_that_it_changes(server):
     server.behave = lambda seen: Says('{"action": "BEHIND_1"}')
-    simulator, start = Simulator(Market(None, "train"), Task(decisions=4)), Harness()
+    simulator = Simulator(Market(None, "train"), Task(decisions=4))
+    start = Harness()
 
     def calls(*guards):
         """Of a new run, which shares only the cache; and how many of its observations are new."""
-        harness, before = dataclasses.replace(start, guards=guards), len(server.seen)
+        harness = dataclasses.replace(start, guards=guards)
+        before = len(server.seen)
         agent = Models().agent("openai:m", harness)
         run = Arena(simulator, harness.compile()).run(agent, spread_episodes(simulator, 8), trace=True)
         rows = {row.tobytes() for step in run.steps for row in step.observations}

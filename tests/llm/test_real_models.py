@@ -11,11 +11,11 @@ import pytest
 
 from harness_factory import Harness
 from harness_factory.campaign import run
-from harness_factory.language.schema import Offer, mutation_of
+from harness_factory.language.schema import Offer, read_mutation
 from harness_factory.language.spec import object_schema
 from harness_factory.llm.backends import ModelError, Request
 from harness_factory.llm.models import Models
-from harness_factory.llm.procedures import shape_of
+from harness_factory.llm.procedures import make_reply_shape
 from harness_factory.llm.store import Journal
 from lob_gym import Action
 
@@ -52,12 +52,15 @@ def test_a_real_model_is_both_agent_and_factory(tmp_path, monkeypatch):
 def test_the_decoder_reuses_its_prefix_and_knows_its_limits():
     from harness_factory.llm.backends.decoding import Decoder
 
-    decoder, shape = Decoder(SMOL), shape_of("choose", (Action.JOIN, Action.CROSS))
+    decoder = Decoder(SMOL)
+    shape = make_reply_shape("choose", (Action.JOIN, Action.CROSS))
     request = Request("You place limit orders. " * 10, ("Choose.",), shape.model_json_schema())
-    lengths, forward = [], decoder._forward
+    lengths = []
+    forward = decoder._forward
     decoder._forward = lambda tokens, past: lengths.append(len(tokens)) or forward(tokens, past)
     cold = decoder.complete(request, 50)
-    cold_lengths, lengths[:] = list(lengths), []
+    cold_lengths = list(lengths)
+    lengths.clear()
     assert decoder.complete(request, 50) == cold
     assert lengths == cold_lengths[1:]
     assert cold_lengths[0] > 50
@@ -75,12 +78,13 @@ def test_a_real_model_writes_a_legal_guard():
     schema = object_schema({"mutation": Offer([], [], ["MOVE", "GAP"], ["IMBALANCE"]).schema()})
     reply = Decoder(SMOL).complete(Request("You trade.", ("Cross if IMBALANCE > 0.7.",), schema), 300)
     fields = {name: str(value) for name, value in json.loads(reply.text)["mutation"].items()}
-    assert len(mutation_of(fields).apply(Harness()).guards) == 1
+    assert len(read_mutation(fields).apply(Harness()).guards) == 1
 
 
 @pytest.mark.usefixtures("local_extra")
 def test_a_folder_is_known_by_its_files_and_must_hold_a_model(tmp_path, play):
-    (folder := tmp_path / "model").mkdir()
+    folder = tmp_path / "model"
+    folder.mkdir()
     before = Models().model(f"local:{folder}").backend.identity
     (folder / "notes.txt").write_text("new weights")
     assert Models().model(f"local:{folder}").backend.identity != before

@@ -11,15 +11,16 @@ from harness_factory.campaign.unreadable import UnreadableFactoryError
 from harness_factory.campaign.verify import mismatches
 from harness_factory.factories.proposal import Proposal
 from harness_factory.llm.backends import ModelError
-from harness_factory.llm.procedures import shape_of
-from harness_factory.llm.reading import answer_in
+from harness_factory.llm.procedures import make_reply_shape
+from harness_factory.llm.reading import find_answer
 from lob_gym import Action
 from tests.llm.server import Says
 from tests.llm.test_campaigns import SMALL, evolve, factory_says, timeless  # noqa: F401
 
 # ruff: noqa: F811 (evolve is a fixture)
-GOOD, OTHER = '{"action": "BEHIND_2"}', '{"action": "JOIN"}'
-CHOICE = shape_of("choose", (Action.JOIN, Action.BEHIND_2))
+GOOD = '{"action": "BEHIND_2"}'
+OTHER = '{"action": "JOIN"}'
+CHOICE = make_reply_shape("choose", (Action.JOIN, Action.BEHIND_2))
 WRAPPINGS = [
     "```json\nANSWER\n```",
     "\ufeff```\r\nANSWER\r\n```",
@@ -47,7 +48,7 @@ WRAPPINGS = [
     ],
 )
 def test_a_legal_answer_is_read_in_any_wrapping_or_letter_case(text):
-    assert answer_in(text, CHOICE).action == "BEHIND_2"
+    assert find_answer(text, CHOICE).action == "BEHIND_2"
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_a_legal_answer_is_read_in_any_wrapping_or_letter_case(text):
     ],
 )
 def test_an_ambiguous_or_unfinished_reply_stays_bad(text):
-    assert answer_in(text, CHOICE) is None
+    assert find_answer(text, CHOICE) is None
 
 
 @pytest.mark.parametrize(

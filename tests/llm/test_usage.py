@@ -6,7 +6,7 @@ import pytest
 
 from harness_factory.budget import Budget, BudgetExhaustedError
 from harness_factory.llm.backends import ModelError, Request
-from harness_factory.llm.backends.usage import surely_cut
+from harness_factory.llm.backends.usage import is_surely_cut
 from harness_factory.llm.models import Models
 from harness_factory.llm.prices import Price
 from harness_factory.llm.store import paid_in
@@ -15,7 +15,8 @@ from tests.llm.server import Fails, Says
 pytestmark = pytest.mark.usefixtures("server")
 PLAIN = {"prompt_tokens": 700, "completion_tokens": 10}
 THINKING = {"completion_tokens_details": {"reasoning_tokens": 3000}}
-OLD, NEW = "max_tokens", "max_completion_tokens"
+OLD = "max_tokens"
+NEW = "max_completion_tokens"
 
 
 @pytest.mark.parametrize(
@@ -109,4 +110,4 @@ def test_a_prompt_that_is_as_long_as_a_window_by_chance_is_answered(server, play
 
 def test_a_long_prompt_is_known_to_be_cut_at_any_length():
     request = Request("rules", ("word 1 " * 1500, "{}", "choose"), {})
-    assert [surely_cut(request, tokens) for tokens in (30, 2500, 3100)] == [True, True, False]
+    assert [is_surely_cut(request, tokens) for tokens in (30, 2500, 3100)] == [True, True, False]

@@ -1,4 +1,4 @@
-"""The back ends, picked by the part of a model's name before the colon."""
+"""The back ends, which make a model's calls. The part of a model's name before the colon picks one."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from harness_factory.llm.backends.protocol import Backend, Completion, ModelErro
 from harness_factory.llm.settings import LLMSettings
 from lob_gym import SettingError
 
-__all__ = ["BACKENDS", "Backend", "Completion", "ModelError", "Request", "backend_for"]
+__all__ = ["BACKENDS", "Backend", "Completion", "ModelError", "Request", "make_backend"]
 
 BACKENDS: dict[str, Callable[[str, LLMSettings], Backend]] = {
     "openai": OpenAIBackend,
@@ -18,8 +18,10 @@ BACKENDS: dict[str, Callable[[str, LLMSettings], Backend]] = {
 }
 
 
-def backend_for(spec: str, settings: LLMSettings) -> Backend:
+def make_backend(spec: str, settings: LLMSettings) -> Backend:
+    """Make the back end for a model's full name, such as ``openai:MODEL``."""
     provider, _, model = spec.partition(":")
     if provider not in BACKENDS or not model.strip():
-        raise SettingError(f"{spec!r} names no model; use {', '.join(f'{name}:MODEL' for name in BACKENDS)}")
+        forms = ", ".join(f"{name}:MODEL" for name in BACKENDS)
+        raise SettingError(f"{spec!r} names no model; use {forms}")
     return BACKENDS[provider](model.strip(), settings)

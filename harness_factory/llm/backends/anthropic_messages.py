@@ -1,4 +1,4 @@
-"""``anthropic:MODEL``: the Messages API. Anthropic's OpenAI-style endpoint would ignore the schema."""
+"""The back end for ``anthropic:MODEL``: the Messages API. Anthropic's OpenAI-style endpoint would ignore the schema."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from harness_factory.llm.backends.protocol import Completion, Fault, Request
 from harness_factory.llm.backends.served import ServedBackend
-from harness_factory.llm.backends.usage import tokens_in
+from harness_factory.llm.backends.usage import read_token_counts
 
 if TYPE_CHECKING:
     from anthropic import Anthropic
 
-_FAULTS: dict[str | None, Fault] = {
+_FAULT_BY_STOP_REASON: dict[str | None, Fault] = {
     "refusal": "refusal",
     "max_tokens": "cut off",
     "model_context_window_exceeded": "cut off",
@@ -21,18 +21,22 @@ _FAULTS: dict[str | None, Fault] = {
 
 
 class AnthropicBackend(ServedBackend):
-    provider, client_class, default_url = "anthropic", "Anthropic", "https://api.anthropic.com"
+    """A ``Backend`` for any server that speaks Anthropic's Messages API."""
 
-    def _call(self, client: Anthropic, request: Request, limit: int) -> Completion:
-        output: Any = {"format": {"type": "json_schema", "schema": request.schema}}
+    provider = "anthropic"
+    client_class = "Anthropic"
+    default_url = "https://api.anthropic.com"
+
+    def _call_sdk(self, client: Anthropic, request: Request, max_tokens: int) -> Completion:
+        output_config: Any = {"format": {"type": "json_schema", "schema": request.schema}}
         if self.settings.reasoning_effort:
-            output["effort"] = self.settings.reasoning_effort
+            output_config["effort"] = self.settings.reasoning_effort
         message = client.messages.create(
             model=self.model,
             system=[{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}],
             messages=request.messages,
-            output_config=output,
-            max_tokens=limit,
+            output_config=output_config,
+            max_tokens=max_tokens,
             extra_body=self.settings.model_dump(include={"temperature"}, exclude_none=True),
         )
         answer = "".join(block.text for block in message.content if block.type == "text")
@@ -41,6 +45,6 @@ class AnthropicBackend(ServedBackend):
         usage = message.usage.to_dict(warnings=False) if message.usage else {}
         return Completion(
             text=answer if answer.strip() else thinking,
-            fault=_FAULTS.get(message.stop_reason),
-            **tokens_in(usage, request, thinking + answer, limit),
+            fault=_FAULT_BY_STOP_REASON.get(message.stop_reason),
+            **read_token_counts(usage, request, thinking + answer, max_tokens),
         )

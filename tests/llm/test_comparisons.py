@@ -39,8 +39,9 @@ def test_the_budget_covers_the_play_under_reaction(server, tmp_path):
     assert "react" not in str(server.seen)
 
 
-def test_a_model_is_advised_and_its_campaign_keeps_the_calculator(server, tmp_path, monkeypatch):
-    harness, data = Harness(features=("ADVICE",)), Synthetic(seconds=3000)
+def test_a_model_is_advised_and_its_campaign_keeps_the_feature_model(server, tmp_path, monkeypatch):
+    harness = Harness(features=("ADVICE",))
+    data = Synthetic(seconds=3000)
     monkeypatch.setattr("baselines.feature_models.fitting.MOST_STARTS", 200)
     evaluate(["openai:m"], data, harness=harness, starts=2, out=tmp_path / "a")
     sizes = {"llm": {"validation_starts": 4, "test_starts": 10}, "budget": {"generations": 0}}
@@ -53,7 +54,8 @@ def test_a_model_is_advised_and_its_campaign_keeps_the_calculator(server, tmp_pa
 
 
 def test_a_model_that_never_answers_is_not_scored_and_is_asked_again_once_mended(server, tmp_path):
-    usual, server.behave = server.behave, lambda seen: Says("no")
+    usual = server.behave
+    server.behave = lambda seen: Says("no")
     with pytest.raises(ModelError, match="first 10 replies"):
         evaluate(["openai:m"], DATA, starts=10, out=tmp_path / "a")
     server.behave = usual

@@ -1,0 +1,207 @@
+"""Writes a language-model Factory's request: the evidence from the search so far, and the mutations on offer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from harness_factory.factories.experience import Experience, StateTable
+from harness_factory.factories.replays import QUANTILES, Episode, Replays
+from harness_factory.language import OFFSETS, HarnessError, Mutation, reference
+from harness_factory.language.schema import ADD_GUARD, SOURCES, TIMES, Offer
+from harness_factory.language.spec import object_schema
+from harness_factory.llm.backends import Request
+from harness_factory.llm.prompting import observation_text, rules_text
+from harness_factory.llm.templates import render
+from harness_factory.llm.units import describe_slot
+from lob_gym.sim.guards import GUARD_QUANTITIES
+from lob_gym.tasks import TaskKind, slots
+
+SERVED_EPISODE_CHARACTERS = 12_000
+"""The room in a prompt for the observations of whole episodes."""
+LOCAL_EPISODE_CHARACTERS = 1_500
+"""The same, for a model that runs in this process, whose context is short."""
+_MOST_GENERATIONS = 30
+_GENERATIONS_WITH_HYPOTHESES = 3
+_MOST_DECISIONS = 60
+_MOST_STATES = 4
+_FEWEST_EPISODES_FOR_STATES = 100
+
+
+class _ShownEpisode(NamedTuple):
+    episode: Episode
+    decisions: list[tuple[str, str]]
+    """The observation's text, which is empty if there was no room for it, and the name of the action."""
+
+
+class _OperandRange(NamedTuple):
+    name: str
+    meaning: str
+    """It is empty unless a guard's unit differs from that of the agent's prompt."""
+    quantiles: list[float]
+
+
+def make_offer(experience: Experience) -> Offer:
+    """List the untried mutations of the best harness, and what the campaign would let a new expression or guard use."""
+    quantities = {quantity.name for quantity in _get_kind(experience).quantities}
+    return Offer(
+        mutations=experience.untried(),
+        expression_sources=[source for source in SOURCES if _expression_may_read(experience, source)],
+        guard_sources=[source for source in SOURCES if _guard_may_read(experience, _list_terms(source)[0])],
+        guard_slots=[name for name in _list_guard_slots(experience) if _guard_may_read(experience, name)],
+        guard_quantities=tuple(name for name in GUARD_QUANTITIES if name in quantities),
+    )
+
+
+def make_request(
+    experience: Experience,
+    offer: Offer,
+    characters: int = SERVED_EPISODE_CHARACTERS,
+    prompts: Mapping[str, str] | None = None,
+) -> Request:
+    """Write the request for one mutation.
+
+    Args:
+        experience: What the search has found so far.
+        offer: What the model may propose.
+        characters: The room for the observations of whole episodes.
+        prompts: The user's own templates, by name.
+
+    Returns:
+        The request, whose schema admits only what is on offer.
+    """
+    evidence = _write_evidence(experience, offer, characters, prompts)
+    system = _write_system_prompt(experience, prompts)
+    schema = object_schema({"hypothesis": {"type": "string"}, "mutation": offer.schema()})
+    return Request(system, (evidence,), schema)
+
+
+def _get_kind(experience: Experience) -> TaskKind:
+    return experience.harness.compile().kind
+
+
+def _list_terms(source: str, times: Sequence[str] = TIMES) -> list[str]:
+    """Write a source's term on our side at each of some times. Those of a plain book value are all the same."""
+    return [SOURCES[source].format(side="SAME", time=time) for time in times]
+
+
+def _is_allowed(experience: Experience, mutation: Mutation) -> bool:
+    try:
+        return experience.allows(mutation, experience.harness)
+    except HarnessError:
+        return False
+
+
+def _expression_may_read(experience: Experience, source: str) -> bool:
+    """Try adding an expression that reads a source. Two are tried, because the harness may have one already."""
+    probes = [f"RATIO({term}, OPPOSITE.GAP)" for term in _list_terms(source, TIMES[:2])]
+    return any(_is_allowed(experience, Mutation("add_feature", probe)) for probe in probes)
+
+
+def _guard_may_read(experience: Experience, operand: str) -> bool:
+    """Try adding a guard that reads an operand, with a threshold that no guard of the harness will have."""
+    return _is_allowed(experience, Mutation(ADD_GUARD, f"WHEN {operand} > 1e-99 THEN CANCEL"))
+
+
+def _list_guard_slots(experience: Experience) -> dict[str, slots.Slot]:
+    """List each slot that a guard might read, by the name that it has there."""
+    candidates = [*slots.OWN, *_get_kind(experience).slots]
+    for feature in experience.features.operands:
+        candidates += feature.slots
+    return {slot.name.upper(): slot for slot in candidates}
+
+
+def _write_system_prompt(experience: Experience, prompts: Mapping[str, str] | None) -> str:
+    markdown = reference(experience.features, _get_kind(experience))
+    return render(
+        "factory",
+        prompts,
+        experience=experience,
+        limits=experience.limits.model_dump(exclude_none=True),
+        language=markdown.replace("`", "").replace("**", ""),
+        names={offset: action.name for offset, action in OFFSETS.items() if offset != action.name},
+    )
+
+
+def _write_evidence(
+    experience: Experience, offer: Offer, characters: int, prompts: Mapping[str, str] | None
+) -> str:
+    replays = experience.replays
+    episodes = _choose_episodes(replays.episodes, characters, prompts) if replays else []
+    ranges = _list_operand_ranges(experience, replays, offer) if replays and offer.guard_sources else []
+    return render(
+        "experience",
+        prompts,
+        experience=experience,
+        records=experience.lineage[-_MOST_GENERATIONS:],
+        in_full=_GENERATIONS_WITH_HYPOTHESES,
+        states=_rank_states(experience)[:_MOST_STATES],
+        rules=episodes and rules_text(episodes[0].episode.decisions[0].context, prompts),
+        episodes=episodes,
+        quantiles=QUANTILES,
+        ranges=ranges,
+        offer=offer,
+    )
+
+
+def _list_operand_ranges(experience: Experience, replays: Replays, offer: Offer) -> list[_OperandRange]:
+    """Give the quantiles of what a guard may read, so that the model can choose a threshold."""
+    kind = _get_kind(experience)
+    ranges = []
+    for name, slot in _list_guard_slots(experience).items():
+        if name in offer.guard_slots:
+            meaning = "" if slot.meaning == describe_slot(slot, kind, "share") else slot.meaning
+            ranges.append(_OperandRange(name, meaning, replays.quantiles(name)))
+    for source in offer.guard_sources:
+        for term in dict.fromkeys(_list_terms(source, TIMES[::2])):
+            ranges.append(_OperandRange(term, "", replays.quantiles(term)))
+    return ranges
+
+
+def _choose_episodes(
+    by_regret: Sequence[Episode], characters: int, prompts: Mapping[str, str] | None
+) -> list[_ShownEpisode]:
+    """Choose the episodes of most, middling and least regret, as far as their observations fit in the room.
+
+    The first is always shown, if need be with the observations of only some of its decisions, or of none.
+    """
+    shown: list[_ShownEpisode] = []
+    for number in dict.fromkeys((len(by_regret) - 1, len(by_regret) // 2, 0)):
+        episode = by_regret[number]
+        decisions = episode.decisions[:_MOST_DECISIONS]
+        texts = [observation_text(decision.observation, decision.context, prompts) for decision in decisions]
+        length = sum(len(text) for text in texts)
+        stride = math.ceil(length / max(characters, 1))
+        if shown and stride > 1:
+            continue
+        kept = range(0, len(texts), stride) if stride <= len(texts) else range(0)
+        steps = []
+        for index, decision in enumerate(decisions):
+            steps.append((texts[index] if index in kept else "", decision.action))
+        shown.append(_ShownEpisode(episode, steps))
+        characters -= length
+    return shown
+
+
+def _rank_states(experience: Experience) -> list[dict[str, Any]]:
+    """List the market states that would have lowered the regret out of sample, with the largest saving first.
+
+    Each has its ``table`` at its best window, its ``saving``, and as ``favourites`` the best action in each bin.
+    """
+    actions = list(experience.harness.actions_at(experience.offsets))
+    savings: dict[str, float] = {}
+    tables: dict[str, StateTable] = {}
+    for table in experience.states:
+        if table.counts.sum() < _FEWEST_EPISODES_FOR_STATES:
+            continue
+        saving = float((table.held_out_regrets(actions, seen=False) - table.held_out_regrets(actions)).mean())
+        if saving > savings.get(table.slot, 0.0):
+            savings[table.slot] = saving
+            tables[table.slot] = table
+
+    states = []
+    for slot in sorted(savings, key=lambda slot: -savings[slot]):
+        table = tables[slot]
+        visited_bins = table.regrets[table.counts.sum(axis=0) > 0]
+        favourites = [actions[number].name for number in visited_bins[:, actions].argmin(axis=1)]
+        states.append({"table": table, "saving": savings[slot], "favourites": favourites})
+    return states
