@@ -1,4 +1,4 @@
-"""Within a run an agent is shown only the past. This looks for one that gains from what it saw in an earlier run."""
+"""Audits a user's agent. Within a run it is shown only the past, but it may remember later rows from an earlier run."""
 
 import numpy as np
 
@@ -8,26 +8,54 @@ from lob_gym.evaluation import Agent, Arena, estimate, spread_episodes
 from lob_gym.evaluation.agent import fresh, is_rowwise
 from lob_gym.evaluation.sampling import BLOCKS
 
-_STARTS, _ROWS, _FIRST_LOOK = 6_000, 60_000, 600
-_ALPHA_IF_RANDOM, _ALPHA_IF_SETTLED = 1e-4, 0.02
-"""An agent that changes its mind once and never again is not random, so less evidence convicts it."""
+_FEWEST_STARTS = 100
+_MOST_STARTS = 6_000
+_MOST_DECISIONS = 60_000
+"""The limit on the decisions of all the episodes together. Each start time has a buy and a sell."""
+_SCREENING_EPISODES = 600
+"""An agent that plays this many episodes in the same way twice passes at once."""
+_ALPHA_IF_RANDOM = 1e-4
+_ALPHA_IF_SETTLED = 0.02
+"""An agent that changes its actions once and never again is not random, so less evidence is needed against it."""
 
 
 def audit_agent(arena: Arena, agent: Agent) -> Leak | None:
-    """Let it play some episodes twice. It may act differently the second time, but must not do better."""
+    """Let an agent play some episodes again. It may act differently the second time, but must not do better.
+
+    Args:
+        arena: Where it plays.
+        agent: The agent. A copy of it plays, if one can be made.
+
+    Returns:
+        The evidence, if it gains from having seen the episodes before; otherwise ``None``.
+    """
     if is_rowwise(agent):
         return None
-    agent, simulator = fresh(agent), arena.simulator
-    episodes = spread_episodes(simulator, min(_STARTS, max(100, _ROWS // 2 // simulator.task.decisions)))
-    few = episodes[: min(_FIRST_LOOK, len(episodes) // 4)]
-    if np.array_equal(arena.run(agent, few).actions, arena.run(agent, few).actions):
+    agent = fresh(agent)
+    simulator = arena.simulator
+    starts = _MOST_DECISIONS // 2 // simulator.task.decisions
+    episodes = spread_episodes(simulator, min(_MOST_STARTS, max(_FEWEST_STARTS, starts)))
+    quarter = len(episodes) // 4
+
+    screening = episodes[: min(_SCREENING_EPISODES, quarter)]
+    if np.array_equal(arena.run(agent, screening).actions, arena.run(agent, screening).actions):
         return None
+
     # The first quarter lets an agent that learns as it goes settle down.
-    arena.run(agent, episodes[len(few) : len(episodes) // 4])
-    rest = episodes[len(episodes) // 4 :]
-    first, second, third = (arena.run(agent, rest).costs for _ in range(3))
-    alpha = _ALPHA_IF_SETTLED if np.array_equal(second, third) else _ALPHA_IF_RANDOM
-    if estimate(first - second, np.arange(len(rest)) * BLOCKS // len(rest)).p_gain > alpha:
+    arena.run(agent, episodes[len(screening) : quarter])
+    tested = episodes[quarter:]
+    first_costs = arena.run(agent, tested).costs
+    second_costs = arena.run(agent, tested).costs
+    third_costs = arena.run(agent, tested).costs
+
+    alpha = _ALPHA_IF_SETTLED if np.array_equal(second_costs, third_costs) else _ALPHA_IF_RANDOM
+    blocks = np.arange(len(tested)) * BLOCKS // len(tested)
+    if estimate(first_costs - second_costs, blocks).p_gain > alpha:
         return None
-    costs = {"real": first.mean(), "scrambled": second.mean()}
-    return Leak(tape=simulator.market.label, time=rest["start_ns"][0] / NS, slot=AGENT, **costs)
+    return Leak(
+        tape=simulator.market.label,
+        time=tested["start_ns"][0] / NS,
+        slot=AGENT,
+        real=first_costs.mean(),
+        scrambled=second_costs.mean(),
+    )

@@ -1,4 +1,4 @@
-"""The audit's evidence."""
+"""What the audit reports: the evidence of a leak, and warnings about what it cannot check."""
 
 from collections.abc import Iterable
 
@@ -7,20 +7,28 @@ from lob_gym.features.external import TimedValues
 from lob_gym.storage import Model
 
 AGENT = "the agent's action"
-"""Stands in a leak's ``slot`` if the fault is the agent's."""
+"""What a leak has as its ``slot`` if the fault is the agent's."""
 
 
 class Leak(Model):
-    """The audit's evidence: something that changed when only the future did."""
+    """Evidence of look-ahead: something that changed when only the future did.
+
+    Attributes:
+        tape: The label of the data on which it was found.
+        time: In seconds after midnight. For a feature, all later events were cut off.
+        slot: The slot that changed, or ``AGENT``.
+        real: The slot's value on the whole tape, or the agent's mean cost on its first play.
+        scrambled: The slot's value on the cut tape, or the agent's mean cost on its second play.
+        inert: Whether the fault is that nothing changed even when every event did. The values then come from
+            somewhere that cannot be audited.
+    """
 
     tape: str
     time: float
-    """Seconds after midnight. All later events were cut off."""
     slot: str
     real: float
     scrambled: float
     inert: bool = False
-    """Nothing changed even when every event did, so the values come from somewhere that cannot be audited."""
 
     def __str__(self) -> str:
         if self.slot == AGENT:
@@ -40,13 +48,22 @@ class Leak(Model):
 
 
 def unaudited(views: Iterable[View], result: str) -> list[str]:
-    """The warning that a result needs if it rests on features that read outside data."""
-    outside = {one.name: one for view in views for one in view.used_features if one.outside}
-    tables = sorted(name for name, one in outside.items() if isinstance(one.compute, TimedValues))
+    """Write the warnings that a result needs if it rests on features that read outside data.
+
+    Args:
+        views: The views that were played.
+        result: What the warnings call the result, such as ``"verdict"``.
+
+    Returns:
+        Up to two sentences: one about functions, and one about tables of timed values.
+    """
+    outside = {feature.name: feature for view in views for feature in view.used_features if feature.outside}
+    tables = sorted(name for name, feature in outside.items() if isinstance(feature.compute, TimedValues))
+    functions = sorted(outside.keys() - tables)
     warnings = []
-    if names := sorted(outside.keys() - tables):
+    if functions:
         warnings.append(
-            f"The audit cannot check {' and '.join(names)}: if that looks ahead, this {result} is false."
+            f"The audit cannot check {' and '.join(functions)}: if that looks ahead, this {result} is false."
         )
     if tables:
         warnings.append(
