@@ -8,37 +8,63 @@ from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.sim import Context
 
-_Class = TypeVar("_Class", bound=type)
-_ROWWISE: set[type] = set()
+_AgentClass = TypeVar("_AgentClass", bound=type)
+_ROWWISE_CLASSES: set[type] = set()
 
 
 class Agent(Protocol):
-    """A function from observations to actions, told only what a trader would know."""
+    """Anything that turns observations into actions. It is told only what a trader would know.
+
+    Example:
+        >>> import numpy as np
+        >>> from lob_gym import Action
+        >>> class CrossWhenLate:
+        ...     name = "cross when late"
+        ...     def act(self, observations, context):
+        ...         time_left = observations[:, context.columns(["time_left"])[0]]
+        ...         return np.where(time_left < 0.3, Action.CROSS, Action.JOIN)
+    """
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What tables and messages call the agent."""
 
     def act(self, observations: NDArray[np.float32], context: Context) -> ArrayLike:
-        """One action for each row of ``observations``. ``context.episodes`` says whose each row is."""
+        """Choose an action for each observation.
+
+        Args:
+            observations: A row for each episode that is due a decision.
+            context: How to read the rows. ``context.episodes`` says which episode each belongs to.
+
+        Returns:
+            An action for each row, or ``NO_ACTION`` to play the harness's fallback.
+        """
 
 
-def rowwise(agent: _Class) -> _Class:
-    """Mark a built-in agent whose action depends on its own row alone. A subclass is not marked.
+def rowwise(agent_class: _AgentClass) -> _AgentClass:
+    """Mark a class of built-in agents whose action depends on its own row alone. Its subclasses are not marked.
 
-    Only these are handed many episodes' rows at once, of which the later are the future of the earlier.
+    Only these are handed many episodes' rows at once, because the later rows are the future of the earlier.
     """
-    _ROWWISE.add(agent)
-    return agent
+    _ROWWISE_CLASSES.add(agent_class)
+    return agent_class
 
 
 def is_rowwise(agent: Agent) -> bool:
-    """An adapter that has ``inner`` is so only if that is."""
-    return type(agent) in _ROWWISE and (not hasattr(agent, "inner") or is_rowwise(agent.inner))
+    """Tell whether an agent's class is marked, and so is that of any ``inner`` agent that it wraps."""
+    if type(agent) not in _ROWWISE_CLASSES:
+        return False
+    return not hasattr(agent, "inner") or is_rowwise(agent.inner)
 
 
 def fresh(agent: Agent) -> Agent:
-    """A copy, so that what it sees in one run is not remembered in the next. The audit covers what cannot be copied."""
+    """Copy an agent, so that what it sees in one run is not remembered in the next.
+
+    An agent that cannot be copied is given back as it is, and is left to the audit.
+    """
+    if is_rowwise(agent):
+        return agent
     try:
-        return agent if is_rowwise(agent) else copy.deepcopy(agent)
+        return copy.deepcopy(agent)
     except (TypeError, RuntimeError, copy.Error):
         return agent

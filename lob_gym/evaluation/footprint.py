@@ -1,4 +1,4 @@
-"""The fitted refill and impact beside what the market did later, and beside the square-root law."""
+"""Sets the fitted refill and impact beside what the market did later, and beside the square-root law."""
 
 import contextlib
 import dataclasses
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lob_gym.data import Data, Segment
 from lob_gym.data.layout import NS
@@ -15,137 +16,190 @@ from lob_gym.evaluation.arena import Arena
 from lob_gym.evaluation.sampling import spread_episodes
 from lob_gym.evaluation.schedules import Schedule
 from lob_gym.sim import Footprint, Market, Records, Simulator, Task, View
+from lob_gym.sim.market import can_start
 from lob_gym.sim.models.footprint import (
-    LAGS,
-    flows,
+    LAG_SECONDS,
+    decayed_flows,
+    find_market_orders,
     footprint_of,
-    legal,
     log_mids_bps,
-    market_orders,
     refill_half_life,
 )
 from lob_gym.sim.models.volumes import usual_volume
 
 FRACTIONS = (0.01, 0.02, 0.05, 0.1, 0.2)
-"""Of the usual volume."""
+"""The sizes of the orders that are worked, as fractions of the usual volume."""
 TASK = Task.of("LOBParentOrder-v0", reaction=False, maker_fee=0, taker_fee=0)
+"""How those orders are worked."""
 _STARTS = 200
-_VOLATILITY_NS = 30 * NS
+_VOLATILITY_STEP_NS = 30 * NS
 
 
 @dataclass(frozen=True)
 class Response:
-    """The mid's mean move in bps, in a market order's direction, from just before it."""
+    """The mid's mean move after a market order: in bps, in the order's direction, and from just before it.
+
+    Attributes:
+        seconds: How long after the order the move is measured.
+        real: What the mid did.
+        modelled: What the fitted impact of all market orders over that time makes it do.
+        real_by_size: The real move, with each order weighted by its size.
+        modelled_by_size: The modelled move, weighted likewise. A linear model understates small orders.
+    """
 
     seconds: int
     real: float
     modelled: float
-    """By the fitted impact of all market orders over that time."""
     real_by_size: float
     modelled_by_size: float
-    """The same two, with each order weighted by its size. A linear model understates small orders."""
 
 
 @dataclass(frozen=True)
 class SizeCost:
-    """A crossing TWAP over ``TASK``'s horizon, before fees, in bps."""
+    """What a TWAP that always crosses costs over the horizon of ``TASK``, before fees.
+
+    Attributes:
+        fraction: The order's size over the usual volume.
+        size: The order's size, in the instrument's units.
+        cost: The mean shortfall, in bps.
+        impact: The part of ``cost`` that our own fills' moves make.
+        beyond_book: The fraction of the order that was priced past the visible book.
+        square_root_law: Two thirds of the volatility times the root of ``fraction``, in bps. That is the mean cost
+            if the price's peak move is the volatility times that root.
+    """
 
     fraction: float
     size: float
     cost: float
     impact: float
-    """The part of ``cost`` that our own fills' moves make."""
     beyond_book: float
-    """The fraction of the order that was priced past the visible book."""
     square_root_law: float
-    """Two thirds of the volatility times the root of ``fraction``: a mean cost, given a peak move of the whole."""
 
 
 @dataclass(frozen=True)
 class FootprintCheck:
-    """Of one ticker. All but ``fitted`` is of the validation split."""
+    """One ticker's footprint, beside what its validation split shows.
+
+    Attributes:
+        ticker: Whose it is.
+        fitted: The footprint, from the train split.
+        orders: The number of market orders in the validation split.
+        refill: The half-life of refill there, in seconds; ``None`` if too few market orders could be timed.
+        responses: The mid's moves after those orders, at several lags.
+        costs: The cost of orders of several sizes. It is empty if the split is too short for the horizon.
+    """
 
     ticker: str
     fitted: Footprint
     orders: int
     refill: float | None
-    """The half-life in seconds, if there are enough market orders to time."""
     responses: tuple[Response, ...]
     costs: tuple[SizeCost, ...]
-    """None, if the split is too short for the horizon."""
 
 
 def check_footprint(data: Data = None) -> dict[str, FootprintCheck | str]:
     """Check refill and impact, which are fitted on the train split, against the validation split.
 
     Args:
-        data: as for :class:`lob_gym.Dataset`.
+        data: As for :class:`lob_gym.Dataset`.
 
     Returns:
-        For each ticker, the result, or why there is none.
+        For each ticker, the result, or a sentence that says why there is none.
+
+    Example:
+        >>> from lob_gym import Synthetic
+        >>> from lob_gym.evaluation.footprint import check_footprint
+        >>> check = check_footprint(Synthetic(seconds=3000))["SYNTH"]
+        >>> [response.seconds for response in check.responses]
+        [1, 5, 30, 120]
     """
-    market, found = Market(data, "validation"), dict[str, FootprintCheck | str]()
+    market = Market(data, "validation")
+    checks: dict[str, FootprintCheck | str] = {}
     for ticker in dict.fromkeys(tape.info.ticker for tape in market.tapes):
         try:
-            found[ticker] = _check(market.of_ticker(ticker))
+            checks[ticker] = _check_ticker(market.of_ticker(ticker))
         except DataError as error:
-            found[ticker] = str(error)
-    return found
+            checks[ticker] = str(error)
+    return checks
 
 
-def _check(market: Market) -> FootprintCheck:
-    fitted, orders = footprint_of(market, market.tapes[0]), [market_orders(one) for one in market.segments]
-    refill, costs = None, list[SizeCost]()
+def _check_ticker(market: Market) -> FootprintCheck:
+    fitted = footprint_of(market, market.tapes[0])
+    orders_by_segment = [find_market_orders(segment) for segment in market.segments]
+
+    refill = None
     with contextlib.suppress(DataError):
-        refill = refill_half_life(market.segments, orders)
+        refill = refill_half_life(market.segments, orders_by_segment)
+    costs: list[SizeCost] = []
     with contextlib.suppress(DataError):
-        costs = [_cost(market, fitted, fraction) for fraction in FRACTIONS]
-    responses = filter(None, (_response(market.segments, orders, fitted, lag) for lag in LAGS))
-    count = sum(map(len, orders))
-    return FootprintCheck(market.tapes[0].info.ticker, fitted, count, refill, tuple(responses), tuple(costs))
+        costs = [_twap_cost(market, fitted, fraction) for fraction in FRACTIONS]
+    responses = [_mean_response(market.segments, orders_by_segment, fitted, lag) for lag in LAG_SECONDS]
+
+    return FootprintCheck(
+        ticker=market.tapes[0].info.ticker,
+        fitted=fitted,
+        orders=sum(len(orders) for orders in orders_by_segment),
+        refill=refill,
+        responses=tuple(response for response in responses if response),
+        costs=tuple(costs),
+    )
 
 
-def _response(
-    segments: Sequence[Segment], orders: Sequence[Records], fitted: Footprint, lag: int
+def _mean_response(
+    segments: Sequence[Segment], orders_by_segment: Sequence[Records], fitted: Footprint, lag_seconds: int
 ) -> Response | None:
-    moves = []
-    for segment, every in zip(segments, orders, strict=True):
-        some = every[legal(segment, every["time_ns"] - 1, lag * NS + 1)]
-        before, after = (
-            np.array(
-                [log_mids_bps(segment.tape, times_ns), flows(segment.tape, every, times_ns) @ fitted.impacts]
-            )
-            for times_ns in (some["time_ns"] - 1, some["time_ns"] + lag * NS)
-        )
-        moves.append(
-            np.vstack([some["sign"] * (after - before), some["shares"] * segment.tape.info.size_step])
-        )
-    *both, sizes = np.hstack(moves)
+    """Average the real and the modelled moves over the market orders that are followed by enough data, if any are."""
+    pairs = zip(segments, orders_by_segment, strict=True)
+    by_segment = [_moves_after(segment, orders, fitted, lag_seconds * NS) for segment, orders in pairs]
+    real_bps, modelled_bps, sizes = np.hstack(by_segment)
     if not len(sizes):
         return None
     return Response(
-        lag, *(float(np.average(one, weights=weights)) for weights in (None, sizes) for one in both)
+        seconds=lag_seconds,
+        real=float(np.average(real_bps)),
+        modelled=float(np.average(modelled_bps)),
+        real_by_size=float(np.average(real_bps, weights=sizes)),
+        modelled_by_size=float(np.average(modelled_bps, weights=sizes)),
     )
 
 
-def _cost(market: Market, fitted: Footprint, fraction: float) -> SizeCost:
-    info, usual = market.tapes[0].info, usual_volume(market, market.tapes[0], TASK.horizon_ns)
-    size = info.quantity(max(1, round(fraction * usual / info.size_step)))
+def _moves_after(segment: Segment, orders: Records, fitted: Footprint, lag_ns: int) -> NDArray[np.float64]:
+    """Give [real move | modelled move | size, order] for the market orders that are followed by enough data."""
+    tape = segment.tape
+    followed = orders[can_start(segment, orders["time_ns"] - 1, lag_ns + 1)]
+
+    def real_and_modelled_mids_bps(times_ns: NDArray[np.int64]) -> NDArray[np.float64]:
+        return np.array(
+            [log_mids_bps(tape, times_ns), decayed_flows(tape, orders, times_ns) @ fitted.impacts]
+        )
+
+    before = real_and_modelled_mids_bps(followed["time_ns"] - 1)
+    after = real_and_modelled_mids_bps(followed["time_ns"] + lag_ns)
+    return np.vstack([followed["sign"] * (after - before), followed["shares"] * tape.info.size_step])
+
+
+def _twap_cost(market: Market, fitted: Footprint, fraction: float) -> SizeCost:
+    info = market.tapes[0].info
+    volume = usual_volume(market, market.tapes[0], TASK.horizon_ns)
+    size = info.quantity(max(1, round(fraction * volume / info.size_step)))
     simulator = Simulator(market, dataclasses.replace(TASK, size=size), fitted)
-    outcomes = Arena(simulator, View(1)).run(Schedule(), spread_episodes(simulator, _STARTS)).outcomes
-    cost, impact, beyond = (
-        float(outcomes[name].mean()) for name in ("shortfall_bps", "impact_bps", "beyond_book")
+    outcomes = Arena(simulator, View(levels=1)).run(Schedule(), spread_episodes(simulator, _STARTS)).outcomes
+    return SizeCost(
+        fraction=size / volume,
+        size=size,
+        cost=float(outcomes["shortfall_bps"].mean()),
+        impact=float(outcomes["impact_bps"].mean()),
+        beyond_book=float(outcomes["beyond_book"].mean()) / size,
+        square_root_law=2 / 3 * _volatility_bps(market.segments) * math.sqrt(size / volume),
     )
-    law = 2 / 3 * _volatility_bps(market.segments) * math.sqrt(size / usual)
-    return SizeCost(size / usual, size, cost, impact, beyond / size, law)
 
 
 def _volatility_bps(segments: Sequence[Segment]) -> float:
-    """Over the horizon, from the mid's moves over shorter times."""
-    moves = []
+    """Estimate the volatility over the horizon, from the mid's moves over shorter times."""
+    moves_bps = []
     for segment in segments:
-        times_ns = np.arange(segment.from_ns, segment.until_ns, _VOLATILITY_NS)
-        moves.append(
-            np.diff(log_mids_bps(segment.tape, times_ns))[legal(segment, times_ns[:-1], _VOLATILITY_NS)]
-        )
-    return math.sqrt(np.mean(np.concatenate(moves) ** 2) * TASK.horizon_ns / _VOLATILITY_NS)
+        times_ns = np.arange(segment.from_ns, segment.until_ns, _VOLATILITY_STEP_NS)
+        is_unbroken = can_start(segment, times_ns[:-1], _VOLATILITY_STEP_NS)
+        moves_bps.append(np.diff(log_mids_bps(segment.tape, times_ns))[is_unbroken])
+    step_variance = np.mean(np.concatenate(moves_bps) ** 2)
+    return math.sqrt(step_variance * TASK.horizon_ns / _VOLATILITY_STEP_NS)

@@ -12,10 +12,10 @@ from lob_gym.sim.guards import Guard
 class Peg:
     """The guards under which a static policy plays.
 
-    Args:
-        prefix: what goes before the name of the policy's action or schedule.
-        guards: in the order in which they are checked.
-        variation: how it differs from the usual peg with this prefix.
+    Attributes:
+        prefix: What goes before the name of the policy's action or schedule.
+        guards: In the order in which they are checked.
+        variation: How it differs from the usual peg with this prefix.
     """
 
     prefix: str
@@ -29,6 +29,7 @@ class Peg:
 
 
 STAY = Guard.parse("WHEN RESTING > 0.5 THEN HOLD")
+"""The guard that leaves a resting order where it is."""
 _LEAD_GUARDS = {
     "outbid": Guard.parse("WHEN ORDER_OFFSET > 0.5 THEN IMPROVE"),
     "stranded": Guard.parse("WHEN ORDER_OFFSET < -1.5 THEN IMPROVE"),
@@ -75,5 +76,6 @@ def _changes_to_the_lead() -> Iterator[Peg]:
 
 
 LEAD_VARIATIONS = (*_parts_of_the_lead(), *_changes_to_the_lead())
+"""The rules that differ a little from ``KEEP_THE_LEAD``."""
 PEGS = (UNPEGGED, REPEGGED, UNMOVED, KEEP_THE_LEAD, *LEAD_VARIATIONS)
 """Every peg that a static policy may have. Of two that cost the same, the earlier is chosen."""

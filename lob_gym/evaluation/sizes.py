@@ -1,4 +1,4 @@
-"""How resting orders fare by their size: real ones on a tape, beside simulated ones."""
+"""Compares how real and simulated resting orders fill, by their size."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -13,9 +13,10 @@ from lob_gym.evaluation.sampling import spread_episodes
 from lob_gym.sim import Action, Market, Simulator, Task
 
 LOTS = (1, 3, 10, 30, 100)
+"""The sizes that are compared."""
 WITHIN_NS = NS
 FEWEST_ORDERS = 10
-_WIDTH = 1.75
+_SIZE_FACTOR = 1.75
 """A real order belongs to a size if it is within this factor of it."""
 _TASK = Task(horizon=60.0, multiplier=1)
 _STARTS = 1000
@@ -23,66 +24,78 @@ _STARTS = 1000
 
 @dataclass(frozen=True)
 class SizeFills:
-    """Of orders that join the best price and begin to fill, the mean fraction filled within ``WITHIN_NS`` of that."""
+    """How much of an order at the best price fills within a second of its first fill.
+
+    Attributes:
+        size: The orders' size, in the instrument's units.
+        orders: How many real orders of about that size began to fill.
+        real: The mean fraction of those that filled within the second.
+        simulated: The same for simulated orders.
+    """
 
     size: float
-    """In the instrument's units."""
     orders: int
-    """How many real orders of about that size began to fill."""
     real: float
     simulated: float
 
 
 def fills_by_size(tape: Tape) -> list[SizeFills]:
-    """Compare real and simulated orders, at each size of which a tape with order ids has enough.
+    """Compare real and simulated resting orders, at each size of which a tape has enough.
 
     Args:
-        tape: one with order ids. Any other gives no rows.
+        tape: One with order ids. Any other gives no rows.
 
     Returns:
         A row for each size, from the smallest up.
+
+    Example:
+        >>> from lob_gym import Synthetic
+        >>> from lob_gym.evaluation.sizes import fills_by_size
+        >>> fills_by_size(Synthetic(seconds=600).generate())[0].size
+        100.0
     """
-    sizes, fractions = _real_fills(tape)
+    real_sizes, real_fractions = _real_fills(tape)
     market = Market(tape, "all")
     if not len(market.starts(_TASK)):
         return []
     rows = []
     for lots in LOTS:
         units = lots * tape.info.lot
-        alike = (sizes >= units / _WIDTH) & (sizes <= units * _WIDTH)
-        if alike.sum() < FEWEST_ORDERS:
+        is_alike = (real_sizes >= units / _SIZE_FACTOR) & (real_sizes <= units * _SIZE_FACTOR)
+        real = real_fractions[is_alike]
+        if len(real) < FEWEST_ORDERS:
             continue
         size = tape.info.quantity(units)
         simulated = _simulated_fills(Simulator(market, dataclasses.replace(_TASK, size=size)))
         if len(simulated) >= FEWEST_ORDERS:
-            rows.append(
-                SizeFills(size, int(alike.sum()), float(fractions[alike].mean()), float(simulated.mean()))
-            )
+            rows.append(SizeFills(size, len(real), float(real.mean()), float(simulated.mean())))
     return rows
 
 
 def _real_fills(tape: Tape) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """The size of each order that joined or made the best price and then traded, and the fraction that soon did."""
-    events = tape.events[: tape.count_until(tape.span_ns[1])]
+    """Give the size of each order that joined or made the best price and then traded, and the fraction filled soon."""
+    from_ns, until_ns = tape.span_ns
+    events = tape.events[: tape.count_until(until_ns)]
     trades = events[(events["kind"] == EXECUTE) & (events["born"] >= 0)]
     adds = events[trades["born"]]
-    at_touch = adds["price"] == np.where(adds["side"] > 0, adds["bid"], adds["ask"])
-    trades = trades[at_touch & (adds["time"] >= tape.span_ns[0])]
+    was_at_touch = adds["price"] == np.where(adds["side"] > 0, adds["bid"], adds["ask"])
+    trades = trades[was_at_touch & (adds["time"] >= from_ns)]
     sizes = events["size"][np.unique(trades["born"])].astype(np.int64)
     return sizes, _filled_soon(trades["born"], trades["time"], trades["size"]) / sizes
 
 
 def _simulated_fills(simulator: Simulator) -> NDArray[np.float64]:
+    """Give the fraction filled soon of each simulated order that joined the best price and then traded."""
     fills = simulator.fills(spread_episodes(simulator, _STARTS), Action.JOIN)
-    rested = fills["passive"]
-    filled = _filled_soon(fills["episode"][rested], fills["time_ns"][rested], fills["size"][rested])
+    passive = fills["passive"]
+    filled = _filled_soon(fills["episode"][passive], fills["time_ns"][passive], fills["size"][passive])
     return filled / simulator.task.quantity
 
 
 def _filled_soon(
     orders: NDArray[Any], times_ns: NDArray[np.int64], sizes: NDArray[Any]
 ) -> NDArray[np.float64]:
-    """For each order in turn, given its fills in time order, the quantity within ``WITHIN_NS`` of the first."""
-    _, firsts, owners = np.unique(orders, return_index=True, return_inverse=True)
-    soon = times_ns <= times_ns[firsts][owners] + WITHIN_NS
-    return np.bincount(owners, sizes * soon).astype(np.float64)
+    """Sum each order's fills within ``WITHIN_NS`` of its first. The arguments describe the fills, in time order."""
+    _, first_fills, order_of_fill = np.unique(orders, return_index=True, return_inverse=True)
+    is_soon = times_ns <= times_ns[first_fills][order_of_fill] + WITHIN_NS
+    return np.bincount(order_of_fill, sizes * is_soon).astype(np.float64)

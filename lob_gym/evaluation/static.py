@@ -1,6 +1,6 @@
-"""The bar that every agent has to clear: the cheapest policy that reads no signal.
+"""Chooses the bar that every agent has to clear: the cheapest policy that reads no signal.
 
-That is a constant action or, for a parent order, a schedule, with a peg that moves it between decisions or without.
+That is one of the task kind's constant actions or schedules, with a peg that moves it between decisions or without.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from cachetools import LRUCache
@@ -19,22 +19,32 @@ from lob_gym.evaluation.pegs import KEEP_THE_LEAD, LEAD_VARIATIONS, PEGS, REPEGG
 from lob_gym.evaluation.sampling import spread_episodes, thinned
 from lob_gym.evaluation.schedules import Schedule, untuned_schedules
 from lob_gym.sim import Action, Records, Simulator, View
-from lob_gym.tasks.schedules import LEAVE, Curve
+from lob_gym.tasks.schedules import LEAVE
 
 Returns: TypeAlias = NDArray[np.float64]
+"""As [episode, policy]."""
 
 _STARTS = 10_000
+"""Constants are compared on this many start times of each split, or on so many for each ticker if that is more."""
 _STARTS_A_TICKER = 2_000
 _SCREENING_EVERY = 10
+"""All constants play one start time in this many."""
 _SCREENING_ERRORS = 4.0
+"""A constant that is then more than this many standard errors behind plays no more."""
 _FINALISTS = 4
 _SCHEDULE_STEPS = 15_000
 """Start times, times decisions, on which a ticker's schedules are tuned."""
+_FEWEST_SCHEDULE_STARTS = 200
 
 
 @dataclass(frozen=True)
 class Static:
-    """One policy that reads no signal: what it plays at each decision, and what moves its order between them."""
+    """One policy that reads no signal.
+
+    Attributes:
+        base: What it plays at each decision.
+        peg: What moves its order between decisions.
+    """
 
     base: Action | Schedule
     peg: Peg = UNPEGGED
@@ -57,9 +67,12 @@ class Static:
         return run_of(simulator, episodes, np.full(len(episodes), self.base, np.intp), self.peg.view)
 
 
-def constants_under(pegs: Sequence[Peg] = PEGS) -> list[Static]:
-    """List the constant actions that compete under each of these pegs."""
-    return [Static(action, peg) for peg in pegs for action in _actions_under(peg)]
+def constants_under(pegs: Sequence[Peg] = PEGS, constants: Sequence[Action] = tuple(Action)) -> list[Static]:
+    """Pair each of these pegs with each of a task kind's ``constants`` that is worth trying under it."""
+    statics = []
+    for peg in pegs:
+        statics += [Static(action, peg) for action in _actions_under(peg) if action in constants]
+    return statics
 
 
 def _actions_under(peg: Peg) -> Sequence[Action]:
@@ -68,26 +81,36 @@ def _actions_under(peg: Peg) -> Sequence[Action]:
     if peg == REPEGGED:
         return [action for action in Action if action not in (Action.CROSS, Action.HOLD)]
     if peg in (UNMOVED, KEEP_THE_LEAD):
-        return Action.IMPROVE, Action.JOIN
+        return [Action.IMPROVE, Action.JOIN]
     return [Action.IMPROVE]
 
 
 def in_words(name: str) -> str:
-    """A static policy's name, as a sentence has it."""
-    return f"a constant {name}" if name.removeprefix(REPEGGED.prefix)[:1].isupper() else name
+    """Word a static policy's name for a sentence. An action, whose name is in capitals, is called a constant."""
+    is_action = name.removeprefix(REPEGGED.prefix)[:1].isupper()
+    return f"a constant {name}" if is_action else name
 
 
 def tickers_of(simulator: Simulator, episodes: Records) -> NDArray[np.str_]:
+    """Give each episode's ticker."""
     return np.array([tape.info.ticker for tape in simulator.market.tapes]).take(episodes["tape"])
+
+
+def _tickers_in(simulator: Simulator) -> set[str]:
+    return {tape.info.ticker for tape in simulator.market.tapes}
 
 
 def run_of(
     simulator: Simulator, episodes: Records, actions: NDArray[np.intp], view: View | None = None
 ) -> Run:
     """Play the run in which each episode repeats its action throughout, under any guards of ``view``."""
-    outcomes = simulator.play(episodes, actions, view)
-    played = actions[:, None].astype(np.int16)
-    return Run(episodes, outcomes, played, np.zeros(played.shape, np.bool_), np.zeros(len(episodes)))
+    return Run(
+        episodes,
+        outcomes=simulator.play(episodes, actions, view),
+        actions=actions[:, None].astype(np.int16),
+        replaced=np.zeros((len(actions), 1), np.bool_),
+        thinking_seconds=np.zeros(len(episodes)),
+    )
 
 
 def static_returns(simulator: Simulator, episodes: Records, statics: Sequence[Static]) -> Returns:
@@ -95,24 +118,41 @@ def static_returns(simulator: Simulator, episodes: Records, statics: Sequence[St
     return np.column_stack([-static.run(simulator, episodes).costs for static in statics])
 
 
+def _best_of(statics: Sequence[Static], returns: Returns) -> Static:
+    """Give the policy with the highest total return, or the first of those that tie."""
+    return statics[int(returns.sum(axis=0).argmax())]
+
+
 _desk_costs: LRUCache[object, dict[tuple[Static, str], float]] = LRUCache(32)
+"""For some splits and a task, the cost of each schedule under each peg on each ticker."""
 
 
 class ScheduleTuner:
-    """Tunes schedules by their mean cost on some splits, none of which should be the one scored.
+    """Tunes the task kind's schedules by their mean cost.
 
-    Desks on the same data and task share their costs, so each schedule is played once under each peg.
+    Tuners on the same data and task share their costs, so each schedule is played once under each peg.
+
+    Args:
+        simulators: The splits, each with the task. None should be the split that is scored.
+
+    Attributes:
+        tickers: Those of all the splits, in alphabetical order.
     """
 
     def __init__(self, *simulators: Simulator) -> None:
+        task = simulators[0].task
+        self.tickers = sorted(set().union(*map(_tickers_in, simulators)))
         self._simulators = simulators
-        self.tickers = sorted({tape.info.ticker for split in simulators for tape in split.market.tapes})
-        starts = max(200, _SCHEDULE_STEPS // simulators[0].task.decisions) * len(self.tickers)
-        total = sum(split.positions for split in simulators)
+        self._untuned = untuned_schedules(task.kind)
+        self._costs = _desk_costs.setdefault(tuple(simulator.identity for simulator in simulators), {})
+
+        # The splits share the start times by their length.
+        starts = max(_FEWEST_SCHEDULE_STARTS, _SCHEDULE_STEPS // task.decisions) * len(self.tickers)
+        positions = sum(simulator.positions for simulator in simulators)
         self._episodes = [
-            spread_episodes(split, max(1, starts * split.positions // total)) for split in simulators
+            spread_episodes(simulator, max(1, starts * simulator.positions // positions))
+            for simulator in simulators
         ]
-        self._costs = _desk_costs.setdefault(tuple(split.identity for split in simulators), {})
 
     def cost(self, schedule: Schedule, ticker: str | None = None, peg: Peg = UNPEGGED) -> float:
         """Sum a schedule's cost over the episodes of one ticker, or of all."""
@@ -122,64 +162,74 @@ class ScheduleTuner:
         if (static, ticker) not in self._costs:
             total = 0.0
             for simulator, episodes in zip(self._simulators, self._episodes, strict=True):
-                own = episodes[tickers_of(simulator, episodes) == ticker]
-                total += float(static.run(simulator, own).costs.sum())
+                of_ticker = episodes[tickers_of(simulator, episodes) == ticker]
+                total += float(static.run(simulator, of_ticker).costs.sum())
             self._costs[static, ticker] = total
         return self._costs[static, ticker]
 
     def best(self, ticker: str | None = None, peg: Peg = UNPEGGED) -> Schedule:
-        """Tune every curve under one peg, and give the cheapest."""
-        cost = functools.partial(self.cost, ticker=ticker, peg=peg)
-        schedules = [
-            start.tune(cost)
-            for start in untuned_schedules(self._simulators[0].task.kind)
-            if peg == UNPEGGED or start.curve != LEAVE
-        ]
-        return min(schedules, key=cost)
+        """Tune every schedule under one peg, and give the cheapest. Submit-and-leave takes no peg."""
+        untuned = [schedule for schedule in self._untuned if peg == UNPEGGED or schedule.curve != LEAVE]
+        return self._best_tuned(untuned, ticker, peg)
 
     def best_static(self, ticker: str | None, pegs: Sequence[Peg]) -> Static:
         """Find the cheapest schedule under any of these pegs.
 
-        Tuning every curve under every peg would take minutes. So only TWAP and the curves that won without the rule
-        are tuned to keep the lead, and the remaining pegs are tried on two schedules as they are.
+        Tuning every schedule under every peg would take minutes. So only a few are tuned to keep the lead, and the
+        remaining pegs are tried on two schedules as they are.
         """
         unpegged = self.best(ticker)
-        found = [(unpegged, UNPEGGED)]
+        candidates = [(unpegged, UNPEGGED)]
         if REPEGGED in pegs:
-            found.append((self.best(ticker, REPEGGED), REPEGGED))
+            candidates.append((self.best(ticker, REPEGGED), REPEGGED))
         if KEEP_THE_LEAD in pegs:
-            cost = functools.partial(self.cost, ticker=ticker, peg=KEEP_THE_LEAD)
-            curves: list[Curve] = ["twap"]
-            curves += [schedule.curve for schedule, _ in found if schedule.curve != LEAVE]
-            leading = min((Schedule(curve, Action.JOIN).tune(cost) for curve in curves), key=cost)
-            others = [peg for peg in (UNMOVED, KEEP_THE_LEAD, *LEAD_VARIATIONS) if peg in pegs]
-            found += [(schedule, peg) for peg in others for schedule in (leading, unpegged)]
-        return Static(*min(found, key=lambda pair: self.cost(pair[0], ticker, pair[1])))
+            lead_keeping = self._best_lead_keeping(ticker, [schedule for schedule, _ in candidates])
+            for peg in (UNMOVED, KEEP_THE_LEAD, *LEAD_VARIATIONS):
+                if peg in pegs:
+                    candidates += [(lead_keeping, peg), (unpegged, peg)]
+        costs = [self.cost(schedule, ticker, peg) for schedule, peg in candidates]
+        return Static(*candidates[costs.index(min(costs))])
+
+    def _best_lead_keeping(self, ticker: str | None, winners: Sequence[Schedule]) -> Schedule:
+        """Tune the resting TWAP to keep the lead, and likewise the curves that won under other pegs."""
+        resting = {schedule.curve: schedule for schedule in self._untuned if schedule.resting}
+        untuned = [resting["twap"]]
+        untuned += [resting[winner.curve] for winner in winners if winner.curve != LEAVE]
+        return self._best_tuned(untuned, ticker, KEEP_THE_LEAD)
+
+    def _best_tuned(self, untuned: Sequence[Schedule], ticker: str | None, peg: Peg) -> Schedule:
+        cost = functools.partial(self.cost, ticker=ticker, peg=peg)
+        return min((schedule.tune(cost) for schedule in untuned), key=cost)
 
 
 @dataclass(frozen=True)
 class StaticPolicy:
-    """A static policy for each ticker, so that no agent gets credit for merely telling tickers apart."""
+    """A static policy for each ticker, so that no agent gets credit for merely telling tickers apart.
+
+    Attributes:
+        by_ticker: The best for each ticker that it was chosen on.
+        pooled: The best over all of them, which any other ticker gets.
+    """
 
     by_ticker: dict[str, Static]
     pooled: Static
-    """The best over all tickers, which one that was not seen gets."""
 
     @classmethod
     def chosen_on(cls, *simulators: Simulator, pegs: Sequence[Peg] = PEGS) -> StaticPolicy:
-        """Choose by the mean return on these splits, none of which should be the one scored.
+        """Choose by the mean return: among the task kind's schedules if it has any, and else among its constants.
 
         Args:
-            simulators: the splits, each with the task.
-            pegs: those that compete. They include ``UNPEGGED``.
+            simulators: The splits, each with the task. None should be the split that is scored.
+            pegs: Those that compete, which must include ``UNPEGGED``.
         """
-        if simulators[0].task.kind.schedules:
+        kind = simulators[0].task.kind
+        if kind.schedules:
             tuner = ScheduleTuner(*simulators)
             by_ticker = {ticker: tuner.best_static(ticker, pegs) for ticker in tuner.tickers}
             return cls(by_ticker, tuner.best_static(None, pegs))
         key = (tuple(pegs), _STARTS, *(simulator.identity for simulator in simulators))
         if key not in _chosen_constants:
-            _chosen_constants[key] = _best_constants(simulators, constants_under(pegs))
+            _chosen_constants[key] = _choose_constants(simulators, constants_under(pegs, kind.constants))
         return _chosen_constants[key]
 
     def or_cheaper(self, other: StaticPolicy, simulator: Simulator, episodes: Records) -> StaticPolicy:
@@ -191,19 +241,20 @@ class StaticPolicy:
         tickers = tickers_of(simulator, episodes)
         by_ticker = {}
         for ticker in np.unique(tickers).tolist():
-            candidates = list(dict.fromkeys([self._of(ticker), other._of(ticker)]))
+            candidates = list(dict.fromkeys([self._static_for(ticker), other._static_for(ticker)]))
             returns = static_returns(simulator, episodes[tickers == ticker], candidates)
-            by_ticker[ticker] = candidates[returns.sum(axis=0).argmax()]
+            by_ticker[ticker] = _best_of(candidates, returns)
         return StaticPolicy(by_ticker, self.pooled)
 
-    def _of(self, ticker: str) -> Static:
+    def _static_for(self, ticker: str) -> Static:
         return self.by_ticker.get(ticker, self.pooled)
 
     def parts(self, simulator: Simulator, episodes: Records) -> Iterator[tuple[Static, NDArray[np.intp]]]:
         """Yield each policy that plays in these episodes, with the numbers of those that it plays."""
-        by_tape = [self._of(tape.info.ticker) for tape in simulator.market.tapes]
+        by_tape = [self._static_for(tape.info.ticker) for tape in simulator.market.tapes]
         for static in dict.fromkeys(by_tape):
-            numbers = np.flatnonzero(np.array([other == static for other in by_tape]).take(episodes["tape"]))
+            plays_tape = np.array([other == static for other in by_tape])
+            numbers = np.flatnonzero(plays_tape.take(episodes["tape"]))
             if len(numbers):
                 yield static, numbers
 
@@ -211,51 +262,69 @@ class StaticPolicy:
         """Name what it plays in these episodes, with or without the ``settings`` of a schedule or a peg."""
         played = [static for static, _ in self.parts(simulator, episodes)]
         played.sort(key=lambda static: (str(static.base), PEGS.index(static.peg)))
-        return "/".join(dict.fromkeys(str(static) if settings else static.name for static in played))
+        names = [str(static) if settings else static.name for static in played]
+        return "/".join(dict.fromkeys(names))
 
     def run(self, simulator: Simulator, episodes: Records) -> Run:
         """Play each episode with its ticker's policy."""
         parts = list(self.parts(simulator, episodes))
-        runs = [static.run(simulator, episodes[numbers]) for static, numbers in parts]
-        return Run.joined(runs)[np.argsort(np.concatenate([numbers for _, numbers in parts]))]
+        joined = Run.joined([static.run(simulator, episodes[numbers]) for static, numbers in parts])
+        joined_numbers = np.concatenate([numbers for _, numbers in parts])
+        return joined[np.argsort(joined_numbers)]
 
 
 _chosen_constants: LRUCache[object, StaticPolicy] = LRUCache(32)
 
 
-def _best_constants(simulators: Sequence[Simulator], candidates: Sequence[Static]) -> StaticPolicy:
-    """All candidates play a sample of the episodes. Only those that may then be best for some ticker play the rest."""
-    grids = []
+class _WeightedReturns(NamedTuple):
+    """The returns of some policies on several splits, weighted so that a split counts by its length."""
+
+    by_ticker: dict[str, Returns]
+    pooled: Returns
+
+
+def _choose_constants(simulators: Sequence[Simulator], candidates: Sequence[Static]) -> StaticPolicy:
+    """Play all candidates on a sample of the episodes, and on the rest only those that may be best for some ticker."""
+    splits = []
     for simulator in simulators:
-        count = len({tape.info.ticker for tape in simulator.market.tapes})
-        grids.append((simulator, spread_episodes(simulator, max(_STARTS, _STARTS_A_TICKER * count))))
+        starts = max(_STARTS, _STARTS_A_TICKER * len(_tickers_in(simulator)))
+        splits.append((simulator, spread_episodes(simulator, starts)))
 
-    def play(every: int, statics: Sequence[Static]) -> tuple[dict[str, Returns], Returns]:
-        """Give each ticker's returns and all, as [episode, policy], weighted so that a split counts by its length."""
-        parts = [(split, thinned(episodes, every)) for split, episodes in grids]
-        returns = np.vstack(
-            [static_returns(split, some, statics) * (split.positions / len(some)) for split, some in parts]
-        )
-        tickers = np.concatenate([tickers_of(*part) for part in parts])
-        return {ticker: returns[tickers == ticker] for ticker in np.unique(tickers).tolist()}, returns
+    played = _play_splits(splits, candidates, _SCREENING_EVERY)
+    contenders = [_contenders(returns, candidates) for returns in (*played.by_ticker.values(), played.pooled)]
+    if any(len(numbers) > 1 for numbers in contenders):
+        candidates = [candidates[number] for number in sorted(set().union(*contenders))]
+        played = _play_splits(splits, candidates, 1)
+    by_ticker = {ticker: _best_of(candidates, returns) for ticker, returns in played.by_ticker.items()}
+    return StaticPolicy(by_ticker, _best_of(candidates, played.pooled))
 
-    by_ticker, pooled = play(_SCREENING_EVERY, candidates)
-    left = [_contenders(returns, candidates) for returns in (*by_ticker.values(), pooled)]
-    if any(len(numbers) > 1 for numbers in left):
-        candidates = [candidates[number] for number in sorted(set().union(*left))]
-        by_ticker, pooled = play(1, candidates)
-    best = {ticker: candidates[returns.sum(axis=0).argmax()] for ticker, returns in by_ticker.items()}
-    return StaticPolicy(best, candidates[pooled.sum(axis=0).argmax()])
+
+def _play_splits(
+    splits: Sequence[tuple[Simulator, Records]], statics: Sequence[Static], every: int
+) -> _WeightedReturns:
+    """Play each policy on one in ``every`` of each split's start times."""
+    returns_by_split = []
+    tickers_by_split = []
+    for simulator, episodes in splits:
+        sample = thinned(episodes, every)
+        weight = simulator.positions / len(sample)
+        returns_by_split.append(static_returns(simulator, sample, statics) * weight)
+        tickers_by_split.append(tickers_of(simulator, sample))
+    returns = np.vstack(returns_by_split)
+    tickers = np.concatenate(tickers_by_split)
+    by_ticker = {ticker: returns[tickers == ticker] for ticker in np.unique(tickers).tolist()}
+    return _WeightedReturns(by_ticker, returns)
 
 
 def _contenders(returns: Returns, candidates: Sequence[Static]) -> set[int]:
-    """Find the policies that are not clearly behind on this sample.
+    """Give the numbers of the policies that are not clearly behind on this sample.
 
     The rules that keep the lead are many and slow to play, so of those only the best few that differ go on.
     """
     totals = returns.sum(axis=0)
     behind = returns[:, [totals.argmax()]] - returns
-    margin = _SCREENING_ERRORS * behind.std(axis=0) / np.sqrt(len(behind) / 2)
+    starts = len(behind) / 2  # the buy and the sell at one time are not independent
+    margin = _SCREENING_ERRORS * behind.std(axis=0) / np.sqrt(starts)
     is_close = behind.mean(axis=0) <= margin
     is_plain = np.array([static.peg in (UNPEGGED, REPEGGED) for static in candidates])
     _, best_first = np.unique(-totals, return_index=True)
@@ -264,8 +333,20 @@ def _contenders(returns: Returns, candidates: Sequence[Static]) -> set[int]:
 
 
 def best_static(*simulators: Simulator) -> Action | Schedule:
-    """The one constant action, or for a parent order the one schedule, with the best mean return on these splits.
+    """Find the one constant action, or for a parent order the one schedule, with the best mean return.
 
     It has no peg, so it can be played in a bare environment. The bar of a comparison may have one, and be cheaper.
+
+    Args:
+        simulators: One or more splits, each with the task. None should be the split on which it will be scored.
+
+    Returns:
+        The action, or the tuned schedule, that does best over all the splits and tickers.
+
+    Example:
+        >>> from lob_gym import Action, Market, Simulator, Synthetic
+        >>> from lob_gym.evaluation import best_static
+        >>> best_static(Simulator(Market(Synthetic(seconds=600)))) in list(Action)
+        True
     """
     return StaticPolicy.chosen_on(*simulators, pegs=[UNPEGGED]).pooled.base

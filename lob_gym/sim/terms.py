@@ -1,4 +1,4 @@
-"""The terms on which a task trades on a market: its fees, and all of it in words."""
+"""The terms on which a task trades on a market: its fees, what it needs of the data, and all of it in words."""
 
 import numpy as np
 
@@ -10,16 +10,19 @@ from lob_gym.tasks.task import Task
 
 
 def fees_on(market: Market, task: Task) -> list[Fees]:
-    found = {
-        (below, task.fees(tape.info, below))
-        for tape in market.tapes
-        for below in np.unique(tape.sampled_quotes < tape.dollar).tolist() or [False]
-    }
-    return list(dict.fromkeys(fees for _, fees in sorted(found)))
+    """List the different fees that apply anywhere on a market. Those of US stocks below $1 come last."""
+    applying = set()
+    for tape in market.tapes:
+        is_below_dollar = np.unique(tape.sampled_quotes < tape.dollar).tolist()
+        for below_dollar in is_below_dollar or [False]:
+            applying.add((below_dollar, task.fees(tape.info, below_dollar)))
+    return list(dict.fromkeys(fees for _, fees in sorted(applying)))
 
 
 def require_fees(market: Market, task: Task) -> None:
-    for info in (tape.info for tape in market.tapes):
+    """Refuse a market whose fees are neither stated by the task nor usual for its venue."""
+    for tape in market.tapes:
+        info = tape.info
         if not task.knows_fees(info):
             venue = f"its venue, {info.venue!r}" if info.venue else "data with no venue"
             raise SettingError(
@@ -32,7 +35,8 @@ def require_fees(market: Market, task: Task) -> None:
 
 def require_samples(market: Market, task: Task) -> None:
     """Refuse a book that is sampled so seldom that no order could act before the deadline."""
-    for info in (tape.info for tape in market.tapes):
+    for tape in market.tapes:
+        info = tape.info
         if info.sample_ns >= task.horizon_ns:
             raise SettingError(
                 f"the book of {info.label} is sampled every {duration_text(info.sample_ns)}, and an order acts at the "
@@ -41,20 +45,44 @@ def require_samples(market: Market, task: Task) -> None:
 
 
 def in_words(market: Market, task: Task, never_inside: bool) -> str:
+    """Describe the terms in one line. ``never_inside`` is the simulator's attribute of that name."""
+    sizes = " to ".join(number_text(size) for size in dict.fromkeys(task.sizes))
+    parts = [
+        f"size {sizes} in {task.horizon:g} s",
+        "1 decision" if task.decisions == 1 else f"{task.decisions} decisions",
+        f"latency {task.latency * 1000:g} ms",
+        f"{task.queue} fills",
+        " or ".join(str(fees) for fees in fees_on(market, task)),
+        *_notes_on_task(task, never_inside),
+        *_notes_on_data(market, task),
+    ]
+    return ", ".join(parts)
+
+
+def _notes_on_task(task: Task, never_inside: bool) -> list[str]:
+    notes = []
+    if task.multiplier:
+        notes.append(f"multiplier {task.multiplier:g}")
+    if task.participation:
+        notes.append(f"at most {100 * task.participation:g}% of the volume until the deadline")
+    if never_inside:
+        notes.append("no order goes inside the spread")
+    elif task.reaction:
+        notes.append("others react")
+    if task.refill:
+        notes.append("the book refills")
+    if task.impact:
+        notes.append("impact as fitted" if task.impact == 1 else f"{task.impact:g} times the fitted impact")
+    return notes
+
+
+def _notes_on_data(market: Market, task: Task) -> list[str]:
     infos = [tape.info for tape in market.tapes]
-    decisions = "1 decision" if task.decisions == 1 else f"{task.decisions} decisions"
-    notes = {
-        f"multiplier {task.multiplier or 1:g}": task.multiplier,
-        f"at most {100 * (task.participation or 0):g}% of the volume until the deadline": task.participation,
-        "others react": task.reaction and not never_inside,
-        "no order goes inside the spread": never_inside,
-        "the book refills": task.refill,
-        "impact as fitted" if task.impact == 1 else f"{task.impact:g} times the fitted impact": task.impact,
-        "orders wait for the book's next sample": any(info.sample_ns for info in infos),
-        "fees unknown": not all(map(task.knows_fees, infos)),
-        "queues are approximate on consolidated quotes": any(info.consolidated for info in infos),
-    }
-    return (
-        f"size {' to '.join(map(number_text, dict.fromkeys(task.sizes)))} in {task.horizon:g} s, {decisions}, "
-        f"latency {task.latency * 1000:g} ms, {task.queue} fills, {' or '.join(map(str, fees_on(market, task)))}"
-    ) + "".join(f", {note}" for note, applies in notes.items() if applies)
+    notes = []
+    if any(info.sample_ns for info in infos):
+        notes.append("orders wait for the book's next sample")
+    if not all(task.knows_fees(info) for info in infos):
+        notes.append("fees unknown")
+    if any(info.consolidated for info in infos):
+        notes.append("queues are approximate on consolidated quotes")
+    return notes

@@ -1,3 +1,5 @@
+"""Playing agents in an arena."""
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -14,15 +16,16 @@ from tests.harness.strategies import EVERYTHING
 DATA = Synthetic(seconds=12_000)
 
 
-def simulator(split="train", data=DATA, **task):
-    return Simulator(Market(data, split), Task(**task))
+def simulator(split="train", placebo=None, **task):
+    return Simulator(Market(DATA, split), Task(**task), placebo=placebo)
 
 
 class Slow:
     name = "slow"
 
     def __init__(self, action, seconds=0.0):
-        self.action, self.seconds = action, seconds
+        self.action = action
+        self.seconds = seconds
 
     def act(self, observations, context):
         self.thinking_seconds = np.full(len(observations), self.seconds)
@@ -53,19 +56,20 @@ def test_no_answer_is_played_as_the_fallback_and_shows_in_the_risk_line():
 
 
 def test_thinking_is_charged_as_latency_only_in_a_timed_run():
-    arena, episodes = Arena(simulator()), spread_episodes(simulator(), 100)
+    arena = Arena(simulator())
+    episodes = spread_episodes(simulator(), 100)
     late = Arena(simulator(latency=4.001)).run(Slow(Action.CROSS), episodes).costs
     np.testing.assert_array_equal(arena.run(Slow(Action.CROSS, 4), episodes, timed=True).costs, late)
     assert (arena.run(Slow(Action.CROSS, 4), episodes).costs != late).any()
 
 
 def gain_over_static(view, decisions=1, placebo=None):
-    train, held_out = (simulator(split, decisions=decisions) for split in ("train", "test"))
-    placebo = placebo and simulator("all", placebo, decisions=decisions)
-    learner = fit_learner(Arena(train, view, placebo), spread_episodes(train, 2000))
+    train = simulator("train", placebo, decisions=decisions)
+    held_out = simulator("test", placebo, decisions=decisions)
+    learner = fit_learner(Arena(train, view), spread_episodes(train, 2000))
     episodes = spread_episodes(held_out, 2000)
     static = -held_out.counterfactuals(episodes)[:, best_static(train)]
-    return estimate(static - Arena(held_out, view, placebo).run(learner, episodes).costs, episodes["block"])
+    return estimate(static - Arena(held_out, view).run(learner, episodes).costs, episodes["block"])
 
 
 @pytest.mark.parametrize("decisions", [1, 5])
@@ -74,13 +78,15 @@ def test_the_learner_needs_to_be_shown_the_planted_signal(decisions):
     gain = gain_over_static(shown, decisions)
     assert gain.p_gain < 0.01
     assert gain_over_static(View(1), decisions).mean < gain.mean / 3
-    assert gain_over_static(shown, decisions, placebo=Synthetic(9, seconds=12_000)).mean < gain.mean / 3
+    placebo = Market(Synthetic(9, seconds=12_000), "all")
+    assert gain_over_static(shown, decisions, placebo).mean < gain.mean / 3
 
 
 def test_a_saved_learner_plays_the_same():
     arena = Arena(simulator(decisions=2), View(3, 50, features=("TRADE_FLOW",)))
     episodes = spread_episodes(arena.simulator, 500)
-    learner, form = fit_learner(arena, episodes), TypeAdapter(Learner)
+    learner = fit_learner(arena, episodes)
+    form = TypeAdapter(Learner)
     first, second = (
         arena.run(agent, episodes).actions for agent in (learner, form.validate_json(form.dump_json(learner)))
     )

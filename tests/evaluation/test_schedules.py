@@ -1,3 +1,5 @@
+"""A parent order's schedules, as agents and as the bar."""
+
 import dataclasses
 
 import numpy as np
@@ -24,7 +26,7 @@ def day(number, shares_at):
 
 
 def filled_by_decision(schedule, *days):
-    simulator = Simulator(Market([day(k + 1, one) for k, one in enumerate(days)], "test"), TASK)
+    simulator = Simulator(Market([day(k + 1, volume) for k, volume in enumerate(days)], "test"), TASK)
     episodes = simulator.episodes(1200.0, tapes=len(simulator.market.tapes) - 1)
     fills = simulator.fills(episodes, Arena(simulator).run(schedule, episodes).actions)
     return np.bincount((fills["time_ns"] // NS - 1200) // 60, fills["size"], 11).cumsum()[:10]
@@ -65,7 +67,8 @@ def test_a_resting_schedule_that_never_fills_crosses_what_lags_its_floor():
 def test_the_bar_is_the_best_tuned_schedule_of_each_ticker():
     sources = [Synthetic(seed=k, seconds=1500, ticker=f"SYNTH{k}") for k in range(2)]
     simulator = Simulator(Market(sources), Task(size=500, horizon=40.0, decisions=40, parent=True))
-    policy, desk = StaticPolicy.chosen_on(simulator), ScheduleTuner(simulator)
+    policy = StaticPolicy.chosen_on(simulator)
+    tuner = ScheduleTuner(simulator)
     episodes = np.random.default_rng(0).permutation(spread_episodes(simulator, 20))
     run = policy.run(simulator, episodes)
     assert (run.episodes == episodes).all()
@@ -76,7 +79,7 @@ def test_the_bar_is_the_best_tuned_schedule_of_each_ticker():
             Schedule("twap", Action.JOIN),
             Schedule("submit-and-leave", Action.JOIN),
         ]
-        assert desk.cost(best.base, ticker, best.peg) < min(desk.cost(one, ticker) for one in rivals)
+        assert tuner.cost(best.base, ticker, best.peg) < min(tuner.cost(rival, ticker) for rival in rivals)
         own = episodes["tape"] == tape
         assert (run.costs[own] == Arena(simulator, best.peg.view).run(best.base, episodes[own]).costs).all()
 

@@ -1,3 +1,5 @@
+"""Choosing the best static policy."""
+
 import dataclasses
 import itertools
 
@@ -43,7 +45,8 @@ def test_training_on_later_times_is_noticed_whatever_the_ticker():
 
 def test_a_day_that_is_kept_as_two_files_overlaps_in_either():
     tape = Synthetic(seconds=600).generate()
-    info, messages = dataclasses.replace(tape.info, ticker="ABC", venue="NASDAQ"), tape.messages()
+    info = dataclasses.replace(tape.info, ticker="ABC", venue="NASDAQ")
+    messages = tape.messages()
     halves = [slice(len(tape) // 2), slice(len(tape) // 2, None)]
     parts = [
         Tape.build(info, Messages._make(column[half] for column in messages), tape.book[half])
@@ -60,7 +63,7 @@ def test_screening_on_a_sample_picks_what_playing_every_episode_would(seed, pegs
     task = {"decisions": 1 + seed, "maker_fee": 0.004 * seed, "taker_fee": 0.001}
     simulator = Simulator(Market(Synthetic(seed % 2, seconds=3000), "all"), Task(**task))
     episodes = spread_episodes(simulator, 2_000)
-    candidates = static.constants_under(pegs)
+    candidates = static.constants_under(pegs, simulator.task.kind.constants)
     best = candidates[static.static_returns(simulator, episodes, candidates).sum(axis=0).argmax()]
     assert StaticPolicy.chosen_on(simulator, pegs=pegs).pooled == best
 

@@ -1,3 +1,5 @@
+"""Blocks of time, and the intervals and tests that rest on them."""
+
 import numpy as np
 import pytest
 from scipy import stats

@@ -11,17 +11,21 @@ TAPE = Synthetic(seconds=400, carrier="cancels").generate()
 
 
 def by_definition(i, lookback):
-    events, book = TAPE.events, TAPE.book.astype(float)
+    events = TAPE.events
+    book = TAPE.book.astype(float)
     window = range(i - lookback + 1, i + 1)
-    mid, spread = (events["bid"] + events["ask"]) / 200, (events["ask"] - events["bid"]) / 100
+    mid = (events["bid"] + events["ask"]) / 200
+    spread = (events["ask"] - events["bid"]) / 100
     (bid, bids), (ask, asks) = book[i, :, 0]
     flow = depth = 0
     for k in window:
-        (b, qb), (a, qa), (b0, qb0), (a0, qa0) = *book[k, :, 0], *book[k - 1, :, 0]
+        (b, qb), (a, qa) = book[k, :, 0]
+        (b0, qb0), (a0, qa0) = book[k - 1, :, 0]
         flow += qb * (b >= b0) - qb0 * (b <= b0) - qa * (a <= a0) + qa0 * (a >= a0)
         depth += (qb + qa) / 2 / lookback
     recent = events[window.start : window.stop]
-    cancels, trades = recent[np.isin(recent["kind"], [2, 3])], recent[np.isin(recent["kind"], [4, 5])]
+    cancels = recent[np.isin(recent["kind"], [2, 3])]
+    trades = recent[np.isin(recent["kind"], [4, 5])]
     signs = [
         -events[k]["side"]
         for k in window
@@ -71,7 +75,8 @@ def test_raw_events_are_the_latest_first():
     )
     events = TAPE.events[: TAPE.count_until(34_300 * 10**9)][::-1][:10]
     mid = (events[0]["bid"] + events[0]["ask"]) / 2
-    ages, kinds = (34_300 * 10**9 - events["time"]) // 10**6, np.array([0, 1, 2, 2, 3, 4])[events["kind"]]
+    ages = (34_300 * 10**9 - events["time"]) // 10**6
+    kinds = np.array([0, 1, 2, 2, 3, 4])[events["kind"]]
     expected = [
         np.log1p(ages),
         kinds,

@@ -34,14 +34,15 @@ def test_each_event_has_the_latest_value_that_was_known(delay, max_age):
     seconds = np.random.default_rng(0).permutation(np.arange(5, 120, 4)).tolist()
     expected = []
     for now in TAPE.events["time"] / 1e9 - 34_200:
-        known = max((one for one in seconds if one + delay <= now), default=None)
+        known = max((second for second in seconds if second + delay <= now), default=None)
         expected.append(-1 if known is None or now - known - delay > (max_age or 1e9) else known)
     assert joined(table(seconds, seconds), delay=delay, max_age=max_age, default=-1) == expected
 
 
 def test_every_form_of_the_table_gives_the_same():
     clean = table([10, 20, 30, 60], [0.5, None, -1.25, 2.0])
-    expected, naive = joined(clean), clean.with_columns(pl.col("known_at").dt.replace_time_zone(None))
+    expected = joined(clean)
+    naive = clean.with_columns(pl.col("known_at").dt.replace_time_zone(None))
     assert set(expected) == {0, 0.5, -1.25, 2}
     clean.write_parquet("a.parquet")
     clean.write_csv("a.csv")

@@ -1,71 +1,106 @@
-"""Leads: new best prices inside the spread, real or simulated, and what became of them.
+"""Finds leads, which are new best prices inside the spread, real or simulated, and follows what became of them.
 
-Real ones are read from the book at the end of each time stamp, so tapes with and without order ids are alike.
+Real ones are read from the book at the end of each time stamp, so tapes with and without order ids are alike. Prices
+are signed: a seller's are negated, so that higher is always better.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import Segment, Tape
-from lob_gym.data.layout import RESET
+from lob_gym.data.layout import BUY, RESET, SELL
 from lob_gym.sim.kernels import leads as kernels
 from lob_gym.sim.kernels.layout import ANSWER, LANE, LEAD
-from lob_gym.sim.market import Records, start_times
+from lob_gym.sim.market import Records, can_start
 from lob_gym.sim.units import bare_record
 from lob_gym.tasks.task import MARKOUT_NS, Task
 
 MOST_LEADS = 20_000
-"""Of each kind on one tape, evenly spread."""
+"""One tape gives at most this many real leads, evenly spread, and as many simulated ones."""
 
 
-def leads_of(segment: Segment) -> tuple[Records, Records]:
-    """A segment's real leads, and places for simulated ones, 1 ms after other events, priced at the touch."""
-    events, spans = segment.tape.events, start_times(segment, MARKOUT_NS)
-    times = np.ascontiguousarray(events["time"])
-    ends = np.flatnonzero(np.append(times[1:] > times[:-1], True))
-    stamps = events[ends]
-    usable = (np.searchsorted(spans.ravel(), stamps["time"], "right") % 2 == 1) & (stamps["kind"] != RESET)
-    real, others = [], []
-    for sign, near, far in ((1, stamps["bid"], stamps["ask"]), (-1, -stamps["ask"], -stamps["bid"])):
-        leading = np.append(False, usable[:-1] & (near[1:] > near[:-1]) & (near[1:] < far[:-1]))
-        at = _thinned(np.flatnonzero(usable & leading))
-        real.append(_leads(ends[at - 1], stamps["time"][at], sign, near[at]))
-        placed_ns = stamps["time"][_thinned(np.flatnonzero(usable & ~leading))] + Task().latency_ns
-        at = np.searchsorted(times[ends], placed_ns, "right") - 1
-        others.append(_leads(ends[at], placed_ns, sign, near[at])[usable[at]])
-    return np.concatenate(real, dtype=LEAD), np.concatenate(others, dtype=LEAD)
+class Touch(NamedTuple):
+    """Signed best prices, on an order's own side and on the other."""
+
+    near: NDArray[np.int64]
+    far: NDArray[np.int64]
 
 
-def _thinned(places: NDArray[np.intp]) -> NDArray[np.intp]:
-    return places[:: 2 * len(places) // MOST_LEADS + 1]
+class LeadFates(NamedTuple):
+    """For each lead, how soon a simulated rival came, and whether the lead filled."""
+
+    rival_delays_ns: NDArray[np.int64]
+    filled: NDArray[np.bool_]
 
 
-def _leads(
+def find_leads(segment: Segment) -> tuple[Records, Records]:
+    """Find a segment's real leads, and places for simulated ones.
+
+    Returns:
+        Two arrays of ``LEAD`` records. The places come one usual latency after other events, and are priced at the
+        touch, for the caller to improve.
+    """
+    events = segment.tape.events
+    event_times_ns = np.ascontiguousarray(events["time"])
+    last_events = np.flatnonzero(np.append(event_times_ns[1:] > event_times_ns[:-1], True))
+    stamps = events[last_events]  # each time stamp, as its last event leaves the book
+    times_ns = event_times_ns[last_events]
+    is_usable = can_start(segment, times_ns, MARKOUT_NS) & (stamps["kind"] != RESET)
+
+    real = []
+    places = []
+    for sign, near, far in ((BUY, stamps["bid"], stamps["ask"]), (SELL, -stamps["ask"], -stamps["bid"])):
+        went_inside = (near[1:] > near[:-1]) & (near[1:] < far[:-1])
+        is_lead = np.append(False, is_usable[:-1] & went_inside)
+
+        leading = _thin(np.flatnonzero(is_usable & is_lead))
+        real.append(_lead_records(last_events[leading - 1], times_ns[leading], sign, near[leading]))
+
+        others = _thin(np.flatnonzero(is_usable & ~is_lead))
+        arrivals_ns = times_ns[others] + Task().latency_ns
+        met = np.searchsorted(times_ns, arrivals_ns, "right") - 1
+        places.append(_lead_records(last_events[met], arrivals_ns, sign, near[met])[is_usable[met]])
+    return np.concatenate(real, dtype=LEAD), np.concatenate(places, dtype=LEAD)
+
+
+def _thin(numbers: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Keep at most one side's half of ``MOST_LEADS``."""
+    return numbers[:: 2 * len(numbers) // MOST_LEADS + 1]
+
+
+def _lead_records(
     after: NDArray[np.intp], times_ns: NDArray[np.int64], sign: int, prices: NDArray[np.int32]
 ) -> Records:
     leads = np.zeros(len(after), LEAD)
-    leads["after"], leads["time_ns"], leads["sign"], leads["price"] = after, times_ns, sign, prices
+    leads["after"] = after
+    leads["time_ns"] = times_ns
+    leads["sign"] = sign
+    leads["price"] = prices
     return leads
 
 
-def touch_before(tape: Tape, leads: Records) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The signed best price that each lead found on its own side, and on the other."""
-    events, buys = tape.events[leads["after"]], leads["sign"] > 0
-    bid, ask = events["bid"].astype(np.int64), events["ask"].astype(np.int64)
-    return np.where(buys, bid, -ask), np.where(buys, ask, -bid)
+def touch_before(tape: Tape, leads: Records) -> Touch:
+    """Give the best prices that each lead found."""
+    events = tape.events[leads["after"]]
+    bids = events["bid"].astype(np.int64)
+    asks = events["ask"].astype(np.int64)
+    is_buy = leads["sign"] > 0
+    return Touch(near=np.where(is_buy, bids, -asks), far=np.where(is_buy, asks, -bids))
 
 
-def answered(tape: Tape, leads: Records) -> tuple[NDArray[np.int64], Records]:
-    """The state of each lead that :func:`leads_of` found on this tape, and the tape's own answer to it."""
-    found = np.zeros(len(leads), np.int64), np.zeros(len(leads), ANSWER)
-    kernels.read_answers(bare_record(tape), leads, *found)
-    return found
+def read_answers(tape: Tape, leads: Records) -> tuple[NDArray[np.int64], Records]:
+    """Give the state of each lead that :func:`find_leads` found on this tape, and the tape's own ``ANSWER`` to it."""
+    states = np.zeros(len(leads), np.int64)
+    answers = np.zeros(len(leads), ANSWER)
+    kernels.read_answers(bare_record(tape), leads, states, answers)
+    return states, answers
 
 
-def followed(
-    tape: Tape, leads: Records, wait_ns: int, table: Records | None = None
-) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """Rest one unit at each lead, with reaction if a table is given: how soon a rival comes, and whether it fills."""
-    delays_ns, filled = np.zeros(len(leads), np.int64), np.zeros(len(leads), np.bool_)
-    kernels.follow(bare_record(tape, table), np.zeros(1, LANE), leads, wait_ns, delays_ns, filled)
-    return delays_ns, filled
+def follow_leads(tape: Tape, leads: Records, wait_ns: int, answer_table: Records | None = None) -> LeadFates:
+    """Rest one unit at each lead for ``wait_ns``, under reaction if a table of answers is given."""
+    delays_ns = np.zeros(len(leads), np.int64)
+    filled = np.zeros(len(leads), np.bool_)
+    kernels.follow(bare_record(tape, answer_table), np.zeros(1, LANE), leads, wait_ns, delays_ns, filled)
+    return LeadFates(delays_ns, filled)

@@ -1,4 +1,4 @@
-"""The market's volume, against which a parent order is worked: what has traded, and what usually does."""
+"""The market's volume, by which a large order is sized and paced: what has traded, and what usually does."""
 
 import math
 import statistics
@@ -17,50 +17,46 @@ from lob_gym.sim.kernels.layout import CURVE_NS
 from lob_gym.sim.market import Market
 
 DEFAULT_PARTICIPATION = 0.05
-_MINUTES = 24 * 60
-_SMOOTHING = np.ones(5)
-_traded: weakref.WeakKeyDictionary[Tape, NDArray[np.float64]] = weakref.WeakKeyDictionary()
+_MINUTES_A_DAY = 24 * 60
+_SMOOTHING_MINUTES = 5
+_LOWEST_RATE = 0.01
+"""As a fraction of the mean rate. It keeps a curve rising through minutes in which nothing has traded."""
+_SHARES, _VALUE = range(2)
+_totals_by_tape: weakref.WeakKeyDictionary[Tape, NDArray[np.float64]] = weakref.WeakKeyDictionary()
 
 
 class Volumes(NamedTuple):
-    """Of one tape, in its integer units."""
+    """What the kernels need to know of one tape's volume.
+
+    Attributes:
+        traded: Running totals of visible and hidden trades, as [event, shares | value], in the tape's integer units.
+        usual: The instrument's mean volume over a horizon in the train split, in the same units.
+        curve: The running total of a usual day at each minute, in any unit.
+    """
 
     traded: NDArray[np.float64]
-    """[event, shares | value]: running totals of visible and hidden trades."""
     usual: float
-    """Over a horizon, in the instrument's train split."""
     curve: NDArray[np.float64]
-    """The running total of a usual day, at each minute, in any unit."""
 
 
-def traded_on(tape: Tape) -> NDArray[np.float64]:
-    if tape not in _traded:
-        events, totals = tape.events, np.empty((len(tape), 2))
-        totals[:, 0] = events["size"] * ((events["kind"] == EXECUTE) | (events["kind"] == HIDDEN))
-        totals[:, 1] = totals[:, 0] * events["price"]
-        _traded[tape] = np.cumsum(totals, axis=0, out=totals)
-    return _traded[tape]
-
-
-def volume_by(tape: Tape, times_ns: Sequence[int]) -> NDArray[np.float64]:
-    """The quantity, in the instrument's units, that has traded by each time."""
-    counts = np.array([tape.count_until(time_ns) for time_ns in times_ns])
-    return np.asarray(traded_on(tape)[counts - 1, 0] * (counts > 0) * tape.info.size_step)
-
-
-def _traded_between(segment: Segment, edges_ns: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Measure the quantity that traded from each of some rising times to the next, outside halts and breaks."""
-    # A volume counts the trades at its own time, so a pause's edges are taken a nanosecond early.
-    pauses_ns = np.maximum(segment.hours.pauses_ns() - 1, segment.from_ns)
-    times_ns = np.union1d(edges_ns, pauses_ns)
-    totals = volume_by(segment.tape, times_ns.tolist())
-    paused = spans.holds(pauses_ns, times_ns[:-1])
-    totals[1:] -= np.cumsum(np.diff(totals) * paused)
-    return np.diff(totals[np.searchsorted(times_ns, edges_ns)])
+def volumes_of(market: Market, horizon_ns: int) -> list[Volumes]:
+    """Give each tape's volumes. Its curve comes only from dates of the train split that are before its own."""
+    minutes_by_tape = {segment.tape: _by_minute(segment) for segment in market.train_segments}
+    usual_by_ticker: dict[str, float] = {}
+    volumes = []
+    for tape in market.tapes:
+        info = tape.info
+        if info.ticker not in usual_by_ticker:
+            usual_by_ticker[info.ticker] = usual_volume(market, tape, horizon_ns)
+        train_tapes = [segment.tape for segment in market.train_segments_of(tape)]
+        earlier_days = [minutes_by_tape[other] for other in train_tapes if other.info.date < info.date]
+        usual_units = usual_by_ticker[info.ticker] / info.size_step
+        volumes.append(Volumes(_running_totals(tape), usual_units, _usual_curve(earlier_days)))
+    return volumes
 
 
 def usual_volume(market: Market, tape: Tape, horizon_ns: int) -> float:
-    """The mean quantity of a tape's instrument that traded over a horizon of trading time, in the train split."""
+    """Give the mean quantity of a tape's instrument that traded over a horizon of trading time, in the train split."""
     segments = market.train_segments_of(tape)
     volume = sum(
         _traded_between(segment, np.array([segment.from_ns, segment.until_ns])).item() for segment in segments
@@ -70,44 +66,69 @@ def usual_volume(market: Market, tape: Tape, horizon_ns: int) -> float:
             f"a parent order is worked against the market's volume, and the train split has no trades of "
             f"{tape.info.ticker}"
         )
-    return float(volume * horizon_ns / sum(segment.hours.trading_ns() for segment in segments))
+    trading_ns = sum(segment.hours.trading_ns() for segment in segments)
+    return float(volume * horizon_ns / trading_ns)
 
 
 def default_sizes(market: Market, horizon_ns: int) -> dict[str, float]:
-    """For each ticker of the train split: a twentieth of its usual volume, to two digits."""
+    """Give each ticker of the train split a twentieth of its usual volume, to two significant digits."""
+    tape_by_ticker = {segment.tape.info.ticker: segment.tape for segment in market.train_segments}
     sizes = {}
-    for tape in {one.tape.info.ticker: one.tape for one in market.train_segments}.values():
+    for ticker, tape in tape_by_ticker.items():
         units = max(1, DEFAULT_PARTICIPATION * usual_volume(market, tape, horizon_ns) / tape.info.size_step)
-        sizes[tape.info.ticker] = tape.info.quantity(round(round(units, 1 - math.floor(math.log10(units)))))
+        decimals = 1 - math.floor(math.log10(units))
+        sizes[ticker] = tape.info.quantity(round(round(units, decimals)))
     return sizes
 
 
+def _running_totals(tape: Tape) -> NDArray[np.float64]:
+    if tape not in _totals_by_tape:
+        events = tape.events
+        is_trade = (events["kind"] == EXECUTE) | (events["kind"] == HIDDEN)
+        totals = np.empty((len(tape), 2))
+        totals[:, _SHARES] = events["size"] * is_trade
+        totals[:, _VALUE] = totals[:, _SHARES] * events["price"]
+        _totals_by_tape[tape] = np.cumsum(totals, axis=0, out=totals)
+    return _totals_by_tape[tape]
+
+
+def _traded_by(tape: Tape, times_ns: Sequence[int]) -> NDArray[np.float64]:
+    """Measure the quantity, in the instrument's units, that has traded by each time."""
+    counts = np.array([tape.count_until(time_ns) for time_ns in times_ns])
+    units = np.where(counts > 0, _running_totals(tape)[counts - 1, _SHARES], 0.0)
+    return np.asarray(units * tape.info.size_step)
+
+
+def _traded_between(segment: Segment, edges_ns: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Measure the quantity that traded from each of some rising times to the next, outside halts and breaks."""
+    # A total counts the trades at its own time, so a pause's edges are taken a nanosecond early.
+    pauses_ns = np.maximum(segment.hours.pauses_ns() - 1, segment.from_ns)
+    times_ns = np.union1d(edges_ns, pauses_ns)
+    totals = _traded_by(segment.tape, times_ns.tolist())
+    is_paused = spans.holds(pauses_ns, times_ns[:-1])
+    totals[1:] -= np.cumsum(np.diff(totals) * is_paused)
+    return np.diff(totals[np.searchsorted(times_ns, edges_ns)])
+
+
 def _by_minute(segment: Segment) -> NDArray[np.float64]:
-    """[volume | trading time covered, minute of the day]."""
-    edges_ns = np.clip(np.arange(_MINUTES + 1) * CURVE_NS, segment.from_ns, segment.until_ns)
+    """Measure a segment minute by minute, as [volume | nanoseconds of trading time, minute of the day]."""
+    edges_ns = np.clip(np.arange(_MINUTES_A_DAY + 1) * CURVE_NS, segment.from_ns, segment.until_ns)
     elapsed_ns = TradingClock([segment.hours]).elapsed_ns([segment.tape.info.date], 0, edges_ns)
     return np.array([_traded_between(segment, edges_ns), np.diff(elapsed_ns)])
 
 
-def _curve(days: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """The mean rate over five minutes round each. Where no day has any, or with no days, it is the same all day."""
-    rates = np.ones(_MINUTES)
-    if days and (totals := np.sum(days, axis=0))[0].any():
-        mean = statistics.fmean(totals[0]) / statistics.fmean(totals[1])
-        volumes, covered = (np.convolve(one, _SMOOTHING, "same") for one in totals)
-        rates = np.maximum(np.divide(volumes / mean, covered, out=rates, where=covered > 0), 0.01)
+def _usual_curve(days: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Accumulate the rate of trading in the five minutes around each minute, over days that :func:`_by_minute` gave.
+
+    A minute that no day covers has the mean rate. With no days, or no trades, the rate is the same all day.
+    """
+    rates = np.ones(_MINUTES_A_DAY)
+    volumes, covered_ns = np.sum(days, axis=0) if days else np.zeros((2, _MINUTES_A_DAY))
+    if volumes.any():
+        mean_rate = statistics.fmean(volumes) / statistics.fmean(covered_ns)
+        window = np.ones(_SMOOTHING_MINUTES)
+        nearby_volumes = np.convolve(volumes, window, "same")
+        nearby_ns = np.convolve(covered_ns, window, "same")
+        np.divide(nearby_volumes / mean_rate, nearby_ns, out=rates, where=nearby_ns > 0)
+        rates = np.maximum(rates, _LOWEST_RATE)
     return np.append(0, np.cumsum(rates))
-
-
-def volumes_of(market: Market, horizon_ns: int) -> list[Volumes]:
-    """For each tape. Its curve is of the train split's earlier dates alone."""
-    minutes = {id(one.tape): _by_minute(one) for one in market.train_segments}
-    usual: dict[str, float] = {}
-    found = []
-    for tape in market.tapes:
-        if tape.info.ticker not in usual:
-            usual[tape.info.ticker] = usual_volume(market, tape, horizon_ns)
-        earlier = (one for one in market.train_segments_of(tape) if one.tape.info.date < tape.info.date)
-        curve = _curve([minutes[id(one.tape)] for one in earlier])
-        found.append(Volumes(traded_on(tape), usual[tape.info.ticker] / tape.info.size_step, curve))
-    return found
