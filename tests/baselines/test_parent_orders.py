@@ -74,7 +74,7 @@ def test_the_desk_is_tuned_once_before_the_split_and_saved(monkeypatch, tmp_path
     assert unpegged in [entry.agents[0] for entry in found.entries]
     assert found["vwap"].cost.mean == pytest.approx(found["twap"].cost.mean, abs=0.01)
 
-    tuned = static.tuned("pov", True, static.ScheduleTuner(simulator_of("train")).cost)
+    tuned = Schedule("pov", Action.JOIN).tune(static.ScheduleTuner(simulator_of("train")).cost)
     assert str(tuned) in str(found) and "vwap equals twap" in str(found)
     again = evaluate([tmp_path / "schedules/pov-resting"], DATA, starts=40)
     assert again["pov:resting"].cost == found["pov:resting"].cost and again.entries[0].agents == (tuned,)
