@@ -1,9 +1,9 @@
-"""The one saved form of an agent: a JSON file that says how it was made, and holds its policy as data."""
+"""The one saved form of an agent: a JSON file that says how it was made, and holds the agent as data."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field
@@ -16,7 +16,7 @@ from baselines.network import Network
 from baselines.rewards import TrainingReward
 from baselines.rules import QueueImbalance, RandomAgent
 from baselines.spans import Span, spans_of
-from lob_gym import Market, Simulator, Task, View
+from lob_gym import Market, Simulator, Task, View, older_formats
 from lob_gym.data.venues import Fees
 from lob_gym.errors import StorageError
 from lob_gym.evaluation.schedules import Schedule
@@ -25,30 +25,38 @@ from lob_gym.storage import Model, Stored
 from lob_gym.tasks.task import FEE_SETTINGS
 
 FILE = "agent.json"
-Policy: TypeAlias = Network | Advantages | Learner | Constant | QueueImbalance | RandomAgent | Schedule
-"""The agents that are all data."""
+DataAgent: TypeAlias = Network | Advantages | Learner | Constant | QueueImbalance | RandomAgent | Schedule
+"""The agents that are plain data, so that loading one runs no code."""
 
 
 class Origin(Model):
-    """All that a training depends on."""
+    """All that a training depends on.
+
+    Attributes:
+        algorithm: The agent's name.
+        seed: The seed of its training.
+        steps: Its steps of reinforcement learning, or 0.
+        harness: The harness's text, which this package does not read.
+        task: The task that it was trained for.
+        fees: The maker and taker fees that applied, whether given or the venue's usual.
+        data: The label of its data.
+        trained_on: The spans of time that it learnt from.
+        selected_on: The spans on which it was chosen among others.
+        training_reward: The label of the user's reward, if it learnt from one.
+        tables: For each feature of its harness that is a table, the hash of the rows that it saw.
+    """
 
     algorithm: str
-    """The agent's name."""
     seed: int
     steps: int
-    """Of reinforcement learning, if any."""
     harness: str
-    """As text, which this package does not read."""
     task: Task
     fees: tuple[Fees, ...]
-    """The maker and taker fees that applied, whether given or the venue's usual."""
     data: str
     trained_on: tuple[Span, ...]
     selected_on: tuple[Span, ...] = ()
     training_reward: str | None = None
-    """The label of the user's, if it learnt from one."""
     tables: dict[str, Pin] = Field(default_factory=dict)
-    """For each feature of its harness that is a table, the hash of the rows that it saw."""
 
     @classmethod
     def of(
@@ -62,7 +70,21 @@ class Origin(Model):
         view: View | None = None,
         reward: TrainingReward | None = None,
     ) -> Origin:
-        tapes = [*train.market.tapes, *(validation.tapes if validation else ())]
+        """Describe a training.
+
+        Args:
+            algorithm: The agent's name.
+            seed: The seed of the training.
+            steps: Its steps of reinforcement learning, or 0.
+            harness: The harness's text.
+            train: The market and the task that the agent learnt on.
+            validation: The market on which it was chosen, if any.
+            view: The compiled harness, whose tables are pinned.
+            reward: The user's reward, if it learnt from one.
+        """
+        tapes = list(train.market.tapes)
+        if validation:
+            tapes += validation.tapes
         return cls(
             algorithm=algorithm,
             seed=seed,
@@ -77,89 +99,123 @@ class Origin(Model):
             tables=pins_of(view.used_features if view else (), tapes),
         )
 
-    def task_differences(self, task: Task, fees: Iterable[Fees]) -> Iterator[str]:
-        for name, value in dataclasses.asdict(self.task).items():
-            if name not in FEE_SETTINGS and value != getattr(task, name):
-                yield f"{name} was {value}, and is now {getattr(task, name)}"
-        if unknown := sorted(set(fees) - set(self.fees)):
-            for name, then, now in zip(FEE_SETTINGS, self.fees[0], unknown[0], strict=True):
-                if then != now:
+    def task_differences(
+        self, task: Task, fees: Iterable[Fees], ignored: Collection[str] = ()
+    ) -> Iterator[str]:
+        """Describe each setting in which a task differs from this one's.
+
+        Args:
+            task: The other task.
+            fees: The fees that apply to it, which are compared in place of the settings that state them.
+            ignored: The names of settings that may differ.
+        """
+        for name, then in dataclasses.asdict(self.task).items():
+            now = getattr(task, name)
+            if then != now and name not in (*FEE_SETTINGS, *ignored):
+                yield f"{name} was {then}, and is now {now}"
+        new_fees = sorted(set(fees) - set(self.fees))
+        if new_fees:
+            for name, then, now in zip(FEE_SETTINGS, self.fees[0], new_fees[0], strict=True):
+                if then != now and name not in ignored:
                     yield f"{name} was {then:g}, and is now {now:g}"
 
     def differences(self, now: Origin) -> Iterator[str]:
+        """Describe each way in which another training differs from this one."""
         yield from self.task_differences(now.task, now.fees)
         for name in ("algorithm", "seed", "steps", "training_reward"):
             if getattr(self, name) != getattr(now, name):
                 yield f"{name} was {getattr(self, name)}, and is now {getattr(now, name)}"
         if self.harness != now.harness:
             yield "the harness is another"
-        if (self.trained_on, self.selected_on) != (now.trained_on, now.selected_on):
+        if self.trained_on != now.trained_on or self.selected_on != now.selected_on:
             yield f"the data was other ({self.data})"
         elif self.harness == now.harness:
-            changed = (
-                name for name in self.tables | now.tables if self.tables.get(name) != now.tables.get(name)
-            )
-            yield from (f"the table of {name} has changed" for name in changed)
+            for name in self.tables | now.tables:
+                if self.tables.get(name) != now.tables.get(name):
+                    yield f"the table of {name} has changed"
 
 
 class Point(Model):
-    """The validation cost after a round."""
+    """A point of a learning curve, taken on the validation split after a round of training.
+
+    Attributes:
+        steps: The steps of training so far.
+        cost: The mean cost.
+        training_return: The mean of the user's training reward, if there is one.
+    """
 
     steps: int
     cost: float
     training_return: float | None = None
-    """The mean of the user's training reward there, if there is one."""
 
     @property
     def loss(self) -> float:
-        """The round with the lowest is kept. The cost would undo what a user's reward is for."""
+        """The figure by which the best round is chosen. Choosing by cost would undo what a user's reward is for."""
         return self.cost if self.training_return is None else -self.training_return
 
 
 class Named(Model):
-    """An agent that is not data: a language model, or a user's own."""
+    """Stands for an agent that is not data: a language model, or a user's own.
+
+    Attributes:
+        spec: Its name as ``--agent`` takes it. An object that was passed in Python has none, and must be passed again.
+        file_hash: The hash of the files that ``spec`` names.
+        prompts: The user's templates, for a language model.
+    """
 
     kind: Literal["named"] = "named"
     spec: str | None
-    """As ``--agent`` takes it; ``None`` for an object that was passed in Python, and must be passed again."""
     file_hash: str | None = None
-    """Of the files that ``spec`` names."""
     prompts: dict[str, str] = Field(default_factory=dict)
-    """The user's templates, for a language model."""
 
 
 class SavedAgent(Stored):
+    """What ``agent.json`` holds.
+
+    Attributes:
+        origin: How the agent was made.
+        curve: Its learning curve, if it has one. The agent is that of the point with the lowest loss.
+        cpu_seconds: The processor time that its training took.
+        wall_seconds: The time on the clock that its training took.
+        every_slot: Whether it reads a wrapper's rows, in which hidden slots are zero.
+        policy: The agent, or its name.
+        calculators: The feature models of each fitted feature of its harness.
+    """
+
     format: int = 2
     indent: ClassVar[int | None] = None
     origin: Origin
     curve: tuple[Point, ...] = ()
-    """The policy is that of its lowest point or, without a curve, the last."""
     cpu_seconds: float | None = None
     wall_seconds: float | None = None
     every_slot: bool = False
-    """Whether it reads a wrapper's rows, in which hidden slots are zero."""
-    policy: Annotated[Policy | Named, Field(discriminator="kind")]
+    policy: Annotated[DataAgent | Named, Field(discriminator="kind")]
     calculators: tuple[ExpandingFits, ...] = ()
-    """One for each fitted feature of its harness."""
+
+    @classmethod
+    def upgrade(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Give an agent that an earlier release saved today's shape."""
+        return older_formats.upgrade_agent(values)
 
     @property
     def seen(self) -> tuple[Span, ...]:
-        """All the data that went into it, or into its calculators."""
-        fitted_on = (span for chain in self.calculators for span in chain.spans)
+        """All the data that went into the agent, or into its feature models."""
+        fitted_on = [span for fits in self.calculators for span in fits.spans]
         return *self.origin.trained_on, *self.origin.selected_on, *fitted_on
 
-    def view(self, compiled: View, market: Market) -> View:
-        """Its compiled harness with the stored calculators, for playing on this market."""
-        chains = {chain.feature: chain for chain in self.calculators if chain.links}
-        for name in compiled.fitted:
-            if name not in chains:
-                raise StorageError(f"the saved agent {self.origin.algorithm} is damaged: it lacks its {name}")
-            chains[name].require_earlier_than(market)
-        return dataclasses.replace(compiled, feature_models=chains)
+    def view(self, compiled: View, market: Market | None = None) -> View:
+        """Add the stored feature models to its compiled harness.
 
-    @classmethod
-    def migrated(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 could hold only a network."""
-        network = dict(values.pop("network"), kind="network", name=values["origin"]["algorithm"])
-        network["scaling"] = {name: network.pop(name) for name in ("centre", "gain")}
-        return values | {"format": 2, "policy": network}
+        Args:
+            compiled: Its harness, compiled.
+            market: Where it will play, if that is known. Models that were fitted on later times are refused.
+        """
+        models = {fits.feature: fits for fits in self.calculators if fits.links}
+        if market is not None:
+            for name in compiled.fitted:
+                if name not in models:
+                    raise StorageError(
+                        f"the saved agent {self.origin.algorithm} is damaged: it lacks its {name}"
+                    )
+                models[name].require_earlier_than(market)
+        return dataclasses.replace(compiled, feature_models=models)

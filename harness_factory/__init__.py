@@ -8,12 +8,12 @@ from harness_factory.wrappers.single import HarnessWrapper
 from harness_factory.wrappers.vector import HarnessVectorWrapper
 
 if TYPE_CHECKING:
-    from harness_factory.campaign.folder import Campaign
+    from harness_factory.campaign.campaign import Campaign
     from harness_factory.campaign.run import evolve, resume
     from harness_factory.comparing import compare, evaluate, train
     from harness_factory.integrations.minari import record_minari
     from harness_factory.llm.function import language_model
-    from harness_factory.policy import load_policy
+    from harness_factory.policies.making import load_policy
     from harness_factory.wrappers.parallel import HarnessParallelWrapper
 
 __all__ = [
@@ -37,13 +37,13 @@ __all__ = [
 
 # Imported on first use, so that a worker which needs only a wrapper starts quickly.
 _LAZY = {
-    "Campaign": "campaign.folder",
+    "Campaign": "campaign.campaign",
     "HarnessParallelWrapper": "wrappers.parallel",
     "compare": "comparing",
     "evaluate": "comparing",
     "evolve": "campaign.run",
     "language_model": "llm.function",
-    "load_policy": "policy",
+    "load_policy": "policies.making",
     "record_minari": "integrations.minari",
     "resume": "campaign.run",
     "train": "comparing",

@@ -7,11 +7,20 @@ from lob_gym.storage import Model
 
 
 class BudgetExhaustedError(LobGymError):
-    """Raised by an agent or a Factory that may spend no more. During the search it only ends the search."""
+    """An agent or a Factory may spend no more. Raised during the search, it only ends the search."""
 
 
 class Budget(Model):
-    """The search stops at whichever comes first. Calls, tokens and dollars apply to language models."""
+    """The limits of a search, which stops at whichever comes first.
+
+    Attributes:
+        generations: The most proposals.
+        minutes: The most time on the clock.
+        calls: The most calls to language models.
+        tokens: The most tokens that they may read and write.
+        dollars: The most that they may cost.
+        train_steps: The steps for each harness, when the agent is trained by reinforcement.
+    """
 
     generations: int = Field(30, ge=0, le=10_000)
     minutes: float | None = Field(None, gt=0)
@@ -19,7 +28,6 @@ class Budget(Model):
     tokens: int | None = Field(None, ge=1)
     dollars: float | None = Field(None, gt=0)
     train_steps: int | None = Field(None, ge=1)
-    """For each harness, when the agent is trained by reinforcement."""
 
 
 class Spend(Model):
@@ -28,9 +36,10 @@ class Spend(Model):
     calls: int = 0
     tokens: int = 0
     dollars: float | None = 0.0
-    """``None`` if a price is unknown."""
+    """It is ``None`` if a price is unknown."""
     minutes: float = 0.0
 
     def __str__(self) -> str:
+        calls = "1 call" if self.calls == 1 else f"{self.calls:,} calls"
         price = "price unknown" if self.dollars is None else f"${self.dollars:.4f}"
-        return f"{self.calls:,} call{'s' * (self.calls != 1)}, {self.tokens:,} tokens, {price}, {self.minutes:.1f} min"
+        return f"{calls}, {self.tokens:,} tokens, {price}, {self.minutes:.1f} min"

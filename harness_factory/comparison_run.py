@@ -1,4 +1,4 @@
-"""A contest: agents of any kind, trained and scored through one harness, on the same episodes."""
+"""One run of a comparison: agents of any kind, trained and scored through one harness, on the same episodes."""
 
 from __future__ import annotations
 
@@ -11,22 +11,34 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from baselines.comparison import Comparison, Entry, Mapper, score
-from baselines.comparison.scoring import CHOSEN_ON, refuse_leak, variants_of
-from baselines.feature_models.fitting import fitted_on_train, train_chains
+from baselines.comparison import Comparison, Mapper, score
+from baselines.comparison.exposure import refuse_leak
+from baselines.comparison.running import list_conditions
+from baselines.comparison.scoring import CHOSEN_ON
+from baselines.feature_models.fitting import train_chains
 from baselines.network import Network
-from baselines.saved import Origin
+from baselines.rewards import TrainingReward
 from baselines.sb3.recipes import require_sb3
 from baselines.spans import spans_of
 from baselines.training_job import OnRound, TrainingJob, train_agent
-from harness_factory.audit import Audit, audit_agent, unaudited
+from harness_factory.agents.pretrained import Pretrained
+from harness_factory.agents.saving import can_save, choose_folder, describe_origin, read_harness, save_agent
+from harness_factory.agents.sb3_checkpoint import SB3Checkpoint
+from harness_factory.agents.schedules import note_schedules
+from harness_factory.agents.source import AgentSource, ComparisonData
+from harness_factory.agents.trained import SB3Algorithm
+from harness_factory.audit import Audit, unaudited
 from harness_factory.budget import Budget, BudgetExhaustedError
-from harness_factory.campaign.folder import Folder, run_path, unused_path
+from harness_factory.campaign.store.folder import Folder, run_path, unused_path
 from harness_factory.language import Harness, HarnessLike, as_harness, wide_harness
 from harness_factory.llm.agent import LLMAgent
 from harness_factory.llm.models import MOST_STARTS, Models
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import features_with, file_of, load_plugin, paths_of
+from harness_factory.policies.checks import Leeway, choose_task, require_fit, require_no_look_ahead
+from harness_factory.policies.fitting import OnTrainSplit
+from harness_factory.policies.making import make_policy
+from harness_factory.policies.policy import Policy
 from harness_factory.registry import (
     AgentLike,
     Registry,
@@ -35,44 +47,50 @@ from harness_factory.registry import (
     references_for,
     reward_of,
 )
-from harness_factory.trainers.built_in import Reference, SB3Trainer
-from harness_factory.trainers.custom import Pretrained
-from harness_factory.trainers.desk import DeskTrainer, desk_notes
-from harness_factory.trainers.sb3_checkpoint import SB3Checkpoint
-from harness_factory.trainers.stored import can_save, folder_for, harness_of, require_fit, save_agent
-from harness_factory.trainers.trainer import Trainer
-from lob_gym import Market, SettingError, Simulator, Task, View
+from lob_gym import Market, SettingError, Simulator, Tape, Task, View
 from lob_gym.data import Data, Split, as_dataset
 from lob_gym.errors import whole_number
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.evaluation.sampling import MAX_STARTS, coarse_to_fine
 from lob_gym.features.external import pins_of
-from lob_gym.sim import Records
+from lob_gym.sim import Features, Records
 from lob_gym.storage import settings_of
-from lob_gym.tasks.task import env_settings
 
 MAX_SEEDS = 100
 STARTS = 6_000
-REFERENCES, ALGORITHMS = "references", "algorithms"
-"""Names that stand for the task's reference policies, and for what ``compare`` trains on it."""
+REFERENCES = "references"
+"""The name that stands for a task's reference policies."""
+ALGORITHMS = "algorithms"
+"""The name that stands for what ``compare`` trains on a task."""
 
 
 class ComparisonRun:
     """A comparison that has been checked, and has not yet trained or played anything.
 
     Args:
-        agents: names, paths of saved agents or campaigns, objects with ``act``, or functions.
-        data: as for :class:`lob_gym.Dataset`.
-        split: the one to score.
-        harness: by default that of a saved agent, or else all that the data supports, with the plugins' features.
+        agents: Names, paths of saved agents or campaigns, objects with ``act``, or functions.
+        data: As for :class:`lob_gym.Dataset`.
+        split: The one to score.
+        harness: By default that of a saved agent, or else all that the data supports, with the plugins' features.
         plugins: Python files of features, which join those registered.
-        env: an environment's id, whose settings ``task`` then changes.
-        task: a task, or the settings that differ from a saved agent's or from the defaults.
-        seeds: how many of each agent to train, from ``seed`` up, for ``steps`` each.
-        starts: start times to play, each as a buy and a sell; fewer if a language model's budget is less.
-        training_reward: a function of a step, or ``FILE.py:NAME``, for the agents that learn. No score uses it.
-        llm, budget: the keys of those tables of a brief.
-        out: by default a folder under ``runs`` named for the data, task and harness.
+        env: An environment's id, whose settings ``task`` then changes.
+        task: A task, or the settings that differ from a saved agent's or from the defaults.
+        seed: That of the episodes, and of the first training.
+        seeds: How many of each agent to train, from ``seed`` up.
+        steps: The steps of each training by reinforcement. By default, the algorithm's own.
+        starts: The start times to play, each as a buy and a sell; fewer if a language model's budget is less.
+        both_queues: Whether to score under the other queue model too.
+        training_reward: A function of a step, or ``FILE.py:NAME``, for the agents that learn. No score uses it.
+        llm: The keys of a brief's ``[llm]`` table.
+        budget: The keys of a brief's ``[budget]`` table, for language models.
+        out: By default a folder under ``runs``, named for the data, the task and the harness.
+
+    Attributes:
+        code_files: The Python files that a worker must run first.
+        folder: Where agents and results go.
+        sources: The agents, but for those that ``jobs`` train.
+        jobs: Each training by reinforcement.
+        missing: Those of the jobs that the folder does not hold yet.
     """
 
     def __init__(
@@ -98,230 +116,285 @@ class ComparisonRun:
         if split not in CHOSEN_ON:
             raise SettingError(f"split is {split!r}; it must be one of {', '.join(CHOSEN_ON)}")
         seeds = whole_number(seeds, "the number of seeds", 1, MAX_SEEDS)
-        seed, plugins = whole_number(seed, "the seed", 0, 2**32 - 1), paths_of(plugins)
-        starts = whole_number(starts, "the number of start times", 1, MAX_STARTS)
-        self.seeds, self.starts, self.both_queues = range(seed, seed + seeds), starts, both_queues
-        agents = list(agents) if isinstance(agents, Iterable) and not isinstance(agents, str) else [agents]
-        features = features_with(files := [*plugins, *filter(None, map(file_of, agents))])
-        self.code_files = [*files, *filter(None, [file_of(training_reward)])]
-        """The Python files that a worker must run first."""
-        budget, reward = settings_of(Budget, budget, "budget"), reward_of(training_reward)
-        registry = Registry(features, budget, llm := LLMSettings.of(llm), reward=reward)
-        groups = [one.strip().lower() if isinstance(one, str) else "" for one in agents]
+        seed = whole_number(seed, "the seed", 0, 2**32 - 1)
+        self.seeds = range(seed, seed + seeds)
+        self.starts = whole_number(starts, "the number of start times", 1, MAX_STARTS)
+        self.both_queues = both_queues
 
-        def task_for(trainers: Sequence[Trainer]) -> Task:
-            return task_of(
-                task, env, next((one.saved[0].origin.task for one in trainers if one.saved), Task())
-            )
+        agents = as_list(agents)
+        feature_files = [*paths_of(plugins), *filter(None, map(file_of, agents))]
+        self.code_files = [*feature_files, *filter(None, [file_of(training_reward)])]
+        features = features_with(feature_files)
+        budget = settings_of(Budget, budget, "budget")
+        reward = reward_of(training_reward)
+        registry = Registry(features, budget, LLMSettings.of(llm), reward=reward)
+        sources = _find_sources(agents, registry, task, env)
+        self._models = registry.models_in_use
+        task = choose_task(task, env, sources)
+        for source in sources:
+            source.require(task)
 
-        def members(trainers: Sequence[Trainer]) -> list[str]:
-            algorithms = ["ppo", "a2c", "dqn", *["sac"] * (played := task_for(trainers)).parent]
-            return algorithms * (ALGORITHMS in groups) + references_for(played) * (REFERENCES in groups)
-
-        named = [
-            one for one, word in zip(agents, groups, strict=True) if word not in (REFERENCES, ALGORITHMS)
-        ]
-        trainers, self.models = registry.trainers(named, members), registry.models_in_use
-        if budget.model_dump(exclude_unset=True, exclude_none=True) and not self.models:
-            raise SettingError("the caps of a budget are for language models; --steps bounds training")
-        if llm.prompts and not any(trainer.prompts for trainer in trainers):
-            raise SettingError("prompts are for a language model; a saved agent keeps its own")
-
-        first = next((trainer.saved[0] for trainer in trainers if trainer.saved), None)
-        task = task_for(trainers)
-        for trainer in trainers:
-            trainer.require(task)
-        dataset, splits = as_dataset(data), list[Split](["train", "validation", split])
-        self.train, validation, self.scored = (Simulator(Market(dataset, name), task) for name in splits)
-        self._chosen_on = [{"train": self.train, "validation": validation}[one] for one in CHOSEN_ON[split]]
-        for simulator in (self.train, validation, self.scored):
+        dataset = as_dataset(data)
+        self.train = Simulator(Market(dataset, "train"), task)
+        self.validation = Simulator(Market(dataset, "validation"), task)
+        self.scored = Simulator(Market(dataset, split), task)
+        simulators = (self.train, self.validation, self.scored)
+        for simulator in simulators:
             simulator.require_fees()
-        tapes = [*self.train.market.tapes, *validation.market.tapes, *self.scored.market.tapes]
-        own = [one.name for path in files for one in load_plugin(path).features]
-        usual = dataclasses.replace(
-            wide := wide_harness(tapes), features=(*wide.features, *own), known=features
-        )
-        for one in trainers:
-            if not harness and isinstance(one, SB3Checkpoint):
-                one.require_bare()
-        usual = harness_of(first, features) if first and not harness else usual
-        self.harness = as_harness(harness or usual, features).on(task)
-        self._named = built_in_names(named)
-        self._unnamed = built_in_names(references_for(task)) - self._named
+
         self._harness_given = bool(harness)
-        for feature in self.harness.compile().used_features:
-            feature.require(tapes)
-        for trainer in trainers:
-            require_fit(trainer, self.scored, self.harness)
-            refuse_leak(trainer.saved, self.scored.market)
-            trainer.require_quantities(self._harness_of(trainer))
-        self.episodes = spread_episodes(self.scored, starts, seed)
-        self.folder = _usual_folder(self.train, validation, self.harness) if out is None else Path(out)
+        self._named = built_in_names(agents)
+        self._unnamed_references = built_in_names(references_for(task)) - self._named
+        self.harness = self._choose_harness(harness, sources, features, feature_files).on(task)
+        self._check_agents(sources)
+        self.episodes = spread_episodes(self.scored, self.starts, seed)
+        self.folder = self._usual_folder() if out is None else Path(out)
         if Folder(self.folder).manifest.exists():
             raise SettingError(f"{self.folder} holds a campaign; write the comparison to another folder")
 
-        self.others = [trainer for trainer in trainers if not isinstance(trainer, SB3Trainer)]
-        algorithms = [trainer.name for trainer in trainers if trainer not in self.others]
-        view, root = self.harness.compile(), self.folder.absolute() / "agents"
-        where = self.train, validation, view, self.harness.text, root, steps, reward
-        self.jobs = [TrainingJob(name, seed, *where) for name in algorithms for seed in self.seeds]
-        self._entries: list[Entry] = []
-        """One for each of ``others``, once they have been fitted."""
+        self.sources = [source for source in sources if not isinstance(source, SB3Algorithm)]
+        algorithms = [source.name for source in sources if isinstance(source, SB3Algorithm)]
+        self.jobs = self._plan_jobs(algorithms, steps, reward)
         self.missing = [job for job in self.jobs if not job.finished()]
-        """The trainings that the folder does not hold yet."""
         for job in self.missing:
             require_sb3(job.algorithm)
-        if leak := Audit(self.train.market, validation.market, self.scored.market, seed=seed).of_view(view):
-            raise SettingError(f"the harness looks ahead: {leak}")
+        self._audit = Audit(*(simulator.market for simulator in simulators), seed=seed)
+        require_no_look_ahead(self.harness.compile(), self._audit)
+        self._policies: list[Policy] = []
+        """One for each of ``sources``, once :meth:`run` has made them."""
+
+    @property
+    def _tapes(self) -> list[Tape]:
+        return [*self.train.market.tapes, *self.validation.market.tapes, *self.scored.market.tapes]
+
+    def _choose_harness(
+        self,
+        given: HarnessLike | None,
+        sources: Sequence[AgentSource],
+        features: Features,
+        feature_files: Sequence[str | Path],
+    ) -> Harness:
+        if given:
+            return as_harness(given, features)
+        for source in sources:
+            if isinstance(source, SB3Checkpoint):
+                source.require_bare()
+        for source in sources:
+            if source.saved:
+                return read_harness(source.saved[0], features)
+        wide = wide_harness(self._tapes)
+        own = [feature.name for path in feature_files for feature in load_plugin(path).features]
+        return as_harness(
+            dataclasses.replace(wide, features=(*wide.features, *own), known=features), features
+        )
+
+    def _harness_of(self, source: AgentSource) -> Harness:
+        """An agent that the user named plays the harness that the user gave. Any other rule plays as a reference."""
+        if self._harness_given and source.name in self._named:
+            return self.harness
+        return source.harness_as_reference(self.harness, self.scored.task)
+
+    def _check_agents(self, sources: Sequence[AgentSource]) -> None:
+        """Refuse, before any training, whatever :func:`make_policy` would, and data that cannot serve."""
+        for feature in self.harness.compile().used_features:
+            feature.require(self._tapes)
+        for source in sources:
+            require_fit(source, source.harness_for(self._harness_of(source)), self.scored)
+            refuse_leak(source.saved, self.scored.market)
+
+    def _usual_folder(self) -> Path:
+        """Name a folder for the data, task and harness, so that a later command finds the agents trained before."""
+        train = self.train
+        setting = repr((spans_of(train.market), train.terms, train.task.reward, self.harness.text))
+        pins = pins_of(self.harness.compile().used_features, self.validation.market.tapes)
+        if pins:
+            setting += repr(pins)
+        return run_path(train.market.dataset, f"agents-{hashlib.sha256(setting.encode()).hexdigest()[:8]}")
+
+    def _plan_jobs(
+        self, algorithms: Sequence[str], steps: int | None, reward: TrainingReward | None
+    ) -> list[TrainingJob]:
+        view = self.harness.compile()
+        root = self.folder.absolute() / "agents"
+        return [
+            TrainingJob(name, seed, self.train, self.validation, view, self.harness.text, root, steps, reward)
+            for name in algorithms
+            for seed in self.seeds
+        ]
 
     def run(self, mapper: Mapper = map, on_round: OnRound | None = None) -> Comparison:
-        """Train what is missing, and score. ``mapper`` runs each training, and then each tape."""
-        sealed = Simulator(self.train.market.sealed(), self.train.task)
-        self._entries = [self._entry(trainer, sealed) for trainer in self.others]
-        entries = list(self._entries)
-        agents = [(agent, entry.view) for entry in entries for agent in entry.agents]
-        for agent, view in agents:
-            if leak := audit_agent(Arena(self.train, view), agent):
-                raise SettingError(f"{agent.name} looks ahead: {leak}")
-        speakers, rounds = [(agent, view) for agent, view in agents if isinstance(agent, LLMAgent)], []
-        if models := self.models:
-            if (record := self.folder / "llm").exists():  # or it would stand in for a cache that was cleared
-                record.rename(unused_path(self.folder / "llm-earlier"))
-            models.record_in(self.folder)
-            if not (rounds := self._afforded(models, speakers)):
-                raise SettingError("the budget is too small for a buy and a sell by each language model")
+        """Train what is missing, and score.
 
+        Args:
+            mapper: Runs each training, and then each tape.
+            on_round: Is told of each round of a training by reinforcement.
+        """
+        fitting = OnTrainSplit(self._training_data())
+        self._policies = [
+            make_policy(source, self._harness_of(source), self.scored, fitting=fitting, audit=self._audit)
+            for source in self.sources
+        ]
+        for policy in self._policies:
+            leak = policy.audit_memory(self.train)
+            if leak:
+                raise SettingError(f"{policy.agent.name} looks ahead: {leak}")
+        rounds = self._afford_rounds(self._models) if self._models else [self.episodes]
+
+        # These were trained under the train split's fees, which need not be those of the split that is scored.
+        networks = [
+            make_policy(
+                source, self.harness, self.scored, fitting=fitting, leeway=Leeway.FEES, audit=self._audit
+            )
+            for source in self._train_networks(mapper, on_round)
+        ]
+        entries = [policy.entry for policy in (*self._policies, *networks)]
+        comparison = score(self.scored, entries, rounds, self.harness.text, self.both_queues, mapper)
+
+        notes = [*note_schedules(entries, self.scored.market), *self._note_agents()]
+        if self._models:
+            notes += self._note_language_models(self._models, rounds)
+        cautions = unaudited([self.harness.compile()], "comparison")
+        return dataclasses.replace(comparison, notes=(*notes, *comparison.notes, *cautions))
+
+    def _training_data(self) -> ComparisonData:
+        sealed = Simulator(self.train.market.sealed(), self.train.task)
+        by_split = {"train": self.train, "validation": self.validation}
+        tuned_on = [by_split[split] for split in CHOSEN_ON[self.scored.market.split]]
+        return ComparisonData(sealed, tuned_on, self.seeds)
+
+    def _train_networks(self, mapper: Mapper, on_round: OnRound | None) -> Iterator[Pretrained]:
+        """Finish every job, and yield each algorithm's seeds."""
         if mapper is not map and len(self.missing) > 1:
             for job, saved in zip(self.missing, mapper(train_agent, self.missing), strict=True):
-                if on_round:  # it cannot follow into another process, so it hears only the end
+                if on_round:  # it cannot follow into another process, so it is told only of the end
                     on_round(job, saved)
         for algorithm, jobs in itertools.groupby(self.jobs, lambda job: job.algorithm):
             seeds = [train_agent(job, on_round) for job in jobs]
             networks = [saved.policy for saved in seeds if isinstance(saved.policy, Network)]
-            trained = Pretrained(algorithm, networks, seeds)
-            entries.append(self._fitted(trained.entry(self.harness, self.train, self.seeds)))
-
-        rounds = rounds or [self.episodes]
-        comparison = score(self.scored, entries, rounds, self.harness.text, self.both_queues, mapper)
-        notes = [*desk_notes(entries, self.scored.market), *self._notes()]
-        if models:
-            notes += [f"Language models used {models.spend}; not from the cache: {models.paid}."]
-            notes += [
-                f"Bad replies of {one.name}: {dict(one.bad_replies)}, counted in every play of an episode. "
-                f"The last: {one.bad_sample}"
-                for one, _ in speakers
-                if one.bad_replies
-            ]
-            if (starts := sum(map(len, rounds)) // 2) < self.starts:
-                notes.append(f"Every agent played the {starts:,} start times that the budget allowed.")
-        cautions = unaudited([self.harness.compile()], "comparison")
-        return dataclasses.replace(comparison, notes=(*notes, *comparison.notes, *cautions))
+            yield Pretrained(algorithm, networks, seeds)
 
     def save_agents(self) -> None:
         """Save each agent that the user named and :meth:`run` fitted. A network is saved as it trains."""
-        for trainer, entry in self._trained():
-            harness = self._harness_of(trainer)
-            view = harness.compile()
-            seeds = [0] if isinstance(trainer, Reference) else self.seeds
-            for seed, agent in zip(seeds, entry.agents, strict=False):
-                if can_save(trainer, agent):
-                    origin = Origin.of(
-                        trainer.name,
-                        seed,
-                        trainer.steps,
-                        harness.text,
-                        self.train,
-                        None,
-                        view,
-                        trainer.reward,
-                    )
-                    folder = folder_for(origin, self.folder / "agents")
-                    save_agent(trainer, agent, harness, origin, folder, train_chains(view, self.train))
+        for policy in self._fitted_policies():
+            source = policy.source
+            for seed, agent in zip(source.seeds_to_save(self.seeds), policy.entry.agents, strict=True):
+                if can_save(source, agent):
+                    origin = describe_origin(source, seed, policy.harness, self.train)
+                    folder = choose_folder(origin, self.folder / "agents")
+                    feature_models = train_chains(policy.harness.compile(), self.train)
+                    save_agent(source, agent, policy.harness, origin, folder, feature_models)
 
-    def _trained(self) -> list[tuple[Trainer, Entry]]:
+    def _fitted_policies(self) -> list[Policy]:
         """List the named agents that were fitted, less the schedules, which are saved with the results."""
-        pairs = zip(self.others, self._entries, strict=True)
         return [
-            (trainer, entry)
-            for trainer, entry in pairs
-            if trainer.trains and not entry.saved and trainer.name not in self._unnamed
+            policy
+            for policy in self._policies
+            if policy.source.seeds_to_save(self.seeds) and policy.name not in self._unnamed_references
         ]
 
-    def _harness_of(self, trainer: Trainer) -> Harness:
-        """An agent that the user named plays the harness that the user gave. Any other simple policy is a reference."""
-        if self._harness_given and trainer.name in self._named:
-            return trainer.harness_for(self.harness)
-        return trainer.harness_for(trainer.harness_as_reference(self.harness, self.scored.task))
-
-    def _entry(self, trainer: Trainer, train: Simulator) -> Entry:
-        harness = self._harness_of(trainer)
-        if isinstance(trainer, DeskTrainer):
-            return self._fitted(trainer.tuned_on(self._chosen_on, harness))
-        return self._fitted(trainer.entry(harness, train, self.seeds))
-
-    def _notes(self) -> Iterator[str]:
+    def _note_agents(self) -> Iterator[str]:
         """Say who does not play the harness's guards, and which trained agent cannot be saved."""
         guards = set(self.harness.compile().guards)
-        unguarded = [entry.name for entry in self._entries if not guards <= set(entry.view.guards)]
+        unguarded = [policy.name for policy in self._policies if not guards <= set(policy.view.guards)]
         if unguarded:
             yield f"These are references, and play without the harness's guards: {', '.join(unguarded)}."
-        for trainer, entry in self._trained():
-            if not all(can_save(trainer, agent) for agent in entry.agents):
+        for policy in self._fitted_policies():
+            if not all(can_save(policy.source, agent) for agent in policy.entry.agents):
                 yield (
-                    f"{trainer.name} cannot be saved: its trainer needs save(agent, harness, folder) and "
+                    f"{policy.name} cannot be saved: its trainer needs save(agent, harness, folder) and "
                     "load(harness, folder)."
                 )
 
-    def _fitted(self, entry: Entry) -> Entry:
-        """A saved agent keeps its own calculators. All others share those of the train split."""
-        view = entry.saved[0].view(entry.view, self.scored.market) if entry.saved else entry.view
-        return dataclasses.replace(entry, view=fitted_on_train(view, self.scored))
+    def _language_agents(self) -> list[tuple[LLMAgent, View]]:
+        return [
+            (agent, policy.view)
+            for policy in self._policies
+            for agent in policy.entry.agents
+            if isinstance(agent, LLMAgent)
+        ]
 
-    def _afforded(self, models: Models, speakers: Sequence[tuple[LLMAgent, View]]) -> list[Records]:
-        """Let the models play growing rounds of episodes while the budget lasts, and give those that all finished.
+    def _afford_rounds(self, models: Models) -> list[Records]:
+        """Let the language models play growing rounds of episodes while the budget lasts, and give those finished.
 
         Scoring then asks the same prompts, which cost nothing. The rounds do not depend on the budget, so a larger
         one pays only for what it adds.
         """
-        variants = variants_of(self.scored, self.both_queues)
-        plays = [(Arena(variant, view), speaker) for variant in variants for speaker, view in speakers]
+        earlier_calls = self.folder / "llm"
+        if earlier_calls.exists():  # they would stand in for a cache that was cleared
+            earlier_calls.rename(unused_path(self.folder / "llm-earlier"))
+        models.record_in(self.folder)
+
+        plays = [
+            (Arena(condition.apply(self.scored), view), agent)
+            for condition in list_conditions(self.scored, self.both_queues)
+            for agent, view in self._language_agents()
+        ]
         episodes = coarse_to_fine(spread_episodes(self.scored, min(self.starts, MOST_STARTS), self.seeds[0]))
-        rounds, done = [], 0
+        rounds = []
+        starts_played = 0
         with contextlib.suppress(BudgetExhaustedError):
-            while room := models.affordable_starts(self.harness, self.scored.task, len(plays)):
-                if not len(group := episodes[2 * done :][: 2 * min(room, 1 + done // 4)]):
+            while True:
+                affordable = models.affordable_starts(self.harness, self.scored.task, len(plays))
+                starts = min(affordable, 1 + starts_played // 4)
+                group = episodes[2 * starts_played :][: 2 * starts]
+                if not len(group):
                     break
-                for arena, speaker in plays:
-                    arena.run(speaker, group)
+                for arena, agent in plays:
+                    arena.run(agent, group)
                 rounds.append(group)
-                done += len(group) // 2
-        for speaker, _ in speakers:
-            speaker.bad_replies.clear()  # scoring counts them again
+                starts_played += len(group) // 2
+        for agent, _ in self._language_agents():
+            agent.bad_replies.clear()  # scoring counts them again
+        if not rounds:
+            raise SettingError("the budget is too small for a buy and a sell by each language model")
         return rounds
 
-
-def task_of(given: Task | Mapping[str, Any] | None, env: str | None, usual: Task) -> Task:
-    """``usual``, changed by an environment's settings and then by those that are given."""
-    if isinstance(given, Task):
-        if env is not None:
-            raise SettingError("a Task has every setting, so it goes without env")
-        return given
-    if not isinstance(given, Mapping | None):
-        raise SettingError(
-            f"task is {given!r}; it must be a Task or a dictionary. An environment's id goes in env="
-        )
-    changes = (env_settings(env) if env else {}) | dict(given or {})
-    if env and usual.parent != changes.get("parent", False):  # nothing of such a task carries over
-        usual = Task()
-    keys = [field.name for field in dataclasses.fields(Task)]
-    if unknown := [key for key in changes if key not in keys]:
-        raise SettingError(f"unknown key 'task.{unknown[0]}': the keys here are {', '.join(keys)}")
-    return dataclasses.replace(usual, **changes)
+    def _note_language_models(self, models: Models, rounds: Sequence[Records]) -> Iterator[str]:
+        yield f"Language models used {models.spend}; not from the cache: {models.paid}."
+        for agent, _ in self._language_agents():
+            if agent.bad_replies:
+                yield (
+                    f"Bad replies of {agent.name}: {dict(agent.bad_replies)}, counted in every play of an episode. "
+                    f"The last: {agent.bad_sample}"
+                )
+        starts = sum(len(group) for group in rounds) // 2
+        if starts < self.starts:
+            yield f"Every agent played the {starts:,} start times that the budget allowed."
 
 
-def _usual_folder(train: Simulator, validation: Simulator, harness: Harness) -> Path:
-    """The same for the same data, task and harness, so that a later command finds the agents trained before."""
-    setting = repr((spans_of(train.market), train.terms, train.task.reward, harness.text))
-    if pins := pins_of(harness.compile().used_features, validation.market.tapes):
-        setting += repr(pins)
-    return run_path(train.market.dataset, f"agents-{hashlib.sha256(setting.encode()).hexdigest()[:8]}")
+def as_list(agents: Iterable[AgentLike] | AgentLike) -> list[AgentLike]:
+    """Let one agent stand for a list of it."""
+    if isinstance(agents, Iterable) and not isinstance(agents, str):
+        return list(agents)
+    return [agents]
+
+
+def _find_sources(
+    agents: Sequence[AgentLike], registry: Registry, task: Task | Mapping[str, Any] | None, env: str | None
+) -> list[AgentSource]:
+    """Find the agents, with the members of any group. Those depend on the task, which a saved agent may give."""
+    named = []
+    groups = set()
+    for agent in agents:
+        if isinstance(agent, str) and agent.strip().lower() in (REFERENCES, ALGORITHMS):
+            groups.add(agent.strip().lower())
+        else:
+            named.append(agent)
+
+    def list_members(found: Sequence[AgentSource]) -> list[str]:
+        played = choose_task(task, env, found)
+        members = []
+        if ALGORITHMS in groups:
+            members += ["ppo", "a2c", "dqn"]
+            if played.kind.has_continuous_actions:
+                members.append("sac")
+        if REFERENCES in groups:
+            members += references_for(played)
+        return members
+
+    sources = registry.sources(named, list_members)
+    if registry.budget.model_dump(exclude_unset=True, exclude_none=True) and not registry.models_in_use:
+        raise SettingError("the caps of a budget are for language models; --steps bounds training")
+    if registry.llm.prompts and not any(source.prompts for source in sources):
+        raise SettingError("prompts are for a language model; a saved agent keeps its own")
+    return sources

@@ -1,4 +1,4 @@
-"""The one registry: from a name, a path or an object to a trainer or a Factory, for every command."""
+"""The one registry: from a name, a path or an object to an agent's source or a Factory, for every command."""
 
 from __future__ import annotations
 
@@ -9,11 +9,19 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 
+from baselines.constant import Constant
 from baselines.rewards import TrainingReward
 from baselines.saved import Named, SavedAgent
 from baselines.sb3.recipes import PARENT_RECIPES
+from harness_factory.agents import rules
+from harness_factory.agents.pretrained import EverySlot, Pretrained
+from harness_factory.agents.saving import hash_files_of, read_harness, saved_at
+from harness_factory.agents.sb3_checkpoint import SB3Checkpoint, zip_files
+from harness_factory.agents.schedules import DESK
+from harness_factory.agents.source import AgentSource
+from harness_factory.agents.trained import SB3Algorithm, Trained
 from harness_factory.budget import Budget
 from harness_factory.factories.evidence import EvidenceFactory
 from harness_factory.factories.proposal import Factory, OwnFactory
@@ -21,15 +29,13 @@ from harness_factory.factories.random import RandomFactory
 from harness_factory.llm.function import ModelFunction
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import file_of, instance_of, object_named
-from harness_factory.trainers.built_in import CHILDREN, CONSTANTS, REFERENCES, SB3Trainer
-from harness_factory.trainers.custom import EverySlot, Pretrained, own_trainer
-from harness_factory.trainers.desk import DESK
-from harness_factory.trainers.sb3_checkpoint import SB3Checkpoint, source_hash, zip_files
-from harness_factory.trainers.stored import harness_of, saved_at
-from harness_factory.trainers.trainer import Trainer
-from lob_gym import Action, SettingError, Task
-from lob_gym.evaluation import Agent
-from lob_gym.sim import Features, Quantity, registered_features
+from harness_factory.trainers.built_in import LearnerTrainer, RidgeTrainer
+from harness_factory.trainers.custom import CustomTrainer, as_agent
+from harness_factory.trainers.trainer import RewardTrainer, Trainer
+from lob_gym import Action, ParentAction, Quantity, SettingError, Task
+from lob_gym.evaluation import Agent, Schedule
+from lob_gym.sim import Features, registered_features
+from lob_gym.tasks.schedules import LEAVE
 
 if TYPE_CHECKING:
     from harness_factory.llm.models import Models
@@ -37,76 +43,119 @@ if TYPE_CHECKING:
 AgentLike: TypeAlias = str | os.PathLike[str] | Agent | Trainer | ModelFunction | Callable[..., Any]
 FactoryLike: TypeAlias = str | Factory | ModelFunction | Callable[..., Any]
 RewardLike: TypeAlias = str | TrainingReward | Callable[..., Any]
-_More: TypeAlias = Callable[[Sequence[Trainer]], Iterable[str]]
+MoreNames: TypeAlias = Callable[[Sequence[AgentSource]], Iterable[str]]
+"""Gives further agents' names, from the sources of those that the user named."""
 
 PROVIDERS = ("openai", "anthropic", "local")
 FACTORIES: dict[str, Callable[[], Factory]] = {"evidence": EvidenceFactory, "random": RandomFactory}
 RECIPES = tuple(PARENT_RECIPES)
-CONTINUOUS = {one.name for one in (*DESK, *(SB3Trainer(name, None) for name in RECIPES)) if one.continuous}
-_NAMED: dict[str, Sequence[Trainer]] = {
-    **REFERENCES,
-    "desk": [*DESK, *REFERENCES["submit-and-leave"]],
-    **{one.name.lower(): [one] for one in (*CONSTANTS, *CHILDREN, *DESK)},
+
+_CONSTANTS = [rules.Rule(Constant(action)) for action in Action]
+_CHILDREN = [rules.ConstantChild(action) for action in ParentAction]
+_SUBMIT_AND_LEAVE = rules.Rule(Schedule(LEAVE, Action.JOIN))
+REFERENCES: dict[str, Sequence[AgentSource]] = {
+    "constants": _CONSTANTS,
+    "submit-and-leave": [_SUBMIT_AND_LEAVE],
+    "keep-the-lead": [rules.LEAD_KEEPER],
+    "random": [rules.RandomRule()],
+    "imbalance": [rules.ImbalanceRule()],
+    "learner": [Trained(LearnerTrainer(), spec="learner")],
+    "ridge": [Trained(RidgeTrainer(), spec="ridge")],
+    "hindsight": [rules.Hindsight()],
 }
-_OTHERS = (*(f"{provider}:MODEL" for provider in PROVIDERS), "FILE.py:NAME")
+_BUILT_IN: dict[str, Sequence[AgentSource]] = {
+    **REFERENCES,
+    "desk": [*DESK, _SUBMIT_AND_LEAVE],
+    **{source.name.lower(): [source] for source in (*_CONSTANTS, *_CHILDREN, *DESK)},
+}
+_OTHER_FORMS = (*(f"{provider}:MODEL" for provider in PROVIDERS), "FILE.py:NAME")
 
 
 def references_for(task: Task) -> list[str]:
-    """The names of the reference policies."""
-    return ["desk", "random", "imbalance", "learner"] if task.parent else list(REFERENCES)
+    """Name a task's reference policies."""
+    if task.kind.schedules:
+        return ["desk", "random", "imbalance", "learner"]
+    return list(REFERENCES)
 
 
 def built_in_names(agents: Iterable[AgentLike]) -> set[str]:
     """Name the built-in policies among these agents, with each member of a group such as ``constants``."""
-    words = (canonical(agent) for agent in agents if isinstance(agent, str))
-    return {trainer.name for word in words for trainer in _NAMED.get(word, ())}
+    words = [canonical(agent) for agent in agents if isinstance(agent, str)]
+    return {source.name for word in words for source in _BUILT_IN.get(word, ())}
 
 
-def is_llm(name: str) -> bool:
+def picks_any_size(name: str) -> bool:
+    """Tell whether a name is that of a built-in agent whose children may have any size."""
+    if name in RECIPES:
+        return SB3Algorithm(name).picks_any_size
+    return any(name == schedule.name for schedule in DESK)
+
+
+def _names_language_model(name: str) -> bool:
     return name.partition(":")[0] in PROVIDERS
 
 
+def _is_language_model(given: object) -> bool:
+    return isinstance(given, ModelFunction) or (isinstance(given, str) and _names_language_model(given))
+
+
 def canonical(name: str, folder: Path = Path()) -> str:
-    """A name as it is stored: a keyword in lower case, and a path as seen from ``folder`` made absolute."""
-    kind, colon, rest = (name := name.strip()).partition(":")
-    if is_llm(kind.lower()):
-        return kind.lower() + colon + rest
-    if name.lower() in (*_NAMED, *RECIPES, *FACTORIES):
+    """Write a name as it is stored: a keyword in lower case, and a path as seen from ``folder`` made absolute."""
+    name = name.strip()
+    provider, colon, model = name.partition(":")
+    if _names_language_model(provider.lower()):
+        return provider.lower() + colon + model
+    if name.lower() in (*_BUILT_IN, *RECIPES, *FACTORIES):
         return name.lower()
-    if files := zip_files(name, folder):
-        return "#".join(os.path.normpath(one.absolute()) for one in files)
+    zips = zip_files(name, folder)
+    if zips:
+        return "#".join(os.path.normpath(path.absolute()) for path in zips)
     path = folder / Path(name).expanduser()
-    return os.path.normpath(path.absolute()) if file_of(name) or (name and path.exists()) else name
+    if file_of(name) or (name and path.exists()):
+        return os.path.normpath(path.absolute())
+    return name
 
 
 def reward_of(given: RewardLike | None) -> TrainingReward | None:
-    """A user's training reward, checked: from a function, or from ``FILE.py:NAME``."""
+    """Check a user's training reward, which is a function or ``FILE.py:NAME``."""
     if given is None or isinstance(given, TrainingReward):
         return given
-    if isinstance(given, str) and not file_of(given):
-        raise SettingError(
-            f"the training reward {given} must be a function or FILE.py:NAME. A function must be passed each time"
-        )
-    function, name = instance_of(object_named(given) if isinstance(given, str) else given, "training reward")
+    if isinstance(given, str):
+        if not file_of(given):
+            raise SettingError(
+                f"the training reward {given} must be a function or FILE.py:NAME. A function must be passed each time"
+            )
+        given = object_named(given)
+    function, name = instance_of(given, "training reward")
     try:
         inspect.signature(function).bind(None)
     except TypeError:
         raise SettingError(
             f"the training reward {name} must be a function of one argument, the step"
         ) from None
-    _ = (reward := TrainingReward(name, function)).label
+    reward = TrainingReward(name, function)
+    _ = reward.label  # the label tries the function, and so refuses a faulty one before any work
     return reward
+
+
+class _Found(NamedTuple):
+    """A source, and the name or object by which the user asked for it."""
+
+    given: Any
+    source: AgentSource
 
 
 @dataclass
 class Registry:
-    """Makes the trainers and the Factory of one run. Its language models share one budget.
+    """Makes the agents' sources and the Factory of one run. Its language models share one budget.
 
     Args:
-        features: those that a saved agent's harness may name.
-        folder: where language models record their calls. Nothing is written before the first.
-        own: an object to stand in for one that a saved agent could only name.
-        reward: for each agent that learns, in place of the environment's.
+        features: Those that a saved agent's harness may name.
+        budget: What the language models may spend, and the steps of a training.
+        llm: The language models' settings.
+        folder: Where language models record their calls. Nothing is written before the first.
+        own: An object to stand in for one that a saved agent could only name.
+        reward: What each agent that learns is paid, in place of the environment's reward.
     """
 
     features: Features = field(default_factory=registered_features)
@@ -118,129 +167,164 @@ class Registry:
 
     @functools.cached_property
     def models(self) -> Models:
+        """The run's language models, which are set up on first use."""
         from harness_factory.llm.models import Models
 
         return Models(self.llm, self.budget, self.folder)
 
     @property
     def models_in_use(self) -> Models | None:
+        """The run's language models, if an agent or a Factory has asked for one."""
         return vars(self).get("models")
 
-    def trainers(self, agents: Iterable[AgentLike], more: _More | None = None) -> list[Trainer]:
-        """Those that the names, paths and objects stand for, each once. A wrong one is refused before any work.
+    def source(self, agent: AgentLike) -> AgentSource:
+        """Find the source of one agent. A name that stands for several is refused."""
+        sources = self.sources([agent])
+        if len(sources) > 1:
+            raise SettingError(f"{agent} stands for {len(sources)} agents; name one")
+        return sources[0]
 
-        Args:
-            more: gives further names, from those trainers.
-        """
-        trainers = self._named(agents, more)
-        if self.reward and not any(trainer.takes_reward for trainer in trainers):
+    def sources(self, agents: Iterable[AgentLike], more: MoreNames | None = None) -> list[AgentSource]:
+        """Find what some names, paths and objects stand for, each once. A wrong one is refused before any work."""
+        sources = self._find_all(agents, more)
+        if self.reward is None:
+            return sources
+        if not any(isinstance(source.trainer, RewardTrainer) for source in sources):
+            names = " and ".join(source.name for source in sources[:3])
             raise SettingError(
-                f"a training reward is for learner, ridge, {', '.join(RECIPES)}; "
-                f"{' and '.join(one.name for one in trainers[:3])} would not learn from it"
+                f"a training reward is for learner, ridge, {', '.join(RECIPES)}; {names} would not learn from it"
             )
-        return [
-            one.learning_from(self.reward) if self.reward and one.takes_reward else one for one in trainers
-        ]
+        return [_with_reward(source, self.reward) for source in sources]
 
-    def _named(self, agents: Iterable[AgentLike], more: _More | None = None) -> list[Trainer]:
-        given = [canonical(one) if isinstance(one, str) else one for one in agents]
-        given = [
-            str(Path(one).expanduser().absolute()) if isinstance(one, os.PathLike) else one for one in given
-        ]
-        distinct = [one for k, one in enumerate(given) if not (isinstance(one, str) and one in given[:k])]
-        pairs = [(one, trainer) for one in distinct for trainer in self._found(one)]
-        further = more([trainer for _, trainer in pairs]) if more else ()
-        pairs += [(one, trainer) for one in further if one not in distinct for trainer in self._found(one)]
-        found = {id(pair[1]): pair for pair in pairs}.values()
-        names = [trainer.name for _, trainer in found]
-        for path, trainer in found:
-            if (isinstance(trainer, SB3Checkpoint) or file_of(path)) and names.count(trainer.name) > 1:
-                trainer.name += f" of {path}"
-            if trainer.saved and names.count(trainer.name) > 1:
-                steps = trainer.saved[0].origin.steps
-                trainer.name += f" {steps:,} steps, {path}" if steps else f" of {path}"
-        return [trainer for _, trainer in found]
+    def _find_all(self, agents: Iterable[AgentLike], more: MoreNames | None = None) -> list[AgentSource]:
+        distinct = _drop_repeated_names(agents)
+        found = [_Found(given, source) for given in distinct for source in self._find(given)]
+        if more:
+            for name in more([source for _, source in found]):
+                if name not in distinct:
+                    found += [_Found(name, source) for source in self._find(name)]
+        # A group and one of its members may both be named, and one trainer may be passed twice.
+        by_identity = {id(source.trainer or source): _Found(given, source) for given, source in found}
+        _tell_apart(list(by_identity.values()))
+        return [source for _, source in by_identity.values()]
 
-    def trainer(self, agent: AgentLike) -> Trainer:
-        """As :meth:`trainers`, where there must be just one."""
-        if len(found := self.trainers([agent])) > 1:
-            raise SettingError(f"{agent} stands for {len(found)} agents; name one")
-        return found[0]
+    def _find(self, given: Any) -> Sequence[AgentSource]:
+        if _is_language_model(given):
+            from harness_factory.agents.language_model import LanguageModel
 
-    def _found(self, name: Any) -> Sequence[Trainer]:
-        if isinstance(name, ModelFunction) or (isinstance(name, str) and is_llm(name)):
-            from harness_factory.llm.trainer import LLMTrainer
+            return [LanguageModel(given, self.models)]
+        if not isinstance(given, str):
+            return [_adapt_object(given)]
+        if given in _BUILT_IN:
+            return _BUILT_IN[given]
+        if given in RECIPES:
+            return [SB3Algorithm(given, self.budget.train_steps)]
+        if file_of(given):
+            defined = object_named(given)
+            source = self._find(defined)[0] if isinstance(defined, ModelFunction) else _adapt_object(defined)
+            source.spec = given
+            return [source]
+        if zip_files(given):
+            return [SB3Checkpoint(self.features, *zip_files(given))]
+        if not given or not Path(given).exists():
+            _refuse_name(given)
+        return [self._load_seeds(seeds) for seeds in saved_at(Path(given))]
 
-            return [LLMTrainer(name, self.models)]
-        if not isinstance(name, str):
-            return [own_trainer(name)]
-        if name in _NAMED:
-            return _NAMED[name]
-        if name in RECIPES:
-            return [SB3Trainer(name, self.budget.train_steps)]
-        if file_of(name):
-            given = object_named(name)
-            (trainer,) = self._found(given) if isinstance(given, ModelFunction) else [own_trainer(given)]
-            trainer.spec = name
-            return [trainer]
-        if files := zip_files(name):
-            return [SB3Checkpoint(self.features, *files)]
-        if name and Path(name).exists():
-            return [self._ready(seeds) for seeds in saved_at(Path(name))]
-        if name.lower().startswith("constant"):
-            raise SettingError(
-                f"write constant:ACTION, with one of {', '.join(Action.__members__)}; not {name!r}. A parent order's "
-                f"has a quantity too, as in constant:JOIN_SLICE: {', '.join(Quantity.__members__)}"
-            )
-        names = ", ".join(
-            [
-                "constant:ACTION",
-                *REFERENCES,
-                "desk",
-                *(one.name for one in DESK),
-                *RECIPES,
-                *_OTHERS,
-                "MODEL.zip",
-            ]
-        )
-        raise SettingError(
-            f"no agent is named {name!r}; use {names}, or a saved agent's folder. An object must be passed each time"
-        )
+    def _load_seeds(self, seeds: dict[Path, SavedAgent]) -> Pretrained:
+        agents = [self._load_agent(folder, saved) for folder, saved in seeds.items()]
+        files = list(seeds.values())
+        return Pretrained(files[0].origin.algorithm, agents, files)
 
-    def _ready(self, seeds: dict[Path, SavedAgent]) -> Trainer:
-        saved = list(seeds.values())
-        return Pretrained(saved[0].origin.algorithm, [self._agent(*pair) for pair in seeds.items()], saved)
-
-    def _agent(self, folder: Path, saved: SavedAgent) -> Agent:
-        agent: Agent
-        if isinstance(policy := saved.policy, Named):
-            if (source := self.own or policy.spec) is None:
-                raise SettingError(
-                    f"{saved.origin.algorithm} was a Python object, which cannot be saved: pass it again, as agent= "
-                    "or as --agent FILE.py:NAME"
-                )
-            if (now := source_hash(source)) and policy.file_hash not in (None, now):
-                raise SettingError(
-                    f"{file_of(source) or source} has changed since the agent in {folder} was saved"
-                )
-            (trainer := copy.copy(self._named([source])[0])).prompts = policy.prompts
-            agent = trainer.load(harness_of(saved, self.features), folder)
-        else:
-            agent = policy
+    def _load_agent(self, folder: Path, saved: SavedAgent) -> Agent:
+        stored = saved.policy
+        agent: Agent = self._load_named(folder, saved, stored) if isinstance(stored, Named) else stored
         return EverySlot(agent) if saved.every_slot else agent
 
+    def _load_named(self, folder: Path, saved: SavedAgent, named: Named) -> Agent:
+        """Load an agent that is not data, from the name that was saved or from the object that stands in for it."""
+        given = self.own or named.spec
+        if given is None:
+            raise SettingError(
+                f"{saved.origin.algorithm} was a Python object, which cannot be saved: pass it again, as agent= "
+                "or as --agent FILE.py:NAME"
+            )
+        file_hash = hash_files_of(given)
+        if file_hash and named.file_hash not in (None, file_hash):
+            raise SettingError(f"{file_of(given) or given} has changed since the agent in {folder} was saved")
+        source = copy.copy(self._find_all([given])[0])
+        source.prompts = named.prompts
+        return source.load(read_harness(saved, self.features), folder)
+
     def factory(self, factory: FactoryLike, minutes: float | None = None) -> Factory:
-        """A Factory from its name or from a user's object. A language model stops after ``minutes`` on the clock."""
-        name: Any = canonical(factory) if isinstance(factory, str) else factory
-        name = object_named(name) if file_of(name) else name
-        if isinstance(name, ModelFunction) or (isinstance(name, str) and is_llm(name)):
+        """Make a Factory from its name or a user's object. A language model stops after ``minutes`` on the clock."""
+        given: Any = canonical(factory) if isinstance(factory, str) else factory
+        if file_of(given):
+            given = object_named(given)
+        if _is_language_model(given):
             from harness_factory.llm.factory import LLMFactory
 
-            return LLMFactory(self.models.model(name), minutes)
-        if not isinstance(name, str):
-            return OwnFactory(name)
-        if name in FACTORIES:
-            return FACTORIES[name]()
+            return LLMFactory(self.models.model(given), minutes)
+        if not isinstance(given, str):
+            return OwnFactory(given)
+        if given in FACTORIES:
+            return FACTORIES[given]()
+        forms = ", ".join([*FACTORIES, *_OTHER_FORMS])
+        raise SettingError(f"no Factory is named {given!r}; use {forms}. An object must be passed each time")
+
+
+def _drop_repeated_names(agents: Iterable[AgentLike]) -> list[AgentLike]:
+    """Write each name and path as it is stored, and keep the first of any that repeat."""
+    distinct: list[AgentLike] = []
+    for agent in agents:
+        if isinstance(agent, str):
+            agent = canonical(agent)
+        elif isinstance(agent, os.PathLike):
+            agent = str(Path(agent).expanduser().absolute())
+        if not isinstance(agent, str) or agent not in distinct:
+            distinct.append(agent)
+    return distinct
+
+
+def _tell_apart(found: Sequence[_Found]) -> None:
+    """Add its file to the name of each agent from a file that shares its name with another agent."""
+    names = [source.name for _, source in found]
+    for given, source in found:
+        if names.count(source.name) == 1:
+            continue
+        if source.saved and source.saved[0].origin.steps:
+            source.name += f" {source.saved[0].origin.steps:,} steps, {given}"
+        elif source.saved or isinstance(source, SB3Checkpoint) or file_of(given):
+            source.name += f" of {given}"
+
+
+def _adapt_object(given: Any) -> AgentSource:
+    """Make a source of a user's trainer, agent, class of either, or function."""
+    made, name = instance_of(given, "agent")
+    if isinstance(made, Trainer):
+        return Trained(made)
+    if hasattr(made, "prepare"):
+        return Trained(CustomTrainer(made, name))
+    return Pretrained(name, [as_agent(made, name)])
+
+
+def _with_reward(source: AgentSource, reward: TrainingReward) -> AgentSource:
+    """Copy a source so that it learns from a user's reward, if its trainer can."""
+    if not isinstance(source.trainer, RewardTrainer):
+        return source
+    rewarded = copy.copy(source)
+    rewarded.trainer = source.trainer.with_reward(reward)
+    return rewarded
+
+
+def _refuse_name(name: str) -> NoReturn:
+    if name.lower().startswith("constant"):
         raise SettingError(
-            f"no Factory is named {name!r}; use {', '.join([*FACTORIES, *_OTHERS])}. An object must be passed each time"
+            f"write constant:ACTION, with one of {', '.join(Action.__members__)}; not {name!r}. A parent order's "
+            f"has a quantity too, as in constant:JOIN_SLICE: {', '.join(Quantity.__members__)}"
         )
+    schedules = [schedule.name for schedule in DESK]
+    forms = ["constant:ACTION", *REFERENCES, "desk", *schedules, *RECIPES, *_OTHER_FORMS, "MODEL.zip"]
+    raise SettingError(
+        f"no agent is named {name!r}; use {', '.join(forms)}, or a saved agent's folder. An object must be passed "
+        "each time"
+    )

@@ -1,4 +1,4 @@
-"""Who plays the episode that ``lob-gym replay`` draws: given actions, or an agent."""
+"""Sets up the episode that ``lob-gym replay`` draws, for given actions or for an agent."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness_factory.language import Harness, wide_harness
+from harness_factory.language import Harness
 from harness_factory.plugins import features_with
 from harness_factory.wrappers.base import playable
-from lob_gym import Action, Market, SettingError, Simulator, Task, View
+from lob_gym import Action, SettingError, Task, View
 from lob_gym.data import Data, Split
 from lob_gym.envs.single import PlacementEnv
 from lob_gym.evaluation import Agent, Context, Schedule
@@ -21,7 +21,17 @@ from lob_gym.tasks.actions import NamedAction
 
 
 @dataclass(frozen=True)
-class Player:
+class ReplaySetup:
+    """Who plays the episode, and where.
+
+    Attributes:
+        env: The environment, which picks the episode.
+        view: What the agent sees and may do.
+        agent: Who plays.
+        title: What the picture calls the player. Without one, it lists the actions.
+        notes: What the user should be told first.
+    """
+
     env: PlacementEnv
     view: View
     agent: Agent
@@ -30,18 +40,19 @@ class Player:
 
 
 @dataclass(frozen=True)
-class _Plan:
-    """One action a decision. The last is repeated."""
+class _GivenActions:
+    """Plays one action at each decision, and repeats the last."""
 
     actions: Sequence[NamedAction]
     name = "the given actions"
 
     def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
-        made = (1 - observations[:, context.columns(["time_left"])[0]]) * context.task.decisions
-        return np.array(self.actions, np.int64).take(np.rint(made).astype(np.intp), mode="clip")
+        time_left = observations[:, context.columns(["time_left"])[0]]
+        decisions_made = context.task.decisions - context.task.decisions_left(time_left)
+        return np.array(self.actions, np.int64).take(decisions_made, mode="clip")
 
 
-def player_of(
+def set_up_replay(
     data: Data,
     split: Split,
     task: Mapping[str, Any],
@@ -49,55 +60,55 @@ def player_of(
     agent: str | None,
     harness: Path | None,
     plugins: Sequence[Path],
-) -> Player:
-    """From the command's options. ``task`` has the settings that were given."""
+) -> ReplaySetup:
+    """Read the command's options, which have these names. ``task`` has only the settings that were given."""
     if agent is not None and actions is not None:
         raise SettingError("give --actions or --agent, not both")
     features = features_with(plugins)
     given = Harness.load(harness, features) if harness else None
     if agent is not None:
-        return _agent(data, split, task, agent, given, features)
+        return _set_up_agent(data, split, task, agent, given, features)
+    return _set_up_actions(data, split, task, actions, given)
+
+
+def _set_up_actions(
+    data: Data, split: Split, task: Mapping[str, Any], actions: str | None, harness: Harness | None
+) -> ReplaySetup:
     kind = Task(**task).kind
-    words = (kind.usual_action(Action.JOIN).name if actions is None else actions).replace(",", " ").split()
-    plan = [kind.action_named(word) for word in words or [""]]
+    if actions is None:
+        actions = kind.usual_action(Action.JOIN).name
+    words = actions.replace(",", " ").split() or [""]
+    plan = [kind.action_named(word) for word in words]
     env = PlacementEnv(data, split, **{"decisions": len(plan), **task})
     if len(plan) > env.task.decisions:
         raise SettingError(f"{len(plan)} actions do not fit --decisions {env.task.decisions}")
-    view = (given.compile() if given else View()).on(env.task)
+    view = (harness.compile() if harness else View()).on(env.task)
     notes = [
         f"The harness forbids {action.name}, so its fallback is played: {view.fallback.name}."
         for action in dict.fromkeys(plan)
         if action not in view.actions
     ]
-    title = plan[0].name if kind.quantities and len(set(plan)) == 1 and not notes else ""
-    return Player(
-        env, playable(dataclasses.replace(view, features=()), env.simulator), _Plan(plan), title, notes
-    )
+    repeats_one_child = kind.quantities and len(set(plan)) == 1 and not notes
+    title = plan[0].name if repeats_one_child else ""
+    view = playable(dataclasses.replace(view, features=()), env.simulator)  # only its guards read anything
+    return ReplaySetup(env, view, _GivenActions(plan), title, notes)
 
 
-def _agent(
+def _set_up_agent(
     data: Data, split: Split, task: Mapping[str, Any], name: str, harness: Harness | None, features: Features
-) -> Player:
+) -> ReplaySetup:
+    # These import slowly, and given actions need none of them.
+    from harness_factory.agents.schedules import DeskSchedule
+    from harness_factory.policies.checks import choose_task
+    from harness_factory.policies.fitting import TuningSchedules
+    from harness_factory.policies.making import make_policy
     from harness_factory.registry import Registry
-    from harness_factory.trainers.desk import DeskTrainer  # these import slowly, and given actions need none
-    from harness_factory.trainers.stored import harness_of, require_fit
 
-    trainer = Registry(features).trainer(name)
-    saved = trainer.saved[0] if trainer.saved else None
-    env = PlacementEnv(data, split, **{**vars(saved.origin.task if saved else Task()), **task})
-    simulator = env.simulator
-    harness = harness or (harness_of(saved, features) if saved else wide_harness(simulator.market.tapes))
-    harness = trainer.harness_for(harness)
-    require_fit(trainer, simulator, harness)
-    trainer.require_quantities(harness)
-    view = saved.view(harness.compile(), simulator.market) if saved else harness.compile()
-    if isinstance(trainer, DeskTrainer):
-        train = Simulator(Market(simulator.market.dataset, "train"), env.task)
-        (agent,) = trainer.tuned_on([train], dataclasses.replace(harness, features=(), guards=())).agents
-    else:
-        agent = trainer.load(harness, Path())
-    title = str(agent) if isinstance(agent, Schedule) else trainer.name
-    tuned = isinstance(trainer, DeskTrainer) and title != trainer.name
-    return Player(
-        env, playable(view, simulator), agent, title, [f"Tuned on the train split: {title}."] * tuned
-    )
+    source = Registry(features).source(name)
+    env = PlacementEnv(data, split, **vars(choose_task(task, None, [source])))
+    policy = make_policy(source, harness, env.simulator, fitting=TuningSchedules(), features=features)
+    title = str(policy.agent) if isinstance(policy.agent, Schedule) else policy.name
+    notes = []
+    if isinstance(source, DeskSchedule) and title != policy.name:
+        notes.append(f"Tuned on the train split: {title}.")
+    return ReplaySetup(env, policy.view, policy.agent, title, notes)

@@ -29,10 +29,14 @@ class WorkerError(LobGymError):
 def spread(
     count: int | None = None, ray: str | None = None, plugins: Sequence[str | Path] = ()
 ) -> Iterator[Mapper]:
-    """A ``map`` over ``count`` local processes (by default one a core), or the Ray cluster at an address.
+    """Start workers, and yield a ``map`` over them.
 
-    The function and the jobs must pickle, and a job must be safe to stop and run again. Each worker runs
-    ``plugins`` first. A cluster's nodes need lob-gym, and the same files at the same paths.
+    The function and the jobs must pickle, and a job must be safe to stop and run again.
+
+    Args:
+        count: The number of local processes. By default, one for each core.
+        ray: In their place, the address of a Ray cluster. Its nodes need lob-gym, and the same files at the same paths.
+        plugins: The Python files that each worker runs first.
     """
     if count is not None and (count < 1 or ray):
         raise SettingError("the number of workers is for local processes, and must be at least 1")
@@ -41,23 +45,26 @@ def spread(
         yield map
         return
     files = tuple(str(Path(plugin).absolute()) for plugin in plugins)
-    with _cluster(ray) if ray else _processes(count) as mapper:
-        yield lambda work, jobs: mapper(
-            functools.partial(_run, files), [cloudpickle.dumps((work, job)) for job in jobs]
-        )
+    with _cluster(ray) if ray else _processes(count) as pool_map:
+
+        def mapper(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterable[Any]:
+            pickled = [cloudpickle.dumps((work, job)) for job in jobs]
+            return pool_map(functools.partial(_run_pickled, files), pickled)
+
+        yield mapper
 
 
-def _run(plugins: Sequence[str], job: bytes) -> Any:
+def _run_pickled(plugins: Sequence[str], job: bytes) -> Any:
     features_with(plugins)  # first, as the job may need what they import
     work, argument = cloudpickle.loads(job)
     return work(argument)
 
 
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end with it, so that no folder's lock is left held."""
+def _follow_parent(parent_id: int) -> None:
+    """Leave Ctrl-C to the parent process, and end with it, so that no folder's lock is left held."""
 
     def watch() -> None:
-        while os.getppid() == parent:
+        while os.getppid() == parent_id:
             time.sleep(0.1)
         os._exit(1)
 
@@ -67,9 +74,17 @@ def _follow(parent: int) -> None:
 
 @contextmanager
 def _processes(count: int) -> Iterator[Mapper]:
-    pool = loky.ProcessPoolExecutor(count, initializer=_follow, initargs=(os.getpid(),))
+    pool = loky.ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(os.getpid(),))
+
+    def mapper(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterable[Any]:
+        jobs = list(jobs)
+        if len(jobs) <= 1:  # starting a process would take longer
+            return map(work, jobs)
+        results: Iterable[Any] = pool.map(work, jobs)
+        return results
+
     try:
-        yield lambda work, jobs: (pool.map if len(list(jobs)) > 1 else map)(work, jobs)
+        yield mapper
     except loky.BrokenProcessPool:
         raise WorkerError("a worker process died, perhaps for lack of memory; try fewer --workers") from None
     finally:
@@ -92,9 +107,10 @@ def _cluster(address: str) -> Iterator[Mapper]:
     remote = ray.remote(max_retries=_RETRIES)(_call)
 
     def mapper(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
-        for result in [remote.remote(work, job) for job in jobs]:
+        futures = [remote.remote(work, job) for job in jobs]
+        for future in futures:
             try:
-                yield ray.get(result)
+                yield ray.get(future)
             except ray.exceptions.RayTaskError as error:
                 raise error.cause from None
             except ray.exceptions.RayError as error:

@@ -16,26 +16,27 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from harness_factory import Harness, legal_mutations
+from harness_factory.agents.trained import Trained
 from harness_factory.campaign.brief import make_brief
-from harness_factory.campaign.gate import Gate, OpenGate, StandardErrorGate
-from harness_factory.campaign.held_out import HeldOut
-from harness_factory.campaign.loop import Search
-from harness_factory.campaign.verdict import Goal
+from harness_factory.campaign.held_out.concluding import HeldOut
+from harness_factory.campaign.held_out.gated_search import GatedSearch
+from harness_factory.campaign.results.verdict import Goal
+from harness_factory.campaign.search.gate import Gate, OpenGate, StandardErrorGate
 from harness_factory.factories.evidence import EvidenceFactory
 from harness_factory.factories.lineage import Generation, Score, incumbent_of
 from harness_factory.factories.proposal import Factory
 from harness_factory.factories.random import RandomFactory
 from harness_factory.language import SETTINGS
 from harness_factory.trainers.built_in import RidgeTrainer
-from harness_factory.trainers.trainer import Effort
+from harness_factory.trainers.effort import Effort
 from lob_gym import Dataset, Market, Simulator, Synthetic, Task
 from lob_gym.data.synthetic import Carrier
-from lob_gym.evaluation import estimate, spread_episodes
+from lob_gym.evaluation import Arena, estimate, spread_episodes
 
 CARRIERS: tuple[Carrier, ...] = ("trades", "cancels", "momentum")
 NEAR_BPS = 0.05
-AGENT, EFFORT = RidgeTrainer(), Effort(folds=0)
-USES = AGENT.uses - {"guards", "quantities"}
+AGENT, EFFORT = Trained(RidgeTrainer()), Effort(folds=0)
+USES = set(AGENT.uses) - {"guards", "quantities"}
 
 
 class Problem(HeldOut):
@@ -60,7 +61,8 @@ class Problem(HeldOut):
         return self.score(harness)
 
     def _fresh_cost(self, harness: Harness) -> float:
-        run = self.arena(harness, self._fresh).run(self.prepared(harness), self._fresh_episodes)
+        policy = self.final_policy(harness)
+        run = Arena(self._fresh, policy.view).run(policy.agent, self._fresh_episodes)
         return float(run.costs.mean())
 
     def running_best(self, evaluated: Sequence[Harness]) -> list[Harness]:
@@ -74,7 +76,7 @@ def by_factory(factory: Factory, gate: Gate, problem: Problem) -> list[Harness]:
     brief = make_brief(harness=problem.start, seed=problem.seed, budget={"generations": problem.budget})
     lineage: list[Generation] = []
     problem.gate = gate
-    Search(brief, problem, factory).run(lineage)
+    GatedSearch(brief, problem, factory).run(lineage)
     return [Harness.parse(incumbent_of(lineage[: k + 1]).text or "") for k in range(len(lineage))]
 
 

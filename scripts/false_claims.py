@@ -16,11 +16,12 @@ import typer
 from numpy.typing import NDArray
 
 from harness_factory import Harness, Mutation
+from harness_factory.agents.trained import Trained
+from harness_factory.campaign.assembly import conclude
 from harness_factory.campaign.brief import Brief, make_brief
-from harness_factory.campaign.held_out import HeldOut
-from harness_factory.campaign.loop import Search
-from harness_factory.campaign.result import Result
-from harness_factory.campaign.run import conclude
+from harness_factory.campaign.held_out.concluding import HeldOut
+from harness_factory.campaign.held_out.gated_search import GatedSearch
+from harness_factory.campaign.results.result import Result
 from harness_factory.factories.evidence import EvidenceFactory
 from harness_factory.factories.experience import Experience
 from harness_factory.factories.lineage import Generation, Score
@@ -28,7 +29,8 @@ from harness_factory.factories.proposal import Factory, OwnFactory
 from harness_factory.factories.random import RandomFactory
 from harness_factory.language import OFFSETS
 from harness_factory.trainers.built_in import LearnerTrainer
-from harness_factory.trainers.trainer import Effort, Trainer, TrainingData
+from harness_factory.trainers.effort import Effort
+from harness_factory.trainers.trainer import Trainer, TrainingData
 from lob_gym import Action, Dataset, Synthetic
 from lob_gym.evaluation import Agent, Context
 from lob_gym.evaluation.agent import rowwise
@@ -44,8 +46,7 @@ class BestCandidateGate:
     def __init__(self) -> None:
         self.first = True
 
-    def objections(self, candidate: Score | None, incumbent: Score | None, pruned: bool = False) -> list[str]:
-        assert candidate and incumbent
+    def objections(self, candidate: Score, incumbent: Score, pruned: bool = False) -> list[str]:
         better, self.first = self.first or candidate.cost < incumbent.cost, False
         return [] if better else ["costs more"]
 
@@ -123,7 +124,7 @@ def peeking_campaign(seed: int, seconds: float) -> Result:
     data = Dataset(Synthetic(seed, signal=0.0, seconds=seconds).generate())
     return finished(
         brief,
-        HeldOut(data, brief.task, Peeker(), EFFORT, brief.goal, seed),
+        HeldOut(data, brief.task, Trained(Peeker()), EFFORT, brief.goal, seed),
         OwnFactory(add_momentum),
         True,
     )
@@ -131,8 +132,8 @@ def peeking_campaign(seed: int, seconds: float) -> Result:
 
 def finished(brief: Brief, trial: HeldOut, factory: Factory, null: bool) -> Result:
     trial.gate = BestCandidateGate() if null else trial.gate
-    search, lineage = Search(brief, trial, factory), list[Generation]()
-    return conclude(search, lineage, search.run(lineage), trial.prepared)
+    search, lineage = GatedSearch(brief, trial, factory), list[Generation]()
+    return conclude(search, lineage, search.run(lineage))
 
 
 def campaign(seed: int, seconds: float, null: bool, agent: Trainer, guards: bool = True) -> Result:
@@ -145,7 +146,9 @@ def campaign(seed: int, seconds: float, null: bool, agent: Trainer, guards: bool
         (RandomFactory(), {"generations": 5}) if isinstance(agent, Gambler) else (EvidenceFactory(), {})
     )
     brief = make_brief(seed=seed, budget=budget, **frozen)
-    trial = HeldOut(Dataset(market.generate()), brief.task, agent, EFFORT, brief.goal, seed, placebo=placebo)
+    trial = HeldOut(
+        Dataset(market.generate()), brief.task, Trained(agent), EFFORT, brief.goal, seed, placebo=placebo
+    )
     return finished(brief, trial, factory, null)
 
 

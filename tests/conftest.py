@@ -51,10 +51,10 @@ def cli(capsys, monkeypatch):
 
 @contextlib.contextmanager
 def smaller_samples():
-    from harness_factory.trainers import trainer
+    from harness_factory.campaign.protocols import Effort, Trainer
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trainer.Trainer, "effort", trainer.Effort(1_000, 1_000, 1_500, ablations=0))
+        patch.setattr(Trainer, "effort", Effort(1_000, 1_000, 1_500, ablations=0))
         patch.setattr("baselines.learners.boosting._ROUNDS", 20)
         patch.setattr("baselines.feature_models.fitting._STATES", 2_000)
         patch.setattr("baselines.feature_models.fitting._PARENT_STATES", 2_000)
@@ -66,7 +66,7 @@ def smaller_samples():
 @pytest.fixture(autouse=True)
 def undrawn_charts(monkeypatch):
     """Drawing is a third of a short campaign. One that a wider fixture makes has real charts."""
-    monkeypatch.setattr("harness_factory.campaign.report._url", lambda figure: figure and "data:,")
+    monkeypatch.setattr("harness_factory.campaign.report.page._as_url", lambda figure: figure and "data:,")
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ def test_a_terminal_still_gets_our_own_styles(monkeypatch):
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
 def test_commands_run_on_a_narrow_console(encoding, monkeypatch, tmp_path, small_samples):
     monkeypatch.setenv("COLUMNS", "160")
-    monkeypatch.setattr("harness_factory.campaign.report.write_report", lambda campaign: None)
+    monkeypatch.setattr("harness_factory.campaign.report.page.write_report", lambda campaign: None)
 
     def run(*arguments, code=0):
         streams = [

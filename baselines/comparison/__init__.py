@@ -1,8 +1,9 @@
 """Scores agents of any kind on the same episodes, and writes the table, the files and the TensorBoard logs."""
 
+from baselines.comparison.entry import Entry
 from baselines.comparison.groups import breakdown
-from baselines.comparison.results import Comparison, Entry
+from baselines.comparison.results import Comparison
 from baselines.comparison.rows import Row
-from baselines.comparison.scoring import Mapper, score
+from baselines.comparison.running import Mapper, score
 
 __all__ = ["Comparison", "Entry", "Mapper", "Row", "breakdown", "score"]

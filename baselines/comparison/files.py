@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from baselines.comparison.details import EPISODES, FILLS, write_parquet
-from baselines.comparison.results import FORMAT, Comparison
+from baselines.comparison.results import Comparison
 from baselines.comparison.rows import Row
 from baselines.comparison.table import plain
 from baselines.comparison.tensorboard import mean_curve, write_tensorboard
@@ -20,6 +20,7 @@ from lob_gym.evaluation import Schedule
 from lob_gym.figures import save_figure
 from lob_gym.files import write_text
 
+FORMAT = 1
 CSV, JSON, TENSORBOARD = "results.csv", "results.json", "tensorboard"
 SCHEDULES = "schedules"
 PLOTS = ("comparison.png", "comparison.pdf", "comparison.svg")

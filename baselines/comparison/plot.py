@@ -15,7 +15,7 @@ from lob_gym.tasks.task import REPLAY_CAVEAT
 _GREY, _DARK = "#8a9099", "#30343a"
 
 
-def figure_of(
+def draw_comparison(
     tables: Mapping[str, Sequence[Row]], trained: Mapping[str, Sequence[SavedAgent]], title: str, unit: str
 ) -> Figure:
     """A panel for each queue model's rows, and one for the curves of each trained agent's seeds."""

@@ -9,124 +9,161 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from baselines.comparison.details import Details
+from baselines.comparison.entry import Entry
 from baselines.comparison.groups import By, breakdown
 from baselines.comparison.rows import BEST_STATIC, POOLED, Row
 from baselines.comparison.table import WIDEST, Table
-from baselines.saved import SavedAgent
-from lob_gym import SettingError, Task, View, display
-from lob_gym.evaluation import Agent
+from lob_gym import SettingError, Task, display
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
-FULL_INFORMATION, OWN_REWARD, UNKNOWN_TRAINING = "full-information", "own reward", "training unknown"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """Who takes part in a comparison, as one row of its table."""
-
-    name: str
-    agents: tuple[Agent, ...]
-    """One for each seed. Hindsight has none."""
-    view: View
-    label: str = ""
-    saved: tuple[SavedAgent, ...] = ()
-    portable: bool = True
-    """Whether its agents can be pickled and played elsewhere. A language model's share a budget, and cannot."""
-
 
 @dataclass(frozen=True)
 class Comparison:
-    """Several agents' results on the same episodes. Print it for the table, or index it by an agent's name."""
+    """Several agents' results on the same episodes. Print it for the table, or index it by an agent's name.
+
+    Attributes:
+        data: The label of the data.
+        split: The split that was scored.
+        task: The task that was played.
+        terms: For each queue model, the task and its fees in a line.
+        harness: The harness's text.
+        entries: Who played.
+        rows: A row for each agent, queue model and ticker, the best static policy included.
+        notes: What a reader needs in order to weigh the table.
+        test_openings: How often this test split has been opened on this machine, if it was the one scored.
+        details: What was played, under the task's own conditions and under each other.
+
+    Example:
+        >>> from harness_factory import evaluate
+        >>> from lob_gym import Synthetic
+        >>> comparison = evaluate(["constant:CROSS"], Synthetic(seconds=2000), starts=50)
+        >>> comparison["constant:CROSS"].episodes
+        100
+        >>> comparison.episodes()["agent"].unique(maintain_order=True).to_list()
+        ['best static', 'constant:CROSS']
+    """
 
     data: str
     split: str
     task: Task
     terms: dict[str, str]
-    """For each queue model, the task and its fees in a line."""
     harness: str
     entries: tuple[Entry, ...]
     rows: tuple[Row, ...]
     notes: tuple[str, ...]
     test_openings: int | None = None
     details: tuple[Details, ...] = field(default=(), compare=False)
-    """What was played, under the task and under each of its variants."""
 
     @property
     def tables(self) -> dict[tuple[str, str], list[Row]]:
-        """By queue model and ticker, cheapest first. The first is the task's own queue model, pooled.
+        """The rows by queue model and ticker, cheapest first. The first table is the task's own queue model, pooled.
 
         With too few blocks for an interval, rows are not ranked, and stay in the order in which they were played.
         """
         tables: dict[tuple[str, str], list[Row]] = {}
         for row in self.rows:
             tables.setdefault((row.queue, row.ticker), []).append(row)
-        return {
-            key: rows if rows[0].cost.margin is None else sorted(rows, key=lambda row: row.cost.mean)
-            for key, rows in tables.items()
-        }
+        for rows in tables.values():
+            if rows[0].cost.margin is not None:
+                rows.sort(key=lambda row: row.cost.mean)
+        return tables
 
     def __getitem__(self, agent: str) -> Row:
-        """An agent's row in the first table."""
-        rows = {row.agent: row for row in next(iter(self.tables.values()))}
+        """Find an agent's row in the first table."""
+        first_table = next(iter(self.tables.values()))
+        rows = {row.agent: row for row in first_table}
         if agent not in rows:
             raise KeyError(f"no agent is named {agent!r}; there are {', '.join(rows)}")
         return rows[agent]
 
     def episodes(self, **variant: Any) -> pl.DataFrame:
-        """A row for each agent, seed and episode: its cost, the parts of that, and the market's state at arrival.
+        """List every episode that was played.
 
         Args:
-            variant: a change of the task that was played too, such as ``reaction=True``, ``queue="fifo"`` or
+            variant: A change of the task that was played too, such as ``reaction=True``, ``queue="fifo"`` or
                 ``impact=0.5``.
+
+        Returns:
+            A row for each agent, seed and episode: its cost, the parts of that, and the market's state at arrival.
+
+        Raises:
+            SettingError: If that variant was not played.
         """
-        return self._details(variant).episodes()
+        return self._find_details(variant).episodes()
 
     def fills(self, **variant: Any) -> pl.DataFrame:
-        """A row for each fill of :meth:`episodes`, the final crossing included."""
-        return self._details(variant).fills()
+        """List every fill of :meth:`episodes`.
+
+        Args:
+            variant: As for :meth:`episodes`.
+
+        Returns:
+            A row for each fill, the final crossing included.
+        """
+        return self._find_details(variant).fills()
 
     def breakdown(
         self, by: By = "hour", agent: str | None = None, bins: int = 3, against: str = BEST_STATIC
     ) -> pl.DataFrame:
-        """Where an agent loses: its cost less the best static policy's in each group, with a 95% margin.
+        """Show where an agent loses: its cost less the best static policy's, in each group of episodes.
 
         Args:
-            by: a column of :meth:`episodes`, such as ``hour``, ``side``, ``spread`` or ``volatility``; a polars
+            by: A column of :meth:`episodes`, such as ``hour``, ``side``, ``spread`` or ``volatility``; a polars
                 expression; or several.
-            agent: by default, all.
-            bins: into which a column of fractions is cut.
-            against: another agent, in the static policy's place.
+            agent: The agent's name. By default, all are shown.
+            bins: How many groups a column of fractions is cut into.
+            against: Another agent, in the static policy's place.
+
+        Returns:
+            A row for each agent and group, with a 95% margin.
         """
         return breakdown(self.episodes(), by, agent, bins, against)
 
-    def _details(self, variant: dict[str, Any]) -> Details:
+    def _find_details(self, variant: dict[str, Any]) -> Details:
         own = vars(self.task)
-        for one in self.details:
-            if vars(one.simulator.task) == own | variant:
-                return one
-        played = [
-            {key: new for key, new in vars(one.simulator.task).items() if new != own[key]}
-            for one in self.details
-        ]
-        raise SettingError(f"{variant} was not played; these variants were: {played[1:] or 'none'}")
+        variants = []
+        for details in self.details:
+            settings = vars(details.simulator.task)
+            if settings == own | variant:
+                return details
+            variants.append({name: value for name, value in settings.items() if value != own[name]})
+        raise SettingError(f"{variant} was not played; these variants were: {variants[1:] or 'none'}")
 
     def heading(self, queue: str, ticker: str) -> str:
+        """Say in a line which episodes a table covers.
+
+        Args:
+            queue: The table's queue model.
+            ticker: Its ticker, or ``all``.
+
+        Returns:
+            The data, the split, and the numbers of episodes and blocks.
+        """
         row = self.tables[queue, ticker][0]
         data = self.data if ticker == POOLED else f"{ticker} alone, of {self.data}"
         return f"{data}, {self.split} split: {row.episodes:,} episodes in {row.cost.blocks} blocks"
 
     @property
     def printed(self) -> list[Table]:
+        """Each of :attr:`tables`, with its title, ready to print."""
         return [
-            Table.of(f"{self.heading(*key)}\n{self.terms[key[0]]}", rows) for key, rows in self.tables.items()
+            Table.of(f"{self.heading(queue, ticker)}\n{self.terms[queue]}", rows)
+            for (queue, ticker), rows in self.tables.items()
         ]
 
     def text(self, width: int = WIDEST) -> str:
-        """Every table, and the notes."""
-        return "\n\n".join([*(table.text(width) for table in self.printed), "\n".join(self.notes)])
+        """Write out every table, and the notes.
+
+        Args:
+            width: The most characters in a line. A wider table is cut into parts.
+
+        Returns:
+            The text.
+        """
+        tables = [table.text(width) for table in self.printed]
+        return "\n\n".join([*tables, "\n".join(self.notes)])
 
     def __str__(self) -> str:
         return self.text(shutil.get_terminal_size((WIDEST, 0)).columns)
@@ -136,16 +173,22 @@ class Comparison:
         return f"Comparison({self.heading(*first)}; {len(self.tables[first])} agents)"
 
     def _repr_html_(self) -> str:
-        return display.card(
-            "Comparison", *(table.html() for table in self.printed), display.small_print(self.notes)
-        )
+        tables = [table.html() for table in self.printed]
+        return display.card("Comparison", *tables, display.small_print(self.notes))
 
     def plot(self) -> Figure:
-        """A matplotlib figure of each agent against the best static policy, and of any training curves."""
-        from baselines.comparison.plot import figure_of  # matplotlib imports slowly
+        """Draw each agent against the best static policy, and any learning curves.
 
-        tables = {queue: rows for (queue, ticker), rows in self.tables.items() if ticker == POOLED}
-        trained = {one.name: one.saved for one in self.entries if any(saved.curve for saved in one.saved)}
-        first = next(iter(tables))
-        terms = self.terms[first].replace(f"{first} fills, ", "")  # each panel names its own
-        return figure_of(tables, trained, f"{self.heading(first, POOLED)}\n{terms}", self.task.unit)
+        Returns:
+            A matplotlib figure.
+        """
+        from baselines.comparison.plot import draw_comparison  # matplotlib imports slowly
+
+        by_queue = {queue: rows for (queue, ticker), rows in self.tables.items() if ticker == POOLED}
+        trained = {
+            entry.name: entry.saved for entry in self.entries if any(saved.curve for saved in entry.saved)
+        }
+        own_queue = next(iter(by_queue))
+        terms = self.terms[own_queue].replace(f"{own_queue} fills, ", "")  # each panel names its own
+        title = f"{self.heading(own_queue, POOLED)}\n{terms}"
+        return draw_comparison(by_queue, trained, title, self.task.unit)

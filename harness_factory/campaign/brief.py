@@ -14,18 +14,16 @@ from typing import Any, get_args
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from baselines.saved import Origin
+from harness_factory.agents.sb3_checkpoint import CAUTION, zip_files
 from harness_factory.budget import Budget
-from harness_factory.campaign.classic import Classic
-from harness_factory.campaign.evaluator import Evaluator
-from harness_factory.campaign.held_out import HeldOut
-from harness_factory.campaign.verdict import Goal, Target
+from harness_factory.campaign.kinds import CLASSIC, HELD_OUT, CampaignKind
+from harness_factory.campaign.results.verdict import Goal, Target
 from harness_factory.factories.lineage import Limits
 from harness_factory.language import SETTINGS, Harness, as_harness
 from harness_factory.language.harness import is_text
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import features_with, file_of
-from harness_factory.registry import CONTINUOUS, canonical
-from harness_factory.trainers.sb3_checkpoint import CAUTION, zip_files
+from harness_factory.registry import canonical, picks_any_size
 from lob_gym import Dataset, SettingError, Synthetic, Task
 from lob_gym.data import Data, as_dataset
 from lob_gym.sim import Features
@@ -33,32 +31,51 @@ from lob_gym.storage import Model
 from lob_gym.tasks.task import env_settings
 
 MAX_CHARACTERS = 1_000_000
+_KEYWORD_SETTINGS = ("queue", "reward", "over", "carrier", "date")
+"""Within a table, these take any letter case, and a date needs no quotes."""
 
 
 class Brief(Model):
-    """Making or reading one runs nothing. Asking for its features, or for its start, runs its Python files."""
+    """A campaign's settings.
+
+    Making or reading one runs nothing. Asking for its features, or for its start, runs its Python files.
+
+    Attributes:
+        objective: What a language model is told to aim for.
+        data: The paths of the market data.
+        synthetic: The tape to use when there is no ``data``, if not the built-in one.
+        dates: The first and the last date of ``data`` to use.
+        days: How many dates go to the train split, and how many to the validation split.
+        task: The task.
+        plugins: Python files that register features.
+        features: Those of your own that the search may use. By default, all that are registered or in a plugin.
+        harness: The starting harness's text.
+        frozen: The fields of the harness that the Factory may not change.
+        agent: The agent's name.
+        factory: The Factory's name.
+        training_reward: ``FILE.py:NAME``, or the label of a function that was passed in Python.
+        classic: Whether to run the classic experiment.
+        seed: That of the episodes, the training and the Factory.
+        target: The gain that is hoped for.
+        limits: Bounds on the risk line.
+        budget: When the search stops.
+        llm: The language models' settings.
+    """
 
     format: int = Field(1, ge=1, le=1)
     objective: str = Field("Lower the cost of placing the order.", max_length=2000)
     data: tuple[str, ...] = ()
     synthetic: Synthetic | None = None
-    """The tape to use when there is no ``data``, if not the built-in one."""
     dates: tuple[str, str] | None = None
-    """The first and last date of ``data`` to use."""
     days: tuple[int, int] | None = None
-    """How many dates go to train and to validation."""
     task: Task = Task()
     plugins: tuple[str, ...] = ()
-    """Python files that register features."""
     features: tuple[str, ...] | None = None
-    """Those of your own that the search may use; by default, all that are registered or in a plugin."""
     harness: str = Harness().text
     frozen: tuple[str, ...] = ()
-    """Fields of the harness that the Factory may not change."""
     agent: str = "learner"
     factory: str = "evidence"
     training_reward: str | None = None
-    """``FILE.py:NAME``, or the label of a function that was passed in Python."""
     classic: bool = False
     seed: int = Field(0, ge=0, lt=2**32)
     target: Target | None = None
@@ -68,60 +85,76 @@ class Brief(Model):
 
     @field_validator("dates", mode="before")
     @classmethod
-    def _iso_dates(cls, dates: Any) -> Any:
+    def _write_iso_dates(cls, dates: Any) -> Any:
         if isinstance(dates, list | tuple):
             return [datetime.date.fromisoformat(str(date)).isoformat() for date in dates]
         return dates
 
     @model_validator(mode="after")
-    def _consistent(self) -> Brief:
+    def _require_consistent(self) -> Brief:
         if self.data and self.synthetic:
             raise ValueError("give data or a [synthetic] table, not both")
-        if unknown := set(self.frozen) - SETTINGS.keys():
+        unknown = set(self.frozen) - SETTINGS.keys()
+        if unknown:
             raise ValueError(f"frozen names {min(unknown)!r}; a harness's fields are {', '.join(SETTINGS)}")
         return self
 
     @property
-    def trial(self) -> type[Evaluator]:
-        return Classic if self.classic else HeldOut
+    def kind(self) -> CampaignKind:
+        """The kind of campaign."""
+        return CLASSIC if self.classic else HELD_OUT
 
     @property
     def code_files(self) -> list[str]:
-        named = map(file_of, (self.agent, self.factory, self.training_reward))
+        """Its Python files: the plugins, and any that define the agent, the Factory or the reward."""
+        named = [file_of(name) for name in (self.agent, self.factory, self.training_reward)]
         return list(dict.fromkeys([*self.plugins, *filter(None, named)]))
 
     @property
-    def saved_agent(self) -> bool:
+    def has_saved_agent(self) -> bool:
         """Whether the agent is one that a campaign or a training stored."""
-        return (path := Path(self.agent)).is_absolute() and path.exists() and not zip_files(self.agent)
+        path = Path(self.agent)
+        return path.is_absolute() and path.exists() and not zip_files(self.agent)
 
     @property
     def feature_set(self) -> Features:
+        """The features that its harnesses may name."""
         known = features_with(self.code_files)
         return known if self.features is None else known.only(self.features)
 
     @property
     def start(self) -> Harness:
+        """The starting harness."""
         return as_harness(self.harness, self.feature_set)
 
     @property
     def goal(self) -> Goal:
-        return Goal(self.start, self.target, self.limits, (CAUTION,) if zip_files(self.agent) else ())
+        """What it asks of the delivered harness."""
+        cautions = (CAUTION,) if zip_files(self.agent) else ()
+        return Goal(self.start, self.target, self.limits, cautions)
 
     def data_or(self, data: Data) -> Data:
-        return (list(self.data) or self.synthetic) if data is None else data
+        """Give ``data`` if there is any, or else the brief's own."""
+        if data is not None:
+            return data
+        return list(self.data) or self.synthetic
 
     def dataset(self, data: Data = None) -> Dataset:
-        """The brief's data, or ``data`` in its place, within its dates."""
+        """Open the brief's data, or ``data`` in its place, within its dates."""
         dataset = as_dataset(self.data_or(data))
         first, last = self.dates or ("", "9")
-        if not (sources := [source for source in dataset.sources if first <= source.date <= last]):
+        sources = [source for source in dataset.sources if first <= source.date <= last]
+        if not sources:
             raise SettingError(f"the data has no date from {first} to {last}")
-        return dataset.part(sources, self.days or (dataset.days if len(sources) == len(dataset) else None))
+        days = self.days
+        if not days and len(sources) == len(dataset):
+            days = dataset.days
+        return dataset.part(sources, days)
 
     def checked(self) -> Brief:
-        """With the starting harness read, and in its canonical form."""
-        self.trial.check(self.task, goal := self.goal)
+        """Refuse what its kind of campaign cannot take, and write the starting harness in its canonical form."""
+        goal = self.goal
+        self.kind.check(self.task, goal)
         return self.model_copy(update={"harness": goal.start.on(self.task).text})
 
 
@@ -132,25 +165,57 @@ def make_brief(base: BriefLike = None, /, **settings: Any) -> Brief:
     """Make and check a brief. This runs its Python files.
 
     Args:
-        base: a TOML file, or another brief.
-        settings: keys that override it. A setting of ``None`` changes nothing.
+        base: A TOML file, or another brief.
+        settings: Keys that override it. A setting of ``None`` changes nothing.
     """
-    return merged(base, settings).checked()
+    return merge_brief(base, settings).checked()
 
 
-def merged(base: BriefLike, settings: Mapping[str, Any], saved: Origin | None = None) -> Brief:
-    """As :func:`make_brief`, before anything is run. A ``saved`` agent's harness and task replace the defaults."""
-    where = ""
-    if isinstance(base, str | os.PathLike):
-        values, where = _with_paths(_read(Path(base)), Path(base).parent), f"{base}: "
-    else:
-        values = base.model_dump() if isinstance(base, Brief) else dict(base or {})
-    changes = _with_paths(settings, Path())
+def merge_brief(base: BriefLike, settings: Mapping[str, Any], saved: Origin | None = None) -> Brief:
+    """Do as :func:`make_brief`, but run nothing. A ``saved`` agent's harness and task replace the defaults."""
+    values = _values_of(base)
+    changes = _tidy(settings, Path())
     env = changes.pop("env", values.pop("env", None))
-    if env and isinstance(base, Brief) and isinstance(task := changes.get("task", {}), dict):
-        changes["task"] = (
-            env_settings(env) | task
-        )  # such a base has every setting, so none would show through
+    if env and isinstance(base, Brief) and isinstance(changes.get("task", {}), dict):
+        # Such a base has every setting, so none of the environment's would show through.
+        changes["task"] = env_settings(env) | changes.get("task", {})
+    values = _override(values, changes)
+    if saved:
+        values.setdefault("harness", saved.harness)
+
+    try:
+        task = values.get("task", {})
+        if isinstance(task, dict):
+            kind = Brief(**values | {"task": {}}).kind
+            of_saved_agent = vars(saved.task) if saved else {}
+            of_env = env_settings(env) if env else {}
+            values["task"] = {**of_saved_agent, **kind.task_defaults, **of_env, **task}
+        brief = Brief(**values)
+    except ValidationError as error:
+        where = f"{base}: " if isinstance(base, str | os.PathLike) else ""
+        raise SettingError(where + "; ".join(_explain(problem) for problem in error.errors())) from None
+    if brief.task.kind.quantities and "harness" not in values and not zip_files(brief.agent):
+        return brief.model_copy(update={"harness": _start_with_quantities(brief.agent).text})
+    return brief
+
+
+def _start_with_quantities(agent: str) -> Harness:
+    """Give the usual starting harness for a task whose actions have quantities."""
+    if picks_any_size(agent):  # with slices alone, it could play only the fallback
+        return Harness(offsets=("0", "IMPROVE", "MID", "CROSS"), quantities=("SLICE", "ALL"))
+    return Harness(quantities=("SLICE",))
+
+
+def _values_of(base: BriefLike) -> dict[str, Any]:
+    if isinstance(base, str | os.PathLike):
+        return _tidy(_read_toml(Path(base)), Path(base).parent)
+    if isinstance(base, Brief):
+        return base.model_dump()
+    return dict(base or {})
+
+
+def _override(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply changes. A table is changed key by key, and data of either sort replaces both."""
     if "data" in changes or "synthetic" in changes:
         values = {key: value for key, value in values.items() if key not in ("data", "synthetic")}
     for key, value in changes.items():
@@ -158,25 +223,10 @@ def merged(base: BriefLike, settings: Mapping[str, Any], saved: Origin | None = 
             values[key] = value
         elif isinstance(values[key], dict):  # anything else stays, to be refused as not a table
             values[key] = values[key] | value
-    if saved:
-        values.setdefault("harness", saved.harness)
-    try:
-        if isinstance(task := values.get("task", {}), dict):
-            usual = Brief(**values | {"task": {}}).trial.task_defaults
-            saved_task = vars(saved.task) if saved else {}
-            values["task"] = {**saved_task, **usual, **(env_settings(env) if env else {}), **task}
-        brief = Brief(**values)
-        if brief.task.parent and "harness" not in values and not zip_files(brief.agent):
-            start = Harness(quantities=("SLICE",))
-            if brief.agent in CONTINUOUS:  # or it could play only the fallback
-                start = Harness(offsets=("0", "IMPROVE", "MID", "CROSS"), quantities=("SLICE", "ALL"))
-            return brief.model_copy(update={"harness": start.text})
-        return brief
-    except ValidationError as error:
-        raise SettingError(where + "; ".join(_explain(problem) for problem in error.errors())) from None
+    return values
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
@@ -189,43 +239,52 @@ def _read(path: Path) -> dict[str, Any]:
         raise SettingError(f"{path} is not valid TOML: {error}") from None
 
 
-def _with_paths(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def _tidy(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Drop what is unset, fold the keys' case, and make paths absolute, as seen from ``folder``."""
+    return {
+        key.lower(): _tidy_value(key.lower(), value, folder)
+        for key, value in values.items()
+        if value is not None
+    }
 
-    def absolute(key: str, path: Any) -> str:
-        if not isinstance(path, str | os.PathLike):
-            raise SettingError(f"{key} must be a path, not {path!r}")
-        return os.path.normpath((folder / Path(path).expanduser()).absolute())
 
+def _tidy_value(key: str, value: Any, folder: Path) -> Any:
+    if key in ("data", "plugins"):
+        paths = value if isinstance(value, list | tuple) else [value]
+        return [_absolute(key, path, folder) for path in paths]
+    if key == "harness":
+        return str(value) if isinstance(value, Harness) or is_text(value) else _absolute(key, value, folder)
+    if isinstance(value, dict):
+        return _tidy_table(key, value, folder)
+    if key in ("agent", "factory", "training_reward") and isinstance(value, str):
+        return canonical(value, folder)
+    if key in ("frozen", "features"):
+        names = value if isinstance(value, list | tuple | Features) else [value]
+        fold_case = str.lower if key == "frozen" else str.upper
+        return [fold_case(str(name)) for name in names]
+    return value
+
+
+def _tidy_table(key: str, table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     tidy: dict[str, Any] = {}
-    for key, value in ((key.lower(), value) for key, value in values.items() if value is not None):
-        if isinstance(value, dict) and key not in ("data", "plugins", "harness"):
-            value = {
-                name.lower(): _word(name.lower(), inner) for name, inner in value.items() if inner is not None
-            }
-            if key == "llm" and value.get("prompts"):
-                from harness_factory.llm.templates import read_prompts  # jinja imports slowly
+    for name, value in table.items():
+        if value is not None:
+            tidy[name.lower()] = str(value).lower() if name.lower() in _KEYWORD_SETTINGS else value
+    if key == "llm" and tidy.get("prompts"):
+        from harness_factory.llm.templates import read_prompts  # jinja imports slowly
 
-                value["prompts"] = read_prompts(value["prompts"], folder)
-        elif key in ("agent", "factory", "training_reward") and isinstance(value, str):
-            value = canonical(value, folder)
-        elif key in ("frozen", "features"):
-            names = value if isinstance(value, list | tuple | Features) else [value]
-            value = [str(name).lower() if key == "frozen" else str(name).upper() for name in names]
-        elif key in ("data", "plugins"):
-            value = [absolute(key, path) for path in (value if isinstance(value, list | tuple) else [value])]
-        elif key == "harness":
-            value = str(value) if isinstance(value, Harness) or is_text(value) else absolute(key, value)
-        tidy[key] = value
+        tidy["prompts"] = read_prompts(tidy["prompts"], folder)
     return tidy
 
 
-def _word(key: str, value: Any) -> Any:
-    """Keywords take any letter case, and a date needs no quotes."""
-    return str(value).lower() if key in ("queue", "reward", "over", "carrier", "date") else value
+def _absolute(key: str, path: Any, folder: Path) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise SettingError(f"{key} must be a path, not {path!r}")
+    return os.path.normpath((folder / Path(path).expanduser()).absolute())
 
 
-def _keys() -> Iterator[str]:
+def _list_keys() -> Iterator[str]:
+    """Yield every key of a brief. One within a table is written ``table.key``."""
     yield "env"
     for key, field in Brief.model_fields.items():
         yield key
@@ -236,15 +295,23 @@ def _keys() -> Iterator[str]:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
+    """Word one of pydantic's errors. For an unknown key, suggest the nearest."""
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] not in ("extra_forbidden", "unexpected_keyword_argument"):
         message = str(problem["msg"]).removeprefix("Value error, ")
         return f"{key}: {message}" if key else message
+
     table, _, name = key.rpartition(".")
-    # The same table comes last, so it wins where two tables have a key of one name.
-    known = sorted(_keys(), key=lambda other: other.rpartition(".")[0] == table)
-    by_name = {other.rpartition(".")[2]: other for other in known}
-    if close := difflib.get_close_matches(name, by_name, 1, 0.7):
+    siblings = {}
+    elsewhere = {}
+    for known in _list_keys():
+        known_table, _, known_name = known.rpartition(".")
+        if known_table == table:
+            siblings[known_name] = known
+        else:
+            elsewhere[known_name] = known
+    by_name = elsewhere | siblings  # the same table wins, where two have a key of one name
+    close = difflib.get_close_matches(name, by_name, 1, 0.7)
+    if close:
         return f"unknown key {key!r}: did you mean {by_name[close[0]]!r}?"
-    siblings = (other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == table)
     return f"unknown key {key!r}: the keys here are {', '.join(siblings)}"

@@ -1,43 +1,43 @@
-"""Start or resume a campaign, and see it through to its result."""
+"""Starts or resumes a campaign, and sees it through to its result."""
 
 from __future__ import annotations
 
 import dataclasses
-import datetime
+import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from baselines.comparison.details import write_parquet
-from baselines.comparison.scoring import refuse_leak
+from baselines.comparison.exposure import refuse_leak
 from baselines.rewards import TrainingReward
-from baselines.saved import Origin
-from harness_factory.campaign.brief import Brief, BriefLike, merged
-from harness_factory.campaign.findings import Findings
-from harness_factory.campaign.folder import Campaign, ChangedError, Folder, run_path, unused_path
-from harness_factory.campaign.loop import Search
-from harness_factory.campaign.manifest import PinnedAgent, pin
-from harness_factory.campaign.replay import Replay
-from harness_factory.campaign.result import Result, Seal
-from harness_factory.campaign.verdict import require_blocks
-from harness_factory.campaign.yardstick import Yardstick
+from harness_factory.agents.rules import LEAD_KEEPER
+from harness_factory.agents.sb3_checkpoint import BARE, SB3Checkpoint, zip_files
+from harness_factory.campaign.assembly import assemble_search, conclude
+from harness_factory.campaign.brief import Brief, BriefLike, merge_brief
+from harness_factory.campaign.campaign import Campaign
+from harness_factory.campaign.recompute import Recomputation
+from harness_factory.campaign.results.result import Seal
+from harness_factory.campaign.results.verdict import require_blocks
+from harness_factory.campaign.results.yardstick import Yardstick
+from harness_factory.campaign.search.loop import Search
+from harness_factory.campaign.store.contents import ChangedError
+from harness_factory.campaign.store.folder import Folder, new_run_path
+from harness_factory.campaign.store.manifest import Manifest, PinnedAgent
 from harness_factory.factories.lineage import Generation, Status
-from harness_factory.language import Harness
 from harness_factory.plugins import instance_of
+from harness_factory.policies.checks import require_fit
+from harness_factory.policies.policy import Policy
 from harness_factory.registry import AgentLike, FactoryLike, Registry, reward_of
-from harness_factory.trainers.built_in import LEAD_KEEPER
-from harness_factory.trainers.sb3_checkpoint import BARE, SB3Checkpoint, zip_files
-from harness_factory.trainers.stored import require_fit, save_agent
-from harness_factory.trainers.trainer import Effort, Plan
+from harness_factory.trainers.effort import Effort, Plan
 from lob_gym import Dataset, Market, SettingError, Simulator, Synthetic
 from lob_gym.data import Data
 from lob_gym.errors import StorageError
-from lob_gym.evaluation import Agent
 from lob_gym.evaluation.openings import note_opening
 
 Listener: TypeAlias = Callable[[Campaign, int], None]
-"""Hears the campaign when it starts and after each generation, with the most generations that it may run."""
+"""Is shown the campaign when it starts and after each generation, with the most generations that it may run."""
 
 
 def evolve(
@@ -50,17 +50,31 @@ def evolve(
     """Evolve a harness on the train and validation splits, and judge it once on the test split.
 
     Args:
-        brief: a TOML file.
-        out: a new folder; by default, one under ``runs``.
-        listener: is called with the campaign and its most generations, at the start and after each generation.
-        settings: a brief's keys, which override it. ``data`` may also be tapes or a dataset, and ``agent``, ``factory``
-            and ``training_reward`` objects or functions of your own; a resume must be given these again.
+        brief: A TOML file of settings.
+        out: A new folder. By default, one under ``runs``.
+        listener: Is called with the campaign and its most generations, at the start and after each generation.
+        settings: A brief's keys, which override it. ``data`` may also be tapes or a dataset, and ``agent``, ``factory``
+            and ``training_reward`` objects or functions of your own. A resume must be given these again.
 
     Returns:
         The finished campaign.
+
+    Raises:
+        SettingError: If a setting is not allowed, or the test split is too short for a verdict.
+        StorageError: If ``out`` is not empty.
+
+    Example:
+        >>> import tempfile
+        >>> from harness_factory import evolve
+        >>> from lob_gym import Synthetic
+        >>> data = Synthetic(seconds=6000)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     campaign = evolve(data=data, agent="constant:JOIN", budget={"generations": 0}, out=folder)
+        >>> campaign.verdict
+        'no_evidence'
     """
-    objects = Objects.taken_from(settings)
-    return begin(with_saved_defaults(brief, settings).checked(), out, objects, listener)
+    objects = Objects.take_from(settings)
+    return begin(brief_with_agent_defaults(brief, settings).checked(), out, objects, listener)
 
 
 def begin(
@@ -71,20 +85,19 @@ def begin(
     pooled: bool = False,
     yardstick: Yardstick = Yardstick.SIGNAL_FREE,
 ) -> Campaign:
-    """As :func:`evolve`. A campaign whose test is ``pooled`` with others need not have blocks enough of its own."""
+    """Run a checked brief. A campaign whose test is ``pooled`` with others need not have blocks enough of its own."""
     if out is not None:
         Folder(out).require_empty()
-    brief = playable(brief, dataset := brief.dataset(objects.data))
-    folder = Folder(out if out is not None else new_folder(dataset))
+    dataset = brief.dataset(objects.data)
+    brief = fit_brief_to_data(brief, dataset)
+    folder = Folder(new_run_path(dataset) if out is None else out)
     search = search_of(brief, dataset, objects, folder.path)
+    evaluator = search.evaluator
     if not pooled:
-        require_blocks(search.trial.test_blocks())
-    manifest = pin(brief, dataset, PinnedAgent.of(search.trial.trainer, search.trial.effort))
-    manifest = manifest.model_copy(update={"yardstick": yardstick})
-    folder.path.mkdir(parents=True, exist_ok=True)
-    with folder.locked():
-        folder.require_empty()
-        manifest.save(folder.manifest)
+        require_blocks(evaluator.count_test_blocks())
+    manifest = Manifest.of(brief, dataset, PinnedAgent.of(evaluator.source, evaluator.effort))
+    with folder.created():
+        manifest.model_copy(update={"yardstick": yardstick}).save(folder.manifest)
         return _carry_on(Campaign.open(folder.path), search, listener)
 
 
@@ -92,38 +105,48 @@ def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **
     """Finish a campaign as if it had never stopped.
 
     Args:
-        path: its folder.
-        listener: as for :func:`evolve`.
-        settings: another budget, the new places of its files, and any objects that it was started with.
+        path: Its folder.
+        listener: As for :func:`evolve`.
+        settings: Another budget, the new places of its files, and any objects that it was started with.
 
     Returns:
         The finished campaign.
+
+    Raises:
+        StorageError: If its data, its files or any other setting has changed.
     """
-    with (folder := Campaign.open(path).folder).locked():
-        campaign, objects = Campaign.open(path), Objects.taken_from(settings)
-        brief, manifest = campaign.brief(**settings), campaign.manifest
+    folder = Campaign.open(path).folder
+    with folder.locked():
+        campaign = Campaign.open(path)  # again, as another process may have written until the lock was taken
+        manifest = campaign.manifest
+        objects = Objects.take_from(settings)
+        brief = campaign.brief(**settings)
         dataset = manifest.dataset(brief, objects.data)
-        changes = list(manifest.differences(now := pin(brief, dataset, manifest.agent)))
-        if not changes and not campaign.result and manifest.revision < now.revision:
-            changes = list(Replay(campaign, brief, dataset).of_ledger())[
-                :1
-            ]  # or its scores would mix two rules
+        present = Manifest.of(brief, dataset, manifest.agent)
+
+        changes = list(manifest.differences(present))
+        if not changes and not campaign.result and manifest.revision < present.revision:
+            # A rule has changed. If that moves any score, going on would mix two rules.
+            changes = list(itertools.islice(Recomputation(campaign, brief, dataset).check_ledger(), 1))
         if changes:
-            raise ChangedError(f"{path} cannot resume: {'; '.join(manifest.explained(changes))}")
+            raise ChangedError(f"{path} cannot resume: {'; '.join(manifest.add_changed_rules(changes))}")
         if campaign.result:
             if brief.budget != manifest.brief.budget:
                 raise StorageError(f"{path} has finished and opened its test split, so it cannot go further")
             return campaign
+
         search = search_of(brief, dataset, objects, folder.path, manifest.agent.effort)
-        agent = manifest.agent.model_copy(update={"name": search.trial.trainer.name})
-        current = {"brief": brief, "format": now.format, "agent": agent, "plugins": now.plugins}
-        (manifest := manifest.model_copy(update=current)).save(folder.manifest)
+        agent = manifest.agent.model_copy(update={"name": search.evaluator.source.name})
+        manifest = manifest.model_copy(
+            update={"brief": brief, "format": present.format, "agent": agent, "plugins": present.plugins}
+        )
+        manifest.save(folder.manifest)
         return _carry_on(dataclasses.replace(campaign, manifest=manifest), search, listener)
 
 
 @dataclasses.dataclass(frozen=True)
 class Objects:
-    """The settings that a brief cannot store."""
+    """The settings that were passed as Python objects, which a brief cannot store."""
 
     data: Data = None
     agent: AgentLike | None = None
@@ -131,49 +154,56 @@ class Objects:
     reward: TrainingReward | None = None
 
     @classmethod
-    def taken_from(cls, settings: dict[str, Any]) -> Objects:
-        """It leaves in ``settings`` what the brief keeps of each."""
-        if isinstance(settings.get("data"), Synthetic):
+    def take_from(cls, settings: dict[str, Any]) -> Objects:
+        """Take the objects out of ``settings``, and leave there what the brief keeps of each, such as its name."""
+        objects: dict[str, Any] = {}
+        data = settings.get("data")
+        if isinstance(data, Synthetic):
             settings["synthetic"] = dataclasses.asdict(settings.pop("data"))
-        found, data = {}, settings.get("data")
-        if not all(
-            isinstance(one, str | os.PathLike | None)
-            for one in (data if isinstance(data, list | tuple) else [data])
-        ):
-            found["data"] = settings.pop("data")
+        elif not _is_paths(data):
+            objects["data"] = settings.pop("data")
         for role in ("agent", "factory"):
-            if isinstance(given := settings.get(role), os.PathLike):
+            given = settings.get(role)
+            if isinstance(given, os.PathLike):
                 settings[role] = str(given)
             elif not isinstance(given, str | None):
-                found[role], settings[role] = instance_of(given, role)
-        if not isinstance(given := settings.get("training_reward"), str) and (reward := reward_of(given)):
-            found["reward"], settings["training_reward"] = reward, reward.label
-        return cls(**found)
+                objects[role], settings[role] = instance_of(given, role)
+        given_reward = settings.get("training_reward")
+        reward = None if isinstance(given_reward, str) else reward_of(given_reward)
+        if reward:
+            objects["reward"] = reward
+            settings["training_reward"] = reward.label
+        return cls(**objects)
 
 
-def with_saved_defaults(base: BriefLike, settings: dict[str, Any]) -> Brief:
+def _is_paths(data: Any) -> bool:
+    parts = data if isinstance(data, list | tuple) else [data]
+    return all(isinstance(part, str | os.PathLike | None) for part in parts)
+
+
+def brief_with_agent_defaults(base: BriefLike, settings: dict[str, Any]) -> Brief:
     """Make the brief, with what its agent brings: a saved one's harness and task unless given, or a rule's guards."""
-    brief = merged(base, settings)
-    if files := zip_files(brief.agent):
-        if "harness" in brief.model_fields_set:
-            return brief
-        SB3Checkpoint(brief.feature_set, *files).require_bare()
-        return merged(brief, {"harness": BARE})
-    if brief.saved_agent:
-        origin = Registry(brief.feature_set).trainer(brief.agent).saved[0].origin
-        return merged(base, settings, origin)
+    brief = merge_brief(base, settings)
+    zips = zip_files(brief.agent)
+    if zips and "harness" not in brief.model_fields_set:
+        SB3Checkpoint(brief.feature_set, *zips).require_bare()
+        return merge_brief(brief, {"harness": BARE})
+    if brief.has_saved_agent:
+        origin = Registry(brief.feature_set).source(brief.agent).saved[0].origin
+        return merge_brief(base, settings, origin)
     if brief.agent == LEAD_KEEPER.name:
-        return merged(brief, {"harness": LEAD_KEEPER.harness_for(brief.start)})
+        return merge_brief(brief, {"harness": LEAD_KEEPER.harness_for(brief.start)})
     return brief
 
 
-def playable(brief: Brief, dataset: Dataset) -> Brief:
-    """The brief with its size filled in.
+def fit_brief_to_data(brief: Brief, dataset: Dataset) -> Brief:
+    """Fill in the brief's size from the data.
 
     It refuses a split that is too short, unknown fees, or a feature that fails, before anything is stored or paid for.
     """
-    simulators = [Simulator(Market(dataset, split), brief.task) for split in brief.trial.splits]
-    first, features = simulators[0], brief.feature_set
+    simulators = [Simulator(Market(dataset, split), brief.task) for split in brief.kind.splits]
+    first = simulators[0]
+    features = brief.feature_set
     offered = features.offered(first.market.tapes)
     for simulator in simulators:
         simulator.require_fees()
@@ -191,111 +221,96 @@ def search_of(
     folder: Path | None = None,
     effort: Effort | None = None,
 ) -> Search:
-    """A brief's search. Language models record their calls in ``folder``, and ``effort`` is for one that has begun."""
-    goal, objects = brief.goal, objects or Objects()
+    """Find a brief's agent and Factory, check that the agent can play the start, and make the search.
+
+    Args:
+        brief: The campaign's settings.
+        dataset: Its data.
+        objects: Those that stand for the names in the brief.
+        folder: Where language models record their calls.
+        effort: The sample sizes of a campaign that has begun.
+    """
+    goal = brief.goal
+    objects = objects or Objects()
     reward = objects.reward or reward_of(brief.training_reward)
     registry = Registry(goal.start.feature_set, brief.budget, brief.llm, folder, reward=reward)
-    trainer = registry.trainer(objects.agent or brief.agent)
-    factory = registry.factory(
-        objects.factory or brief.factory, None if registry.models_in_use else brief.budget.minutes
-    )
-    if brief.llm.prompts and not registry.models_in_use:
+    source = registry.source(objects.agent or brief.agent)
+    factory_minutes = None if registry.models_in_use else brief.budget.minutes
+    factory = registry.factory(objects.factory or brief.factory, factory_minutes)
+    models = registry.models_in_use
+    if brief.llm.prompts and not models:
         raise SettingError("prompts are for language models, and neither the agent nor the Factory is one")
-    effort = trainer.effort_for(
-        Plan(
-            brief.task, goal.start, brief.frozen, brief.trial.online, factory.name, effort, goal.aims_at_start
-        )
-    )
-    trial = brief.trial(dataset, brief.task, trainer, effort, goal, brief.seed)
-    trial.simulator.require_fees()
-    require_fit(trainer, trial.simulator, goal.start)
-    trainer.require_quantities(goal.start)
-    refuse_leak(trainer.saved, Market(dataset, trial.splits[-1]))
-    return Search(brief, trial, factory, registry.models.meter if registry.models_in_use else None)
 
-
-def conclude(
-    search: Search, lineage: list[Generation], stopped: str, agent_for: Callable[[Harness], Agent]
-) -> Result:
-    """The result of a finished search."""
-    trial, best = search.trial, None
-    if lineage[0].status == Status.VOID:
-        summary = f"The starting harness failed its audit, so nothing was scored: {lineage[0].leak}."
-        findings = Findings(verdict="void", summary=summary)
-    else:
-        best = trial.delivered(lineage, search.brief.frozen)
-        findings = trial.conclude(best, lineage, agent_for)
-        best = None if findings.verdict == "void" else best
-    return Result(
-        harness=best and best.text,
-        hash=best and best.hash,
-        data=Market(trial.dataset, "all").label,
-        terms=trial.simulator.terms,
-        agent=trial.trainer.name,
-        factory=search.factory.name,
-        full_information=trial.trainer.full_information,
-        stopped=stopped,
-        spend=search.meter and search.meter.spend,
-        **dict(findings),
+    plan = Plan(
+        task=brief.task,
+        start=goal.start,
+        frozen=brief.frozen,
+        factory=factory.name,
+        test_runs=brief.kind.count_test_runs(brief.task, goal),
+        train_steps=brief.kind.train_steps,
+        effort=effort,
     )
+    meter = models.meter if models else None
+    search = assemble_search(brief, dataset, source, source.effort_for(plan), factory, meter)
+    search.evaluator.simulator.require_fees()
+    require_fit(source, goal.start, search.evaluator.simulator)
+    refuse_leak(source.saved, Market(dataset, brief.kind.splits[-1]))
+    return search
 
 
 def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> Campaign:
-    from harness_factory.campaign.report import write_report
-
-    folder, lineage, seal, trial = campaign.folder, campaign.lineage, campaign.seal, search.trial
-    trial.yardstick = campaign.manifest.yardstick
+    """Take a campaign whose lock is held from wherever it stands to its end."""
+    search.evaluator.yardstick = campaign.manifest.yardstick
+    lineage = campaign.lineage
     if search.meter and lineage and lineage[-1].spend:
         search.meter.restore(lineage[-1].spend)
+    if listener:
+        listener(dataclasses.replace(campaign, lineage=list(lineage)), search.generations)
+    seal = campaign.seal or _search_and_seal(campaign, search, listener)
+    return _test_and_report(campaign, search, seal)
 
-    def tell(*new: Generation) -> None:
-        if listener:
-            listener(dataclasses.replace(campaign, lineage=[*lineage, *new]), search.generations)
+
+def _search_and_seal(campaign: Campaign, search: Search, listener: Listener | None) -> Seal:
+    """Run the generations that are left, extending the campaign's lineage and its ledger."""
+    folder = campaign.folder
+    lineage = campaign.lineage
 
     def keep(record: Generation) -> None:
-        trial.recorder.flush(folder.answers(record.generation))
+        search.evaluator.recorder.flush(folder.answers(record.generation))
         record.append_to(folder.ledger)
-        tell(record)
+        if listener:
+            listener(dataclasses.replace(campaign, lineage=[*lineage, record]), search.generations)
 
-    def stored_agent(harness: Harness) -> Agent:
-        agent, trainer = trial.prepared(harness, lineage), trial.trainer
-        chosen_on = None if trial.online else trial.simulator.market
-        origin = Origin.of(
-            trainer.name,
-            trial.seed,
-            trainer.steps,
-            harness.text,
-            trial.train,
-            chosen_on,
-            harness.compile(),
-            trainer.reward,
-        )
-        calculators = trainer.calculators(harness, trial.fitted_on) if trial.fitted_on else ()
-        save_agent(trainer, agent, harness, origin, folder.agents / harness.hash, calculators)
-        return agent
+    stopped = search.run(lineage, keep)
+    openings = 0
+    if lineage[0].status != Status.VOID:
+        openings = note_opening(search.evaluator.dataset, campaign.manifest.id)
+    seal = Seal(records=len(lineage), stopped=stopped, test_openings=openings)
+    seal.save(folder.seal)
+    return seal
 
-    tell()
-    if seal is None:
-        stopped = search.run(lineage, keep)
-        openings = (
-            0 if lineage[0].status == Status.VOID else note_opening(trial.dataset, campaign.manifest.id)
-        )
-        (seal := Seal(records=len(lineage), stopped=stopped, test_openings=openings)).save(folder.seal)
+
+def _test_and_report(campaign: Campaign, search: Search, seal: Seal) -> Campaign:
+    from harness_factory.campaign.report.page import write_report  # matplotlib imports slowly
+
+    folder = campaign.folder
+    evaluator = search.evaluator
+
+    def keep(policy: Policy) -> None:
+        evaluator.save(policy, folder.agents / policy.harness.hash)
+
     if search.meter:
         search.meter.release()
-    trial.recorder.runs.clear()  # of a generation that the budget cut short
-    result = conclude(search, lineage, seal.stopped, stored_agent)
-    trial.recorder.flush(folder.answers("test"))
+    evaluator.recorder.runs.clear()  # those of a generation that the budget cut short
+    result = conclude(search, campaign.lineage, seal.stopped, keep)
+    evaluator.recorder.flush(folder.answers("test"))
+
     campaign = dataclasses.replace(campaign, seal=seal, result=result)
     if result.harness:
         campaign.harness.save(folder.harness)
-    if trial.tested:
-        write_parquet(trial.tested.episodes(), folder.episodes)
-        write_parquet(trial.tested.fills(), folder.fills)
+    if evaluator.tested:
+        write_parquet(evaluator.tested.episodes(), folder.episodes)
+        write_parquet(evaluator.tested.fills(), folder.fills)
     write_report(campaign)
     result.save(folder.result)  # last, so that its presence means that all is there
     return campaign
-
-
-def new_folder(dataset: Dataset) -> Path:
-    return unused_path(run_path(dataset, f"{datetime.datetime.now():%Y%m%d-%H%M%S}"))

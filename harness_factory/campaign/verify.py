@@ -1,16 +1,20 @@
-"""Recomputes a finished campaign from its data, its ledger's proposals and its agent's stored answers."""
+"""Checks a finished campaign: every figure must follow from its data, its proposals and its agent's stored answers."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from harness_factory.campaign.brief import make_brief
-from harness_factory.campaign.folder import PLAN, Campaign, ChangedError
-from harness_factory.campaign.manifest import pin
-from harness_factory.campaign.replay import STAND_IN, Replay, differences
-from harness_factory.campaign.run import Objects, conclude
+from harness_factory.campaign.assembly import conclude
+from harness_factory.campaign.brief import Brief, make_brief
+from harness_factory.campaign.campaign import Campaign
+from harness_factory.campaign.recompute import Recomputation, differences
+from harness_factory.campaign.run import Objects
+from harness_factory.campaign.store.contents import ChangedError
+from harness_factory.campaign.store.folder import PLAN
+from harness_factory.campaign.store.manifest import Manifest
 from harness_factory.campaign.walk import Walk, pool
 from harness_factory.language import Harness
 from lob_gym import LobGymError
@@ -20,64 +24,75 @@ def mismatches(path: str | os.PathLike[str], data: Any = None, plugins: Any = No
     """Recompute a campaign. No model is called, nothing is trained, and no test opening is counted.
 
     Args:
-        path: its folder, or a walk-forward's.
-        data, plugins: where those are, if they have moved.
+        path: Its folder, or a walk-forward's.
+        data: Where the data is, if it has moved.
+        plugins: Where the plugins are, if they have moved.
 
     Returns:
         Each figure that does not follow, by name.
     """
     if Path(path, PLAN).exists():
-        return _of_walk(Path(path), data, plugins)
-    campaign, settings = Campaign.open(path), {"data": data, "plugins": plugins}
-    result = campaign.finished()
-    folder = campaign.folder
-    lineage = campaign.lineage
+        return _check_walk(Path(path), data, plugins)
+    campaign = Campaign.open(path)
+    campaign.finished()
     manifest = campaign.manifest
-    objects = Objects.taken_from(settings)
+    settings = {"data": data, "plugins": plugins}
+    objects = Objects.take_from(settings)
     try:
         brief = campaign.brief(**settings)
     except ChangedError as error:
         return [str(error)]
     dataset = manifest.dataset(brief, objects.data)
-    if found := list(manifest.differences(pin(brief, dataset, manifest.agent))):
-        return manifest.explained(found)
-    if campaign.seal is None or campaign.seal.records != len(lineage):
-        return [f"the ledger has {len(lineage)} records, not the number that seal.json gives"]
+    changes = list(manifest.differences(Manifest.of(brief, dataset, manifest.agent)))
+    if changes:
+        return manifest.add_changed_rules(changes)
+    if campaign.seal is None or campaign.seal.records != len(campaign.lineage):
+        return [f"the ledger has {len(campaign.lineage)} records, not the number that seal.json gives"]
 
-    replay, where = Replay(campaign, brief, dataset), folder.result.name
-    found = list(replay.of_ledger())
+    recomputation = Recomputation(campaign, brief, dataset)
+    found = list(recomputation.check_ledger())
+    found += _check_ending(campaign, brief, recomputation, campaign.seal.stopped)
+    return manifest.add_changed_rules(found)
+
+
+def _check_ending(campaign: Campaign, brief: Brief, recomputation: Recomputation, stopped: str) -> list[str]:
+    """Check the result, the table of episodes and the delivered harness's file. A file that cannot be read is named."""
+    folder = campaign.folder
+    found: list[str] = []
+    where = folder.result.name
     try:
-        replay.playback.cue(folder.answers("test"))
-        recomputed = conclude(replay.search, lineage, campaign.seal.stopped, lambda harness: STAND_IN)
-        fields = result.model_fields_set - {"format", "spend", "factory"}  # an older release stored fewer
+        recomputation.playback.cue(folder.answers("test"))
+        again = conclude(recomputation.search, campaign.lineage, stopped)
+        fields = json.loads(folder.result.read_bytes()).keys() - {"format", "spend", "factory"}
+        stored = campaign.finished().model_dump(include=fields)
         found += differences(
-            where,
-            result.model_dump(include=fields),
-            recomputed.model_dump(include=fields),
-            manifest.outdated_figures,
+            where, stored, again.model_dump(include=fields), campaign.manifest.outdated_figures
         )
-        if (tested := replay.search.trial.tested) and folder.episodes.exists():
+
+        tested = recomputation.search.evaluator.tested
+        if tested and folder.episodes.exists():
             where = folder.episodes.name
-            stored, again = (
-                campaign.episodes()["cost_bps"].to_numpy(),
-                tested.episodes()["cost_bps"].to_numpy(),
-            )
-            if stored.shape != again.shape or not np.allclose(stored, again, 1e-7, 1e-9):
+            stored_bps = campaign.episodes()["cost_bps"].to_numpy()
+            again_bps = tested.episodes()["cost_bps"].to_numpy()
+            if stored_bps.shape != again_bps.shape or not np.allclose(stored_bps, again_bps, 1e-7, 1e-9):
                 found.append(f"{where} holds other costs than the stored actions come to")
+
         where = folder.harness.name
-        if recomputed.harness and Harness.load(folder.harness, brief.feature_set).text != recomputed.harness:
+        if again.harness and Harness.load(folder.harness, brief.feature_set).text != again.harness:
             found.append(f"{where} is not the delivered harness")
     except (LobGymError, OSError, StopIteration) as error:
         found.append(f"{where}: {str(error) or 'no record was promoted'}")
-    return manifest.explained(found)
+    return found
 
 
-def _of_walk(path: Path, data: Any, plugins: Any) -> list[str]:
+def _check_walk(path: Path, data: Any, plugins: Any) -> list[str]:
     walk = Walk.open(path)
-    if found := [
-        f"{fold.name}: {one}" for fold in walk.folds for one in mismatches(path / fold.name, data, plugins)
-    ]:
+    found = []
+    for fold in walk.folds:
+        found += [f"{fold.name}: {mismatch}" for mismatch in mismatches(path / fold.name, data, plugins)]
+    if found:
         return found
     results = [Campaign.open(path / fold.name).finished() for fold in walk.folds]
     again = pool(make_brief(walk.brief, plugins=plugins), walk.folds, results, walk.yardstick)
-    return list(differences(PLAN, walk.pooled and walk.pooled.model_dump(), again.model_dump()))
+    stored = walk.pooled.model_dump() if walk.pooled else None
+    return list(differences(PLAN, stored, again.model_dump()))

@@ -11,21 +11,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from baselines.comparison import Mapper
 from baselines.comparison.rows import Row
 from baselines.comparison.table import Table
 from baselines.comparison.tensorboard import write_tensorboard
+from harness_factory.budget import Budget
 from harness_factory.campaign.brief import Brief, BriefLike, make_brief
-from harness_factory.campaign.findings import EVOLVED, Costs, Judgement, Reaction
-from harness_factory.campaign.folder import PLAN, Folder
-from harness_factory.campaign.result import Result
-from harness_factory.campaign.run import Objects, begin, new_folder, playable, resume, with_saved_defaults
-from harness_factory.campaign.verdict import require_blocks, verdict_of
-from harness_factory.campaign.yardstick import Yardstick
+from harness_factory.campaign.results.findings import EVOLVED, Costs, Judgement, Reaction
+from harness_factory.campaign.results.result import Result
+from harness_factory.campaign.results.verdict import require_blocks, verdict_of
+from harness_factory.campaign.results.yardstick import Yardstick
+from harness_factory.campaign.run import Objects, begin, brief_with_agent_defaults, fit_brief_to_data, resume
+from harness_factory.campaign.store.folder import PLAN, Folder, new_run_path
 from harness_factory.language import Harness
-from harness_factory.trainers.trainer import Effort
-from lob_gym import DataError, Market, SettingError, Simulator
+from harness_factory.trainers.effort import Effort
+from lob_gym import DataError, Dataset, Market, SettingError, Simulator, older_formats
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Estimate
 from lob_gym.evaluation.sampling import DAYS_AS_BLOCKS_FROM, blocks_in
@@ -34,48 +36,64 @@ from lob_gym.storage import Model, Stored
 
 
 class Fold(Model):
+    """One campaign of a walk-forward.
+
+    Attributes:
+        name: That of its folder.
+        dates: The first and the last date that it reads.
+        tested: The dates of its test split.
+    """
+
     name: str
     dates: tuple[str, str]
     tested: tuple[str, ...]
 
 
 class Walk(Stored):
-    """What ``walk-forward.json`` holds."""
+    """What ``walk-forward.json`` holds.
+
+    Attributes:
+        yardstick: That of every fold, so that their tests can be pooled.
+        brief: That of each fold, but for its dates.
+        folds: In the order of their dates.
+        pooled: Every fold's test together, once all have finished. It judges the procedure, as each fold has its own
+            harness.
+    """
 
     format: int = 2
     yardstick: Yardstick = Yardstick.SIGNAL_FREE
-    """That of every fold, so that their tests can be pooled."""
     brief: Brief
-    """That of each fold, but for its dates."""
     folds: tuple[Fold, ...]
     pooled: Judgement | None = None
-    """Every fold's test together, once all have finished. It judges the procedure, as each has its own harness."""
 
     @classmethod
-    def migrated(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 had a weaker yardstick."""
-        return values | {"format": 2, "yardstick": Yardstick.CONSTANTS}
+    def upgrade(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Give a walk-forward that an earlier release stored today's shape."""
+        return older_formats.upgrade_walk(values)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Walk:
+        """Read the plan in a walk-forward's folder."""
         return cls.load(Path(path, PLAN))
 
     def table(self, results: Sequence[Result]) -> Table:
-        """A row for each fold, for each ticker if there are several, and for all."""
+        """Make a table with a row for each fold's result, for each ticker if there are several, and for all."""
         assert self.pooled
-        costs = {fold.tested[0]: result.test for fold, result in zip(self.folds, results, strict=True)}
-        costs |= (self.pooled.by_ticker if len(self.pooled.by_ticker) > 1 else {}) | {
-            "pooled": self.pooled.test
-        }
-        reactions = {fold.tested[0]: one.reaction for fold, one in zip(self.folds, results, strict=True)}
-        reactions["pooled"] = self.pooled.reaction
-        reacting = {name: -one.gain for name, one in reactions.items() if one and "unknown" not in one.rules}
-        rows = [
-            dataclasses.replace(one.row(name), reacting=reacting.get(name)) for name, one in costs.items()
-        ]
+        rows = [_row_of(fold.tested[0], result) for fold, result in zip(self.folds, results, strict=True)]
+        if len(self.pooled.by_ticker) > 1:
+            rows += [costs.row(ticker) for ticker, costs in self.pooled.by_ticker.items()]
+        rows.append(_row_of("pooled", self.pooled))
         return Table.of(
             "The evolved harnesses on their test dates. Costs in bps; below zero is a gain.", rows
         )
+
+
+def _row_of(name: str, judgement: Judgement) -> Row:
+    row = judgement.test.row(name)
+    reaction = judgement.reaction
+    if reaction and "unknown" not in reaction.rules:
+        return dataclasses.replace(row, reacting=-reaction.gain)
+    return row
 
 
 def plan_walk(
@@ -91,49 +109,67 @@ def plan_walk(
     dollars are divided equally among the folds.
 
     Args:
-        brief: a TOML file.
-        days: the number of train, validation and test dates in each fold.
-        out: a new folder; by default, one under ``runs``.
-        settings: a brief's keys, which override it.
+        brief: A TOML file of settings.
+        days: The number of train, validation and test dates in each fold.
+        out: A new folder. By default, one under ``runs``.
+        settings: A brief's keys, which override it.
 
     Returns:
         The folder.
+
+    Raises:
+        SettingError: If the data has too few dates, or the tests together have too few blocks for a verdict.
+        DataError: If a fold cannot be played.
     """
-    brief = with_saved_defaults(brief, settings).checked()
-    if len(days) != 3 or min(days) < 1 or brief.trial.online:
+    brief = brief_with_agent_defaults(brief, settings).checked()
+    if len(days) != 3 or min(days) < 1 or brief.classic:
         raise SettingError("a walk-forward takes three numbers of days, each at least 1, and is not classic")
-    dataset, (train, validation, test) = brief.dataset(), days
-    dates, search = dataset.dates, train + validation
-    if len(dates) < sum(days):
-        raise SettingError(f"a fold needs {sum(days)} dates, and the data has {len(dates)}")
+    dataset = brief.dataset()
+    if len(dataset.dates) < sum(days):
+        raise SettingError(f"a fold needs {sum(days)} dates, and the data has {len(dataset.dates)}")
+    train_days, validation_days, test_days = days
+    folds = _lay_out_folds(dataset.dates, train_days + validation_days, test_days)
+    budget = _divide_budget(brief.budget, len(folds))
+    brief = make_brief(brief, days=(train_days, validation_days), budget=budget, features=brief.feature_set)
+    brief = _check_folds(brief, dataset, folds)
+
+    folder = Folder(new_run_path(dataset) if out is None else out)
+    folder.require_empty()
+    with folder.created():
+        Walk(brief=brief, folds=tuple(folds)).save(folder.path / PLAN)
+    return folder.path
+
+
+def _lay_out_folds(dates: Sequence[str], search_days: int, test_days: int) -> list[Fold]:
     folds = []
-    for first in range(len(dates) - search)[::test]:
-        tested = tuple(dates[first + search : first + search + test])
+    for first in range(0, len(dates) - search_days, test_days):
+        tested = tuple(dates[first + search_days : first + search_days + test_days])
         folds.append(Fold(name=f"fold-{tested[0]}", dates=(dates[first], tested[-1]), tested=tested))
-    budget = brief.budget
-    shares = {
-        "calls": budget.calls and budget.calls // len(folds),
-        "tokens": budget.tokens and budget.tokens // len(folds),
-        "dollars": budget.dollars and budget.dollars / len(folds),
+    return folds
+
+
+def _divide_budget(budget: Budget, folds: int) -> dict[str, float | None]:
+    return {
+        "calls": budget.calls // folds if budget.calls else None,
+        "tokens": budget.tokens // folds if budget.tokens else None,
+        "dollars": budget.dollars / folds if budget.dollars else None,
     }
-    brief = make_brief(brief, days=(train, validation), budget=shares, features=brief.feature_set)
+
+
+def _check_folds(brief: Brief, dataset: Dataset, folds: Sequence[Fold]) -> Brief:
+    """Refuse a fold that cannot be played, before any has spent its test days. All get the first fold's size."""
     blocks = 0
-    for fold in folds:  # now, rather than when the folds before it have spent their test days
+    for fold in folds:
         try:
-            own = make_brief(brief, dates=fold.dates)
-            task = playable(own, part := own.dataset(dataset)).task
-            brief = brief.model_copy(update={"task": task})  # one size for all
-            blocks += blocks_in(Simulator(Market(part, "test"), task), Effort().test_starts)
+            own_brief = make_brief(brief, dates=fold.dates)
+            own_data = own_brief.dataset(dataset)
+            task = fit_brief_to_data(own_brief, own_data).task
+            brief = brief.model_copy(update={"task": task})
+            blocks += blocks_in(Simulator(Market(own_data, "test"), task), Effort().test_starts)
         except DataError as error:
             raise DataError(f"{fold.name}: {error}. Move that day out of the data") from None
     require_blocks(blocks)
-    folder = Folder(new_folder(dataset) if out is None else out)
-    folder.require_empty()
-    folder.path.mkdir(parents=True, exist_ok=True)
-    with folder.locked():
-        folder.require_empty()
-        Walk(brief=brief, folds=tuple(folds)).save(folder.path / PLAN)
-    return folder.path
+    return brief
 
 
 def walk_forward(
@@ -144,20 +180,24 @@ def walk_forward(
     """Run, or finish, the folds that :func:`plan_walk` laid out, and pool their tests.
 
     Args:
-        path: the walk-forward's folder.
-        mapper: a pool's ``map``, which runs the folds.
-        listener: is called with each fold and its result.
+        path: The walk-forward's folder.
+        mapper: A pool's ``map``, which runs the folds.
+        listener: Is called with each fold and its result.
 
     Returns:
         The pooled verdict and its figures.
+
+    Raises:
+        StorageError: If a fold fails its audit.
     """
-    path, walk = Path(path).absolute(), Walk.open(path)
+    walk = Walk.open(path)
+    folder = Folder(Path(path).absolute())
+    jobs = [
+        (folder.path / fold.name, walk.brief.model_copy(update={"dates": fold.dates}), walk.yardstick)
+        for fold in walk.folds
+    ]
     results = []
-    with Folder(path).locked():
-        jobs = [
-            (path / fold.name, walk.brief.model_copy(update={"dates": fold.dates}), walk.yardstick)
-            for fold in walk.folds
-        ]
+    with folder.locked():
         for fold, result in zip(walk.folds, mapper(_finish_fold, jobs), strict=True):
             if result.verdict == "void":
                 raise StorageError(f"{fold.name}: {result.summary}")
@@ -165,15 +205,15 @@ def walk_forward(
             results.append(result)
         pooled = pool(walk.brief, walk.folds, results, walk.yardstick)
         walk = walk.model_copy(update={"pooled": pooled})
-        shutil.rmtree(Folder(path).tensorboard, ignore_errors=True)
+        shutil.rmtree(folder.tensorboard, ignore_errors=True)
         pages = [walk.table(results).markdown()]
-        write_tensorboard(Folder(path).tensorboard, "test", [pooled.test.row(EVOLVED)], {}, pages, "")
-        walk.save(path / PLAN)
+        write_tensorboard(folder.tensorboard, "test", [pooled.test.row(EVOLVED)], {}, pages, "")
+        walk.save(folder.path / PLAN)
     return pooled
 
 
 def _finish_fold(job: tuple[Path, Brief, Yardstick]) -> Result:
-    """A fold whose worker was lost goes on from its ledger."""
+    """Run one fold. One whose worker was lost goes on from its ledger."""
     path, brief, yardstick = job
     if Folder(path).manifest.exists():
         return resume(path).finished()
@@ -186,58 +226,71 @@ def pool(
     results: Sequence[Result],
     yardstick: Yardstick = Yardstick.SIGNAL_FREE,
 ) -> Judgement:
-    test, risks = _together([result.test for result in results]), [result.risk for result in results]
-    delivered = [Harness.parse(result.harness or "", brief.feature_set) for result in results]
-    days = sum(len(fold.tested) for fold in folds)
-    by_ticker = {
-        ticker: _together([result.by_ticker[ticker] for result in results if ticker in result.by_ticker])
-        for ticker in sorted({ticker for result in results for ticker in result.by_ticker})
-    }
-    by_day, passed_over = len(results) >= DAYS_AS_BLOCKS_FROM, any(result.passed_over for result in results)
-    static = "each fold's best static policy"
-    if yardstick is Yardstick.CONSTANTS:
-        static = "each fold's best schedule" if brief.task.parent else "a constant action"
+    """Judge the folds' tests together."""
+    if yardstick is Yardstick.SIGNAL_FREE:
+        static = "each fold's best static policy"
+    elif brief.task.kind.schedules:
+        static = "each fold's best schedule"
+    else:
+        static = "a constant action"
     judgement = verdict_of(
         brief.goal,
-        test,
-        risks,
-        static,
-        delivered,
-        days,
-        by_day,
-        _reaction(results, static),
-        passed_over,
-        yardstick,
+        _pool_costs([result.test for result in results]),
+        risks=[result.risk for result in results],
+        static=static,
+        delivered=[Harness.parse(result.harness or "", brief.feature_set) for result in results],
+        days=sum(len(fold.tested) for fold in folds),
+        by_day=len(results) >= DAYS_AS_BLOCKS_FROM,
+        reaction=_pool_reactions(results, static),
+        passed_over=any(result.passed_over for result in results),
+        yardstick=yardstick,
     )
+    by_ticker = {}
+    for ticker in sorted({ticker for result in results for ticker in result.by_ticker}):
+        tests = [result.by_ticker[ticker] for result in results if ticker in result.by_ticker]
+        by_ticker[ticker] = _pool_costs(tests)
     return judgement.model_copy(update={"by_ticker": by_ticker})
 
 
-def _reaction(results: Sequence[Result], static: str) -> Reaction | None:
-    """``None`` if every fold was judged without it."""
+def _pool_reactions(results: Sequence[Result], static: str) -> Reaction | None:
+    """Pool the tests under reaction. There is none if every fold was judged without it."""
     if not any(result.reaction for result in results):
         return None
-    folds = [one.reaction or Reaction(rules=("unknown",), costs=one.test, static="") for one in results]
-    costs = _together([fold.costs for fold in folds])
+    reactions = [
+        result.reaction or Reaction(rules=("unknown",), costs=result.test, static="") for result in results
+    ]
+    costs = _pool_costs([reaction.costs for reaction in reactions])
     return Reaction(
-        rules=tuple(sorted({rule for fold in folds for rule in fold.rules})),
+        rules=tuple(sorted({rule for reaction in reactions for rule in reaction.rules})),
         costs=costs,
         static=static,
-        charged=sum(fold.charged * fold.costs.episodes for fold in folds) / costs.episodes,
+        charged=sum(reaction.charged * reaction.costs.episodes for reaction in reactions) / costs.episodes,
     )
 
 
-def _together(tests: Sequence[Costs]) -> Costs:
+def _pool_costs(tests: Sequence[Costs]) -> Costs:
     sizes = np.array([test.episodes for test in tests])
+    cost_bps = float(np.average([test.evolved_bps or 0 for test in tests], weights=sizes))
+    over_static = _pool_gains([test.gain_vs_static for test in tests], sizes)
+    over_start = _pool_gains([test.gain_vs_start for test in tests], sizes)
+    row = Row(
+        agent=EVOLVED,
+        cost=Estimate(cost_bps, None, 0),
+        vs_static=-over_static if over_static else None,
+        vs_start=-over_start if over_start else None,
+        episodes=int(sizes.sum()),
+    )
+    return Costs.of(row)
 
-    def gain(name: str) -> Estimate:
-        parts: list[Estimate] = [getattr(test, name) for test in tests]
-        by_fold = from_blocks([part.mean for part in parts], sizes)
-        if len(parts) >= DAYS_AS_BLOCKS_FROM or any(part.error is None for part in parts):
-            return by_fold
-        # Too few folds to be the blocks themselves: their own blocks of time are pooled.
-        error = math.hypot(*(size * (part.error or 0) for size, part in zip(sizes, parts, strict=True)))
-        return Estimate(by_fold.mean, error / sizes.sum(), sum(part.blocks for part in parts))
 
-    cost = Estimate(float(np.average([test.evolved_bps or 0 for test in tests], weights=sizes)), None, 0)
-    vs_start = -gain("gain_vs_start") if all(test.gain_vs_start for test in tests) else None
-    return Costs.of(Row(EVOLVED, cost, -gain("gain_vs_static"), vs_start, episodes=int(sizes.sum())))
+def _pool_gains(by_fold: Sequence[Estimate | None], sizes: NDArray[np.int64]) -> Estimate | None:
+    """Pool the folds' gains, weighted by their episodes. There is none unless every fold has one."""
+    gains = [gain for gain in by_fold if gain]
+    if len(gains) < len(by_fold):
+        return None
+    folds_as_blocks = from_blocks([gain.mean for gain in gains], sizes)
+    if len(gains) >= DAYS_AS_BLOCKS_FROM or any(gain.error is None for gain in gains):
+        return folds_as_blocks
+    # There are too few folds to be the blocks themselves, so their own blocks of time are pooled.
+    error = math.hypot(*(size * (gain.error or 0) for size, gain in zip(sizes, gains, strict=True)))
+    return Estimate(folds_as_blocks.mean, error / sizes.sum(), sum(gain.blocks for gain in gains))

@@ -11,8 +11,8 @@ from baselines.comparison import Mapper
 from baselines.saved import SavedAgent
 from baselines.sb3.recipes import RoundPlan, recipe_for
 from baselines.training_job import TrainingJob
-from harness_factory.campaign.explain import lineage_lines
-from harness_factory.campaign.folder import Campaign
+from harness_factory.campaign.campaign import Campaign
+from harness_factory.campaign.report.text import lineage_lines
 from harness_factory.cli.console import console, errors
 from harness_factory.comparison_run import ComparisonRun
 
@@ -60,7 +60,7 @@ class CampaignProgress:
             data = ", ".join(names) if len(names) <= 3 else f"{len(names)} tapes"
             console.print(f"Campaign {campaign.folder.path} on {data}\n", soft_wrap=True)
         shown = len(self._campaign.lineage) if self._campaign else 0
-        for line in lineage_lines(campaign.lineage, campaign.manifest.brief.trial, shown):
+        for line in lineage_lines(campaign, shown):
             console.print(line)
         self._campaign = campaign
         done = max(len(campaign.lineage) - 1, 0)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from rich.text import Text
 
-from harness_factory.campaign.folder import Campaign
-from harness_factory.campaign.result import Result
+from harness_factory.campaign.campaign import Campaign
+from harness_factory.campaign.results.result import Result
+from harness_factory.campaign.results.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.campaign.walk import Fold, Walk, walk_forward
-from harness_factory.campaign.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.cli.console import console, errors
 from harness_factory.workers import spread
 from lob_gym.tasks.task import REPLAY_CAVEAT

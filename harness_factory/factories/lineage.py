@@ -1,11 +1,11 @@
-"""A search's generations and their scores. None holds a time, so reruns match."""
+"""A search's generations and their scores, as the ledger stores them. None holds a time, so reruns match."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,12 @@ from lob_gym.tasks.slots import OWN_NAMES
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 _SAMPLED_QUANTILES = (0.1, 0.5, 0.9, 1.0)
+"""The quantiles of regret at which a score keeps an episode as a sample."""
 
 
 class Status(StrEnum):
+    """What became of a proposal. An ``INVALID`` one could not be applied, and a ``VOID`` one failed its audit."""
+
     PROMOTED = "PROMOTED"
     REJECTED = "REJECTED"
     INVALID = "INVALID"
@@ -32,7 +35,7 @@ class Status(StrEnum):
 
 
 class Limits(Model):
-    """Bounds on the risk line. The gate promotes no harness that breaks one."""
+    """Bounds on the figures of the risk line. The gate promotes no harness that breaks one."""
 
     max_cost: float | None = None
     min_fill_ratio: Fraction | None = None
@@ -44,31 +47,45 @@ class Limits(Model):
     max_beyond_book: Fraction | None = None
 
     def broken(self, risk: Risk) -> list[str]:
-        """Each limit that this risk line breaks, in words. A figure that does not exist breaks none."""
+        """Describe each limit that this risk line breaks. A figure that does not exist breaks none."""
         found = []
         for name, limit in self.model_dump(exclude_none=True).items():
-            kind, _, figure = name.partition("_")
+            bound, _, figure = name.partition("_")
             value = getattr(risk, figure)
-            if value is not None and (value > limit if kind == "max" else value < limit):
+            if value is None:
+                continue
+            is_beyond = value > limit if bound == "max" else value < limit
+            if is_beyond:
                 found.append(f"{figure} {value:.3g} breaks {name} {limit:g}")
         return found
 
 
 class ActionRegret(Model):
-    """How one action did. Regret is its cost less that of the best action in hindsight."""
+    """How one action did.
+
+    Attributes:
+        chosen: Its share of the agent's decisions.
+        cost: Its mean cost, had it been played throughout every episode.
+        regret: That cost less the cost of each episode's best constant action in hindsight.
+    """
 
     chosen: float
-    """Share of the agent's decisions."""
     cost: float
-    """Had it been played throughout every episode."""
     regret: float
 
 
 class Sample(Model):
-    """One episode as it was played, with what each constant action would have cost."""
+    """One episode as it was played.
+
+    Attributes:
+        seen: The best level and the features of its first observation.
+        actions: What the agent played.
+        cost: What that cost.
+        fill_ratio: The share of the order that filled passively.
+        costs_by_action: What each constant action would have cost.
+    """
 
     seen: dict[str, float]
-    """The first observation's best level and features."""
     actions: tuple[str, ...]
     cost: float
     fill_ratio: float
@@ -76,7 +93,19 @@ class Sample(Model):
 
 
 class Score(Model):
-    """A harness's run. Costs are minus the return: lower is better."""
+    """The ledger's record of a harness's run. Its figures are costs, so lower is better.
+
+    Attributes:
+        episodes: How many were played.
+        blocks: The numbers of the blocks of time that they lie in.
+        block_costs: The mean cost in each of those blocks.
+        block_sizes: The episodes in each.
+        risk: The risk line.
+        hindsight: The mean cost of each episode's best constant action: a bound for one decision, not a policy.
+        actions: How each action did, by its name.
+        samples: A few episodes, from little regret to the most.
+        dropped: Whether the harness was given up after half of the blocks.
+    """
 
     episodes: int
     blocks: tuple[int, ...]
@@ -84,41 +113,52 @@ class Score(Model):
     block_sizes: tuple[int, ...]
     risk: Risk
     hindsight: float
-    """The mean cost of the best constant action of each episode: a bound for one decision, not a policy."""
     actions: dict[str, ActionRegret]
     samples: tuple[Sample, ...]
     dropped: bool = False
-    """Whether it was given up after half of the blocks."""
 
     @property
     def cost(self) -> float:
+        """The mean cost."""
         return self.risk.cost
 
     def gain_over(self, other: Score) -> Estimate:
-        """How much less this cost than ``other``, paired over the blocks that both played."""
-        _, mine, theirs = np.intersect1d(self.blocks, other.blocks, return_indices=True)
-        gains = np.take(other.block_costs, theirs) - np.take(self.block_costs, mine)
-        return from_blocks(gains, np.take(self.block_sizes, mine))
+        """Estimate how much less this cost than ``other``, paired over the blocks that both played."""
+        _, own_places, other_places = np.intersect1d(self.blocks, other.blocks, return_indices=True)
+        gains = np.take(other.block_costs, other_places) - np.take(self.block_costs, own_places)
+        return from_blocks(gains, np.take(self.block_sizes, own_places))
 
 
 class Generation(Stored):
-    """One line of the ledger. The first is the starting harness."""
+    """One line of the ledger. The first is the starting harness.
+
+    Attributes:
+        generation: Its number, from 0.
+        status: What became of the proposal.
+        reason: Why it was not promoted.
+        parent: The hash of the harness that was mutated.
+        harness: The hash of the mutated harness, or ``None`` if the proposal was invalid.
+        text: The mutated harness's text.
+        mutation: What was proposed, if that could be read.
+        hypothesis: Why the Factory proposed it.
+        score: How the harness did.
+        effect: Its gain over the parent.
+        gain: Its gain over the best harness so far, which is what the gate judges.
+        leak: The audit's evidence against it.
+        spend: What language models had used by then.
+    """
 
     generation: int
     status: Status
     reason: str = ""
     parent: str | None = None
-    """The hash of the harness that was mutated."""
     harness: str | None = None
-    """The hash of the result; ``None`` if the proposal was invalid."""
     text: str | None = None
     mutation: Mutation | None = None
     hypothesis: str = ""
     score: Score | None = None
     effect: Estimate | None = None
-    """The gain over the parent."""
     gain: Estimate | None = None
-    """The gain over the best harness so far, which is what the gate judges."""
     leak: Leak | None = None
     spend: Spend | None = None
 
@@ -129,49 +169,81 @@ class Generation(Stored):
         return repr(self)
 
 
-def incumbent_of(lineage: Sequence[Generation]) -> Generation:
-    """The latest promoted record."""
+Lineage: TypeAlias = Sequence[Generation]
+"""A search's records, in order."""
+
+
+def incumbent_of(lineage: Lineage) -> Generation:
+    """Find the latest promoted record."""
     return next(record for record in reversed(lineage) if record.status == Status.PROMOTED)
 
 
-def score_of(arena: Arena, run: Run, returns: NDArray[np.float64], actions: tuple[NamedAction, ...]) -> Score:
-    """``returns`` are the episodes' counterfactuals, and ``actions`` those that a harness could allow."""
-    costs, hindsight = run.costs, -returns[:, actions].max(axis=1)
-    means, sizes = block_means(costs, run.episodes["block"])
-    chosen = np.bincount(run.actions[run.actions != NO_ACTION], minlength=len(arena.view.mask))
+def promotion_of(harness: str | None, lineage: Lineage) -> Generation | None:
+    """Find the latest record that promoted the harness with this hash. A delivered static policy has none."""
+    for record in reversed(lineage):
+        if record.status == Status.PROMOTED and record.harness == harness:
+            return record
+    return None
 
-    by_regret = np.argsort(costs - hindsight, kind="stable")
-    sampled = by_regret[np.unique(np.rint(np.multiply(_SAMPLED_QUANTILES, len(costs) - 1)).astype(np.intp))]
-    brief_view = dataclasses.replace(arena.view.unfitted, levels=1, raw_events=False, history=0)
-    starts = arena.simulator.begin(run.episodes[sampled]).agent_states
-    rows = Arena(arena.simulator, brief_view).observe(starts)
-    states = dict(zip(brief_view.shown, rows.T, strict=True))
-    samples = (
-        Sample(
-            seen={name: round(float(row[k]), 3) for name, row in states.items() if name not in OWN_NAMES},
-            actions=tuple(
-                arena.view.kind.action_name(played) for played in run.actions[number] if played != NO_ACTION
-            ),
-            cost=costs[number],
+
+def parent_generation(record: Generation, lineage: Lineage) -> int | None:
+    """Find the generation that made a record's parent: the latest to promote it, or else the first to score it."""
+    if record.parent is None:
+        return None
+    makers = [earlier for earlier in lineage[: record.generation] if earlier.harness == record.parent]
+    if not makers:
+        return None
+    return (promotion_of(record.parent, makers) or makers[0]).generation
+
+
+def score_of(arena: Arena, run: Run, returns: NDArray[np.float64], actions: tuple[NamedAction, ...]) -> Score:
+    """Sum up a run for the ledger.
+
+    Args:
+        arena: Where it was played.
+        run: The run.
+        returns: The counterfactual return of each action in each of its episodes.
+        actions: Those that a harness could allow.
+    """
+    hindsight_costs = -returns[:, actions].max(axis=1)
+    block_costs, block_sizes = block_means(run.costs, run.episodes["block"])
+    counts = np.bincount(run.actions[run.actions != NO_ACTION], minlength=len(arena.view.mask))
+    regrets = {
+        action.name: ActionRegret(
+            chosen=counts[action] / counts.sum(),
+            cost=-returns[:, action].mean(),
+            regret=(-returns[:, action] - hindsight_costs).mean(),
+        )
+        for action in actions
+    }
+    by_regret = np.argsort(run.costs - hindsight_costs, kind="stable")
+    ranks = np.unique(np.rint(np.multiply(_SAMPLED_QUANTILES, len(by_regret) - 1)).astype(np.intp))
+    sampled = by_regret[ranks]
+    return Score(
+        episodes=len(run.episodes),
+        blocks=tuple(np.unique(run.episodes["block"]).tolist()),
+        block_costs=tuple(block_costs.tolist()),
+        block_sizes=tuple(block_sizes.tolist()),
+        risk=risk_of(arena, run, returns),
+        hindsight=hindsight_costs.mean(),
+        actions=regrets,
+        samples=tuple(_make_samples(arena, run[sampled], returns[sampled], actions)),
+    )
+
+
+def _make_samples(
+    arena: Arena, run: Run, returns: NDArray[np.float64], actions: tuple[NamedAction, ...]
+) -> Iterator[Sample]:
+    short_view = dataclasses.replace(arena.view.unfitted, levels=1, raw_events=False, history=0)
+    at_arrival = arena.simulator.begin(run.episodes).agent_states
+    observations = Arena(arena.simulator, short_view).observe(at_arrival)
+    for number, observation in enumerate(observations):
+        values = zip(short_view.shown, observation, strict=True)
+        played = [action for action in run.actions[number] if action != NO_ACTION]
+        yield Sample(
+            seen={name: round(float(value), 3) for name, value in values if name not in OWN_NAMES},
+            actions=tuple(arena.view.kind.action_name(action) for action in played),
+            cost=run.costs[number],
             fill_ratio=run.outcomes["fill_ratio"][number],
             costs_by_action={action.name: round(-returns[number, action], 5) for action in actions},
         )
-        for k, number in enumerate(sampled)
-    )
-    return Score(
-        episodes=len(costs),
-        blocks=tuple(np.unique(run.episodes["block"]).tolist()),
-        block_costs=tuple(means.tolist()),
-        block_sizes=tuple(sizes.tolist()),
-        risk=risk_of(arena, run, returns),
-        hindsight=hindsight.mean(),
-        actions={
-            action.name: ActionRegret(
-                chosen=chosen[action] / chosen.sum(),
-                cost=-returns[:, action].mean(),
-                regret=(-returns[:, action] - hindsight).mean(),
-            )
-            for action in actions
-        },
-        samples=tuple(samples),
-    )

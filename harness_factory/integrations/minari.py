@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 import lob_gym
-from harness_factory.policy import Policy
+from harness_factory.policies.policy import Policy
 from lob_gym import Action, Quantity, SettingError
 from lob_gym.errors import MissingExtraError, StorageError, whole_number
 from lob_gym.tasks.actions import price_of

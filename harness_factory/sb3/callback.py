@@ -5,17 +5,17 @@ from collections.abc import Collection
 from stable_baselines3.common.callbacks import BaseCallback
 
 from baselines.sb3.models import ModelAgent
+from harness_factory.agents.pretrained import Pretrained
 from harness_factory.budget import BudgetExhaustedError
 from harness_factory.campaign.brief import Brief
-from harness_factory.campaign.gate import OpenGate
-from harness_factory.campaign.held_out import HeldOut
-from harness_factory.campaign.loop import Search
-from harness_factory.campaign.verdict import Goal
+from harness_factory.campaign.held_out.concluding import HeldOut
+from harness_factory.campaign.held_out.gated_search import GatedSearch
+from harness_factory.campaign.results.verdict import Goal
+from harness_factory.campaign.search.gate import OpenGate
 from harness_factory.factories.lineage import Generation, Score, Status, incumbent_of
 from harness_factory.language import SETTINGS, Harness
 from harness_factory.registry import FactoryLike, Registry
-from harness_factory.trainers.custom import Pretrained
-from harness_factory.trainers.trainer import Effort
+from harness_factory.trainers.effort import Effort
 from lob_gym import SettingError
 
 _EFFORT = Effort(train_starts=2_500, validation_starts=1_000, folds=0)
@@ -29,13 +29,16 @@ class MutateHarness(BaseCallback):
     scores cannot say which is better. A campaign can.
 
     Args:
-        factory: what proposes the mutations; by default, ``evidence``.
-        every: the number of steps between two mutations.
-        frozen: the fields of the harness that may not change.
-        seed: of the episodes scored and of the Factory.
+        factory: What proposes the mutations. By default, ``evidence``.
+        every: The number of steps between two mutations.
+        frozen: The fields of the harness that may not change.
+        seed: That of the episodes which are scored, and of the Factory.
 
     Attributes:
-        lineage: a record for the starting harness and for each proposal, as in a campaign's ledger.
+        lineage: A record for the starting harness and for each proposal, as in a campaign's ledger.
+
+    Raises:
+        SettingError: If ``every`` is below 1, or ``frozen`` names no field of a harness.
     """
 
     def __init__(
@@ -48,38 +51,23 @@ class MutateHarness(BaseCallback):
         super().__init__()
         if every < 1:
             raise SettingError(f"every is {every}; it must be a number of steps from 1")
-        if unknown := set(frozen) - SETTINGS.keys():
+        unknown = set(frozen) - SETTINGS.keys()
+        if unknown:
             raise SettingError(f"frozen names {min(unknown)!r}; a harness's fields are {', '.join(SETTINGS)}")
-        self.factory, self.every, self.seed = Registry().factory(factory or "evidence"), every, seed
+        self.factory = Registry().factory(factory or "evidence")
+        self.every = every
+        self.seed = seed
         self.lineage: list[Generation] = []
         self._frozen = tuple(frozen)
 
     @property
     def harness(self) -> Harness:
-        """The latest, which the model should be scored through."""
+        """The latest harness, which the model should be scored through."""
         return self._search.experience(self.lineage).harness
 
     def _init_callback(self) -> None:
-        env = self.training_env
-        if not env.has_attr("set_harness"):
-            raise SettingError(
-                "MutateHarness needs an environment in a HarnessWrapper or HarnessVectorWrapper"
-            )
-        simulator, slots, start = (env.get_attr(name, 0)[0] for name in ("simulator", "slots", "harness"))
-        model = Pretrained("model", [ModelAgent(self.model, slots)])
-        trial = HeldOut(
-            simulator.market.dataset,
-            simulator.task,
-            model,
-            _EFFORT,
-            Goal(start.on(simulator.task)),
-            self.seed,
-        )
-        trial.gate = OpenGate()
-        self._search = Search(
-            Brief(task=simulator.task, seed=self.seed, frozen=self._frozen), trial, self.factory
-        )
-        self._due = self.model.num_timesteps + self.every
+        self._search = self._make_search()
+        self._next_mutation_step = self.model.num_timesteps + self.every
         if not self.lineage:
             first = self._search.next_record([])
             assert first
@@ -87,17 +75,32 @@ class MutateHarness(BaseCallback):
                 raise SettingError(f"the starting harness failed its audit: {first.leak}")
             self.lineage.append(first)
 
+    def _make_search(self) -> GatedSearch:
+        env = self.training_env
+        if not env.has_attr("set_harness"):
+            raise SettingError(
+                "MutateHarness needs an environment in a HarnessWrapper or HarnessVectorWrapper"
+            )
+        simulator = env.get_attr("simulator", 0)[0]
+        task = simulator.task
+        start = env.get_attr("harness", 0)[0].on(task)
+        model = Pretrained("model", [ModelAgent(self.model, env.get_attr("slots", 0)[0])])
+        evaluator = HeldOut(simulator.market.dataset, task, model, _EFFORT, Goal(start), self.seed)
+        evaluator.gate = OpenGate()
+        return GatedSearch(Brief(task=task, seed=self.seed, frozen=self._frozen), evaluator, self.factory)
+
     def _on_step(self) -> bool:
-        if self.num_timesteps >= self._due:
-            self._due = self.num_timesteps + self.every
+        if self.num_timesteps >= self._next_mutation_step:
+            self._next_mutation_step = self.num_timesteps + self.every
             self._rescore()
             self._mutate()
-            self._search.trial.recorder.runs.clear()
+            self._search.evaluator.recorder.runs.clear()
         return True
 
     def _rescore(self) -> None:
-        """The harness was first scored before the model had trained through it."""
-        current, score = incumbent_of(self.lineage), self._search.trial.assess(self.harness, self.lineage)
+        """Score the harness again, as it was first scored before the model had trained through it."""
+        current = incumbent_of(self.lineage)
+        score = self._search.evaluator.assess(self.harness, self.lineage)
         assert isinstance(score, Score)
         self.lineage[current.generation] = current.model_copy(update={"score": score})
         self.logger.record("harness/validation_cost", score.cost)

@@ -1,1 +1,1 @@
-"""Every kind of agent as a trainer: something that makes an agent for any harness."""
+"""Trainers, each of which fits an agent for any harness."""

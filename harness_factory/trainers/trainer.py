@@ -1,198 +1,181 @@
-"""What a trainer is, and what it is given."""
+"""What a trainer is, and what it is given to learn from."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from types import MappingProxyType
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from baselines.comparison.results import FULL_INFORMATION, OWN_REWARD, Entry
-from baselines.feature_models.expanding_fits import ExpandingFits
-from baselines.feature_models.fitting import MOST_STARTS, FittingData, model_key
+from baselines.feature_models.fitting import FittingData
 from baselines.rewards import Rewarded, TrainingReward
-from baselines.saved import SavedAgent
 from harness_factory.language import SETTINGS, Harness
-from lob_gym import SettingError, Simulator, Task, View
-from lob_gym.evaluation import Agent, Arena, spread_episodes
-
-
-@dataclass(frozen=True)
-class Effort:
-    """A campaign's sample sizes. Each start time is two episodes, a buy and a sell.
-
-    The agent plays the validation episodes once a harness, and the test episodes up to five times: delivered, at
-    the start, and delivered again under the other queue model, at ten times the latency, and under reaction.
-    With impact, it plays them at half and at twice that too. A target over the start adds a play of the start
-    under reaction.
-    """
-
-    train_starts: int = MOST_STARTS
-    validation_starts: int = 4_000
-    test_starts: int = 6_000
-    generations: int = 10_000
-    """The most that the agent can afford; the brief may ask for fewer."""
-    audited_episodes: int = 8
-    """No longer read: the audit sizes itself. Stored campaigns and released trainers still give it."""
-    drop_early: bool = False
-    """Whether to give up a candidate that is behind after half of the blocks."""
-    folds: int = 3
-    """The data before the test split is cut into one part more. Each later part is scored by an agent made from those
-    before it. With 0, the agent learns on the train split and is scored on the validation split."""
-    ablations: int = 20
-    """For scoring the delivered harness without each of its parts, where the ledger has not. A feature counts as 1, a
-    guard or the best constant offset as 4, and another offset as a quarter."""
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a trainer needs to know of a campaign in order to size its samples."""
-
-    task: Task
-    start: Harness
-    frozen: Collection[str] = ()
-    online: bool = False
-    factory: str = ""
-    effort: Effort | None = None
-    """That of a campaign which has begun. Other episodes would not pair with those already scored."""
-    aims_at_start: bool = False
-    """Whether the target is a gain over the start, which is then played under reaction too."""
+from harness_factory.trainers.effort import Effort, Plan
+from lob_gym import SettingError, View
+from lob_gym.evaluation import Agent, Arena
 
 
 @dataclass(frozen=True)
 class TrainingData(FittingData):
-    """What an agent may learn from. It is the same for every harness, so none gets more training."""
+    """What an agent may learn from. It is the same for every harness, so none gets more training.
+
+    Attributes:
+        simulator: The market and the task. It cannot reach any later data.
+        episodes: Episodes that are spread over that market.
+        seed: The seed for anything random in the training.
+        whole_split: If false, only ``episodes`` may be used, as the rest of the simulator's tape is still to come.
+    """
 
     whole_split: bool = True
-    """If false, only ``episodes`` may be used: the rest of the simulator's tape is still to come."""
 
     def view(self, harness: Harness) -> View:
-        """For playing on later data: its calculators, such as ``ADVICE``, are fitted on all of this."""
+        """Compile a harness for playing on later data.
+
+        Args:
+            harness: The harness.
+
+        Returns:
+            Its view, in which each fitted feature, such as ``ADVICE``, is fitted on all of this data.
+        """
         return self.for_later(harness.compile())
 
     def arena(self, harness: Harness) -> Arena:
-        """For playing on this data: at each time, its calculators are fitted on the quarters that have ended."""
+        """Make an arena for playing on this data.
+
+        Args:
+            harness: The harness to play through.
+
+        Returns:
+            The arena. At each time, its fitted features are fitted on the quarters of the data that have ended.
+        """
         return Arena(self.simulator, self.for_here(harness.compile()))
 
     @functools.cached_property
     def counterfactuals(self) -> NDArray[np.float64]:
+        """The return of each constant action in each episode, as [episode, action]."""
         return self.simulator.counterfactuals(self.episodes)
 
     def under(self, reward: TrainingReward | None) -> TrainingData:
-        """The same episodes, on a simulator that pays a user's reward. Fit no calculator on it: theirs are in bps."""
-        if reward and reward.label not in self._rewarded:
+        """Put the same episodes on a simulator that pays a user's reward.
+
+        Args:
+            reward: The reward, or ``None`` for the task's own.
+
+        Returns:
+            The data. Fit no feature model on it, as those are in bps.
+        """
+        if reward is None:
+            return self
+        if reward.label not in self._by_reward:
             simulator = Rewarded(self.simulator, reward, reward.scale_on(self.simulator, self.episodes))
-            self._rewarded[reward.label] = dataclasses.replace(self, simulator=simulator)
-        return self._rewarded[reward.label] if reward else self
+            self._by_reward[reward.label] = dataclasses.replace(self, simulator=simulator)
+        return self._by_reward[reward.label]
 
     @functools.cached_property
-    def _rewarded(self) -> dict[str, TrainingData]:
+    def _by_reward(self) -> dict[str, TrainingData]:
         return {}
 
 
 class Trainer:
-    """Makes an agent for any harness. One of your own needs only ``prepare``, and no base class."""
+    """Fits an agent for any harness. One of your own needs only ``prepare``, and no base class.
+
+    Attributes:
+        name: The agent's name in tables and reports.
+        uses: The fields of a harness that can change what the agent does. A Factory leaves the others alone.
+        full_information: Whether it learns from the rewards of actions that it did not take.
+        effort: The sample sizes of its campaigns.
+
+    Example:
+        >>> from harness_factory import evaluate
+        >>> from lob_gym import Synthetic
+        >>> class BestConstant:
+        ...     def prepare(self, harness, data):
+        ...         best = data.counterfactuals.mean(axis=0).argmax()
+        ...         return lambda observations: [best] * len(observations)
+        >>> evaluate([BestConstant], Synthetic(seconds=2000), starts=20)["BestConstant"].episodes
+        40
+    """
 
     name = "trainer"
     uses: Collection[str] = frozenset(SETTINGS) - {"decide"}
-    """The fields of a harness that can change what it does."""
     full_information = False
-    """Whether it learns from the rewards of actions that it did not take."""
     effort = Effort()
-    steps = 0
-    """Of reinforcement learning, for each harness."""
-    spec: str | None = None
-    """The name under which the registry finds it again."""
-    saved: tuple[SavedAgent, ...] = ()
-    """The files that it came from, one for each seed."""
-    trains = True
-    """Whether :meth:`prepare` fits anything to the data."""
-    takes_reward = False
-    """Whether it can learn from ``reward``."""
-    reward: TrainingReward | None = None
-    parent_only = False
-    continuous = False
-    """Whether its children may have any size, which a harness allows along with the quantity ``ALL``."""
-    prompts: Mapping[str, str] = MappingProxyType({})
-    """The user's templates, for a language model."""
-
-    def learning_from(self, reward: TrainingReward) -> Self:
-        """A copy that learns from a user's reward."""
-        (other := copy.copy(self)).reward = reward
-        return other
-
-    def harness_for(self, harness: Harness) -> Harness:
-        """Give the harness that it plays when it is given this one. Only a rule that is made of guards adds to it."""
-        return harness
-
-    def harness_as_reference(self, harness: Harness, task: Task) -> Harness:
-        """Give the harness that it plays as a reference policy, in a comparison through this one."""
-        return harness
-
-    def require(self, task: Task) -> None:
-        """Refuse a task that it cannot play."""
-        if self.parent_only and not task.parent:
-            raise SettingError(
-                f"{self.name} works a parent order: use --env LOBParentOrder-v0 (in Python, env=)"
-            )
-
-    def require_quantities(self, harness: Harness) -> None:
-        """Refuse a harness under which it could only play the fallback."""
-        if self.continuous and harness.quantities and "ALL" not in harness.quantities:
-            raise SettingError(
-                f"{self.name} picks a child of any size, so the harness needs ALL among its QUANTITIES"
-            )
 
     def prepare(self, harness: Harness, data: TrainingData) -> Agent:
-        """Make the agent. The same harness and data must give the same one."""
+        """Fit an agent. The same harness and data must give the same one.
+
+        Args:
+            harness: What the agent will see and may do.
+            data: What it may learn from.
+
+        Returns:
+            The agent.
+        """
         raise NotImplementedError
 
-    def view(self, harness: Harness, data: TrainingData) -> View:
-        """Through which the agent that was prepared on ``data`` plays later data."""
-        view, kept = harness.compile(), self._stored_calculators(harness)
-        return data.for_later(dataclasses.replace(view, feature_models=kept))
-
-    def calculators(self, harness: Harness, data: TrainingData) -> tuple[ExpandingFits, ...]:
-        """To store with that agent. On later data they are those of :meth:`view`."""
-        view, kept = harness.compile(), self._stored_calculators(harness)
-        return tuple(kept.get(name) or data.chain(name, view) for name in view.fitted)
-
-    def _stored_calculators(self, harness: Harness) -> dict[str, ExpandingFits]:
-        """Those of a saved agent that still apply: ``ADVICE`` is about one set of actions."""
-        if not (self.saved and self.saved[0].calculators):
-            return {}
-        then, now = (
-            Harness.parse(self.saved[0].origin.harness, harness.feature_set).compile(),
-            harness.compile(),
-        )
-        keys = {model_key(name, now) for name in now.fitted}
-        return {one.feature: one for one in self.saved[0].calculators if model_key(one.feature, then) in keys}
-
-    def save(self, agent: Agent, harness: Harness, folder: Path) -> None:
-        """Store, in an existing folder, whatever ``load`` needs. The built-in agents need nothing."""
-
-    def load(self, harness: Harness, folder: Path) -> Agent:
-        """The agent that ``save`` stored."""
-        raise SettingError(
-            f"{self.name} must be trained first: name the folder of a campaign or training that saved it. A trainer of "
-            "your own needs save(agent, harness, folder) and load(harness, folder)"
-        )
-
     def effort_for(self, plan: Plan) -> Effort:
+        """Size a campaign's samples.
+
+        Args:
+            plan: What is known of the campaign.
+
+        Returns:
+            The sizes that it began with, if it has begun, or else ``effort``.
+        """
         return plan.effort or self.effort
 
-    def entry(self, harness: Harness, train: Simulator, seeds: Sequence[int]) -> Entry:
-        """Its row in a comparison, which fills in the view's calculators."""
-        starts = self.effort_for(Plan(train.task, harness)).train_starts
-        agents = (
-            self.prepare(harness, TrainingData(train, spread_episodes(train, starts, k), k)) for k in seeds
-        )
-        label = ", ".join([FULL_INFORMATION] * self.full_information + [OWN_REWARD] * bool(self.reward))
-        return Entry(self.name, tuple(agents), harness.compile(), label, portable=self.spec == self.name)
+    def save(self, agent: Agent, harness: Harness, folder: Path) -> None:
+        """Store whatever :meth:`load` needs. The built-in agents are plain data, and need nothing.
+
+        Args:
+            agent: What :meth:`prepare` returned.
+            harness: The harness that it was fitted for.
+            folder: An existing folder, which is this agent's alone.
+        """
+
+    def load(self, harness: Harness, folder: Path) -> Agent:
+        """Load the agent that :meth:`save` stored.
+
+        Args:
+            harness: The harness that it was fitted for.
+            folder: The folder that :meth:`save` was given.
+
+        Returns:
+            The agent.
+
+        Raises:
+            SettingError: Unless a subclass says how.
+        """
+        refuse_untrained(self.name)
+
+
+class RewardTrainer(Trainer):
+    """A trainer that can learn from a user's reward in place of the task's.
+
+    Attributes:
+        reward: The user's reward, if there is one.
+        steps: Its steps of reinforcement learning for each harness, or 0.
+    """
+
+    reward: TrainingReward | None = None
+    steps = 0
+
+    def with_reward(self, reward: TrainingReward) -> Self:
+        """Make a copy that learns from this reward."""
+        other = copy.copy(self)
+        other.reward = reward
+        return other
+
+
+def refuse_untrained(name: str) -> NoReturn:
+    """Refuse to play an agent that has not been fitted, where there is no data to fit it on."""
+    raise SettingError(
+        f"{name} must be trained first: name the folder of a campaign or training that saved it. A trainer of "
+        "your own needs save(agent, harness, folder) and load(harness, folder)"
+    )

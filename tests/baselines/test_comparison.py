@@ -14,7 +14,7 @@ from baselines.constant import Constant
 from harness_factory import Harness
 from harness_factory.comparing import evaluate
 from harness_factory.language import WIDE_HARNESS
-from harness_factory.trainers.built_in import REFERENCES
+from harness_factory.registry import REFERENCES
 from lob_gym import Action, Dataset, SettingError, Synthetic, Task, feature
 from lob_gym.evaluation import NO_ACTION, estimate, spread_episodes
 from lob_gym.evaluation.static import Static, StaticPolicy

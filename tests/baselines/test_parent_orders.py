@@ -84,7 +84,7 @@ def test_in_a_campaign_a_schedule_is_tuned_among_the_harnesses_offsets():
     brief, train = make_brief(env=ENV, task=TASK, agent="TWAP:resting"), simulator_of("train")
     data = TrainingData(train, spread_episodes(train, 20), 0)
     for harness in (brief.start, Harness(offsets=("0",))):
-        agent = Registry().trainer(brief.agent).prepare(harness, data)
+        agent = Registry().source(brief.agent).fit(harness, data)
         assert not data.arena(harness).run(agent, data.episodes).replaced.any()
 
 
@@ -96,7 +96,7 @@ def test_vwap_with_an_earlier_day_is_not_said_to_equal_twap():
 
 def test_each_task_has_its_own_references():
     def names(**settings):
-        return {one.name for one in ComparisonRun(agents_of("evaluate", None), DATA, **settings).others}
+        return {one.name for one in ComparisonRun(agents_of("evaluate", None), DATA, **settings).sources}
 
     assert {"twap", "pov:resting", "submit-and-leave", "learner"} <= names(**SETTINGS)
     assert not {"constant:JOIN", "hindsight"} & names(**SETTINGS) and "twap" not in names()

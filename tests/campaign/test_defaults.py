@@ -6,7 +6,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from harness_factory import Harness
-from harness_factory.campaign.findings import Costs, Findings
+from harness_factory.campaign.results.findings import Costs, Findings
 from lob_gym.evaluation import Estimate
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from harness_factory import Campaign, Harness, Mutation, evolve
-from harness_factory.campaign.findings import Costs
 from harness_factory.campaign.protocols import BudgetExhaustedError, Effort, Proposal
-from harness_factory.campaign.verdict import judge
+from harness_factory.campaign.results.findings import Costs
+from harness_factory.campaign.results.verdict import judge
 from harness_factory.trainers.built_in import LearnerTrainer
 from lob_gym import DataError, Dataset, Synthetic, Tape
 from lob_gym.evaluation import Estimate, Risk

@@ -9,10 +9,10 @@ import pytest
 
 from baselines.constant import Constant
 from harness_factory import Harness, evolve
-from harness_factory.campaign.ablation import worth_of_parts
-from harness_factory.campaign.behaviour import action_shares
-from harness_factory.campaign.held_out import _passed_over
-from harness_factory.campaign.report import _tree
+from harness_factory.campaign.held_out.ablation import worth_of_parts
+from harness_factory.campaign.held_out.behaviour import action_shares
+from harness_factory.campaign.held_out.concluding import _say_passed_over
+from harness_factory.campaign.report.page import _walk_tree
 from harness_factory.campaign.verify import mismatches
 from harness_factory.trainers.built_in import RidgeTrainer
 from lob_gym import Action, Market, Simulator, Task, View
@@ -67,10 +67,10 @@ def test_parts_are_scored_as_far_as_the_effort_goes():
         actions={"BEHIND_2": SimpleNamespace(cost=2), "IMPROVE": SimpleNamespace(cost=1)},
         gain_over=lambda other: Estimate(1, 1, 20),
     )
-    trial = SimpleNamespace(
-        trainer=RidgeTrainer(), effort=dataclasses.replace(SMALL, ablations=6), scored=lambda *_: whole
+    evaluator = SimpleNamespace(
+        source=RidgeTrainer(), effort=dataclasses.replace(SMALL, ablations=6), look_up_score=lambda *_: whole
     )
-    scored = [one.part for one in worth_of_parts(trial, START, whole, []) if one.gain]
+    scored = [one.part for one in worth_of_parts(evaluator, START, whole, []) if one.gain]
     assert scored == ["offset 2", f"guard {GUARDS[0]}", "feature SPREAD"]
 
 
@@ -114,8 +114,8 @@ def test_an_earlier_generation_that_is_delivered_is_named_and_ends_the_trunk(fin
     promoted = [record for record in finished.lineage if record.status == "PROMOTED"]
     earlier, last = promoted[-2:]
     bar = StaticPolicy({}, Static(Action.JOIN))
-    assert not _passed_over(Harness.parse(last.text), finished.lineage, bar)
-    sentence = _passed_over(Harness.parse(earlier.text), finished.lineage, bar)
+    assert not _say_passed_over(Harness.parse(last.text), finished.lineage, bar)
+    sentence = _say_passed_over(Harness.parse(earlier.text), finished.lineage, bar)
     assert sentence.endswith(f"generation {earlier.generation} was delivered.")
-    trunk = [node.record for node in _tree(finished.lineage, earlier) if not node.depth]
+    trunk = [node.record for node in _walk_tree(finished.lineage, earlier) if not node.depth]
     assert trunk[-1] == earlier

@@ -21,8 +21,8 @@ pytestmark = pytest.mark.usefixtures("small_samples")
 INFORMED = Harness(features=("TRADE_FLOW",), offsets=("0", "2", "IMPROVE"))
 
 
-def trial_on(data, agent=None, **settings):
-    return search_of(make_brief(**settings), Dataset(data), Objects(agent=agent)).trial
+def evaluator_on(data, agent=None, **settings):
+    return search_of(make_brief(**settings), Dataset(data), Objects(agent=agent)).evaluator
 
 
 def altered(tape, after_ns):
@@ -42,15 +42,15 @@ def altered(tape, after_ns):
 )
 def test_what_follows_a_fold_changes_nothing_in_it(agent, harness, decisions):
     def runs(tape):
-        trial, played = trial_on(tape, agent, task={"decisions": decisions}), []
-        trial.recorder.play = lambda arena, agent, episodes: (
+        evaluator, played = evaluator_on(tape, agent, task={"decisions": decisions}), []
+        evaluator.recorder.play = lambda arena, agent, episodes: (
             played.append(arena.run(agent, episodes)) or played[-1]
         )
-        trial.assess(harness, ())
-        return trial, played
+        evaluator.assess(harness, ())
+        return evaluator, played
 
-    trial, (first, *_, last) = runs(tape := SHORT.open())
-    end_ns = trial.episodes["start_ns"][len(first.costs) - 1] + trial.task.span_ns
+    evaluator, (first, *_, last) = runs(tape := SHORT.open())
+    end_ns = evaluator.episodes["start_ns"][len(first.costs) - 1] + evaluator.task.span_ns
     _, (again, *_, changed) = runs(altered(tape, int(end_ns)))
     assert len(np.unique(first.actions[:, 0])) > 1 and not np.array_equal(last.costs, changed.costs)
     np.testing.assert_array_equal(first.actions, again.actions)
@@ -80,9 +80,9 @@ def test_every_episode_is_played_by_an_agent_that_learnt_before_it_began(days, t
         for day in range(days)
         for k in range(tickers)
     ]
-    trial, learnt, begins = trial_on(data, Dated()), {}, []
-    trial.recorder.play = play
-    assert trial.assess(Harness(offsets=("0",)), ()).episodes == len(trial.episodes)
+    evaluator, learnt, begins = evaluator_on(data, Dated()), {}, []
+    evaluator.recorder.play = play
+    assert evaluator.assess(Harness(offsets=("0",)), ()).episodes == len(evaluator.episodes)
     assert len(begins) == 3 and all(end < begin for end, begin in zip(learnt.values(), begins, strict=True))
 
 
@@ -126,14 +126,17 @@ def test_the_static_policy_replaces_only_a_learner_whose_offsets_may_change(sett
 
 
 def test_a_guard_that_only_follows_the_touch_gains_nothing_over_its_bar():
-    trial = trial_on(SHORT, "constant:JOIN")
+    evaluator = evaluator_on(SHORT, "constant:JOIN")
     plain = Harness(offsets=tuple(OFFSETS))
     guarded = dataclasses.replace(plain, guards=("WHEN TIME_LEFT > -1 THEN IMPROVE",))
-    bars = [trial.static(one).run(trial.simulator, trial.episodes).costs.mean() for one in (plain, guarded)]
-    assert trial.static(guarded).pooled.peg.guards and bars[1] == bars[0]
-    score = trial.assess(guarded, ())
-    assert trial.gain_over_static(guarded, score).mean == pytest.approx(bars[1] - score.cost)
-    assert trial.gain_over_static(guarded, score).mean < 1e-6
+    bars = [
+        evaluator.static(one).run(evaluator.simulator, evaluator.episodes).costs.mean()
+        for one in (plain, guarded)
+    ]
+    assert evaluator.static(guarded).pooled.peg.guards and bars[1] == bars[0]
+    score = evaluator.assess(guarded, ())
+    assert evaluator.gain_over_static(guarded, score).mean == pytest.approx(bars[1] - score.cost)
+    assert evaluator.gain_over_static(guarded, score).mean < 1e-6
 
 
 def test_a_part_is_pruned_if_that_costs_nothing(tmp_path):
@@ -146,9 +149,9 @@ def test_a_part_is_pruned_if_that_costs_nothing(tmp_path):
 
 @pytest.mark.parametrize("decisions", [3, 60])
 def test_the_learner_finds_the_signal_at_any_number_of_decisions(decisions):
-    trial = trial_on(SHORT, task={"decisions": decisions})
+    evaluator = evaluator_on(SHORT, task={"decisions": decisions})
     blind, informed = (
-        trial.assess(one, ()) for one in (dataclasses.replace(INFORMED, features=()), INFORMED)
+        evaluator.assess(one, ()) for one in (dataclasses.replace(INFORMED, features=()), INFORMED)
     )
     assert informed.cost < blind.cost and informed.actions[Action.CROSS.name].chosen == 0
 

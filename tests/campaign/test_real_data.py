@@ -5,7 +5,7 @@ import pytest
 from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.run import search_of
 from lob_gym import Dataset, Market, Simulator
-from lob_gym.evaluation import best_static, estimate, spread_episodes
+from lob_gym.evaluation import Arena, best_static, estimate, spread_episodes
 
 
 @pytest.mark.usefixtures("small_samples")
@@ -21,10 +21,11 @@ def test_on_later_data_it_beats_the_start_and_is_no_worse_than_the_best_constant
     search.run(lineage)
     later = Simulator(Market(whole, "validation"))
     episodes = spread_episodes(later, 4000)
-    evolved, start = (
-        search.trial.arena(harness, later).run(search.trial.prepared(harness, lineage), episodes).costs
-        for harness in (search.experience(lineage).harness, brief.start)
-    )
-    static = -later.counterfactuals(episodes)[:, best_static(search.trial.train, search.trial.simulator)]
+    harnesses = (search.experience(lineage).harness, brief.start)
+    policies = [search.evaluator.final_policy(harness, lineage) for harness in harnesses]
+    evolved, start = (Arena(later, policy.view).run(policy.agent, episodes).costs for policy in policies)
+    static = -later.counterfactuals(episodes)[
+        :, best_static(search.evaluator.train, search.evaluator.simulator)
+    ]
     assert estimate(start - evolved, episodes["block"]).p_gain < 0.05
     assert estimate(evolved - static, episodes["block"]).p_gain > 0.05

@@ -220,7 +220,7 @@ def test_a_campaign_whose_splits_counted_a_break_as_time_is_refused(tmp_path, mo
     tape = Tape.build(day.info, messages._make(column[kept] for column in messages), day.book[kept])
     with monkeypatch.context() as earlier_rule:
         earlier_rule.setattr(Hours, "pauses_ns", lambda hours: hours.breaks_ns[:0])
-        earlier_rule.setattr("harness_factory.campaign.manifest.REVISIONS", REVISIONS[:16])
+        earlier_rule.setattr("harness_factory.campaign.store.manifest.REVISIONS", REVISIONS[:16])
         path = interrupted(tmp_path / "campaign", after=0, data=tape)
     pinned = Campaign.open(path).manifest.tapes[0].splits
     assert Dataset(tape).segments("test")[0].from_ns / 1e9 < pinned["validation"][1]

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from harness_factory import Harness, evaluate, evolve
-from harness_factory.campaign.findings import Costs, Reaction
-from harness_factory.campaign.reaction_bound import at_worst, maybe_inside
-from harness_factory.campaign.verdict import Goal, Target, under_reaction, verdict_of
+from harness_factory.campaign.held_out.reaction_bound import at_worst, maybe_inside
+from harness_factory.campaign.results.findings import Costs, Reaction
+from harness_factory.campaign.results.verdict import Goal, Target, under_reaction, verdict_of
 from harness_factory.campaign.verify import mismatches
-from harness_factory.campaign.walk import _reaction
+from harness_factory.campaign.walk import _pool_reactions
 from harness_factory.trainers.built_in import RidgeTrainer
-from harness_factory.trainers.trainer import Effort
+from harness_factory.trainers.effort import Effort
 from lob_gym import Action, Market, ParentAction, Simulator, Task, View
 from lob_gym.data.layout import NS
 from lob_gym.evaluation import Arena, Estimate, Risk, spread_episodes
@@ -131,7 +131,7 @@ def test_a_cheaper_comparator_under_another_condition_is_used(tmp_path, dear_cho
 
 def test_folds_pool_their_gains_under_reaction():
     def pooled(*reactions):
-        return _reaction([SimpleNamespace(reaction=one, test=costs(3)) for one in reactions], "JOIN")
+        return _pool_reactions([SimpleNamespace(reaction=one, test=costs(3)) for one in reactions], "JOIN")
 
     mixed = pooled(reaction("played", -2), reaction("bounded", 1, 0.1))
     assert (mixed.gain.mean, mixed.charged) == pytest.approx((-0.5, 0.05))

@@ -16,14 +16,14 @@ from baselines.feature_models import fitting
 from baselines.feature_models.fitting import fitted_on_train
 from baselines.saved import FILE, Origin, SavedAgent
 from harness_factory import Harness, HarnessVectorWrapper, HarnessWrapper, Mutation, evolve
+from harness_factory.agents.saving import saved_at
+from harness_factory.campaign.protocols import Effort, TrainingData
 from harness_factory.campaign.verify import mismatches
 from harness_factory.comparing import evaluate
 from harness_factory.factories.replays import Replays
 from harness_factory.integrations.mcp.session import Session
 from harness_factory.paper import paper_trade
 from harness_factory.registry import Registry
-from harness_factory.trainers.stored import saved_at
-from harness_factory.trainers.trainer import Effort, TrainingData
 from lob_gym import Market, SettingError, Simulator, Synthetic, Tape, Task
 from lob_gym.data import load_tape
 from lob_gym.data.layout import NS
@@ -201,7 +201,9 @@ def test_a_campaign_stores_the_feature_models_of_its_test(tmp_path, no_fits, mon
     (saved,) = saved_at(tmp_path / "run")[0].values()
     assert [len(chain.links) for chain in saved.calculators] == [4, 4]
     assert len(paper_trade(tmp_path / "run", Synthetic(seconds=300, seed=5)).trades)
-    monkeypatch.setattr("harness_factory.campaign.held_out.worth_of_parts", lambda *_: ())  # other offsets
+    monkeypatch.setattr(
+        "harness_factory.campaign.held_out.concluding.worth_of_parts", lambda *_: ()
+    )  # other offsets
     later = evolve(agent=tmp_path / "run", out=tmp_path / "later", data=DATA, budget={"generations": 0})
     (kept,) = saved_at(later.folder.path)[0].values()
     assert kept.model_dump(include={"calculators"}) == saved.model_dump(include={"calculators"})
@@ -220,10 +222,11 @@ def test_a_classic_campaign_refuses_a_fitted_market(setting):
 
 
 def learnt(data=DATA, split="train", harness=HARNESS):
-    train, trainer = Simulator(Market(data, split), TASK), Registry().trainer("learner")
+    train, source = Simulator(Market(data, split), TASK), Registry().source("learner")
     data = TrainingData(train, spread_episodes(train, 200), 0)
     origin = Origin.of("learner", 0, 0, harness.text, train)
-    policy, calculators = trainer.prepare(harness, data), trainer.calculators(harness, data)
+    view = harness.compile()
+    policy, calculators = source.fit(harness, data), tuple(data.chain(name, view) for name in view.fitted)
     return SavedAgent(origin=origin, policy=policy, calculators=calculators)
 
 

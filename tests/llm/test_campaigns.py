@@ -9,7 +9,7 @@ from harness_factory import Harness, Mutation, legal_mutations
 from harness_factory.budget import Budget, BudgetExhaustedError
 from harness_factory.campaign import run
 from harness_factory.campaign.brief import make_brief
-from harness_factory.campaign.folder import Campaign
+from harness_factory.campaign.campaign import Campaign
 from harness_factory.campaign.verify import mismatches
 from harness_factory.llm.backends import ModelError
 from harness_factory.llm.models import Models
@@ -29,7 +29,7 @@ SMALL = {"validation_starts": 4, "test_starts": 10, "retries": 0}
 @pytest.fixture
 def evolve(tmp_path, monkeypatch):
     # Drawing the report takes longer than all the rest.
-    monkeypatch.setattr("harness_factory.campaign.report.write_report", lambda campaign: None)
+    monkeypatch.setattr("harness_factory.campaign.report.page.write_report", lambda campaign: None)
 
     def start(name="run", agent="openai:m", factory="anthropic:m", **settings):
         return run.evolve(out=tmp_path / name, agent=agent, factory=factory, **settings)
@@ -104,7 +104,7 @@ def test_a_dear_factory_does_not_shrink_a_free_agents_episodes():
     def effort(**settings):
         prices = {"openai:m": (0, 0), "anthropic:m": (20, 100)}
         brief = make_brief(agent="openai:m", llm={"prices": prices}, **settings)
-        return run.search_of(brief, brief.dataset()).trial.effort
+        return run.search_of(brief, brief.dataset()).evaluator.effort
 
     assert effort(factory="anthropic:m") == effort(factory="evidence")
     assert effort(budget={"dollars": 1}).test_starts == effort().test_starts

@@ -150,7 +150,7 @@ def test_raw_episodes_are_the_agents_own_and_cost_no_call(server, begun):
     seen = re.findall(r"Decision \d+\.\n(.+?)\nPlayed", text, re.DOTALL)
     assert text.count("<episode>") == 3 < len(seen)
     assert all(any(observed in prompt for prompt in asked) for observed in seen)
-    trial = search.trial
+    trial = search.evaluator
     for episode in experience.replays.episodes:
         (number, *_) = np.flatnonzero((-trial.returns == list(episode.costs_by_action.values())).all(axis=1))
         actions = np.resize([Action[decision.action] for decision in episode.decisions], (1, 3))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from harness_factory import Campaign
-from harness_factory.campaign.findings import Costs
-from harness_factory.campaign.walk import Walk, _together, plan_walk
+from harness_factory.campaign.results.findings import Costs
+from harness_factory.campaign.walk import Walk, _pool_costs, plan_walk
 from harness_factory.workers import WorkerError, spread
 from lob_gym import DataError, SettingError
 from lob_gym.evaluation import Estimate
@@ -80,7 +80,7 @@ def test_with_enough_folds_the_days_are_the_blocks():
         gains = dict.fromkeys(["gain_vs_start", "gain_vs_static"], Estimate(gain, 0.01, 20))
         return Costs(episodes=10, evolved_bps=0, start_bps=gain, best_static_bps=gain, **gains)
 
-    few, many = (_together([fold(1.1), fold(-1)] * count) for count in (2, 5))
+    few, many = (_pool_costs([fold(1.1), fold(-1)] * count) for count in (2, 5))
     assert (few.gain_vs_start.blocks, few.gain_vs_start.error) == (80, pytest.approx(0.005))
     assert many.gain_vs_start.blocks == 10 and many.p_vs_start > 0.4
 

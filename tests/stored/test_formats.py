@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from harness_factory import Campaign, Harness, load_policy, resume
+from harness_factory.campaign.results.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.campaign.verify import mismatches
 from harness_factory.campaign.walk import plan_walk, walk_forward
-from harness_factory.campaign.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.paper import paper_trade
 from harness_factory.registry import Registry
 from lob_gym import Action, Market, ParentAction, Simulator, Synthetic
@@ -63,11 +63,11 @@ def test_an_unfinished_campaign_resumes_and_then_verifies(first_campaign, lost):
 
 
 def test_an_agent_plays_the_actions_that_it_played_then(first_agent, cli, tmp_path):
-    trainer = Registry().trainer(agent := first_agent)
-    origin = trainer.saved[0].origin
+    source = Registry().source(agent := first_agent)
+    origin = source.saved[0].origin
     simulator = Simulator(Market(Synthetic(1, seconds=600), "all"), origin.task)
     run = Arena(simulator, Harness.parse(origin.harness).compile()).run(
-        trainer.agents[0], spread_episodes(simulator, 40)
+        source.agents[0], spread_episodes(simulator, 40)
     )
     expected = json.loads((agent.parent / "first-actions.json").read_text())[agent.name]
     assert "".join(map(str, run.actions[:, 0])) == expected and len(set(expected)) > 1
@@ -79,11 +79,11 @@ def test_an_agent_plays_the_actions_that_it_played_then(first_agent, cli, tmp_pa
 
 def actions_of(path):
     """As [episode, decision], with its stored calculators. A last column counts its guards' messages."""
-    trainer = Registry().trainer(path)
-    (saved,) = trainer.saved
+    source = Registry().source(path)
+    (saved,) = source.saved
     simulator = Simulator(Market(LATER, "validation"), saved.origin.task)
     view = saved.view(Harness.parse(saved.origin.harness).compile(), simulator.market)
-    run = Arena(simulator, view).run(trainer.agents[0], spread_episodes(simulator, 40))
+    run = Arena(simulator, view).run(source.agents[0], spread_episodes(simulator, 40))
     return np.column_stack([run.actions, run.outcomes["guard_messages"]])
 
 

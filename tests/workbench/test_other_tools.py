@@ -41,7 +41,7 @@ def test_what_a_release_stored_loads_and_acts(name):
     observation, info = (env := policy.make_env(DATA)).reset(seed=0)
     simulator = env.unwrapped.simulator
     episode = simulator.episodes(info["time"], info["side"])
-    run = Arena(simulator, policy.harness.compile()).run(Registry().trainer(path).agents[0], episode)
+    run = Arena(simulator, policy.harness.compile()).run(Registry().source(path).agents[0], episode)
     assert policy.act(observation) == run.actions[0, 0]
 
 

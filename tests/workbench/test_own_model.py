@@ -8,7 +8,7 @@ import pytest
 
 from harness_factory import Harness, evaluate, evolve, language_model, load_policy, resume
 from harness_factory.campaign.brief import make_brief
-from harness_factory.campaign.folder import ChangedError
+from harness_factory.campaign.store.contents import ChangedError
 from harness_factory.campaign.verify import mismatches
 from harness_factory.llm.backends import ModelError
 from harness_factory.llm.models import Models

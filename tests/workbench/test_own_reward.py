@@ -10,7 +10,7 @@ from baselines.rewards import Rewarded
 from baselines.rules import RandomAgent
 from baselines.saved import SavedAgent
 from harness_factory import Harness, evaluate, evolve, resume, train
-from harness_factory.campaign.folder import ChangedError
+from harness_factory.campaign.store.contents import ChangedError
 from harness_factory.campaign.verify import mismatches
 from harness_factory.registry import reward_of
 from lob_gym import Action, Market, SettingError, Simulator, Task

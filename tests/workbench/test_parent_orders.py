@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from harness_factory import Harness, evaluate, evolve, load_policy, record_minari, train
-from harness_factory.campaign import charts
-from harness_factory.campaign.explanation import BY_DECISION, Explanation, Shares
+from harness_factory.campaign.report import charts
+from harness_factory.campaign.results.explanation import BY_DECISION, Explanation, Shares
+from harness_factory.campaign.results.yardstick import Yardstick
 from harness_factory.campaign.walk import Fold, pool
-from harness_factory.campaign.yardstick import Yardstick
 from lob_gym import Action, ParentAction, SettingError, Synthetic
 from lob_gym.evaluation import Estimate, Schedule
 from lob_gym.tasks.parent_order import PARENT_ORDER
@@ -48,7 +48,7 @@ def test_the_action_chart_has_every_action_by_price_and_by_quantity(campaign):
     names = (*Action.__members__, *ParentAction.__members__)
     group = Shares(label="1", decisions=len(names), actions=dict.fromkeys(names, 1 / len(names)))
     every = Explanation(actions={BY_DECISION: (group,)}, guards=(), parts=())
-    for figure in (campaign.plot("actions"), charts.actions(every)):
+    for figure in (campaign.plot("actions"), charts.draw_actions(every)):
         for axes in figure.axes:
             assert sum(bar.get_height() for bar in axes.patches) == pytest.approx(
                 100 * len(axes.get_xticks())

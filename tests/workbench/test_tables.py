@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 from baselines.comparison import breakdown
 from baselines.comparison.rows import PARTS
 from harness_factory import Campaign, Harness, evaluate
-from harness_factory.campaign.folder import ChangedError
+from harness_factory.campaign.store.contents import ChangedError
 from harness_factory.campaign.verify import mismatches
 from lob_gym import SettingError, Synthetic
 from lob_gym.errors import StorageError

@@ -15,8 +15,9 @@ _POLL_SECONDS = 0.5
 
 def explain(folder: FolderArgument) -> None:
     """Show a campaign's lineage, with each hypothesis and risk line, and its verdict."""
-    from harness_factory.campaign.explain import lineage_lines
-    from harness_factory.campaign.folder import PLAN, Campaign
+    from harness_factory.campaign.campaign import Campaign
+    from harness_factory.campaign.report.text import lineage_lines, outcome_lines
+    from harness_factory.campaign.store.folder import PLAN
     from harness_factory.cli.walking import show_walk
 
     if (folder / PLAN).exists():
@@ -24,16 +25,17 @@ def explain(folder: FolderArgument) -> None:
         return
     campaign = Campaign.open(folder)
     for part in (
-        *lineage_lines(campaign.lineage, campaign.manifest.brief.trial, hypotheses=True),
+        *lineage_lines(campaign, hypotheses=True),
         "",
-        *campaign.outcome(console.width),
+        *outcome_lines(campaign, console.width),
     ):
         console.print(part)
 
 
 def watch(folder: FolderArgument) -> None:
     """Follow a running campaign until it finishes or stops."""
-    from harness_factory.campaign.folder import Campaign
+    from harness_factory.campaign.campaign import Campaign
+    from harness_factory.campaign.report.text import outcome_lines
     from harness_factory.cli.progress import CampaignProgress
 
     campaign, running = Campaign.open(folder), True
@@ -43,7 +45,7 @@ def watch(folder: FolderArgument) -> None:
             campaign = Campaign.open(folder)
             progress(campaign, campaign.manifest.brief.budget.generations)
             time.sleep(_POLL_SECONDS * running)
-    for part in ("", *campaign.outcome(console.width)):
+    for part in ("", *outcome_lines(campaign, console.width)):
         console.print(part)
     raise typer.Exit(0 if campaign.result else 1)
 

@@ -49,7 +49,7 @@ def evolve(
     ] = None,
 ) -> None:
     """Evolve a harness on the train and validation splits, then judge it once on the test split."""
-    from harness_factory.campaign.folder import PLAN
+    from harness_factory.campaign.store.folder import PLAN
     from harness_factory.campaign.walk import plan_walk
     from harness_factory.cli.walking import run_walk
 
@@ -85,6 +85,7 @@ def evolve(
 
 def _run_one(brief: Path | None, out: Path | None, resume: Path | None, settings: dict[str, Any]) -> None:
     from harness_factory.campaign import run
+    from harness_factory.campaign.report.text import outcome_lines
     from harness_factory.cli.progress import CampaignProgress
 
     with CampaignProgress() as progress:
@@ -93,7 +94,7 @@ def _run_one(brief: Path | None, out: Path | None, resume: Path | None, settings
         else:
             campaign = run.evolve(brief, out=out, listener=progress, **settings)
         progress(campaign, len(campaign.lineage) - 1)
-    for part in ("", *campaign.outcome(console.width), f"Report: {campaign.folder.report}"):
+    for part in ("", *outcome_lines(campaign, console.width), f"Report: {campaign.folder.report}"):
         console.print(part)
     if campaign.finished().spend:
         from harness_factory.llm.store import bad_replies_in, paid_in

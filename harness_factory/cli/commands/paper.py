@@ -30,7 +30,7 @@ def paper(
     """Run a harness and an agent forward in time, with a paper account. There is no live broker."""
     from rich.progress import track
 
-    from harness_factory.campaign.folder import Folder, unused_path
+    from harness_factory.campaign.store.folder import Folder, unused_path
     from harness_factory.paper import paper_trade
     from lob_gym.data.tape import number_text
     from lob_gym.tasks.task import REPLAY_CAVEAT

@@ -57,7 +57,7 @@ def replay(
     plugin: shared.PluginOption = None,
 ) -> None:
     """Draw one episode: quotes, trades, our order, its queue, its fills and any guards."""
-    from harness_factory.replaying import player_of
+    from harness_factory.replaying import set_up_replay
     from lob_gym.data.tape import clock_time
     from lob_gym.envs.picture import Picture, result_of
     from lob_gym.evaluation import NO_ACTION, Arena
@@ -65,7 +65,7 @@ def replay(
     from lob_gym.sim.starts import episodes_of
     from lob_gym.sim.trace import trace
 
-    player = player_of(data, split, shared.task_in(context), actions, agent, harness, plugin or ())
+    player = set_up_replay(data, split, shared.task_in(context), actions, agent, harness, plugin or ())
     env, view = player.env, player.view
     start = shared.given(time=time and seconds_of(time), side=side and side.lower(), tape=tape)
     _, info = env.reset(seed=seed or 0, options=start)

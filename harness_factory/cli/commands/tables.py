@@ -18,7 +18,8 @@ def export(
 ) -> None:
     """Write the episodes and the fills of a campaign's test as Parquet, playing them again if it has not kept them."""
     from baselines.comparison.details import EPISODES, FILLS, write_parquet
-    from harness_factory.campaign.folder import Campaign, Folder
+    from harness_factory.campaign.campaign import Campaign
+    from harness_factory.campaign.store.folder import Folder
 
     if not Folder(folder).manifest.exists() and (folder / EPISODES).exists():
         raise StorageError(
@@ -46,7 +47,7 @@ def breakdown(
     from baselines.comparison.details import EPISODES, read_parquet
     from baselines.comparison.groups import breakdown as of_episodes
     from baselines.comparison.groups import table_of
-    from harness_factory.campaign.folder import Campaign
+    from harness_factory.campaign.campaign import Campaign
 
     episodes = (
         read_parquet(folder / EPISODES) if (folder / EPISODES).exists() else Campaign.open(folder).episodes()

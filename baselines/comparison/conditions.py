@@ -1,0 +1,45 @@
+"""The conditions of a market, under any of which a policy can be scored without being trained again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from lob_gym import Simulator
+from lob_gym.tasks.task import Queue
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A change to the market's latency, fees, queue model or footprint.
+
+    Each field is the setting of :class:`lob_gym.Task` that has its name. ``None`` leaves it as the task has it.
+    """
+
+    latency: float | None = None
+    maker_fee: float | None = None
+    taker_fee: float | None = None
+    maker_fee_bps: float | None = None
+    taker_fee_bps: float | None = None
+    queue: Queue | None = None
+    reaction: bool | None = None
+    refill: bool | None = None
+    impact: float | None = None
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The settings that it changes, by name."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def __or__(self, other: Condition) -> Condition:
+        return Condition(**self.changes | other.changes)
+
+    def apply(self, simulator: Simulator) -> Simulator:
+        """Give the simulator of the same market under this condition."""
+        return simulator.but(**self.changes) if self.changes else simulator
+
+
+AS_GIVEN = Condition()
+"""The task's own conditions."""
+REACTION = Condition(reaction=True)
+"""Others answer orders that are placed inside the spread."""

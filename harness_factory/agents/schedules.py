@@ -1,0 +1,88 @@
+"""An execution desk's schedules as agents, for a parent order."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from baselines.comparison import Entry
+from baselines.feature_models.fitting import train_chains
+from baselines.saved import Origin, SavedAgent
+from harness_factory.agents.rules import Rule
+from harness_factory.agents.source import ComparisonData
+from harness_factory.language import Harness
+from harness_factory.trainers.trainer import TrainingData
+from lob_gym import Action, Market, Simulator
+from lob_gym.evaluation import Schedule
+from lob_gym.evaluation.static import ScheduleTuner
+from lob_gym.tasks.schedules import CURVES
+
+
+class DeskSchedule(Rule):
+    """One curve, crossing or resting. Given data, it tunes its settings within the harness's offsets."""
+
+    needs_quantities = True
+    picks_any_size = True
+
+    def __init__(self, untuned: Schedule) -> None:
+        super().__init__(untuned)
+        self._untuned = untuned
+
+    def fit(self, harness: Harness, data: TrainingData) -> Schedule:
+        """Tune the schedule, if the whole of the data's split may be used."""
+        if len(data.episodes) and data.whole_split:
+            return self.tune(harness, [data.simulator])
+        return self._untuned
+
+    def enter(self, harness: Harness, data: ComparisonData) -> Entry:
+        """Tune the schedule where the best static policy is chosen. The entry holds its saved form."""
+        schedule = self.tune(harness, data.tuned_on)
+        view = harness.compile()
+        first = data.tuned_on[0]
+        second = data.tuned_on[1].market if len(data.tuned_on) > 1 else None
+        origin = Origin.of(self.name, 0, 0, harness.text, first, second, view)
+        saved = SavedAgent(origin=origin, policy=schedule, calculators=train_chains(view, first))
+        return Entry(self.name, (schedule,), view, saved=(saved,))
+
+    def tune(self, harness: Harness, splits: Sequence[Simulator]) -> Schedule:
+        """Find the settings that cost least on these splits, among those whose prices the harness allows."""
+        tuner = ScheduleTuner(*splits)
+        allowed = set(harness.on(splits[0].task).actions)
+
+        def cost(schedule: Schedule) -> float:
+            return tuner.cost(schedule) if schedule.prices <= allowed else math.inf
+
+        return self._untuned.tune(cost)
+
+
+DESK = [DeskSchedule(Schedule(curve, price)) for curve in CURVES for price in (Action.CROSS, Action.JOIN)]
+
+
+def note_schedules(entries: Sequence[Entry], market: Market) -> Iterator[str]:
+    """Say what tuning chose, and where a schedule is not what its name says."""
+    schedules = [agent for entry in entries for agent in entry.agents if isinstance(agent, Schedule)]
+    tuned = [str(schedule) for schedule in schedules if schedule.settings]
+    if tuned:
+        yield f"Tuned settings: {'; '.join(tuned)}."
+    all_resting = [
+        schedule.name
+        for schedule in schedules
+        if schedule.resting and schedule.lead == schedule.patience == 1
+    ]
+    if all_resting:
+        names = ", ".join(all_resting)
+        yield f"With lead 1 and patience 1 the whole order rests, so the curve has no part in {names}."
+    if any(schedule.curve == "vwap" for schedule in schedules):
+        yield from _note_flat_volume(market)
+
+
+def _note_flat_volume(market: Market) -> Iterator[str]:
+    first_days = []
+    for tape in market.tapes:
+        train_dates = [segment.tape.info.date for segment in market.train_segments_of(tape)]
+        if all(date >= tape.info.date for date in train_dates):
+            first_days.append(tape.info.label)
+    if first_days:
+        others = f" and {len(first_days) - 1} more" if len(first_days) > 1 else ""
+        yield (
+            f"vwap equals twap on {first_days[0]}{others}: the train split has no earlier day to take a volume "
+            "curve from."
+        )

@@ -1,0 +1,61 @@
+"""What reaction could do to a run, on data that has too few real quotes inside the spread to fit it on."""
+
+import dataclasses
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lob_gym import Action, Quantity, Simulator, Tape, View
+from lob_gym.evaluation import NO_ACTION, Run
+
+_INSIDE = (Action.IMPROVE, Action.MID)
+"""Only these can be priced inside the spread, and only while it is wider than a tick."""
+
+
+def maybe_inside(simulator: Simulator, view: View, run: Run) -> NDArray[np.bool_]:
+    """Find every episode in which an order may have been priced inside the spread. Reaction changes no other."""
+    task = simulator.task
+    aimed = _aimed_inside(run.actions)
+    offsets_ns = task.horizon_ns * np.arange(task.decisions + 1) // task.decisions
+    times_ns = run.episodes["start_ns"][:, None] + offsets_ns
+    steps_played = (run.actions != NO_ACTION).sum(axis=1)
+    # A guard sends its own action, or the agent's again, at any time up to the end of the last step played.
+    has_inside_guard = any(guard.action == price.name for guard in view.guards for price in _INSIDE)
+    aimed_at_any_time = (aimed.any(axis=1) | has_inside_guard) & (run.outcomes["guard_messages"] > 0)
+
+    found = np.zeros(len(run.episodes), np.bool_)
+    for number in np.unique(run.episodes["tape"]):
+        tape = simulator.market.tapes[number]
+        on_tape = run.episodes["tape"] == number
+        is_wide = _has_room_inside(tape)
+        events = np.searchsorted(tape.events["time"], times_ns[on_tape], "right") - 1
+        at_a_decision = (aimed[on_tape] & is_wide[events[:, :-1]]).any(axis=1)
+
+        first_event = events[:, 0]
+        last_event = events[np.arange(len(events)), steps_played[on_tape]]
+        wide_so_far = np.append(0, np.cumsum(is_wide))
+        was_ever_wide = wide_so_far[last_event + 1] > wide_so_far[first_event]
+        found[on_tape] = at_a_decision | (aimed_at_any_time[on_tape] & was_ever_wide)
+    return found
+
+
+def _aimed_inside(actions: NDArray[np.int16]) -> NDArray[np.bool_]:
+    """Find the actions with such a price. A parent order's number holds a quantity too, which may be nothing."""
+    quantities, prices = np.divmod(actions, len(Action))
+    return np.asarray(np.isin(prices, _INSIDE) & (quantities != Quantity.NONE) & (actions != NO_ACTION))
+
+
+def _has_room_inside(tape: Tape) -> NDArray[np.bool_]:
+    """Find the events after which an order can be priced inside the spread."""
+    bids = tape.events["bid"]
+    is_wide: NDArray[np.bool_] = tape.events["ask"] - bids > tape.ticks.at(bids)
+    is_wide[:-1] &= np.diff(tape.events["time"]) > 0  # orders are priced after a time stamp's last event
+    return is_wide
+
+
+def at_worst(simulator: Simulator, run: Run, chosen: NDArray[np.bool_]) -> Run:
+    """Charge each chosen episode of a run as its dearest constant action in hindsight, if that is more."""
+    worst_returns = simulator.counterfactuals(run.episodes).min(axis=1)
+    outcomes = run.outcomes.copy()
+    outcomes["episode_return"][chosen] = np.minimum(outcomes["episode_return"], worst_returns)[chosen]
+    return dataclasses.replace(run, outcomes=outcomes)

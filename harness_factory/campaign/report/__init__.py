@@ -1,0 +1,1 @@
+"""Shows a campaign: as text, as charts, and as a page."""

@@ -1,0 +1,1 @@
+"""The search: a Factory proposes, an evaluator scores, and a gate decides."""
