@@ -71,7 +71,7 @@ def score(
     market = simulator.market
     bar = Bar(choose_static(simulator))
     conditions = list_conditions(simulator, both_queues)
-    scored = score_policies(entries, conditions, simulator, _TapeByTape(rounds, mapper), bar)
+    scored = score_policies(entries, conditions, simulator, TapeByTape(rounds, mapper), bar)
     rows, by_column = _tabulate(scored, simulator.task)
     static_name = bar.usual.name(simulator, np.concatenate(rounds))
     openings = note_opening(market.dataset, uuid.uuid4().hex) if market.split == "test" else None
@@ -135,15 +135,21 @@ def _tabulate(scored: Sequence[Scored], task: Task) -> tuple[list[Row], dict[str
     return rows, by_column
 
 
-class _TapeByTape:
-    """Plays each tape of each round as a job of its own, for the agents that allow it."""
+class TapeByTape:
+    """Plays each tape of each round as a job of its own, for the agents that allow it.
 
-    def __init__(self, rounds: Sequence[Records], mapper: Mapper) -> None:
+    Args:
+        rounds: The episodes, in groups that each have a feedback history of their own.
+        mapper: Runs the jobs.
+    """
+
+    def __init__(self, rounds: Sequence[Records], mapper: Mapper = map) -> None:
         self._mapper = mapper
         self._jobs = [group[group["tape"] == tape] for group in rounds for tape in np.unique(group["tape"])]
         self.episodes: Records = np.concatenate(self._jobs)
 
     def play(self, simulator: Simulator, entries: Sequence[Entry]) -> list[Played]:
+        """Play every agent of every entry. An entry's label says if it has seen this data before."""
         runs: dict[str, list[Run]] = {}
         portable = []
         local = []

@@ -13,6 +13,7 @@ from lob_gym import display
 from lob_gym.evaluation import Estimate
 
 WIDEST = 200
+_COLUMN_GAP = 2
 _RISKS = {
     "filled": ("fill_ratio", ".0%"),
     "wait s": ("time_to_fill", ".1f"),
@@ -24,57 +25,100 @@ _RISKS = {
     "to VWAP": ("vwap_slippage_bps", "+.2f"),
     "of volume": ("participation", ".1%"),
 }
-_HEADERS: tuple[str, ...] = ("agent", "cost", "seeds", "vs static", "p", "under reaction")
-_HEADERS += ("half impact", "twice impact", "vs start", "p", *PARTS.values(), *_RISKS)
+"""For each header, the figure of the risk line that it shows, and its format."""
+_HEADERS = (
+    *("agent", "cost", "seeds"),
+    *("vs static", "p", "under reaction", "half impact", "twice impact"),
+    *("vs start", "p"),
+    *PARTS.values(),
+    *_RISKS,
+)
 
 
 def figure(value: object, spec: str) -> str:
+    """Format a figure. One that does not exist is left blank."""
     return "" if value is None else format(value, spec)
 
 
 def p_value(p: float) -> str:
+    """Write a p-value to three places."""
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _against(excess: Estimate | None, searched: bool) -> tuple[str, str]:
-    tested = excess and excess.margin is not None and not searched
-    return figure(excess, "+.3f"), p_value((-excess).p_gain) if excess and tested else ""
+def printable(words: str) -> str:
+    """Blank out what a terminal would obey."""
+    return "".join(letter if letter.isprintable() else " " for letter in words)
 
 
-def _cells(row: Row) -> tuple[str, ...]:
+def plain(words: str) -> str:
+    """Escape text, so that Markdown shows it as it is."""
+    return "".join(f"&#{ord(letter)};" if letter in "\\`*_[]<>&|!#" else letter for letter in words)
+
+
+def _cells_of(row: Row) -> list[str]:
+    """Write a cell for each of ``_HEADERS``. Nothing is set against itself."""
     seeds = row.seed_costs
-    return (
-        "".join(letter if letter.isprintable() else " " for letter in row.title),
+    cells = [
+        printable(row.title),
         figure(row.cost if row.cost.blocks else row.cost.mean, ".3f"),
         f"{min(seeds):.3f} to {max(seeds):.3f}" if len(seeds) > 1 else "",
-        *_against(None if row.agent == BEST_STATIC else row.vs_static, row.searched),
-        *(
-            figure(None if row.agent == BEST_STATIC else one, "+.3f")
-            for one in (row.reacting, row.half_impact, row.twice_impact)
-        ),
-        *_against(None if row.agent in (BEST_STATIC, START) else row.vs_start, row.searched),
-        *(figure(row.parts.get(name), "z.3f") for name in PARTS),
-        *(figure(getattr(row.risk, name, None), spec) for name, spec in _RISKS.values()),
-    )
+    ]
+    is_static = row.agent == BEST_STATIC
+    cells += _difference_cells(None if is_static else row.vs_static, row.searched)
+    for under_condition in (row.reacting, row.half_impact, row.twice_impact):
+        cells.append(figure(None if is_static else under_condition, "+.3f"))
+    cells += _difference_cells(None if is_static or row.agent == START else row.vs_start, row.searched)
+    cells += [figure(row.parts.get(name), "z.3f") for name in PARTS]
+    cells += [figure(getattr(row.risk, name, None), spec) for name, spec in _RISKS.values()]
+    return cells
+
+
+def _difference_cells(excess: Estimate | None, searched: bool) -> list[str]:
+    """Write a difference of costs, and the p-value of its being a gain where that means something."""
+    if excess is None or excess.margin is None or searched:
+        return [figure(excess, "+.3f"), ""]
+    return [figure(excess, "+.3f"), p_value((-excess).p_gain)]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A title, headers, and lines of cells that are already text. The first column names each line."""
+
     title: str
     headers: Sequence[str]
     lines: Sequence[Sequence[str]]
 
     @classmethod
     def of(cls, title: str, rows: Sequence[Row]) -> Table:
-        """With no empty column."""
-        whole = cls(title, _HEADERS, [_cells(row) for row in rows])
-        return whole._only([k for k in range(len(_HEADERS)) if any(line[k] for line in whole.lines)])
+        """Lay out rows of results, leaving out any column that would be empty."""
+        whole = cls(title, _HEADERS, [_cells_of(row) for row in rows])
+        filled = [column for column in range(len(_HEADERS)) if any(line[column] for line in whole.lines)]
+        return whole._keep_columns(filled)
 
-    def _only(self, columns: Sequence[int]) -> Table:
-        headers, *lines = ([line[k] for k in columns] for line in (self.headers, *self.lines))
+    def _keep_columns(self, columns: Sequence[int]) -> Table:
+        headers = [self.headers[column] for column in columns]
+        lines = [[line[column] for column in columns] for line in self.lines]
         return Table(self.title, headers, lines)
 
-    def _grid(self) -> str:
+    def text(self, width: int = WIDEST) -> str:
+        """Write it for a terminal. One that is wider than ``width`` is cut into parts, so that no figure is wrapped."""
+        parts = [self._keep_columns(columns)._draw() for columns in self._split_columns(width)]
+        return "\n\n".join([self.title, *parts])
+
+    def _split_columns(self, width: int) -> list[list[int]]:
+        """Group the columns into parts that fit. Each part begins with the first column."""
+        widths = [_COLUMN_GAP + max(map(len, cells)) for cells in zip(self.headers, *self.lines, strict=True)]
+        parts = [[0]]
+        for column in range(1, len(self.headers)):
+            together = 2 if self.headers[column].startswith("vs ") else 1  # a p-value stays with its gain
+            needed = sum(widths[column : column + together])
+            used = sum(widths[placed] for placed in parts[-1])
+            if len(parts[-1]) > 1 and used + needed > width + _COLUMN_GAP:
+                parts.append([0])
+            parts[-1].append(column)
+        return parts
+
+    def _draw(self) -> str:
         grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for number, header in enumerate(self.headers):
             grid.add_column(header, justify="right" if number else "left")
@@ -84,28 +128,13 @@ class Table:
         console.Console(file=drawn, width=WIDEST, color_system=None, force_jupyter=False).print(grid)
         return "\n".join(line.rstrip() for line in drawn.getvalue().splitlines())
 
-    def text(self, width: int = WIDEST) -> str:
-        """A table that is wider than ``width`` is cut into parts, so that no figure is lost or wrapped."""
-        sizes = [2 + max(map(len, column)) for column in zip(self.headers, *self.lines, strict=True)]
-        parts = [[0]]
-        for column, header in enumerate(self.headers[1:], 1):
-            needed = sum(
-                sizes[column : column + 1 + header.startswith("vs ")]
-            )  # a p-value stays with its gain
-            if len(parts[-1]) > 1 and sum(sizes[k] for k in parts[-1]) + needed > width + 2:
-                parts.append([0])
-            parts[-1].append(column)
-        return "\n\n".join([self.title, *(self._only(part)._grid() for part in parts)])
-
     def html(self) -> display.Html:
+        """Write it for a notebook."""
         return display.grid(self.headers, self.lines, self.title)
 
     def markdown(self) -> str:
-        rule = (":--", *["--:"] * (len(self.headers) - 1))
-        lines = (self.headers, rule, *(map(plain, line) for line in self.lines))
-        return f"{plain(self.title)}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def plain(words: str) -> str:
-    """Text that Markdown shows as it is."""
-    return "".join(f"&#{ord(letter)};" if letter in "\\`*_[]<>&|!#" else letter for letter in words)
+        """Write it in Markdown."""
+        alignments = [":--"] + ["--:"] * (len(self.headers) - 1)
+        escaped = [[plain(cell) for cell in line] for line in self.lines]
+        lines = [f"| {' | '.join(cells)} |" for cells in (self.headers, alignments, *escaped)]
+        return f"{plain(self.title)}\n\n" + "\n".join(lines)

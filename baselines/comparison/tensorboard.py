@@ -27,59 +27,72 @@ def write_tensorboard(
     """Write the logs of a comparison or a campaign.
 
     Args:
-        split: the one that the rows were scored on.
-        rows: those of the task's own queue model come first.
-        curves: for each agent that learnt, its validation cost by step or by generation.
+        folder: Where they go.
+        split: The one that the rows were scored on.
+        rows: Those of the task's own queue model come first.
+        curves: For each agent that learnt, its validation cost by step or by generation.
         pages: Markdown, for the Text tab.
+        harness: The harness's text.
     """
-    first = [row for row in rows if (row.queue, row.ticker) == (rows[0].queue, POOLED)]
-    longest = max((steps for curve in curves.values() for steps in curve), default=0)
-    for row, name in zip(first, _run_names(first), strict=True):
-        with SummaryWriter(str(folder / name)) as writer:
-            for other in (other for other in rows if other.agent == row.agent):
-                scope = [word for word in (other.queue, other.ticker) if word not in (row.queue, POOLED)]
-                _write_row(writer, "_".join([split, *scope]), other)
-            # Few and short, so that the scores fit on the screen. What all runs share is under Text.
-            settings = {
-                "agent": row.title.removeprefix("constant:"),
-                "seeds": len(row.seed_costs),
-                "train_steps": max(curves.get(row.agent, ()), default=0),
-            }
-            # add_hparams would make a second run for each agent.
-            for summary in hparams(settings, {f"{split}/{metric}": 0 for metric in _METRICS}):
-                writer.file_writer.add_summary(summary)
-            # On validation, what does not learn is a level line against the curves of what does.
-            level = dict.fromkeys((0, longest), row.cost.mean if split == "validation" else None)
-            for steps, cost in (curves.get(row.agent) or level).items() if longest else ():
-                _add(writer, "training/validation_cost", cost, steps)
+    main_rows = [row for row in rows if row.queue == rows[0].queue and row.ticker == POOLED]
+    last_step = max((step for curve in curves.values() for step in curve), default=0)
+    for main_row, run_name in zip(main_rows, _name_runs(main_rows), strict=True):
+        curve = curves.get(main_row.agent, {})
+        with SummaryWriter(str(folder / run_name)) as writer:
+            for row in rows:
+                if row.agent == main_row.agent:
+                    scope = [word for word in (row.queue, row.ticker) if word not in (main_row.queue, POOLED)]
+                    _write_row(writer, "_".join([split, *scope]), row)
+            _write_settings(writer, split, main_row, max(curve, default=0))
+            if last_step:
+                # On validation, what does not learn is a level line against the curves of what does.
+                level = main_row.cost.mean if split == "validation" else None
+                points: Mapping[int, float | None] = curve or {0: level, last_step: level}
+                for step, cost in points.items():
+                    _write_scalar(writer, "training/validation_cost", cost, step)
     with SummaryWriter(str(folder)) as writer:
         writer.add_text("comparison", "\n\n".join(pages), 0)
         writer.add_text("harness", f"<pre>{html.escape(harness)}</pre>", 0)
 
 
-def _add(writer: SummaryWriter, tag: str, value: float | None, step: int) -> None:
-    """A figure that does not exist keeps its tag, as NaN, of which ``add_scalar`` would complain."""
+def _write_settings(writer: SummaryWriter, split: str, row: Row, train_steps: int) -> None:
+    """Fill the HParams tab. The settings are few and short, so that the scores fit on the screen."""
+    settings = {
+        "agent": row.title.removeprefix("constant:"),
+        "seeds": len(row.seed_costs),
+        "train_steps": train_steps,
+    }
+    # `add_hparams` would make a second run for each agent.
+    for summary in hparams(settings, {f"{split}/{metric}": 0 for metric in _METRICS}):
+        writer.file_writer.add_summary(summary)
+
+
+def _write_scalar(writer: SummaryWriter, tag: str, value: float | None, step: int) -> None:
+    """Write a figure. One that does not exist keeps its tag, as NaN, of which ``add_scalar`` would complain."""
     summary = Summary(value=[{"tag": tag, "simple_value": np.nan if value is None else value}])
     writer.file_writer.add_summary(summary, step)
 
 
 def _write_row(writer: SummaryWriter, prefix: str, row: Row) -> None:
+    figures = row.figures
     for metric in _METRICS:
-        _add(writer, f"{prefix}/{metric}", row.figures[metric], 0)
+        _write_scalar(writer, f"{prefix}/{metric}", figures[metric], 0)
     for block, (cost, excess) in enumerate(zip(row.block_costs, row.block_vs_static, strict=True)):
-        _add(writer, f"{prefix}_by_block/cost", cost, block)
-        _add(writer, f"{prefix}_by_block/vs_static", excess, block)
+        _write_scalar(writer, f"{prefix}_by_block/cost", cost, block)
+        _write_scalar(writer, f"{prefix}_by_block/vs_static", excess, block)
 
 
-def mean_curve(saved: Sequence[SavedAgent]) -> dict[int, float]:
-    costs: dict[int, list[float]] = {}
-    for point in (point for one in saved for point in one.curve):
-        costs.setdefault(point.steps, []).append(point.cost)
-    return {steps: float(np.mean(seeds)) for steps, seeds in sorted(costs.items())}
+def mean_curve(seeds: Sequence[SavedAgent]) -> dict[int, float]:
+    """Average the seeds' validation costs at each number of steps."""
+    costs_by_steps: dict[int, list[float]] = {}
+    for saved in seeds:
+        for point in saved.curve:
+            costs_by_steps.setdefault(point.steps, []).append(point.cost)
+    return {steps: float(np.mean(costs)) for steps, costs in sorted(costs_by_steps.items())}
 
 
-def _run_names(rows: list[Row]) -> Iterator[str]:
-    """Safe as folder names, and all different."""
+def _name_runs(rows: Sequence[Row]) -> Iterator[str]:
+    """Yield a name for each row that is safe as a folder's, and differs from the others in any letter case."""
     taken: set[str] = set()
     for row in rows:
         name = re.sub(r"[^A-Za-z0-9]+", "-", row.title).strip("-")[:80] or "agent"

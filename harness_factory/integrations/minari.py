@@ -4,7 +4,8 @@ import importlib.util
 import shutil
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -17,7 +18,8 @@ from lob_gym.tasks.actions import price_of
 from lob_gym.tasks.grades import BY_URGENCY, grade_of_action, nearest_named
 
 MAX_EPISODES = 10_000_000
-_STARTS = ("time", "side", "tape")
+_RESET_OPTIONS = ("time", "side", "tape")
+_Behaviour: TypeAlias = Policy | Callable[[Any], Any] | None
 
 
 def record_minari(
@@ -33,22 +35,24 @@ def record_minari(
     """Play episodes, and write them to Minari's local folder, which ``MINARI_DATASETS_PATH`` sets.
 
     Args:
-        dataset_id: a new one, such as ``lob/aapl/random-v0``.
-        env: a single environment, with any wrappers.
-        policy: from ``load_policy``, or a function from one observation to one action. By default, random.
-        episodes: how many to record.
-        exploration: the chance that a random allowed action replaces the policy's.
-        seed: of the episodes and of the random actions.
-        metadata: for ``minari.create_dataset_from_buffers``, such as ``author``.
+        dataset_id: A new one, such as ``lob/aapl/random-v0``.
+        env: A single environment, with any wrappers.
+        policy: One from ``load_policy``, or a function from one observation to one action. By default, random.
+        episodes: How many to record.
+        exploration: The chance that a random allowed action replaces the policy's.
+        seed: That of the episodes and of the random actions.
+        metadata: Arguments for ``minari.create_dataset_from_buffers``, such as ``author``.
 
     Returns:
         The ``MinariDataset``. Each episode's ``options`` start it again, and its ``infos`` have each step's figures.
+
+    Raises:
+        SettingError: If an argument is not allowed.
+        StorageError: If a data set with that id exists.
     """
-    if not all(map(importlib.util.find_spec, ("minari", "h5py"))):
+    if not all(importlib.util.find_spec(package) for package in ("minari", "h5py")):
         raise MissingExtraError("record_minari", "minari")
     import minari
-    from minari.dataset.minari_dataset import parse_dataset_id
-    from minari.storage import get_dataset_path
 
     if not isinstance(env, gym.Env) or not hasattr(env.unwrapped, "simulator"):
         raise SettingError(
@@ -61,31 +65,15 @@ def record_minari(
         raise SettingError(
             f"policy is {policy!r}; give one from load_policy, or a function of an observation"
         )
-    try:
-        parse_dataset_id(dataset_id)
-    except (ValueError, TypeError, gym.error.Error):
-        raise SettingError(
-            f"{dataset_id!r} is no id of a Minari data set; write one such as lob/random-v0"
-        ) from None
-    if (folder := get_dataset_path(dataset_id)).exists():
-        raise StorageError(f"the Minari data set {dataset_id} exists, in {folder}; use another id")
+    folder = _new_folder(dataset_id)
 
-    simulator = env.unwrapped.simulator
     slots = env.get_wrapper_attr("slots")
-    defaults = {
-        "algorithm_name": getattr(policy, "name", None)
-        or getattr(policy, "__name__", "own" if policy else "random"),
-        "description": f"{simulator.market.label}, {simulator.market.split} split: {simulator.terms}.",
-        "requirements": [f"lob-gym>={lob_gym.__version__}"],
-        "observation_space": env.observation_space,
-        "action_space": env.action_space,
-        "env": _spec_of(env),
-    }
-    buffers: Any = _played(env, policy, episodes, exploration, seed)
+    metadata = _describe(env, policy) | metadata
+    buffers: Any = _Collector(env, policy, exploration, seed).play(episodes)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "`\\w+` is set to None|env_spec is None")  # optional fields
-            dataset = minari.create_dataset_from_buffers(dataset_id, buffers, **(defaults | metadata))
+            dataset = minari.create_dataset_from_buffers(dataset_id, buffers, **metadata)
         dataset.storage.update_metadata({"slots": list(slots)})
     except BaseException:  # half of a data set would block its id, and could pass for a whole one
         shutil.rmtree(folder, ignore_errors=True)
@@ -93,65 +81,122 @@ def record_minari(
     return dataset
 
 
-def _spec_of(env: gym.Env[Any, Any]) -> Any:
-    """What ``recover_environment`` needs, if it can be written down: not tapes in memory, or stored calculators."""
+def _new_folder(dataset_id: str) -> Path:
+    """Find where Minari would put a data set. Refuse an id that is malformed or taken."""
+    from minari.dataset.minari_dataset import parse_dataset_id
+    from minari.storage import get_dataset_path
+
+    try:
+        parse_dataset_id(dataset_id)
+    except (ValueError, TypeError, gym.error.Error):
+        raise SettingError(
+            f"{dataset_id!r} is no id of a Minari data set; write one such as lob/random-v0"
+        ) from None
+    folder = Path(get_dataset_path(dataset_id))
+    if folder.exists():
+        raise StorageError(f"the Minari data set {dataset_id} exists, in {folder}; use another id")
+    return folder
+
+
+def _describe(env: Any, policy: _Behaviour) -> dict[str, Any]:
+    """Give the metadata that the user need not."""
+    simulator = env.unwrapped.simulator
+    unnamed = "own" if policy else "random"
+    return {
+        "algorithm_name": getattr(policy, "name", None) or getattr(policy, "__name__", unnamed),
+        "description": f"{simulator.market.label}, {simulator.market.split} split: {simulator.terms}.",
+        "requirements": [f"lob-gym>={lob_gym.__version__}"],
+        "observation_space": env.observation_space,
+        "action_space": env.action_space,
+        "env": _storable_spec(env),
+    }
+
+
+def _storable_spec(env: gym.Env[Any, Any]) -> Any:
+    """Give what ``recover_environment`` needs, unless that holds tapes in memory or stored feature models."""
     try:
         return env.spec if env.spec and env.spec.to_json() else None
     except (TypeError, ValueError):
         return None
 
 
-def _played(env: Any, policy: Any, episodes: int, exploration: float, seed: int) -> Iterator[Any]:
-    from minari.data_collector import EpisodeBuffer
+class _Collector:
+    """Plays a policy, with some random actions, and gives each episode in Minari's form."""
 
-    random = np.random.default_rng(seed)
-    env.action_space.seed(seed)
+    def __init__(self, env: Any, policy: _Behaviour, exploration: float, seed: int) -> None:
+        self._env = env
+        self._policy = policy
+        self._exploration = exploration
+        self._seed = seed
+        self._random = np.random.default_rng(seed)
+        self._is_discrete = isinstance(env.action_space, gym.spaces.Discrete)
 
-    def wrapped(name: str) -> Any:
-        return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+    def play(self, episodes: int) -> Iterator[Any]:
+        self._env.action_space.seed(self._seed)
+        for number in range(episodes):
+            yield self._play_episode(self._seed if number == 0 else None)
 
-    def choose(observation: Any, decision: int) -> Any:
-        discrete, masks = isinstance(env.action_space, gym.spaces.Discrete), wrapped("action_masks")
-        if policy is None or random.random() < exploration:
-            return env.action_space.sample(*([masks().astype(np.int8)] if discrete and masks else []))
-        if not isinstance(policy, Policy):
-            return policy(observation)
-        number, left = policy.act(observation, wrapped("context")), policy.task.decisions - decision
-        if discrete:
-            if number < env.action_space.n:
-                return number
-            allowed = [Quantity[name] for name in policy.harness.on(policy.task).quantities]
-            return nearest_named(np.array([number]), np.array([float(left)]), allowed).item()
-        return _nearest_pair(number, left, steps[-1][0] if steps else None)
+    def _play_episode(self, seed: int | None) -> Any:
+        from minari.data_collector import EpisodeBuffer
 
-    steps: list[tuple[Any, ...]]
-    for number in range(episodes):
-        observation, start = env.reset(seed=None if number else seed)
-        observations, steps, ended = [observation], [], False
+        observation, start = self._env.reset(seed=seed)
+        observations = [observation]
+        actions: list[Any] = []
+        steps = []
+        ended = False
         while not ended:
-            observation, reward, terminated, truncated, info = env.step(
-                action := choose(observation, len(steps))
-            )
+            actions.append(self._choose(observation, actions))
+            observation, reward, terminated, truncated, info = self._env.step(actions[-1])
             observations.append(observation)
-            steps.append((action, reward, terminated, truncated, info))
+            steps.append((reward, terminated, truncated, info))
             ended = terminated or truncated
-        actions, rewards, terminations, truncations, infos = map(list, zip(*steps, strict=True))
-        figures = [name for name, value in info.items() if isinstance(value, int | float | None)]
-        yield EpisodeBuffer(
-            options={name: start[name] for name in _STARTS},
+
+        rewards, terminations, truncations, infos = map(list, zip(*steps, strict=True))
+        figures = {}
+        for name, last_value in infos[-1].items():
+            if isinstance(last_value, int | float | None):
+                # As Minari has it, the first entry is that of the reset.
+                figures[name] = np.array([None, *(info.get(name) for info in infos)], np.float64)
+        return EpisodeBuffer(
+            options={name: start[name] for name in _RESET_OPTIONS},
             observations=observations,
-            actions=list(np.asarray(actions, env.action_space.dtype)),
+            actions=list(np.asarray(actions, self._env.action_space.dtype)),
             rewards=rewards,
             terminations=terminations,
             truncations=truncations,
-            # As Minari has it, the first entry is that of the reset.
-            infos={name: np.array([None, *(one.get(name) for one in infos)], np.float64) for name in figures},
+            infos=figures,
         )
 
+    def _choose(self, observation: Any, earlier_actions: list[Any]) -> Any:
+        """Choose an action that lies in the environment's action space."""
+        policy = self._policy
+        if policy is None or self._random.random() < self._exploration:
+            return self._sample_allowed()
+        if not isinstance(policy, Policy):
+            return policy(observation)
+        number = policy.act(observation, self._wrapper_attribute("context"))
+        decisions_left = policy.contract.decisions - len(earlier_actions)
+        if not self._is_discrete:
+            return _as_continuous(number, decisions_left, earlier_actions[-1] if earlier_actions else None)
+        if number < self._env.action_space.n:
+            return number
+        allowed = [Quantity[name] for name in policy.harness.on(policy.task).quantities]
+        return nearest_named(np.array([number]), np.array([float(decisions_left)]), allowed).item()
 
-def _nearest_pair(number: int, left: int, latest: Any) -> Any:
-    """An action's number as a price and a quantity. ``HOLD`` has none: it repeats the latest, or sends nothing."""
+    def _sample_allowed(self) -> Any:
+        action_masks = self._wrapper_attribute("action_masks")
+        if self._is_discrete and action_masks:
+            return self._env.action_space.sample(action_masks().astype(np.int8))
+        return self._env.action_space.sample()
+
+    def _wrapper_attribute(self, name: str) -> Any:
+        return self._env.get_wrapper_attr(name) if self._env.has_wrapper_attr(name) else None
+
+
+def _as_continuous(number: int, decisions_left: int, latest: Any) -> Any:
+    """Write an action's number as a price and a quantity. ``HOLD`` repeats the latest action, or sends nothing."""
     if price_of(number) == Action.HOLD:
         return np.array([0, -1], np.float32) if latest is None else latest
-    price = (BY_URGENCY.tolist().index(price_of(number)) + 0.5) * 2 / len(BY_URGENCY) - 1
-    return np.array([price, grade_of_action(number, left)], np.float32)
+    urgency = BY_URGENCY.tolist().index(price_of(number))
+    price = (urgency + 0.5) * 2 / len(BY_URGENCY) - 1
+    return np.array([price, grade_of_action(number, decisions_left)], np.float32)

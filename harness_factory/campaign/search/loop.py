@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from baselines.comparison.table import printable
 from harness_factory.audit import Leak
 from harness_factory.budget import BudgetExhaustedError
 from harness_factory.campaign.brief import Brief
@@ -166,4 +167,4 @@ def apply_proposal(proposal: Proposal, parent: Harness, experience: Experience) 
 
 def _clean(text: str) -> str:
     """Cut a model's words to length, and blank out what a terminal would obey or UTF-8 cannot hold."""
-    return "".join(letter if letter.isprintable() else " " for letter in str(text)[:_LONGEST_TEXT])
+    return printable(str(text)[:_LONGEST_TEXT])

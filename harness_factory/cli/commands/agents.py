@@ -25,8 +25,9 @@ _HELP = {
 }
 
 
-def _command(name: str) -> Callable[..., None]:
-    usual_split, usual_seeds = ("test", 3) if name == "compare" else ("validation", 1)
+def _make_command(name: str) -> Callable[..., None]:
+    usual_split = "test" if name == "compare" else "validation"
+    usual_seeds = 3 if name == "compare" else 1
 
     def command(
         context: typer.Context,
@@ -66,7 +67,6 @@ def _command(name: str) -> Callable[..., None]:
         from harness_factory.comparison_run import ComparisonRun
         from harness_factory.workers import spread
 
-        task, caps = context.obj["task"], context.obj["caps"]
         settings: dict[str, Any] = shared.given(
             harness=harness,
             plugins=plugin,
@@ -78,19 +78,21 @@ def _command(name: str) -> Callable[..., None]:
         settings.update(
             split=split.lower(),
             env=context.obj["env"],
-            task=task,
+            task=context.obj["task"],
             seeds=seeds,
             out=out,
             both_queues=both_queues,
+            llm=shared.given(base_url=base_url, prompts=shared.prompts_of(prompt)),
+            budget=context.obj["caps"],
         )
-        llm = shared.given(base_url=base_url, prompts=shared.prompts_of(prompt))
-        contest = ComparisonRun(agents_of(name, agent), data, llm=llm, budget=caps, **settings)
-        with spread(workers, ray, contest.code_files) as mapper:
-            show_contest(contest, mapper, as_json, fills)
+        run = ComparisonRun(agents_of(name, agent), data, **settings)
+        with spread(workers, ray, run.code_files) as mapper:
+            show_contest(run, mapper, as_json, fills)
 
     return command
 
 
 def register(app: typer.Typer) -> None:
+    """Add the three commands to the program."""
     for name, text in _HELP.items():
-        app.command(name, help=text, cls=shared.with_options("task", "caps"))(_command(name))
+        app.command(name, help=text, cls=shared.with_options("task", "caps"))(_make_command(name))

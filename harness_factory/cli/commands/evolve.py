@@ -1,4 +1,4 @@
-"""``lob-gym evolve``."""
+"""``lob-gym evolve``, which starts or resumes a campaign or a walk-forward."""
 
 import re
 from pathlib import Path
@@ -53,18 +53,23 @@ def evolve(
     from harness_factory.campaign.walk import plan_walk
     from harness_factory.cli.walking import run_walk
 
-    task, caps = context.obj["task"], context.obj["caps"]
     if resume and (out or brief):
         raise SettingError(
             "--resume takes its settings from the folder, so it goes without --out and --brief"
         )
-    budget = shared.given(generations=generations, train_steps=train_steps, **caps)
-    llm = shared.given(base_url=base_url, prompts=shared.prompts_of(prompt))
     settings: dict[str, Any] = shared.given(
-        data=data, seed=seed, harness=harness, agent=agent, factory=factory, training_reward=training_reward
-    )
-    settings |= shared.given(
-        classic=classic or None, plugins=plugin, llm=llm, env=context.obj["env"], task=task, budget=budget
+        data=data,
+        seed=seed,
+        harness=harness,
+        agent=agent,
+        factory=factory,
+        training_reward=training_reward,
+        classic=classic or None,
+        plugins=plugin,
+        llm=shared.given(base_url=base_url, prompts=shared.prompts_of(prompt)),
+        env=context.obj["env"],
+        task=context.obj["task"],
+        budget=shared.given(generations=generations, train_steps=train_steps, **context.obj["caps"]),
     )
     if resume and (resume / PLAN).exists():
         if walk_forward or any(value != {} for value in settings.values()):
@@ -80,10 +85,12 @@ def evolve(
     elif workers not in (None, 1) or ray:
         raise SettingError("one campaign runs in one process; --workers and --ray go with --walk-forward")
     else:
-        _run_one(brief, out, resume, settings)
+        _run_campaign(brief, out, resume, settings)
 
 
-def _run_one(brief: Path | None, out: Path | None, resume: Path | None, settings: dict[str, Any]) -> None:
+def _run_campaign(
+    brief: Path | None, out: Path | None, resume: Path | None, settings: dict[str, Any]
+) -> None:
     from harness_factory.campaign import run
     from harness_factory.campaign.report.text import outcome_lines
     from harness_factory.cli.progress import CampaignProgress
@@ -100,9 +107,11 @@ def _run_one(brief: Path | None, out: Path | None, resume: Path | None, settings
         from harness_factory.llm.store import bad_replies_in, paid_in
 
         console.print(f"Not from the cache this time: {paid_in(campaign.folder.path) or 'nothing'}.")
-        if bad := bad_replies_in(campaign.folder.path):
-            console.print(bad)
+        bad_replies = bad_replies_in(campaign.folder.path)
+        if bad_replies:
+            console.print(bad_replies)
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the program."""
     app.command(cls=shared.with_options("task", "caps"))(evolve)

@@ -1,4 +1,4 @@
-"""``lob-gym mcp``."""
+"""``lob-gym mcp``, which serves episodes to an outside agent."""
 
 import contextlib
 import sys
@@ -36,10 +36,11 @@ def mcp(
     with contextlib.redirect_stdout(sys.stderr):  # standard output carries the protocol
         chosen = as_harness(harness, features_with(plugin or ()))
     session = Session(data, chosen, Task(**task), split=split, episodes=episodes, seed=seed, log=log)
-    names = ", ".join(f"{one.ticker} as {name}" for name, one in session.instruments.items())
+    names = ", ".join(f"{instrument.ticker} as {name}" for name, instrument in session.instruments.items())
     errors.print(f"Serving the {split} split of {names}.", soft_wrap=True)
     server_for(session).run()
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the program."""
     app.command(cls=shared.with_options("task"))(mcp)

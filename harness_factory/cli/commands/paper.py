@@ -1,14 +1,17 @@
-"""``lob-gym paper``."""
+"""``lob-gym paper``, which trades a policy on later data and prints its account."""
 
 import functools
 import statistics
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from harness_factory.cli import options as shared
 from harness_factory.cli.console import console
+
+if TYPE_CHECKING:
+    from harness_factory.paper import Account
 
 
 def paper(
@@ -32,28 +35,44 @@ def paper(
 
     from harness_factory.campaign.store.folder import Folder, unused_path
     from harness_factory.paper import paper_trade
-    from lob_gym.data.tape import number_text
     from lob_gym.tasks.task import REPLAY_CAVEAT
 
-    task, caps = shared.task_in(context), context.obj["caps"]
+    task = shared.task_in(context)
     if out:
         Folder(out).require_empty()
     bar = functools.partial(
         track, description="Orders", console=console, transient=True, disable=not console.is_terminal
     )
-    settings: dict[str, Any] = {"harness": harness, "task": task, "budget": caps, "plugins": plugin}
+    settings: dict[str, Any] = {
+        "harness": harness,
+        "task": task,
+        "budget": context.obj["caps"],
+        "plugins": plugin,
+    }
     account = paper_trade(folder, data, agent=agent, any_date=any_date, track=bar, **settings)
-    account.write(
-        out := out or unused_path((folder if folder and folder.is_dir() else Path("runs")) / "paper")
+    if not out:
+        parent_folder = folder if folder and folder.is_dir() else Path("runs")
+        out = unused_path(parent_folder / "paper")
+    account.write(out)
+    _print_account(account)
+    console.print(
+        f"{REPLAY_CAVEAT}\nWrote {out / 'trades.csv'} and {out / 'equity_curve.csv'}", soft_wrap=True
     )
+
+
+def _print_account(account: "Account") -> None:
+    from lob_gym.data.tape import number_text
+
     console.print(f"Paper account on {account.data}; {account.terms}.")
-    trades, curve = account.trades, account.equity_curve
+    trades = account.trades
+    curve = account.equity_curve
     rows = {
         "orders": f"{len(trades):,}",
         "turnover": f"{account.turnover:,.2f}",
         "fees": f"{trades['fees'].sum():,.2f}",
         "position": number_text(curve["position"][-1]),
-        **{name: f"{curve[name][-1]:,.2f}" for name in ("cash", "equity")},
+        "cash": f"{curve['cash'][-1]:,.2f}",
+        "equity": f"{curve['equity'][-1]:,.2f}",
         "largest drawdown": f"{max(curve['drawdown']):,.2f}",
         "mean cost, bps": f"{statistics.fmean(trades['shortfall_bps']):.3f}",
         "thinking, s an order": f"{statistics.fmean(trades['thinking_seconds']):.2f}",
@@ -63,10 +82,8 @@ def paper(
     for note in account.notes:
         console.print(note)
     console.print("Sides are random, so equity is mostly luck: judge the agent by its cost.")
-    console.print(
-        f"{REPLAY_CAVEAT}\nWrote {out / 'trades.csv'} and {out / 'equity_curve.csv'}", soft_wrap=True
-    )
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the program."""
     app.command(cls=shared.with_options("task", "caps"))(paper)

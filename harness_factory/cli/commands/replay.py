@@ -1,4 +1,4 @@
-"""``lob-gym replay``."""
+"""``lob-gym replay``, which plays one episode and draws it."""
 
 import re
 from pathlib import Path
@@ -13,9 +13,11 @@ from lob_gym.errors import SettingError
 
 
 def seconds_of(time: str) -> float:
-    """Seconds after midnight, from themselves or from a time on the clock."""
-    if clock := re.fullmatch(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", time.strip()):
-        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3] or 0)
+    """Read a time on the clock, or a number, as seconds after midnight."""
+    clock = re.fullmatch(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", time.strip())
+    if clock:
+        hours, minutes, seconds = clock.groups(default="0")
+        return 3600 * int(hours) + 60 * int(minutes) + float(seconds)
     try:
         return float(time)
     except ValueError:
@@ -65,23 +67,27 @@ def replay(
     from lob_gym.sim.starts import episodes_of
     from lob_gym.sim.trace import trace
 
-    player = set_up_replay(data, split, shared.task_in(context), actions, agent, harness, plugin or ())
-    env, view = player.env, player.view
+    setup = set_up_replay(data, split, shared.task_in(context), actions, agent, harness, plugin or ())
+    env = setup.env
+    view = setup.view
     start = shared.given(time=time and seconds_of(time), side=side and side.lower(), tape=tape)
     _, info = env.reset(seed=seed or 0, options=start)
     episode = episodes_of(env.lanes.agent_states)
-    plan = Arena(env.simulator, view).run(player.agent, episode).actions[0]
+    plan = Arena(env.simulator, view).run(setup.agent, episode).actions[0]
     played = trace(env.simulator, episode, plan[plan != NO_ACTION].tolist(), view)
-    for note in player.notes:
+
+    for note in setup.notes:
         console.print(note, soft_wrap=True)
-    Picture(played, player.title).save(out)
+    Picture(played, setup.title).save(out)
     when = f"{clock_time(int(episode['start_ns'][0]))} ({info['time']:.3f} s)"
     console.print(f"{info['data']}, {info['side']} at {when}; {env.simulator.terms}.")
     console.print(f"{result_of(played)}.", soft_wrap=True)
     for guard, fires in zip(view.guards, guard_fires(played.outcome), strict=False):
-        console.print(f"Fired {'once' if fires == 1 else f'{fires:,} times'}: {guard}", soft_wrap=True)
+        times = "once" if fires == 1 else f"{fires:,} times"
+        console.print(f"Fired {times}: {guard}", soft_wrap=True)
     console.print(f"Wrote {out}", soft_wrap=True)
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the program."""
     app.command(cls=shared.with_options("task"))(replay)

@@ -1,4 +1,4 @@
-"""A session's methods as MCP tools."""
+"""Serves a session's methods as MCP tools."""
 
 import functools
 import threading
@@ -22,12 +22,13 @@ _INSTRUCTIONS = (
 
 
 def server_for(session: Session) -> MCPServer[Any]:
+    """Make the server. Its tool ``act`` takes a quantity too, where the task's actions have one."""
     server: MCPServer[Any] = MCPServer(
         "lob-gym", instructions=_INSTRUCTIONS, version=lob_gym.__version__, log_level="WARNING"
     )
     lock = threading.Lock()  # a client may call several tools at once
 
-    def tool_of(method: Callable[..., Json]) -> Callable[..., Json]:
+    def as_tool(method: Callable[..., Json]) -> Callable[..., Json]:
         @functools.wraps(method)
         def tool(**arguments: Any) -> Json:
             try:
@@ -39,7 +40,8 @@ def server_for(session: Session) -> MCPServer[Any]:
         return tool
 
     for method in (session.list_instruments, session.start_episode, session.observe):
-        server.add_tool(tool_of(method))
-    server.add_tool(tool_of(session.send_child if session.harness.quantities else session.act), "act")
-    server.add_tool(tool_of(session.results))
+        server.add_tool(as_tool(method))
+    act = session.send_child if session.kind.quantities else session.act
+    server.add_tool(as_tool(act), "act")
+    server.add_tool(as_tool(session.results))
     return server
