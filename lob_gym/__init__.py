@@ -64,11 +64,18 @@ def parallel_env(n_agents: int = 2, **settings: Any) -> "PlacementParallelEnv":
     """Make a PettingZoo environment of agents who share one book.
 
     Args:
-        n_agents: from 1 to 1,024.
-        settings: those of ``gym.make``.
+        n_agents: From 1 to 1,024.
+        settings: Those of ``gym.make``. For parent orders, pass ``**ENVIRONMENTS["LOBParentOrder-v0"]``.
 
     Returns:
         A ``ParallelEnv`` whose agents are ``trader_0``, ``trader_1`` and so on.
+
+    Example:
+        >>> import lob_gym
+        >>> env = lob_gym.parallel_env(2, data=lob_gym.Synthetic(seconds=600))
+        >>> observations, infos = env.reset(seed=0, options={"side": ["buy", "sell"]})
+        >>> sorted(env.step(dict.fromkeys(env.agents, lob_gym.Action.JOIN))[1])
+        ['trader_0', 'trader_1']
     """
     from lob_gym.envs.parallel import PlacementParallelEnv  # PettingZoo imports slowly
 

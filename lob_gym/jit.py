@@ -1,19 +1,22 @@
-"""How kernels are compiled: without the GIL, cached on disk, and unable to allocate."""
+"""The decorators that compile kernels: without the GIL, cached on disk, and unable to allocate."""
 
 import contextlib
+import functools
 import inspect
+import itertools
 import os
+import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
+import numpy as np
 
 from lob_gym import kernel_cache
-from lob_gym.deferred import defer, general
-from lob_gym.linking import Linking
+from lob_gym.deferred import COMPILER_LOCK, KERNEL_OPTIONS, ROUTINE_OPTIONS, defer
+from lob_gym.files import warn_once
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,125 +26,50 @@ Record: TypeAlias = Any
 Array: TypeAlias = Any
 """An array as a kernel sees it."""
 
-
 _loaded: dict[tuple[Any, Any], Any] = {}
 """For each function and signature that have been reached, the dispatcher that owns their code."""
+_compilations = itertools.count(1)
+
 if hasattr(os, "register_at_fork"):  # or a child could inherit the lock of a thread that was compiling
-    _lock: Any = global_compiler_lock
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-
-
-@contextlib.contextmanager
-def _numba_setting(name: str, value: object) -> Iterator[None]:
-    """Change one of numba's settings for the length of a block, while no other thread compiles."""
-    with global_compiler_lock:
-        usual = getattr(numba.config, name)
-        setattr(numba.config, name, value)
-        try:
-            yield
-        finally:
-            setattr(numba.config, name, usual)
-
-
-def _dispatcher(function: Callable[..., Any], **options: bool | str) -> Any:
-    """Wrap a function for numba, even under ``NUMBA_DISABLE_JIT``: Python cannot run a kernel's intrinsics."""
-    jit: Any = numba.njit
-    with _numba_setting("DISABLE_JIT", 0):
-        return jit(
-            nogil=True,
-            error_model="numpy",
-            _nrt=False,
-            pipeline_class=Linking,
-            no_cfunc_wrapper=True,
-            **options,
-        )(function)
-
-
-def _cached(function: Callable[..., Any], signature: Any, **options: bool) -> Any:
-    """Make a dispatcher that holds a function's code for one signature, from the cache if that works."""
-    entry = kernel_cache.entry_path(function, signature)
-    dispatcher = None
-    if entry:
-        try:
-            with tempfile.TemporaryDirectory(prefix="lob-gym-", ignore_cleanup_errors=True) as private:
-                with _numba_setting("CACHE_DIR", private):
-                    dispatcher = _dispatcher(function, cache=True, **options)
-                folder = Path(dispatcher.stats.cache_path)
-                if folder.is_relative_to(private):  # any other folder has neither checksums nor versions
-                    kernel_cache.restore(entry, folder)
-                    dispatcher.compile(signature)
-                    if dispatcher.stats.cache_misses:
-                        kernel_cache.store(entry, folder)
-        except OSError as error:
-            kernel_cache.warn_uncached(error.strerror or str(error))
-        except RuntimeError:
-            if dispatcher is not None:  # otherwise it is numba's way to say that it can write nowhere
-                raise
-            kernel_cache.warn_uncached("the temporary folder cannot be written")
-    if dispatcher is None or not dispatcher.signatures:
-        dispatcher = _dispatcher(function, **options)
-        dispatcher.compile(signature)
-    return dispatcher
-
-
-def _code(function: Callable[..., Any], signature: Any, **options: bool) -> Any:
-    """Give numba's compiled result for a function and signature, which is made once in a process."""
-    with global_compiler_lock:
-        if (function, signature) not in _loaded:
-            # numba's compiler would otherwise take in a changed environment midway, and undo the setting below.
-            numba.config.reload_config()
-            # numba compiles its own functions, such as min, on the way.
-            with _numba_setting("DISABLE_JIT", 0):
-                _loaded[function, signature] = _cached(function, signature, **options)
-        (code,) = _loaded[function, signature].overloads.values()
-        return code
-
-
-def _note_version(function: Callable[..., Any]) -> None:
-    """Hash a function's source now, as the file may have changed by the first call."""
-    kernel_cache.source_version(Path(inspect.getfile(function)))
+    os.register_at_fork(
+        before=COMPILER_LOCK.acquire,
+        after_in_parent=COMPILER_LOCK.release,
+        after_in_child=COMPILER_LOCK.release,
+    )
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls.
-
-    numba's runtime is off, so the kernel cannot allocate, and threads that share an array do not
-    contend for its reference count.
-    """
+    """Compile a function that Python calls, once for each set of argument types."""
     _note_version(function)
-    dispatcher = _dispatcher(function)
+    dispatchers: dict[Hashable, Any] = {}
 
-    def compile_through_cache(signature: Any) -> Any:
-        with global_compiler_lock:
-            code = _code(function, signature)
-            if code.signature.args not in dispatcher.signatures:
-                dispatcher.add_overload(code)
-            return code.entry_point
-
-    dispatcher.compile = compile_through_cache
-    return cast(Function, dispatcher)
-
-
-def direct(compiled: Function) -> Function:
-    """A kernel without numba's look at each argument's type, which takes longer than a small kernel does.
-
-    The types are those of the first call. Later ones must be the same, so a user's array is never passed.
-    """
-    dispatcher: Any = compiled
-    entry = None
-
+    @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal entry
-        entry = entry or dispatcher.compile(tuple(map(numba.typeof, arguments)))
-        return entry(*arguments)
+        key = _type_key(arguments)
+        if key not in dispatchers:
+            dispatchers[key] = _load(function, _types_of(arguments))
+        return dispatchers[key](*arguments)
 
     return cast(Function, call)
 
 
-def _address(function: Callable[..., Any], signature: Any) -> int:
-    with global_compiler_lock:
-        code = _code(function, signature, no_cpython_wrapper=True)
-        return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
+def step_kernel(function: Function) -> Function:
+    """Compile a function that Python calls at every step, where a look at the types would take longer than the work.
+
+    The types are those of the first call. Later ones must be the same, so a user's array is never passed.
+    """
+    _note_version(function)
+    entry_point = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal entry_point
+        if entry_point is None:
+            signature = _types_of(arguments)
+            entry_point = _load(function, signature).compile(signature)
+        return entry_point(*arguments)
+
+    return cast(Function, call)
 
 
 def routine(function: Function) -> Function:
@@ -150,18 +78,117 @@ def routine(function: Function) -> Function:
     It returns a number or nothing.
     """
     _note_version(function)
-    defer(function, _address)
+    defer(function, _load_routine)
     return function
 
 
 def inline(function: Function) -> Function:
     """Compile a small function that only kernels call, into each of its callers."""
-    dispatcher = _dispatcher(function, no_cpython_wrapper=True, forceinline=True)
-    usual = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda types, named: usual(tuple(map(general, types)), named)
-    return cast(Function, dispatcher)
+    return cast(Function, _wrap(function, forceinline=True, **ROUTINE_OPTIONS))
 
 
 def expanded(function: Function) -> Function:
-    """Like :func:`inline`, for a function that returns an array, which without the runtime a call cannot."""
-    return cast(Function, _dispatcher(function, inline="always"))
+    """Do as :func:`inline` does, for a function that returns an array, which without numba's runtime a call cannot."""
+    return cast(Function, _wrap(function, inline="always"))
+
+
+def _note_version(function: Callable[..., Any]) -> None:
+    """Hash a function's source now, as the file may have changed by the first call."""
+    kernel_cache.source_version(Path(inspect.getfile(function)))
+
+
+def _types_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(numba.typeof(argument) for argument in arguments)
+
+
+def _type_key(value: Any) -> Hashable:
+    """Give a key that differs wherever numba's type does. It is many times quicker to make than that type."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    if isinstance(value, tuple):
+        return type(value), *map(_type_key, value)
+    return type(value), getattr(value, "dtype", None)
+
+
+@contextlib.contextmanager
+def _numba_setting(name: str, value: object) -> Iterator[None]:
+    """Change one of numba's settings for the length of a block, while no other thread compiles."""
+    with COMPILER_LOCK:
+        usual = getattr(numba.config, name)
+        setattr(numba.config, name, value)
+        try:
+            yield
+        finally:
+            setattr(numba.config, name, usual)
+
+
+def _wrap(function: Callable[..., Any], **options: bool | str) -> Any:
+    """Wrap a function for numba, even under ``NUMBA_DISABLE_JIT``, as Python cannot run a kernel's intrinsics."""
+    njit: Any = numba.njit
+    with _numba_setting("DISABLE_JIT", 0):
+        return njit(nogil=True, error_model="numpy", **KERNEL_OPTIONS, **options)(function)
+
+
+def _load_routine(function: Callable[..., Any], signature: Any) -> Any:
+    return _load(function, signature, **ROUTINE_OPTIONS)
+
+
+def _load(function: Callable[..., Any], signature: Any, **options: bool) -> Any:
+    """Give the dispatcher for a function and a signature, which is made once in a process."""
+    with COMPILER_LOCK:
+        if (function, signature) not in _loaded:
+            # numba's compiler would otherwise take in a changed environment midway, and undo the setting below.
+            numba.config.reload_config()
+            # numba compiles its own functions, such as min, on the way.
+            with _numba_setting("DISABLE_JIT", 0):
+                _loaded[function, signature] = _compile(function, signature, **options)
+        return _loaded[function, signature]
+
+
+def _compile(function: Callable[..., Any], signature: Any, **options: bool) -> Any:
+    """Make a dispatcher that holds a function's code for one signature, through the cache if that works."""
+    entry = kernel_cache.entry_path(function, signature)
+    dispatcher = None
+    if entry:
+        try:
+            with tempfile.TemporaryDirectory(prefix="lob-gym-", ignore_cleanup_errors=True) as private:
+                with _numba_setting("CACHE_DIR", private):
+                    dispatcher = _wrap(function, cache=True, **options)
+                folder = Path(dispatcher.stats.cache_path)
+                if folder.is_relative_to(private):  # any other folder has neither checksums nor versions
+                    _compile_through(entry, folder, dispatcher, signature)
+        except OSError as error:
+            kernel_cache.warn_uncached(error.strerror or str(error))
+        except RuntimeError:
+            if dispatcher is not None:  # otherwise it is numba's way to say that it can write nowhere
+                raise
+            kernel_cache.warn_uncached("the temporary folder cannot be written")
+    if dispatcher is None or not dispatcher.signatures:
+        dispatcher = _wrap(function, **options)
+        with _showing_progress():
+            dispatcher.compile(signature)
+    return dispatcher
+
+
+def _compile_through(entry: Path, folder: Path, dispatcher: Any, signature: Any) -> None:
+    """Give numba the files of a cache entry in its own folder, and keep whatever it then has to compile."""
+    is_cached = kernel_cache.restore(entry, folder)
+    with contextlib.nullcontext() if is_cached else _showing_progress():
+        dispatcher.compile(signature)
+    if dispatcher.stats.cache_misses:
+        kernel_cache.store(entry, folder)
+
+
+@contextlib.contextmanager
+def _showing_progress() -> Iterator[None]:
+    """Say that a kernel is being compiled, and count them on a terminal that no progress bar has taken over."""
+    warn_once("lob-gym is compiling kernels that no earlier run has needed. That takes some seconds.")
+    if sys.stderr is not sys.__stderr__ or not os.isatty(2):
+        yield
+        return
+    line = f"Compiling kernel {next(_compilations)}"
+    print(line, end="\r", file=sys.stderr, flush=True)
+    try:
+        yield
+    finally:
+        print(" " * len(line), end="\r", file=sys.stderr, flush=True)

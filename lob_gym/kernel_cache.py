@@ -80,17 +80,19 @@ def _roots(source: Path) -> list[Path]:
         return [beside_source]
 
 
-def restore(entry: Path, folder: Path) -> None:
-    """Put an entry's files in ``folder``. An entry that is missing, unreadable or damaged gives none."""
+def restore(entry: Path, folder: Path) -> bool:
+    """Put an entry's files in ``folder``, and tell whether it had any. One that is missing or damaged has none."""
     try:
         content = entry.read_bytes()
     except OSError:
-        return
+        return False
     checksum = content[:_CHECKSUM_BYTES]
     packed = content[_CHECKSUM_BYTES:]
-    if checksum == xxhash.xxh3_128_digest(packed):
-        for name, data in pickle.loads(packed).items():
-            (folder / name).write_bytes(data)
+    if checksum != xxhash.xxh3_128_digest(packed):
+        return False
+    for name, data in pickle.loads(packed).items():
+        (folder / name).write_bytes(data)
+    return True
 
 
 def store(entry: Path, folder: Path) -> None:

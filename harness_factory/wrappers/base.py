@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -11,18 +11,18 @@ from lob_gym.sim import Batch, Context, Features, Rollout, Simulator, View
 from lob_gym.sim.columns import EventFeatureModel
 from lob_gym.sim.observer import StateFeatureModel
 
-FeatureModels = Mapping[str, EventFeatureModel | StateFeatureModel] | None
+FeatureModels: TypeAlias = Mapping[str, EventFeatureModel | StateFeatureModel] | None
 
 
-def _compiled(harness: Harness, simulator: Simulator, feature_models: FeatureModels = None) -> View:
+def _compile_for(harness: Harness, simulator: Simulator, feature_models: FeatureModels = None) -> View:
     view = harness.compile().on(simulator.task)
-    return playable(
-        dataclasses.replace(view, feature_models=feature_models) if feature_models else view, simulator
-    )
+    if feature_models:
+        view = dataclasses.replace(view, feature_models=feature_models)
+    return playable(view, simulator)
 
 
 def playable(view: View, simulator: Simulator) -> View:
-    """The view with any feature_models that it lacks, fitted on the train split."""
+    """Give the view with any feature models that it lacks, fitted on the train split."""
     if not view.fitted:
         return view
     from baselines.feature_models.fitting import (
@@ -33,9 +33,9 @@ def playable(view: View, simulator: Simulator) -> View:
 
 
 class Harnessed:
-    """Compiles harnesses to the views of a rollout, and knows which one each lane has."""
+    """A mixin that compiles harnesses to the views of a rollout, and knows which one each lane has."""
 
-    def _start(
+    def _start_rollout(
         self,
         lanes: Batch,
         harness: HarnessLike | None,
@@ -45,34 +45,38 @@ class Harnessed:
     ) -> None:
         first = as_harness(harness, features)
         self.features = first.feature_set
-        self._rollout = Rollout(
-            lanes, _compiled(first, lanes.simulator, feature_models), self.features.slots, threads=threads
-        )
+        view = _compile_for(first, lanes.simulator, feature_models)
+        self._rollout = Rollout(lanes, view, self.features.slots, threads=threads)
         self.slots = self._rollout.slots
-        self._harnesses = {0: first}
+        self._harnesses = {0: first}  # by the number of their view
 
-    def _set(self, harness: HarnessLike | None, lanes: ArrayLike | None = None) -> None:
+    def _change_harness(self, harness: HarnessLike | None, lanes: ArrayLike | None = None) -> None:
         given = as_harness(harness, None if isinstance(harness, Harness) else self.features)
-        view = _compiled(given, self._rollout.batch.simulator)
+        view = _compile_for(given, self._rollout.batch.simulator)
         self._harnesses[self._rollout.set_view(view, lanes)] = given
 
     def _guard_info(self, lane: int) -> dict[str, Any]:
-        """What a lane's guards have done in its episode so far; nothing, if it has none."""
-        if not (count := len(self._harnesses[self._rollout.in_force[lane]].guards)):
+        """Say what a lane's guards have done in its episode so far, if it has any."""
+        guards = self._harnesses[self._rollout.in_force[lane]].guards
+        if not guards:
             return {}
         figures = self._rollout.guard_figures(lane)
         return {
             "guard_messages": int(figures["guard_messages"]),
-            "guard_fires": figures["guard_fires"][:count],
+            "guard_fires": figures["guard_fires"][: len(guards)],
         }
 
 
 class OneHarness(Harnessed):
-    """For a wrapper whose lanes all get the same harness."""
+    """The mixin for a wrapper whose lanes all get the same harness."""
 
     def set_harness(self, harness: HarnessLike) -> None:
-        """Change the harness. It takes effect in each lane at its next reset."""
-        self._set(harness)
+        """Change the harness. It takes effect in each lane at its next reset.
+
+        Args:
+            harness: The harness, its text or its file.
+        """
+        self._change_harness(harness)
 
     @property
     def harness(self) -> Harness:

@@ -1,22 +1,32 @@
 """A vector environment's infos: an array for each key, and Gymnasium's mask of the lanes for which it is known."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.envs.common import FIGURES, Observation
-from lob_gym.sim.lanes import FLAGS, Lanes
+from lob_gym.sim import step_results as rows
+from lob_gym.sim.lanes import Lanes
 
 Flags = NDArray[np.bool_]
 _SIDES = np.array(["sell", "sell", "buy"])
-_KNOWN = {
-    "time_to_fill": ("filled", "filled at end"),
-    "signed_markout": ("filled at end", "filled at end"),
-    "mean_price": ("priced", "priced at end"),
-    "vwap_slippage_bps": ("against vwap", "against vwap"),
+"""By the sign plus one."""
+_START_MASKS = ("_time", "_side", "_tape", "_data")
+_SOMETIMES_KNOWN = {
+    "time_to_fill": (rows.FILLED, rows.FILLED_AT_END),
+    "signed_markout": (rows.FILLED_AT_END, rows.FILLED_AT_END),
+    "mean_price": (rows.PRICED, rows.PRICED_AT_END),
+    "vwap_slippage_bps": (rows.HAS_VWAP, rows.HAS_VWAP),
 }
-"""The flags under which a figure is known, at any step and at the last."""
+"""The rows of flags that say where a figure is known, at any step and at an episode's last."""
+
+
+class _Figure(NamedTuple):
+    name: str
+    mask_name: str
+    known_row: int
+    known_at_end_row: int
 
 
 class Labels(np.ndarray[Any, Any]):
@@ -26,6 +36,7 @@ class Labels(np.ndarray[Any, Any]):
 
     @classmethod
     def of(cls, text: NDArray[Any], numbers: NDArray[np.int64]) -> "Labels":
+        """Pair an array of text with the numbers that stand for it."""
         labels = text.view(cls)
         labels.numbers = numbers
         return labels
@@ -35,50 +46,61 @@ class Labels(np.ndarray[Any, Any]):
 
 
 class Infos:
-    """Of these lanes. With ``same_step``, one that ends begins anew in the same step."""
+    """Makes the infos of some lanes. With ``same_step``, a lane that ends begins anew in the same step."""
 
     def __init__(self, lanes: Lanes, same_step: bool) -> None:
-        self._lanes, self._same_step = lanes, same_step
+        self._lanes = lanes
+        self._same_step = same_step
         self._labels = np.array(lanes.simulator.market.labels, object)
-        self._figures: list[tuple[str, str, int, int]] = []
-        for name in FIGURES + lanes.simulator.task.kind.figures:
-            ever, at_end = _KNOWN.get(name, ("playing", "done"))
-            self._figures.append((name, f"_{name}", FLAGS.index(ever), FLAGS.index(at_end)))
+        self._figures = [
+            _Figure(name, f"_{name}", *_SOMETIMES_KNOWN.get(name, (rows.PLAYING, rows.DONE)))
+            for name in FIGURES + lanes.simulator.task.kind.figures
+        ]
 
     def of_reset(self, begun: Flags) -> dict[str, Any]:
-        _, _, reals, wholes = self._lanes.summary(self._same_step, 0)
-        return self._of_starts(reals[1], wholes, [begun.copy() for _ in range(4)])
+        """Give the info of a reset that has begun these lanes."""
+        _, _, reals, wholes = rows.summarise_step(self._lanes, self._same_step, 1)
+        return self._of_starts(reals, wholes, [begun.copy() for _ in _START_MASKS])
 
     def of_step(
         self, last_rows: Observation
     ) -> tuple[NDArray[np.float64], Flags, Flags, Flags, dict[str, Any]]:
-        """The rewards; which lanes have terminated, been truncated and begun anew; and the info."""
-        count, table, reals, wholes = self._lanes.summary(self._same_step, 3)
-        outcomes, (*flags, terminated, truncated, second, third, fourth) = self._lanes.outcomes, table
-        info, begun = dict[str, Any](), flags[-1]
-        for name, mask, known, _ in self._figures:
-            info[name], info[mask] = outcomes[name], flags[known]
-        if count and self._same_step:
-            final = info.copy()
-            for _, mask, _, known in self._figures:
-                final[mask] = flags[known]
-            info["final_obs"], info["final_info"] = last_rows, final
-            info["_final_obs"] = info["_final_info"] = flags[1]
-        elif count:
-            for name in _KNOWN:
+        """Give the rewards; which lanes have terminated, been truncated and begun anew; and the info."""
+        begun_count, table, reals, wholes = rows.summarise_step(
+            self._lanes, self._same_step, len(_START_MASKS)
+        )
+        flags = list(table)
+        begun = flags[rows.BEGUN]
+        outcomes = self._lanes.outcomes
+        info: dict[str, Any] = {}
+        for name, mask_name, known_row, _ in self._figures:
+            info[name] = outcomes[name]
+            info[mask_name] = flags[known_row]
+        if begun_count and self._same_step:
+            final_info = info.copy()
+            for _, mask_name, _, known_at_end_row in self._figures:
+                final_info[mask_name] = flags[known_at_end_row]
+            info["final_obs"] = last_rows
+            info["final_info"] = final_info
+            info["_final_obs"] = flags[rows.DONE]
+            info["_final_info"] = flags[rows.DONE]
+        elif begun_count:
+            for name in _SOMETIMES_KNOWN:
                 outcomes[name][begun] = np.nan
-        if count:
-            info |= self._of_starts(reals[1], wholes, [begun, second, third, fourth])
-        return reals[0], terminated, truncated, begun, info
+        if begun_count:
+            info |= self._of_starts(reals, wholes, flags[rows.BEGUN :])
+        return reals[rows.REWARD], flags[rows.TERMINATED], flags[rows.TRUNCATED], begun, info
 
     def _of_starts(
-        self, times: NDArray[np.float64], wholes: NDArray[np.int64], masks: list[Flags]
+        self, reals: NDArray[np.float64], wholes: NDArray[np.int64], masks: list[Flags]
     ) -> dict[str, Any]:
-        signs, tapes = wholes[0], wholes[1]
+        """Say which episode each lane plays, in the words of the reset options."""
+        signs = wholes[rows.SIGN]
+        tapes = wholes[rows.TAPE_NUMBER]
         return {
-            "time": times,
+            "time": reals[rows.START_SECONDS],
             "side": Labels.of(_SIDES[signs + 1], signs),
             "tape": tapes,
             "data": Labels.of(self._labels[tapes], tapes),
-            **dict(zip(("_time", "_side", "_tape", "_data"), masks, strict=True)),
+            **dict(zip(_START_MASKS, masks, strict=True)),
         }

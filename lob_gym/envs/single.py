@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from lob_gym.data import Data, Split
 from lob_gym.envs.common import (
     Observation,
+    action_number,
     action_space_of,
     box,
-    checked_action,
     start_info,
     step_result,
 )
@@ -51,7 +51,10 @@ class PlacementEnv(gym.Env[Observation, Any]):
     It terminates when all is filled, or at the deadline, when the rest crosses. It is never truncated.
 
     ## Arguments
-    ``data`` and ``split`` as for :class:`lob_gym.Market`; the others as for :class:`lob_gym.Task`.
+    - ``data`` and ``split``: as for :class:`lob_gym.Market`.
+    - ``render_mode``: ``ansi`` for the book as text, or ``rgb_array`` for a picture of the episode so far.
+    - ``continuous``: whether a parent order's actions are continuous.
+    - All others are settings of :class:`lob_gym.Task`.
 
     ## Version history
     v0: the first.
@@ -69,44 +72,45 @@ class PlacementEnv(gym.Env[Observation, Any]):
         **task: Any,
     ) -> None:
         check_render_mode(render_mode)
-        asked = Task(**task)
-        self.simulator = Simulator(Market(data, split), asked)
+        settings = Task(**task)  # checked before any data is read
+        self.simulator = Simulator(Market(data, split), settings)
         self.task = self.simulator.task
-        self.render_mode, self.continuous, self.slots = render_mode, continuous, self.task.kind.bare_names
-        self._named = len(self.task.actions)
+        self.render_mode = render_mode
+        self.continuous = continuous
+        self._kind = self.task.kind
+        self.slots = self._kind.bare_names
         self.observation_space = box(len(self.slots))
         self.action_space = action_space_of(self.task, continuous)
         self.lanes = Lanes.idle(self.simulator, 1)
         self.actions: list[int] = []
-        """The current episode's, so far."""
+        """The current episode's actions so far."""
         self._running = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
+        """Begin an episode. ``options`` may fix its ``time``, ``side`` and ``tape``, and the rest is drawn."""
         if seed is not None:
             super().reset(seed=seed)
             self.lanes.seed(seed)
         rows = self.lanes.reset(options)
-        self.actions, self._running = [], True
+        self.actions = []
+        self._running = True
         return rows[0], start_info(self.lanes.agent_states, 0, self.simulator.market.labels)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Make one decision, and play on to the next or to the episode's end."""
         if not self._running:
             raise ResetNeeded("no episode is under way: call reset()")
-        number = (
-            self.task.kind.check_actions([action], 1).item()
-            if self.continuous
-            else checked_action(action, self._named)
-        )
+        number = action_number(action, self._kind, self.continuous)
         row = self.lanes.step_one(number)
         self.actions.append(number)
-        reward, done, info = step_result(self.lanes.outcomes, 0, self.task.kind)
+        reward, done, info = step_result(self.lanes.outcomes, 0, self._kind)
         self._running = not done
         return row, reward, done, False, info
 
     def render(self) -> Any:
-        """The ladder as text, or a picture of the episode so far. Neither shows anything after the clock."""
+        """Give the ladder as text, or a picture of the episode so far. Neither shows anything after the clock."""
         if self.render_mode is None:
             gym.logger.warn("render() needs gym.make(..., render_mode='ansi') or 'rgb_array'")
             return None
@@ -115,7 +119,7 @@ class PlacementEnv(gym.Env[Observation, Any]):
         return rendered(self.lanes, 0, self.actions, self.render_mode)
 
     def counterfactuals(self) -> NDArray[np.float64]:
-        """The return that each action, repeated at every decision, would have had in the episode just ended.
+        """Give the return that each action, repeated at every decision, would have had in the episode just ended.
 
         They are played without guards.
         """

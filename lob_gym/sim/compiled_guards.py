@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -11,109 +10,139 @@ from numpy.typing import NDArray
 from lob_gym.features.expressions import STREAMS
 from lob_gym.features.registry import Feature
 from lob_gym.sim.columns import Columns
-from lob_gym.sim.guards import GUARD_ACTIONS, MAX_GUARDS, MESSAGE_GAP_NS
-from lob_gym.sim.kernels.layout import GUARDED, RULE, TAPE, TIME_LEFT
+from lob_gym.sim.guards import GUARD_ACTIONS, MAX_GUARDS, MESSAGE_GAP_NS, Guard
+from lob_gym.sim.kernels.layout import RULE, TAPE, TIME_LEFT_OPERAND
+from lob_gym.sim.kernels.state import GUARD_STATE
 from lob_gym.sim.market import Market, Records
 from lob_gym.sim.units import bare_record, record
 from lob_gym.sim.view import View
-from lob_gym.tasks import Task
-from lob_gym.tasks.actions import Quantity
+from lob_gym.tasks import Quantity, Task
 
-UNGUARDED = np.zeros(0, GUARDED)
-"""For a kernel, in place of the records of lanes that have no guards."""
+UNGUARDED = np.zeros(0, GUARD_STATE)
+"""What a kernel is given where no lane has guards."""
+_LARGEST_THRESHOLD = 1e38
+"""The most that a float32 holds, in round figures."""
 
 
 def _is_stored(feature: Feature, slot: int) -> bool:
-    """Whether a slot is one column's value at each event: not a change over a time, a difference or a ratio."""
+    """Tell whether a slot is one column's value at each event, and no change over a time, difference or ratio."""
     terms = feature.expressions[slot].terms if feature.expressions else ()
     return len(terms) <= 1 and all(term.source in STREAMS or not term.seconds for term in terms)
 
 
-class Rules:
-    """A view's guards on one simulator.
+class CompiledGuards:
+    """A view's guards, for one task on one market. They read the ``placebo`` instead, if there is one.
 
-    Args:
-        view: Its guards are compiled.
-        market: The tapes from which the guards read features.
-        task: The task that is played.
-        placebo_tapes: If ``market`` is a placebo, its ``TAPE`` records.
+    Attributes:
+        columns: Where the kernels find the features' slots that the conditions read.
+        initial_state: The ``GUARD_STATE`` of a lane that has just been given these guards.
     """
 
-    def __init__(self, view: View, market: Market, task: Task, placebo: bool) -> None:
-        self.view, self._arguments = view, (view, market, task, placebo)
-        self._placebo_tapes = (
-            np.concatenate([bare_record(tape) for tape in market.tapes], dtype=TAPE) if placebo else None
-        )
-        self._rules, read = np.zeros(MAX_GUARDS, RULE), list[tuple[Feature, int]]()
+    def __init__(self, view: View, task: Task, market: Market, placebo: Market | None) -> None:
+        self.view = view
+        self._arguments = (view, task, market, placebo)
+        tapes = (placebo or market).tapes
+        self._slots_read: list[tuple[Feature, int]] = []
+        self._rules = np.zeros(MAX_GUARDS, RULE)
         for rule, guard in zip(self._rules, view.guards, strict=False):
-            rule["action"], rule["conditions"] = GUARD_ACTIONS.index(guard.action), len(guard.conditions)
-            rule["quantity"] = Quantity[guard.quantity] if guard.quantity else -1
-            for k, condition in enumerate(guard.conditions):
-                feature, slot = view.operand(condition.operand)
-                rule["operand"][k], rule["above"][k] = len(read) if feature else -1 - slot, condition.above
-                rule["threshold"][k] = np.clip(condition.threshold, -1e38, 1e38)
-                if feature:
-                    feature.require(market.tapes)
-                    read.append((feature, slot))
-        self.columns = Columns(market.tapes, task, view, read)
-        self.address: int = self._rules.ctypes.data
-        self.fields = record(
-            GUARDED,
+            self._write_rule(rule, guard)
+        for feature, _ in self._slots_read:
+            feature.require(tapes)
+        self.columns = Columns(tapes, task, view, self._slots_read)
+        self.initial_state = record(
+            GUARD_STATE,
             rules=self.address,
             rule_count=len(view.guards),
             columns=self.columns.records.ctypes.data,
-            column_count=len(read),
-            placebo=0 if self._placebo_tapes is None else self._placebo_tapes.ctypes.data,
-            reads_own=(self._rules["operand"] < TIME_LEFT).any(),
-            skips=all(_is_stored(*one) for one in read) and not placebo,
+            column_count=len(self._slots_read),
+            reads_own=(self._rules["operand"] < TIME_LEFT_OPERAND).any(),
+            skips=not placebo and all(_is_stored(feature, slot) for feature, slot in self._slots_read),
             gap_ns=MESSAGE_GAP_NS,
         )
+        if placebo:
+            self._placebo_records = np.concatenate([bare_record(tape) for tape in tapes], dtype=TAPE)
+            self.initial_state["placebo"] = self._placebo_records.ctypes.data
 
-    def __reduce__(self) -> tuple[type[Rules], tuple[object, ...]]:
-        return Rules, self._arguments
+    def __reduce__(self) -> tuple[type[CompiledGuards], tuple[object, ...]]:
+        return CompiledGuards, self._arguments
+
+    @property
+    def address(self) -> int:
+        """The address at which the kernels read the rules."""
+        return self._rules.ctypes.data
+
+    def _write_rule(self, rule: Any, guard: Guard) -> None:
+        rule["action"] = GUARD_ACTIONS.index(guard.action)
+        rule["quantity"] = Quantity[guard.quantity] if guard.quantity else -1
+        rule["conditions"] = len(guard.conditions)
+        for k, condition in enumerate(guard.conditions):
+            rule["above"][k] = condition.above
+            rule["threshold"][k] = np.clip(condition.threshold, -_LARGEST_THRESHOLD, _LARGEST_THRESHOLD)
+            feature, slot = self.view.operand(condition.operand)
+            if feature:
+                rule["operand"][k] = len(self._slots_read)
+                self._slots_read.append((feature, slot))
+            else:
+                rule["operand"][k] = -1 - slot
 
 
-class Guarding:
-    """The rules of each lane of a batch, if it has any, and what they have done in its episode."""
+class LaneGuards:
+    """The guards of each lane of a batch, and what they have done in its episode. It is false if no lane has any."""
 
     def __init__(self, count: int) -> None:
-        self._lanes = np.zeros(count, GUARDED)
-        self._rules: dict[int, Rules] = {}  # by the address at which the kernels read them
+        self._states = np.zeros(count, GUARD_STATE)
+        self._by_address: dict[int, CompiledGuards] = {}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A copy's rules lie at other addresses."""
-        self._lanes, old = state["_lanes"], state["_lanes"]["rules"].copy()
-        self._rules = {rules.address: rules for rules in state["_rules"].values()}
-        for address, rules in state["_rules"].items():
+        """Point a copy's lanes to the copied guards, which lie at other addresses."""
+        self._states = state["_states"]
+        self._by_address = {}
+        old_addresses = self._states["rules"].copy()
+        for old_address, compiled in state["_by_address"].items():
+            self._by_address[compiled.address] = compiled
             for name in ("rules", "columns", "placebo"):
-                self._lanes[name][old == address] = rules.fields[name]
+                self._states[name][old_addresses == old_address] = compiled.initial_state[name]
 
     def __bool__(self) -> bool:
-        return bool(self._rules)
+        return bool(self._by_address)
 
-    def take(self, lanes: NDArray[np.intp]) -> Guarding:
-        """A copy of some lanes."""
-        taken = Guarding(0)
-        taken._lanes, taken._rules = self._lanes.take(lanes), copy.copy(self._rules)
+    def take(self, lanes: NDArray[np.intp]) -> LaneGuards:
+        """Copy some lanes."""
+        taken = LaneGuards(0)
+        taken._states = self._states.take(lanes)
+        taken._by_address = dict(self._by_address)
         return taken
 
-    def assign(self, rules: Rules | None, lanes: NDArray[np.intp]) -> None:
-        self._lanes[lanes] = rules.fields if rules else 0
-        known = self._rules | ({rules.address: rules} if rules else {})
-        self._rules = {key: one for key, one in known.items() if (self._lanes["rules"] == key).any()}
+    def assign(self, compiled: CompiledGuards | None, lanes: NDArray[np.intp]) -> None:
+        """Give these lanes new guards, or none, and forget any that no lane has now."""
+        if compiled:
+            _as_bytes(self._states)[lanes] = _as_bytes(compiled.initial_state)
+            self._by_address[compiled.address] = compiled
+        else:
+            _as_bytes(self._states)[lanes] = 0
+        for address in list(self._by_address):
+            if not (self._states["rules"] == address).any():
+                del self._by_address[address]
 
     def view_of(self, lane: int) -> View | None:
-        rules = self._rules.get(int(self._lanes["rules"][lane]))
-        return rules.view if rules else None
+        """Give the view whose guards a lane has, if it has any."""
+        compiled = self._by_address.get(int(self._states["rules"][lane]))
+        return compiled.view if compiled else None
 
-    def ready(self, lanes: Records) -> Records:
-        """The records for a kernel, once all that guards read has been computed on these lanes' tapes."""
-        for rules in self._rules.values():
-            if rules.columns.unbound:
-                rules.columns.bind(set(lanes["tape"][lanes["done"] == 0].tolist()))
-        return self._lanes
+    def prepare(self, lanes: Records) -> Records:
+        """Compute all that the guards read on the tapes of these live lanes, and give the states for a kernel."""
+        for compiled in self._by_address.values():
+            if compiled.columns.unbound:
+                live_tapes = lanes["book"]["tape"][lanes["trader"]["done"] == 0]
+                compiled.columns.bind(set(live_tapes.tolist()))
+        return self._states
+
+
+def _as_bytes(records: Records) -> NDArray[np.uint8]:
+    """View records as rows of bytes, which NumPy copies many times as fast as nested fields."""
+    return records.view(np.uint8).reshape(len(records), records.itemsize)
 
 
 def guard_fires(outcomes: Records) -> NDArray[np.int64]:
-    """How many times each guard has begun to hold, as [outcome, guard], with ``MAX_GUARDS`` columns."""
+    """Count how many times each guard has begun to hold, as [outcome, guard], with ``MAX_GUARDS`` columns."""
     return np.stack([outcomes[f"fires_{number + 1}"] for number in range(MAX_GUARDS)], axis=-1)

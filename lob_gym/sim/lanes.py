@@ -9,89 +9,109 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
-from lob_gym.sim.kernels import answers, play, sharing
+from lob_gym.sim.kernels import autoreset, play, shared_book
 from lob_gym.sim.kernels.columns import COLUMN
-from lob_gym.sim.kernels.layout import (
-    BARE_SLOTS,
-    BOOK_LEVELS,
-    HISTORY_RING,
-    LANE,
-    OUTCOME,
-    SELECTION,
-)
-from lob_gym.sim.simulator import Batch
+from lob_gym.sim.kernels.layout import ADDED_LEVEL, HISTORY_RING, OUTCOME, SELECTION
+from lob_gym.sim.kernels.state import SHARED_BOOK
+from lob_gym.sim.simulator import Batch, Numbers
 from lob_gym.sim.starts import SIGNS, episodes_of
 from lob_gym.sim.threads import in_parts
+from lob_gym.tasks.slots import BOOK_LEVELS
 
-OPTIONS = ("time", "side", "tape")
+RESET_OPTIONS = ("time", "side", "tape")
 Rows = NDArray[np.float32]
-FLAGS = answers.FLAGS
-Viewer = play.Viewer
+Viewer = autoreset.Viewer
 
 
 @dataclass
 class Lanes(Batch):
-    """Until seeded, they draw from the system's entropy. Each step also gives the bare observation."""
+    """A batch whose lanes draw their episodes, and whose steps also give the bare observation.
+
+    Until they are seeded, the lanes draw from the system's entropy.
+
+    Attributes:
+        last_agent_states: The last agent state of each episode that :meth:`step_and_reset` has ended.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._lanes["random"] = np.random.default_rng().integers(2**63, size=len(self))
-        self._lanes["position"] = -1
-        self._every, self._kind = np.arange(len(self)), self.simulator.task.kind
-        self._slots, self._named = len(self._kind.bare_names), len(self.simulator.task.actions)
-        nothing = np.zeros(0, SELECTION), np.zeros((0, 0), COLUMN), np.zeros(0, HISTORY_RING), self._every[:0]
-        self._bare = Viewer(*nothing, 0, self._slots)
+        draws = self.records["draws"]
+        draws["random"] = np.random.default_rng().integers(2**63, size=len(self))
+        draws["position"] = -1
         self.last_agent_states = np.zeros_like(self.agent_states)
-        """The last agent state of each episode that :meth:`step_and_reset` has ended."""
+        self._every = np.arange(len(self))
+        self._kind = self.simulator.task.kind
+        self._action_count = len(self._kind.actions)
+        self._slot_count = len(self._kind.bare_names)
+        self._bare_viewer = Viewer(
+            selections=np.zeros(0, SELECTION),
+            columns=np.zeros((0, 0), COLUMN),
+            histories=np.zeros(0, HISTORY_RING),
+            episodes=np.zeros(0, np.int64),
+            begun=0,
+            slots=self._slot_count,
+        )
 
     def seed(self, seed: int, first: int = 0, count: int | None = None) -> None:
-        """Lane ``first + k`` draws the episodes of a single environment seeded with ``seed + k``."""
-        lanes = self._lanes[first:][:count]
-        lanes["random"] = (np.arange(len(lanes), dtype=np.uint64) + np.uint64(seed % 2**64)).view(np.int64)
-        lanes["position"] = -1
+        """Let lane ``first + k`` draw the episodes of a single environment that is seeded with ``seed + k``."""
+        draws = self.records["draws"][first:][:count]
+        seeds = np.arange(len(draws), dtype=np.uint64) + np.uint64(seed % 2**64)
+        draws["random"] = seeds.view(np.int64)
+        draws["position"] = -1
 
     def play_forward(self, forward: bool) -> None:
-        """Whether each lane's next episode follows its last in time, as feedback needs."""
-        self._lanes["forward"] = forward
+        """Set whether each lane's next episode follows its last in time, as feedback needs."""
+        self.records["draws"]["forward"] = forward
 
     def reset(self, options: Mapping[str, Any] | None = None, lanes: ArrayLike | None = None) -> Rows:
         """Begin an episode in these lanes, or in all, and give every row. What ``options`` leaves open is drawn."""
         chosen = self._every if lanes is None else self.numbers(lanes)
-        rows = np.empty((len(self._lanes), self._slots), np.float32)
-        given, signs = self._checked(options, len(chosen)) if options else (None, None)
-        self._start(chosen, rows, True)
+        rows = np.empty((len(self.records), self._slot_count), np.float32)
+        given_episodes, given_signs = self._read_options(options, len(chosen)) if options else (None, None)
+        self._start(chosen, rows, drawn=True)
         if lanes is not None:
-            play.show(self.simulator.configs, self._lanes, self.agent_states, rows)
+            play.show(self.simulator.configs, self.agent_states, rows)
         if options:
             drawn = episodes_of(self.agent_states[chosen])
-            episodes = drawn if given is None else np.resize(given, len(chosen))
-            episodes["sign"] = drawn["sign"] if signs is None else signs
+            episodes = drawn if given_episodes is None else np.resize(given_episodes, len(chosen))
+            episodes["sign"] = drawn["sign"] if given_signs is None else given_signs
             self.begin(episodes, chosen)
-            self._start(chosen, rows, False)
+            self._start(chosen, rows, drawn=False)
         return rows
 
-    def _checked(self, options: Mapping[str, Any], count: int) -> tuple[Any, Any]:
-        if unknown := [key for key in options if key not in OPTIONS]:
-            raise SettingError(f"unknown reset option {unknown[0]!r}; the options are {', '.join(OPTIONS)}")
+    def _read_options(self, options: Mapping[str, Any], count: int) -> tuple[Any, Any]:
+        """Give the episodes and the signs that a reset's options name. Each is ``None`` if it is left open."""
+        for key in options:
+            if key not in RESET_OPTIONS:
+                raise SettingError(
+                    f"unknown reset option {key!r}; the options are {', '.join(RESET_OPTIONS)}"
+                )
         if "tape" in options and "time" not in options:
             raise SettingError("the reset option 'tape' needs a 'time' too")
-        signs = _signs(options["side"], count) if "side" in options else None
+        signs = _signs_of(options["side"], count) if "side" in options else None
         if "time" not in options:
             return None, signs
-        given = self.simulator.episodes(options["time"], tapes=options.get("tape", 0))
-        if len(given) not in (1, count):
+        episodes = self.simulator.episodes(options["time"], tapes=options.get("tape", 0))
+        if len(episodes) not in (1, count):
             raise SettingError(f"give one time, or one for each of the {count} environments")
-        return given, signs
+        return episodes, signs
 
     def step_one(self, action: int) -> Rows:
-        """Step the first lane, whose episode must be under way."""
-        if not 0 <= action < self._named:
+        """Step the first lane, whose episode must be under way, and give its row."""
+        if not 0 <= action < self._action_count:
             self._kind.check_actions([action], 1)
-        row = np.empty(self._slots, np.float32)
-        configs, guards = self.simulator.configs, self._guards
-        if not self._advance(
-            play.step_one, configs, self._lanes, guards, int(action), self.outcomes, self.agent_states, row
-        ):
+        row = np.empty(self._slot_count, np.float32)
+        was_under_way = self._advance(
+            play.step_one,
+            self.simulator.configs,
+            self.records,
+            self.guard_states,
+            int(action),
+            self.outcomes,
+            self.agent_states,
+            row,
+        )
+        if not was_under_way:
             raise SettingError("the lane has no episode under way")
         return row
 
@@ -105,45 +125,34 @@ class Lanes(Batch):
         """Step every lane. One that had ended gets a new episode instead, and an outcome of zeros.
 
         Args:
-            actions: from :func:`checked_actions` or :meth:`Rollout.allowed`.
-            same_step: whether a lane that ends now gets its new episode at once.
-            viewer: from :meth:`Rollout.viewer`, for its rows in place of the bare ones.
+            actions: From ``TaskKind.check_actions`` or :meth:`Rollout.allowed`.
+            threads: How many share the work.
+            same_step: Whether a lane that ends now gets its new episode at once.
+            viewer: From :meth:`Rollout.viewer`, for its rows in place of the bare ones.
 
         Returns:
-            [0, lane] is the current observation, and [1, lane] the last of an episode that ended.
+            Rows, of which [0, lane] is the current observation and [1, lane] the last of an episode that ended.
         """
-        count, viewer = len(self._lanes), viewer or self._bare
+        count = len(self.records)
+        viewer = viewer or self._bare_viewer
         # New arrays each step, as the caller may keep the last ones. Bytes are far quicker to make than records.
         self.outcomes = np.ndarray(count, OUTCOME, np.empty(count * OUTCOME.itemsize, np.uint8).data)
         rows = np.empty((2, count, viewer.slots), np.float32)
-        arrays = (
-            self._lanes,
-            self._guards,
+        step_part = functools.partial(
+            autoreset.step_and_reset,
+            self.simulator.configs,
+            self.records,
+            self.guard_states,
             actions,
             self.outcomes,
             self.agent_states,
             self.last_agent_states,
             rows,
+            viewer,
+            same_step,
         )
-        step = functools.partial(play.step_and_reset, self.simulator.configs, *arrays, viewer, same_step)
-        self._advance(in_parts, step, count, threads)
+        self._advance(in_parts, step_part, count, threads)
         return rows
-
-    def summary(
-        self, same_step: bool, more: int
-    ) -> tuple[int, NDArray[np.bool_], NDArray[np.float64], NDArray[np.int64]]:
-        """Of the latest step: how many lanes have begun anew, and rows of flags, of reals and of whole numbers.
-
-        The flags are ``FLAGS``, terminated, truncated, and ``more`` copies of the last of ``FLAGS``. The reals are the
-        reward and the episode's start in seconds, and the whole numbers its sign and its tape.
-        """
-        count = len(self._lanes)
-        rows = (
-            np.empty((len(FLAGS) + 2 + more, count), np.bool_),
-            np.empty((2, count)),
-            np.empty((2, count), np.int64),
-        )
-        return answers.summarise(self.outcomes, self.agent_states, same_step, *rows), *rows
 
 
 @dataclass
@@ -152,42 +161,60 @@ class SharedLanes(Lanes):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._book = sharing.SharedBook(self._lanes, np.zeros(2, LANE), np.arange(len(self)))
+        self.traders["number"] = self._every
+        self.books = np.zeros(1, SHARED_BOOK)
+        self._play_one_episode = False
         self._random = np.random.default_rng()
 
     def seed(self, seed: int, first: int = 0, count: int | None = None) -> None:
+        """Seed the episodes, the traders' sides, and the order of messages that arrive together."""
         super().seed(seed, first, count)
         self._random = np.random.default_rng(seed)
 
     def reset_together(self, options: Mapping[str, Any]) -> Rows:
-        """As :meth:`reset`, but ``side`` may differ by trader, and the rest may not."""
-        signs = _signs(options["side"], len(self)) if "side" in options else None
+        """Begin an episode for every trader. Of the ``options``, only ``side`` may differ by trader."""
+        given_signs = _signs_of(options["side"], len(self)) if "side" in options else None
         self._interrupted = False  # every trader begins anew, from the first one's draw
         rows = self.reset({key: value for key, value in options.items() if key != "side"}, [0])
         episodes = episodes_of(self.agent_states[:1]).repeat(len(self))
         episodes["sign"][1:] = 1 - 2 * self._random.integers(2, size=len(self) - 1)
-        episodes["sign"] = episodes["sign"] if signs is None else signs
+        if given_signs is not None:
+            episodes["sign"] = given_signs
         self.begin(episodes)
-        self._start(self._every, rows, False)
-        sharing.clear(self._book)
+        self._start(self._every, rows, drawn=False)
+        shared_book.start(self.simulator.configs, self.books, self.records)
+        self._play_one_episode = True
         return rows
+
+    def _start(self, chosen: Numbers, rows: Rows, drawn: bool) -> None:
+        self._play_one_episode = False
+        super()._start(chosen, rows, drawn)
 
     def step_together(self, actions: ArrayLike) -> Rows:
-        """One decision of every trader whose episode has not ended."""
-        configs, rows = self.simulator.configs, np.empty((len(self), BARE_SLOTS), np.float32)
+        """Play one decision of every trader whose episode has not ended, and give every row."""
         checked = self._kind.check_actions(actions, len(self))
-        places = self._lanes[["tape", "cursor"]]
-        if not (len(self) and self._lanes["sign"].all() and (places == places[0]).all()):
+        if not self._play_one_episode:
             raise SettingError("traders in one book must play one episode: call reset_together()")
+        configs = self.simulator.configs
         turns = self._random.permutation(len(self))
         self._advance(
-            sharing.step, configs, self._book, self._guards, checked, turns, self.outcomes, self.agent_states
+            shared_book.step,
+            configs,
+            self.books,
+            self.records,
+            self.guard_states,
+            turns,
+            checked,
+            self.outcomes,
         )
-        sharing.show(configs, self._book, self.agent_states, rows, np.zeros((BOOK_LEVELS, 2), np.int64))
+        rows = np.empty((len(self), self._slot_count), np.float32)
+        shared_book.show(
+            configs, self.books, self.records, self.agent_states, rows, np.zeros(BOOK_LEVELS, ADDED_LEVEL)
+        )
         return rows
 
 
-def _signs(sides: ArrayLike, count: int) -> NDArray[np.int64]:
+def _signs_of(sides: ArrayLike, count: int) -> NDArray[np.int64]:
     if np.size(sides) not in (1, count) or not np.isin(sides, list(SIGNS)).all():
         raise SettingError(f"side is {sides!r}; give 'buy' or 'sell', once or for each of {count}")
     return np.where(np.asarray(sides) == "buy", 1, -1)

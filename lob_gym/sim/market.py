@@ -15,8 +15,8 @@ from lob_gym.data import Data, Segment, Split, Tape, as_dataset, spans
 from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.layout import NS
 from lob_gym.errors import DataError
-from lob_gym.sim.kernels.layout import MARKOUT_NS, STRETCH
-from lob_gym.tasks.task import Task
+from lob_gym.sim.kernels.layout import STRETCH
+from lob_gym.tasks.task import MARKOUT_NS, Task
 
 Records: TypeAlias = NDArray[Any]
 """A structured array, such as of episodes or of their outcomes."""

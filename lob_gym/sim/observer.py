@@ -92,7 +92,7 @@ class Observer:
             history=view.history,
             history_stride=column_of.get("past_action_2", 0) - column_of.get("past_action_1", 0),
             history_at=[column_of[f"{slot.name}_1"] if slot in past_slots else -1 for slot in slots.PAST],
-            parent_at=len(self.names) - len(view.kind.slots) if view.kind.slots else 0,
+            kind_slots=len(view.kind.slots),
         )
 
     def _find_feature_columns(self) -> Columns:

@@ -1,4 +1,4 @@
-"""A market and a task, ready for the kernels; and batches of given episodes played on them."""
+"""A market and a task, ready for the kernels; and batches of given episodes that are played on them."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from lob_gym.data.layout import NS
 from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.sim import terms
-from lob_gym.sim.compiled_guards import UNGUARDED, Guarding, Rules
-from lob_gym.sim.kernels import play
-from lob_gym.sim.kernels.layout import AGENT_STATE, BARE_SLOTS, CONFIG, FILL, LANE, OUTCOME, TAPE
+from lob_gym.sim.compiled_guards import UNGUARDED, CompiledGuards, LaneGuards
+from lob_gym.sim.kernels import hindsight, play
+from lob_gym.sim.kernels.layout import AGENT_STATE, BARE_SLOTS, CONFIG, FILL, OUTCOME, TAPE
+from lob_gym.sim.kernels.state import LANE
 from lob_gym.sim.market import Market, Records
 from lob_gym.sim.models.footprint import Footprint, footprint_of
 from lob_gym.sim.models.volumes import default_sizes, volumes_of
@@ -30,16 +31,31 @@ from lob_gym.tasks.task import Queue, Task
 Numbers: TypeAlias = NDArray[np.intp]
 Result = TypeVar("Result")
 
-NO_OBSERVATIONS = np.zeros((0, BARE_SLOTS), np.float32)
+_NO_ROWS = np.zeros((0, BARE_SLOTS), np.float32)
+_LONGEST_DELAY_SECONDS = 86_400
 
 
 class Simulator(Starts):
-    """Plays episodes of one task on one market. It has no state of its own, so threads can share it.
+    """Plays given episodes of one task on one market. It has no state of its own, so threads can share it.
 
     Args:
-        market: the tapes of one split.
-        task: by default, one decision in 30 s. :attr:`task` is this with its size filled in.
-        footprint: your own, for the task's ``refill`` and ``impact``, in place of the fitted one.
+        market: The tapes of one split.
+        task: By default, one decision in 30 s.
+        footprint: Figures of your own for the task's ``refill`` and ``impact``, in place of the fitted ones.
+        placebo: As many unrelated tapes, from which agents and guards read the market instead. No agent can then have
+            an edge, which makes it a control for any claim that one does.
+
+    Attributes:
+        task: The task, with its size filled in.
+        never_inside: Whether ``IMPROVE`` and ``MID`` only join. That is so for a large order on a market that so
+            seldom has room inside the spread that reaction cannot be fitted.
+
+    Example:
+        >>> from lob_gym import Action, Market, Simulator, Synthetic
+        >>> simulator = Simulator(Market(Synthetic(seconds=600), "all"))
+        >>> episodes = simulator.episodes([34_300.0, 34_400.0], "buy")
+        >>> simulator.play(episodes, Action.CROSS)["fill_ratio"].tolist()
+        [0.0, 0.0]
     """
 
     def __init__(
@@ -49,41 +65,60 @@ class Simulator(Starts):
         footprint: Footprint | None = None,
         placebo: Market | None = None,
     ) -> None:
-        super().__init__(market, task := task or Task())
+        task = task or Task()
+        super().__init__(market, task)
         terms.require_samples(market, task)
+        if placebo and len(placebo.tapes) != len(market.tapes):
+            raise SettingError("placebo data needs as many tapes as the data that it stands in for")
+        self.task = dataclasses.replace(task, size=task.size or self._default_size(task))
+        self.placebo = placebo
         self._footprint = footprint
-        self.task = task = dataclasses.replace(task, size=task.size or self._default_size(task))
+        self._on_placebo = Simulator(placebo, self.task) if placebo else None
         self.never_inside = bool(
             task.kind.follows_volume
             and task.reaction
             and why_no_reaction(market)
             and spread_is_one_tick(market)
         )
-        """Whether ``IMPROVE`` and ``MID`` only join: reaction cannot be fitted, as there is so seldom room inside."""
-        self.placebo = placebo
-        if placebo and len(placebo.tapes) != len(market.tapes):
-            raise SettingError("placebo data needs as many tapes as the data that it stands in for")
-        self._on_placebo = Simulator(placebo, task) if placebo else None
-        # The kernels reach these arrays, and the market's, by address: this object keeps them alive.
+        # The kernels reach these arrays by address, so this object keeps them alive.
+        self._kept_alive: list[object] = [self.stretches, *market.tapes]
+        self.tape_records = self._make_tape_records()
+        self.configs = self._make_config()
+
+    def _default_size(self, task: Task) -> float:
+        if task.kind.follows_volume:
+            return one_size(default_sizes(self.market, task.horizon_ns), "a twentieth of the volume")
+        return default_size(self.market.dataset, self.market.tapes)
+
+    def _make_tape_records(self) -> Records:
+        """Describe each tape to the kernels, with the models that the task needs."""
+        market = self.market
+        task = self.task
         reacts = task.reaction and not self.never_inside
-        self._answers = answer_tables(market) if reacts else [None] * len(market.tapes)
-        parts = zip(market.tapes, self._answers, strict=True)
-        self.tape_records = np.concatenate(
-            [tape_record(tape, task, table) for tape, table in parts], dtype=TAPE
-        )
-        self.tape_records["from_ns"] = [segment.from_ns for segment in market.segments]
-        self.tape_records["until_ns"] = [segment.until_ns for segment in market.segments]
-        self.tape_records["never_inside"] = self.never_inside
-        for k, tape in enumerate(market.tapes if task.refill or task.impact else ()):
-            (footprint or footprint_of(market, tape)).write(
-                self.tape_records[k : k + 1], task.refill, task.impact
-            )
-        self._volumes = volumes_of(market, task.horizon_ns) if task.kind.follows_volume else []
-        for one, (traded, usual, curve) in zip(self.tape_records, self._volumes, strict=False):
-            one["traded"], one["usual_volume"] = traded.ctypes.data, usual
-            one["curve"], one["curve_points"] = curve.ctypes.data, len(curve)
-        self._kept = self.stretches, *market.tapes
-        self.configs = record(
+        tables = answer_tables(market) if reacts else [None] * len(market.tapes)
+        self._kept_alive.append(tables)
+        parts = [tape_record(tape, task, table) for tape, table in zip(market.tapes, tables, strict=True)]
+        records = np.concatenate(parts, dtype=TAPE)
+        records["from_ns"] = [segment.from_ns for segment in market.segments]
+        records["until_ns"] = [segment.until_ns for segment in market.segments]
+        records["never_inside"] = self.never_inside
+        if task.refill or task.impact:
+            for number, tape in enumerate(market.tapes):
+                footprint = self._footprint or footprint_of(market, tape)
+                footprint.write(records[number : number + 1], task.refill, task.impact)
+        if task.kind.follows_volume:
+            volumes = volumes_of(market, task.horizon_ns)
+            self._kept_alive.append(volumes)
+            for row, (traded, usual_volume, curve) in zip(records, volumes, strict=True):
+                row["traded"] = traded.ctypes.data
+                row["usual_volume"] = usual_volume
+                row["curve"] = curve.ctypes.data
+                row["curve_points"] = len(curve)
+        return records
+
+    def _make_config(self) -> Records:
+        task = self.task
+        return record(
             CONFIG,
             tapes=self.tape_records.ctypes.data,
             tape_count=len(self.tape_records),
@@ -92,28 +127,40 @@ class Simulator(Starts):
             positions=self.positions,
             horizon_ns=task.horizon_ns,
             decisions=task.decisions,
+            step_ns=task.horizon_ns // task.decisions,
+            spare_ns=task.horizon_ns % task.decisions,
             latency_ns=task.latency_ns,
             markout=task.reward == "markout",
-            parent=task.kind.number,
+            kind=task.kind.number,
+            kind_slots=len(task.kind.slots),
             cap=task.participation / (1 - task.participation) if task.participation else 0.0,
         )
 
-    def _default_size(self, task: Task) -> float:
-        if task.kind.follows_volume:
-            return one_size(default_sizes(self.market, task.horizon_ns), "a twentieth of the volume")
-        return default_size(self.market.dataset, self.market.tapes)
-
-    def __reduce__(self) -> tuple[type[Simulator], tuple[Market, Task, Footprint | None, Market | None]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         return Simulator, (self.market, self.task, self._footprint, self.placebo)
 
     def but(self, **changes: Any) -> Simulator:
-        """The same market under other task settings, such as ``queue="fifo"``."""
+        """Make a simulator of the same market under other task settings.
+
+        Args:
+            changes: Settings of :class:`~lob_gym.Task`, such as ``queue="fifo"``.
+
+        Returns:
+            The new simulator.
+        """
         return Simulator(
             self.market, dataclasses.replace(self.task, **changes), self._footprint, self.placebo
         )
 
     def on(self, market: Market) -> Simulator:
-        """The same task, footprint and placebo on another market."""
+        """Make a simulator of the same task on another market.
+
+        Args:
+            market: The other market.
+
+        Returns:
+            The new simulator, which has this one's footprint and placebo.
+        """
         return Simulator(market, self.task, self._footprint, self.placebo)
 
     @property
@@ -123,17 +170,19 @@ class Simulator(Starts):
 
     @property
     def without_placebo(self) -> Simulator:
-        """The same, with agents and guards that read the true market."""
+        """The same simulator, with agents and guards that read the true market."""
         return Simulator(self.market, self.task, self._footprint) if self.placebo else self
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """A key that two simulators share only if they give the same returns. It keeps no tape alive."""
-        spans = (
-            tuple((one.tape.info, one.tape.digest, one.from_ns, one.until_ns) for one in segments)
+        """A key that two simulators share only if the same actions earn the same returns. It keeps no tape alive."""
+        if type(self) is not Simulator:
+            return (object(),)
+        spans = [
+            tuple((part.tape.info, part.tape.digest, part.from_ns, part.until_ns) for part in segments)
             for segments in (self.market.segments, self.market.train_segments)
-        )
-        return (*spans, self.task, repr(self._footprint)) if type(self) is Simulator else (object(),)
+        ]
+        return (*spans, self.task, repr(self._footprint))
 
     @property
     def fees(self) -> list[Fees]:
@@ -160,49 +209,42 @@ class Simulator(Starts):
         return terms.in_words(self.market, self.task, self.never_inside)
 
     def begin(self, episodes: Records, view: View | None = None) -> Batch:
-        """Start the given episodes, to be stepped together. The rest is as for :meth:`Batch.guard`."""
+        """Start episodes, to be stepped together.
+
+        Args:
+            episodes: From :meth:`episodes`.
+            view: Its guards play too.
+
+        Returns:
+            A batch with a lane for each episode.
+        """
         batch = Batch.idle(self, len(episodes))
         batch.guard(view)
         batch.begin(episodes)
         return batch
 
-    def play(
-        self,
-        episodes: Records,
-        actions: ArrayLike,
-        view: View | None = None,
-    ) -> Records:
+    def play(self, episodes: Records, actions: ArrayLike, view: View | None = None) -> Records:
         """Play episodes to their end.
 
         Args:
-            episodes: from :meth:`episodes`.
-            actions: one action, one an episode, or [episode, decision].
-            view: whose guards play too. It forbids none of ``actions``.
+            episodes: From :meth:`episodes`.
+            actions: One action for all, one for each episode, or an array of [episode, decision].
+            view: Its guards play too. It forbids none of ``actions``.
 
         Returns:
-            A record for each, with ``episode_return`` and the figures of a step's info.
+            A record for each episode, with ``episode_return`` and the figures of a step's info.
         """
-        return self._played(self.begin(episodes, view), actions)
-
-    def _played(self, batch: Batch, actions: ArrayLike) -> Records:
-        plan, shape = np.asarray(actions), (len(batch), self.task.decisions)
-        try:
-            plan = np.broadcast_to(plan[:, None] if plan.ndim == 1 else plan, shape)
-        except ValueError:
-            raise SettingError(
-                f"actions of shape {plan.shape} do not fit [episode, decision] {shape}"
-            ) from None
-        for column in plan.T:
-            batch.step(np.where((column == NO_ACTION) & batch._lanes["done"], Action.HOLD, column))
-        return batch.outcomes
+        return self.begin(episodes, view).play(actions)
 
     def fills(
-        self,
-        episodes: Records,
-        actions: ArrayLike,
-        view: View | None = None,
+        self, episodes: Records, actions: ArrayLike, view: View | None = None
     ) -> dict[str, NDArray[Any]]:
-        """Every fill of :meth:`play`, the final crossing included, by episode and then in order.
+        """List every fill of :meth:`play`, the final crossing included, by episode and then in order.
+
+        Args:
+            episodes: From :meth:`episodes`.
+            actions: As for :meth:`play`.
+            view: Its guards play too.
 
         Returns:
             Columns, in the instrument's units and currency: ``episode`` (its place in ``episodes``), ``time_ns``,
@@ -210,65 +252,207 @@ class Simulator(Starts):
             the price our own trading had added).
         """
         counts = self.play(episodes, actions, view)["fills"]
-        log, batch = np.zeros(counts.sum(), FILL), self.begin(episodes, view)
-        batch._lanes["log"] = log.ctypes.data + FILL.itemsize * (np.cumsum(counts) - counts)
-        self._played(batch, actions)
+        log = np.zeros(counts.sum(), FILL)
+        batch = self.begin(episodes, view)
+        batch.traders["account"]["log"] = log.ctypes.data + FILL.itemsize * (np.cumsum(counts) - counts)
+        batch.play(actions)
         numbers = np.repeat(np.arange(len(episodes)), counts)
         return {"episode": numbers, **fill_columns(log, episodes[numbers], self.tape_records)}
 
     def every_action(self, episodes: Records) -> Records:
-        """The ``OUTCOME`` of each action, repeated at every decision, as [episode, action]."""
-        self.positions_of(episodes)
+        """Play each named action, repeated at every decision and without guards.
+
+        Args:
+            episodes: From :meth:`episodes`.
+
+        Returns:
+            The records of :meth:`play`, as [episode, action].
+        """
+        self.positions_of(episodes)  # this refuses an episode that may not be played
         outcomes = np.zeros((len(episodes), len(self.task.actions)), OUTCOME)
         episodes = np.ascontiguousarray(episodes)
 
         def play_part(part: tuple[int, int]) -> None:
-            some = slice(*part)
-            play.play_every_action(self.configs, episodes[some], np.zeros(1, LANE), outcomes[some])
+            chosen = slice(*part)
+            play.play_every_action(self.configs, episodes[chosen], np.zeros(1, LANE), outcomes[chosen])
 
         in_parts(play_part, len(episodes), thread_count(None, len(episodes)))
         return outcomes
 
     def counterfactuals(self, episodes: Records) -> NDArray[np.float64]:
-        """The return of each action, repeated at every decision, as [episode, action]."""
+        """Find what each named action would have earned, if repeated at every decision.
+
+        Args:
+            episodes: From :meth:`episodes`.
+
+        Returns:
+            The returns, as [episode, action].
+        """
         return np.array(self.every_action(episodes)["episode_return"])
 
 
 @dataclasses.dataclass
 class Batch:
-    """Lanes, each with an episode under way or ended. Indexing copies some, to try other actions from here."""
+    """Lanes, each of which is one trader with an episode that is under way or has ended.
+
+    Indexing a batch copies some of its lanes, to try other actions from where they stand.
+
+    Attributes:
+        simulator: The market and the task.
+        records: Each lane's ``LANE`` record. It holds what no agent may see, so it is for the simulator's own use.
+        agent_states: What each lane's trader knows: ``tape``, ``sign``, ``start_ns``, ``now_ns`` and its ``own`` slots.
+        outcomes: The outcome of each lane's latest step.
+    """
 
     simulator: Simulator
-    _lanes: Records
+    records: Records
     agent_states: Records
-    """Each lane's agent state: ``tape``, ``sign``, ``start_ns``, ``now_ns`` and its ``own`` slots."""
     outcomes: Records
-    """Of each lane's latest step."""
-    _guarding: Guarding | None = None
+    _guards: LaneGuards | None = None
     _interrupted: bool = False
 
     def __post_init__(self) -> None:
-        if not len(self._lanes) == len(self.agent_states) == len(self.outcomes):
+        if not len(self.records) == len(self.agent_states) == len(self.outcomes):
             raise SettingError(
                 "a batch comes from Simulator.begin, with a state and an outcome for each lane"
             )
 
     @classmethod
     def idle(cls, simulator: Simulator, count: int) -> Self:
-        """Lanes with no episode yet."""
+        """Make lanes that have no episode yet."""
         lanes = np.zeros(count, LANE)
-        lanes["done"] = 1
+        lanes["trader"]["done"] = 1
         return cls(simulator, lanes, np.zeros(count, AGENT_STATE), np.zeros(count, OUTCOME))
 
     def __len__(self) -> int:
-        return len(self._lanes)
+        return len(self.records)
 
     def __getitem__(self, lanes: Numbers) -> Batch:
         chosen = self.numbers(lanes)
-        parts = self._lanes.take(chosen), self.agent_states.take(chosen), self.outcomes.take(chosen)
         return Batch(
-            self.simulator, *parts, self._guarding and self._guarding.take(chosen), self._interrupted
+            self.simulator,
+            self.records.take(chosen),
+            self.agent_states.take(chosen),
+            self.outcomes.take(chosen),
+            self._guards.take(chosen) if self._guards else None,
+            self._interrupted,
         )
+
+    @property
+    def traders(self) -> Records:
+        """Each lane's trader's record, for the simulator's own use."""
+        return self.records["trader"]
+
+    @property
+    def live(self) -> Numbers:
+        """The lanes whose episodes have not ended."""
+        return np.flatnonzero(self.traders["done"] == 0)
+
+    @property
+    def sizes(self) -> NDArray[np.float64]:
+        """The size of each lane's whole order, in the instrument's units."""
+        return self._in_units(self.traders["size"])
+
+    @property
+    def unfilled(self) -> NDArray[np.float64]:
+        """How much each lane has left to trade, in the instrument's units."""
+        return self._in_units(self.traders["size"] - self.traders["account"]["filled"])
+
+    def _in_units(self, shares: NDArray[np.int64]) -> NDArray[np.float64]:
+        tapes = self.simulator.tape_records
+        numbers = self.records["book"]["tape"]
+        return np.asarray(shares * tapes["step_quantity"][numbers] / tapes["step_units"][numbers])
+
+    def numbers(self, lanes: ArrayLike | None) -> Numbers:
+        """Check lane numbers, and give them as a kernel may take them. ``None`` is every lane."""
+        every = np.arange(len(self))
+        if lanes is None:
+            return every
+        try:
+            return every[np.ravel(lanes)] if np.size(lanes) else every[:0]
+        except IndexError:
+            raise SettingError(f"a lane is a whole number from 0 to {len(self) - 1}") from None
+
+    def guard(self, view: View | None, lanes: ArrayLike | None = None) -> None:
+        """From their next step on, play these lanes, or all, under a view's guards in place of any others."""
+        simulator = self.simulator
+        compiled = None
+        if view and view.guards:
+            compiled = CompiledGuards(view, simulator.task, simulator.market, simulator.placebo)
+        if compiled or self._guards:
+            guards = self._guards or LaneGuards(len(self))
+            guards.assign(compiled, self.numbers(lanes))
+            self._guards = guards or None
+
+    def guarded_by(self, lane: int) -> View | None:
+        """Give the view whose guards a lane plays under, if it has any."""
+        return self._guards.view_of(lane) if self._guards else None
+
+    @property
+    def guard_states(self) -> Records:
+        """Each lane's ``GUARD_STATE``, ready for a kernel. The array is empty if no lane has guards."""
+        return self._guards.prepare(self.records) if self._guards else UNGUARDED
+
+    def begin(self, episodes: Records, lanes: ArrayLike | None = None) -> None:
+        """Start an episode in each of these lanes, or in all, in place of what they were playing."""
+        chosen = self.numbers(lanes)
+        if len(episodes) not in (1, len(chosen)):
+            raise SettingError(f"{len(episodes)} episodes do not fit {len(chosen)} lanes")
+        self.records["draws"]["position"][chosen] = self.simulator.positions_of(episodes)
+        self.records["book"]["tape"][chosen] = episodes["tape"]
+        self.traders["sign"][chosen] = episodes["sign"]
+        self.traders["start_ns"][chosen] = episodes["start_ns"]
+        self._start(chosen, _NO_ROWS, drawn=False)
+
+    def _start(self, chosen: Numbers, rows: NDArray[np.float32], drawn: bool) -> None:
+        if self._interrupted and len(np.unique(chosen)) == len(self):
+            self._interrupted = False
+        self._advance(
+            play.start, self.simulator.configs, self.records, chosen, self.agent_states, rows, drawn
+        )
+
+    def step(
+        self, actions: ArrayLike, delays: ArrayLike | None = None, lanes: ArrayLike | None = None
+    ) -> None:
+        """Make one decision in each lane whose episode has not ended.
+
+        Args:
+            actions: One for each of ``lanes``.
+            delays: The seconds that are added to the latency of these messages.
+            lanes: By default, all.
+        """
+        chosen = self.numbers(lanes)
+        checked = self.simulator.task.kind.check_actions(actions, len(chosen))
+        if delays is not None:
+            seconds = np.asarray(delays, np.float64)
+            if np.isnan(seconds).any():
+                raise SettingError("a delay must be a number of seconds, not NaN")
+            self.traders["delay_ns"][chosen] = np.round(np.clip(seconds, 0, _LONGEST_DELAY_SECONDS) * NS)
+        self._advance(
+            play.step_batch,
+            self.simulator.configs,
+            self.records,
+            self.guard_states,
+            chosen,
+            checked,
+            self.outcomes,
+            self.agent_states,
+        )
+
+    def play(self, actions: ArrayLike) -> Records:
+        """Play every decision of episodes that have just begun, as :meth:`Simulator.play` does."""
+        plan = np.asarray(actions)
+        shape = (len(self), self.simulator.task.decisions)
+        try:
+            plan = np.broadcast_to(plan[:, None] if plan.ndim == 1 else plan, shape)
+        except ValueError:
+            raise SettingError(
+                f"actions of shape {plan.shape} do not fit [episode, decision] {shape}"
+            ) from None
+        for column in plan.T:
+            after_the_end = (column == NO_ACTION) & self.outcomes["done"]
+            self.step(np.where(after_the_end, Action.HOLD, column))
+        return self.outcomes
 
     def _advance(self, kernel: Callable[..., Result], *arguments: Any) -> Result:
         """Call a kernel that changes lanes. It may pause to compile, and an exception then leaves a step half done."""
@@ -280,97 +464,18 @@ class Batch:
             self._interrupted = True
             raise
 
-    def _start(self, chosen: Numbers, rows: NDArray[np.float32], drawn: bool) -> None:
-        self._interrupted = self._interrupted and len(np.unique(chosen)) < len(self)
-        self._advance(play.start, self.simulator.configs, self._lanes, chosen, self.agent_states, rows, drawn)
-
-    def guard(self, view: View | None, lanes: ArrayLike | None = None) -> None:
-        """From their next step on, play these lanes, or all, under a view's guards in place of any others."""
-        observed = self.simulator.observed
-        rules = None
-        if view and view.guards:
-            rules = Rules(view, observed.market, observed.task, observed is not self.simulator)
-        if rules or self._guarding:
-            guarding = self._guarding or Guarding(len(self))
-            guarding.assign(rules, self.numbers(lanes))
-            self._guarding = guarding or None
-
-    def guarded_by(self, lane: int) -> View | None:
-        """The view whose guards a lane plays under, if any."""
-        return self._guarding.view_of(lane) if self._guarding else None
-
-    @property
-    def _guards(self) -> Records:
-        return self._guarding.ready(self._lanes) if self._guarding else UNGUARDED
-
-    @property
-    def live(self) -> Numbers:
-        """The lanes whose episodes have not ended."""
-        return np.flatnonzero(self._lanes["done"] == 0)
-
-    @property
-    def unfilled(self) -> NDArray[np.float64]:
-        """How much each lane has left to trade, in the instrument's units."""
-        return self._quantities("unfilled")
-
-    @property
-    def sizes(self) -> NDArray[np.float64]:
-        """Of each lane's whole order."""
-        return self._quantities("size")
-
-    def _quantities(self, name: str) -> NDArray[np.float64]:
-        tapes, own = self.simulator.tape_records, self._lanes["tape"]
-        return np.asarray(self._lanes[name] * tapes["step_quantity"][own] / tapes["step_units"][own])
-
-    def numbers(self, lanes: ArrayLike | None) -> Numbers:
-        """Lane numbers as a kernel may take them; ``None`` is every lane."""
-        every = np.arange(len(self))
-        if lanes is None:
-            return every
-        try:
-            return every[np.ravel(lanes)] if np.size(lanes) else every[:0]
-        except IndexError:
-            raise SettingError(f"a lane is a whole number from 0 to {len(self) - 1}") from None
-
-    def begin(self, episodes: Records, lanes: ArrayLike | None = None) -> None:
-        """Start an episode in each of these lanes, in place of what they were playing."""
-        chosen = self.numbers(lanes)
-        if len(episodes) not in (1, len(chosen)):
-            raise SettingError(f"{len(episodes)} episodes do not fit {len(chosen)} lanes")
-        self._lanes["position"][chosen] = self.simulator.positions_of(episodes)
-        for name in ("tape", "sign", "start_ns"):
-            self._lanes[name][chosen] = episodes[name]
-        self._start(chosen, NO_OBSERVATIONS, False)
-
-    def step(
-        self, actions: ArrayLike, delays: ArrayLike | None = None, lanes: ArrayLike | None = None
-    ) -> None:
-        """Make one decision in each lane whose episode has not ended.
-
-        Args:
-            actions: one for each of ``lanes``.
-            delays: seconds added to the latency of these messages.
-            lanes: by default, all.
-        """
-        chosen = self.numbers(lanes)
-        checked = self.simulator.task.kind.check_actions(actions, len(chosen))
-        if delays is not None:
-            seconds = np.asarray(delays, np.float64)
-            if np.isnan(seconds).any():
-                raise SettingError("a delay must be a number of seconds, not NaN")
-            self._lanes["delay_ns"][chosen] = np.round(np.clip(seconds, 0, 86_400) * NS)
-        arrays = self._lanes, self._guards, chosen, checked, self.outcomes, self.agent_states
-        self._advance(play.step_batch, self.simulator.configs, *arrays)
-
     def undisturbed(self) -> tuple[Numbers, Records]:
-        """The lanes whose book shows a rival or lacks shares that we took, and all agent states without either."""
+        """Find the lanes whose book shows a rival or lacks shares that we took, and give all states without either."""
+        disturbed = np.flatnonzero(self.agent_states["rival"]["size"][:, 0] | self.agent_states["depleted"])
         states = self.agent_states.copy()
-        states["rival_size"] = states["depleted"] = 0
-        return np.flatnonzero(self.agent_states["rival_size"] | self.agent_states["depleted"]), states
+        states["rival"]["size"] = 0
+        states["depleted"] = 0
+        return disturbed, states
 
     def coming_moves_bps(self) -> NDArray[np.float64]:
-        """How far the mid will move against each lane by its next decision. It looks ahead: for training only."""
+        """Give how far the mid will move against each lane by its next decision. It looks ahead, for training only."""
         if len(self.live) < len(self):
             raise SettingError("every lane must have an episode under way")
-        play.coming_moves(self.simulator.configs, self._lanes, moves_bps := np.empty(len(self)))
+        moves_bps = np.empty(len(self))
+        hindsight.coming_moves(self.simulator.configs, self.records, moves_bps)
         return moves_bps

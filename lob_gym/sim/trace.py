@@ -1,4 +1,4 @@
-"""Orders followed event by event: an episode played again slowly, and twins of real orders."""
+"""Orders followed event by event: an episode that is played again slowly, and twins of real orders."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,43 +10,53 @@ from lob_gym.data import Tape
 from lob_gym.data.layout import ADD
 from lob_gym.errors import SettingError
 from lob_gym.sim.guards import Guard
-from lob_gym.sim.kernels import play
-from lob_gym.sim.kernels.layout import IN_FLIGHT, LANE, MOMENT, UNBOUNDED
+from lob_gym.sim.kernels import tracing
+from lob_gym.sim.kernels.layout import MOMENT, UNBOUNDED
+from lob_gym.sim.kernels.state import LANE
 from lob_gym.sim.market import Records
 from lob_gym.sim.simulator import Batch, Simulator
 from lob_gym.sim.units import tape_record
 from lob_gym.sim.view import View
-from lob_gym.tasks.task import Queue, Task
+from lob_gym.tasks.task import IN_FLIGHT, Queue, Task
 
 
 @dataclass(frozen=True)
 class Trace:
+    """One episode, up to some decision, in the detail that a picture needs.
+
+    Attributes:
+        tape: The episode's tape, cut at ``now_ns``.
+        task: The task that was played.
+        sign: 1 for a buy, and -1 for a sell.
+        start_ns: When the episode began.
+        now_ns: How far it has been played.
+        actions: Those that were played before the episode ended.
+        moments: Our order and fills at the start, and at each event, arrival and decision since, before any final
+            crossing. The fields are ``time_ns``, ``resting``, ``price``, ``ahead``, ``unfilled``, ``held`` (the part
+            of that which is in no order), ``paid``, ``passive`` and ``guard``. Prices and sizes are the tape's
+            integers, and prices are times the sign. ``ahead`` is -1 while the queue is deeper than the data shows.
+            ``guard`` is the number of the guard that held at the latest check, from 1, or 0.
+        last: The same fields now, after any final crossing, with the queue that the agent sees.
+        outcome: That of the latest step.
+        guards: Those under which it was played.
+        rival: Under reaction, the price and size of the order that has stepped ahead of ours, if one stands now.
+    """
+
     tape: Tape
-    """It ends at ``now_ns``."""
     task: Task
     sign: int
     start_ns: int
     now_ns: int
     actions: tuple[int, ...]
-    """Those that were played before the episode ended."""
     moments: Records
-    """Our order and fills at the start, and at each event, arrival and decision since, before any final crossing.
-
-    The fields are ``time_ns``, ``resting``, ``price``, ``ahead``, ``unfilled``, ``held`` (back from a parent
-    order's child), ``paid`` and ``passive``. Prices and
-    sizes are the tape's integers, and prices are times the sign. ``ahead`` is -1 while the queue is deeper
-    than the data shows. ``guard`` is the number of the guard that held at the latest check, from 1, or 0.
-    """
     last: Records
-    """The same now, after any final crossing, with the queue that the agent sees."""
     outcome: Records
     guards: tuple[Guard, ...] = ()
     rival: tuple[int, int] | None = None
-    """Under reaction, the price and size of the order that has stepped ahead of ours, if one stands now."""
 
     @property
     def size(self) -> int:
-        """Of the whole order, in the tape's integers."""
+        """The size of the whole order, in the tape's integers."""
         return int(self.moments["unfilled"][0])
 
 
@@ -54,51 +64,88 @@ def trace(simulator: Simulator, episode: Records, actions: Sequence[int], view: 
     """Play the one episode in ``episode`` for as long as ``actions`` last, under any guards of ``view``."""
     if len(episode) != 1:
         raise SettingError(f"a trace is of one episode, not {len(episode)}")
-    batch, task = simulator.begin(episode, view), simulator.task
-    lane = batch._lanes[0]
-    tape, start_ns = simulator.market.tapes[lane["tape"]], int(lane["start_ns"])
-    parts, played = [np.zeros(1, MOMENT)], []
-    parts[0]["time_ns"], parts[0]["unfilled"] = start_ns, lane["unfilled"]
-    for action in task.kind.check_actions(np.array(actions, np.int64), len(actions)).tolist():
-        if lane["done"]:
+    batch = simulator.begin(episode, view)
+    trader = batch.traders[0]
+    tape = simulator.market.tapes[episode["tape"][0]]
+    first_moment = np.zeros(1, MOMENT)
+    first_moment["time_ns"] = trader["start_ns"]
+    first_moment["unfilled"] = trader["size"]
+    parts = [first_moment]
+    played = []
+    for action in simulator.task.kind.check_actions(np.array(actions, np.int64), len(actions)).tolist():
+        if trader["done"]:
             break
         played.append(action)
-        now_ns, until_ns = int(lane["now_ns"]), start_ns + task.horizon_ns * len(played) // task.decisions
-        # An event can lead to a message that is held back, and that to an arrival.
-        most = 3 * (tape.count_until(until_ns) - tape.count_until(now_ns) + IN_FLIGHT)
-        moments = np.zeros(most, MOMENT)
-        arrays = batch._lanes, batch._guards, action, batch.outcomes, batch.agent_states, moments
-        parts.append(moments[: play.step_traced(simulator.configs, *arrays)])
-    now_ns, sign = int(lane["now_ns"]), int(lane["sign"])
-    last = parts[-1][-1:].copy()
-    for name in ("resting", "price", "ahead", "unfilled", "held", "passive", "paid"):
-        last[name] = lane[name]
-    moments = np.concatenate([*parts, last], dtype=MOMENT)
+        parts.append(_step_traced(batch, tape, action))
+    moments = np.concatenate([*parts, _moment_now(batch, parts[-1][-1:])], dtype=MOMENT)
     moments["ahead"][moments["ahead"] >= UNBOUNDED // 2] = -1
-    figures = moments[:-1], moments[-1], batch.outcomes[0], view.guards if view else ()
-    rival = _rival(simulator.begin(episode, view), played) if task.reaction else None
-    return Trace(tape.until(now_ns), task, sign, start_ns, now_ns, tuple(played), *figures, rival=rival)
+    now_ns = int(trader["now_ns"])
+    return Trace(
+        tape=tape.until(now_ns),
+        task=simulator.task,
+        sign=int(trader["sign"]),
+        start_ns=int(trader["start_ns"]),
+        now_ns=now_ns,
+        actions=tuple(played),
+        moments=moments[:-1],
+        last=moments[-1],
+        outcome=batch.outcomes[0],
+        guards=view.guards if view else (),
+        rival=_rival_after(simulator.begin(episode, view), played) if simulator.task.reaction else None,
+    )
 
 
-def _rival(batch: Batch, actions: Sequence[int]) -> tuple[int, int] | None:
-    """The rival that the agent sees after these actions."""
+def _step_traced(batch: Batch, tape: Tape, action: int) -> Records:
+    """Step a batch of one lane, and give that step's moments."""
+    trader = batch.traders[0]
+    event_count = tape.count_until(int(trader["step_end_ns"])) - tape.count_until(int(trader["now_ns"]))
+    # An event can lead to a message that is held back, and that to an arrival.
+    moments = np.zeros(3 * (event_count + IN_FLIGHT), MOMENT)
+    count = tracing.step_traced(
+        batch.simulator.configs, batch.records, batch.guard_states, action, batch.outcomes, moments
+    )
+    return moments[:count]
+
+
+def _moment_now(batch: Batch, latest: Records) -> Records:
+    """Bring a copy of the latest moment up to date with the one lane of a batch."""
+    trader = batch.traders[0]
+    order = trader["orders"][0]
+    moment = latest.copy()
+    moment["resting"] = order["resting"]
+    moment["price"] = order["price"]
+    moment["ahead"] = order["place"]["ahead"]
+    moment["unfilled"] = trader["size"] - trader["account"]["filled"]
+    moment["held"] = trader["size"] - order["quantity"]
+    moment["passive"] = trader["account"]["passive"]
+    moment["paid"] = trader["account"]["paid"]
+    return moment
+
+
+def _rival_after(batch: Batch, actions: Sequence[int]) -> tuple[int, int] | None:
+    """Play these actions, and give the price and size of the rival that the agent then sees."""
     for action in actions:
         batch.step([action])
-    lane, size = batch._lanes[0], int(batch.agent_states["rival_size"][0])
-    return (int(lane["sign"] * lane["rival_price"]), size) if size else None
+    state = batch.agent_states[0]
+    size = int(state["rival"][0]["size"])
+    if not size:
+        return None
+    side = batch.records[0]["book"]["sides"][0]
+    return int(state["sign"] * side["rival"]["standing"]["price"]), size
 
 
 def twin_fills(
     tape: Tape, adds: NDArray[np.int64], ends: NDArray[np.int64], queue: Queue
 ) -> NDArray[np.int64]:
-    """Rest one share just before each event of ``adds``, until that of ``ends``: the event that fills it, or -1."""
-    adds, ends = np.asarray(adds), np.asarray(ends)
-    fit = adds.ndim == 1 and adds.shape == ends.shape and {adds.dtype.kind, ends.dtype.kind} == {"i"}
-    if not (fit and ((adds > 0) & (adds <= ends) & (ends < len(tape))).all()):
+    """Rest one share from just before each event of ``adds`` to that of ``ends``. Give what fills it, or -1."""
+    adds = np.asarray(adds)
+    ends = np.asarray(ends)
+    are_pairs = adds.ndim == 1 and adds.shape == ends.shape and {adds.dtype.kind, ends.dtype.kind} == {"i"}
+    if not (are_pairs and ((adds > 0) & (adds <= ends) & (ends < len(tape))).all()):
         raise SettingError(f"each twin needs two event numbers, in order, from 1 to {len(tape) - 1}")
     if (tape.events["kind"][adds] != ADD).any() or not tape.events["side"][adds].all():
         raise SettingError("a twin must start at an event that adds an order")
     tapes = tape_record(tape, Task(size=tape.info.size_step, queue=queue, multiplier=1))
     fills = np.empty(len(adds), np.int64)
-    play.follow_twins(tapes, np.zeros(1, LANE), adds.astype(np.int64), ends.astype(np.int64), fills)
+    tracing.follow_twins(tapes, np.zeros(1, LANE), adds.astype(np.int64), ends.astype(np.int64), fills)
     return fills

@@ -25,7 +25,7 @@ _LOG1P = np.log1p(np.arange(LOGS)).astype(np.float32)
 
 
 def default_size(dataset: Dataset, tapes: list[Tape]) -> float:
-    """100 shares of US stocks, and elsewhere a typical trade, from the start of each ticker's first tape.
+    """Choose 100 shares of US stocks, and elsewhere a typical trade from the start of each ticker's first tape.
 
     Only tickers of the first date count, so it is the same on every split, and reads none but train.
     """
@@ -40,7 +40,7 @@ def default_size(dataset: Dataset, tapes: list[Tape]) -> float:
 
 
 def one_size(sizes: dict[str, float], what: str) -> float:
-    """The median of tickers' sizes, if they are near enough for one to serve."""
+    """Give the median of tickers' sizes, if they are near enough for one to serve."""
     if max(sizes.values()) > _WIDEST_SIZES * min(sizes.values()):
         named = ", ".join(f"{number_text(size)} {ticker}" for ticker, size in list(sizes.items())[:5])
         raise SettingError(f"no one size suits {what} of {named}: pick one ticker, or give size (--size)")
@@ -48,7 +48,7 @@ def one_size(sizes: dict[str, float], what: str) -> float:
 
 
 def size_units(size: float, info: TapeInfo) -> int:
-    """A size in a tape's integer units. It must be a whole number of them."""
+    """Convert a size into a tape's integer units. It must be a whole number of them."""
     exact = Fraction(str(size)) / Fraction(str(info.size_step))
     units = round(exact)
     if not 1 <= units <= MAX_SIZE or abs(exact - units) > 1e-15 * units:  # 0.1 + 0.2 is 0.3
@@ -60,8 +60,9 @@ def size_units(size: float, info: TapeInfo) -> int:
 
 
 def multiplier_of(task: Task, info: TapeInfo) -> float:
-    """Currency for one point of price. Where that is unknown, money is counted in points, and no fee may need it."""
-    multiplier, fees = task.multiplier or info.multiplier, task.fees(info)
+    """Give the currency for one point of price. If that is unknown, money is in points, and no fee may need it."""
+    multiplier = task.multiplier or info.multiplier
+    fees = task.fees(info)
     if multiplier is None and (fees.maker or fees.taker):
         raise SettingError(
             f"a fee for each contract of {info.label} needs the contract's multiplier, which the data does not "
@@ -70,8 +71,8 @@ def multiplier_of(task: Task, info: TapeInfo) -> float:
     return multiplier or 1.0
 
 
-def _tariff(task: Task, info: TapeInfo, below_dollar: bool) -> Fees:
-    """The fees as kernels charge them. An inverse contract's value is fixed, so a fee for each is a share of that."""
+def _charged_fees(task: Task, info: TapeInfo, below_dollar: bool) -> Fees:
+    """Give the fees as kernels charge them. An inverse contract has a fixed value, of which each fee is a share."""
     fees = task.fees(info, below_dollar)
     if not info.inverse:
         return fees
@@ -82,31 +83,37 @@ def _tariff(task: Task, info: TapeInfo, below_dollar: bool) -> Fees:
 
 
 def _first_quote(tape: Tape) -> list[int]:
-    return list(tape.sampled_quotes[0].tolist()) if len(tape.sampled_quotes) else [tape.info.price_scale] * 2
+    """Give the first bid and ask, or a price of 1 if the tape has none."""
+    if not len(tape.sampled_quotes):
+        return [tape.info.price_scale] * 2
+    return list(tape.sampled_quotes[0].tolist())
 
 
 def tick_in_bps(tape: Tape) -> float:
-    """One tick at the tape's first quote. Two digits serve to convert costs, and more would name the price."""
+    """Give one tick at the tape's first quote. Two digits serve to convert costs, and more would name the price."""
     bid, ask = _first_quote(tape)
     return float(f"{2e4 * tape.tick_at(bid) / (bid + ask):.2g}")
 
 
 def fees_in_ticks(task: Task, tape: Tape) -> tuple[float, float]:
-    """The maker and the taker fee for one unit, in ticks, at the tape's first quote."""
+    """Give the maker's and the taker's fee for one unit, in ticks, at the tape's first quote."""
     info = tape.info
     bid, ask = _first_quote(tape)
-    fees, scale = _tariff(task, info, bid < tape.dollar), info.price_scale / multiplier_of(task, info)
-    maker, taker = np.multiply(fees[:2], scale) + np.multiply(fees[2:], (bid + ask) / 2e4)
+    fees = _charged_fees(task, info, bid < tape.dollar)
+    price_units_a_currency = info.price_scale / multiplier_of(task, info)
+    price_units_a_bps = (bid + ask) / 2e4
+    maker = fees.maker * price_units_a_currency + fees.maker_bps * price_units_a_bps
+    taker = fees.taker * price_units_a_currency + fees.taker_bps * price_units_a_bps
     return float(maker / tape.tick_at(bid)), float(taker / tape.tick_at(bid))
 
 
 def deepest_queue(task: Task, us_stock: bool) -> float:
-    """The queue that an observation shows at a price deeper than the data."""
+    """Give the queue that an observation shows at a price deeper than the data."""
     return DEEPEST_QUEUE if us_stock else max(DEEPEST_QUEUE, 10_000 * task.quantity)
 
 
 def record(dtype: np.dtype[np.void], **values: Any) -> Records:
-    """An array of one record."""
+    """Make an array of one record, whose other fields are zero."""
     records = np.zeros(1, dtype)
     for name, value in values.items():
         records[name] = value
@@ -114,12 +121,13 @@ def record(dtype: np.dtype[np.void], **values: Any) -> Records:
 
 
 def tape_record(tape: Tape, task: Task, answers: Records | None = None) -> Records:
-    """How kernels find a tape, the task on it, and the answers of reaction. The caller keeps the arrays alive."""
-    info, step = tape.info, Fraction(str(tape.info.size_step))
+    """Make the ``TAPE`` record of a task on a tape. The caller keeps the tape and reaction's ``answers`` alive."""
+    info = tape.info
+    step = Fraction(str(info.size_step))
     if task.queue == "fifo" and not info.order_ids:
         raise SettingError(f"queue is 'fifo', but {info.label} has no order ids; use 'proportional'")
     multiplier = multiplier_of(task, info)
-    tariffs = [_tariff(task, info, below_dollar) for below_dollar in (False, True)]
+    fees_by_price = [_charged_fees(task, info, below_dollar) for below_dollar in (False, True)]
     return record(
         TAPE,
         events=tape.events.ctypes.data,
@@ -155,23 +163,24 @@ def tape_record(tape: Tape, task: Task, answers: Records | None = None) -> Recor
         multiplier=multiplier,
         deepest_queue=math.log1p(deepest_queue(task, venues.is_us_stock(info.venue))),
         cancel_power=CANCEL_POWER,
-        share_fees=[fee * info.price_scale / multiplier for fees in tariffs for fee in fees[:2]],
-        value_fees=[bps / 1e4 for fees in tariffs for bps in fees[2:]],
+        share_fees=[fee * info.price_scale / multiplier for fees in fees_by_price for fee in fees[:2]],
+        value_fees=[bps / 1e4 for fees in fees_by_price for bps in fees[2:]],
     )
 
 
 def bare_record(tape: Tape, answers: Records | None = None) -> Records:
-    """For kernels that read the tape, or follow orders of one unit."""
+    """Make a ``TAPE`` record for kernels that only read the tape, or follow orders of one unit."""
     return tape_record(tape, Task(size=tape.info.size_step, multiplier=1), answers)
 
 
 def fill_columns(fills: Records, episodes: Records, tapes: Records) -> dict[str, NDArray[Any]]:
-    """``FILL`` records in the instrument's units, given each one's episode and the market's ``TAPE`` records."""
-    numbers, tariffs = episodes["tape"], fills["tariff"]
+    """Convert ``FILL`` records into the instrument's units, given each one's episode and the ``TAPE`` records."""
+    numbers = episodes["tape"]
+    tiers = fills["fee_tier"]
     scales = tapes["price_scale"][numbers]
     sizes = fills["shares"] * tapes["step_quantity"][numbers] / tapes["step_units"][numbers]
     values = np.where(tapes["inverse"][numbers], scales, abs(fills["price"]))
-    fees = tapes["share_fees"][numbers, tariffs] + tapes["value_fees"][numbers, tariffs] * values
+    fees = tapes["share_fees"][numbers, tiers] + tapes["value_fees"][numbers, tiers] * values
     return {
         "time_ns": fills["time_ns"].copy(),
         "size": sizes,

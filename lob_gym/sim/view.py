@@ -14,7 +14,7 @@ from lob_gym.errors import SettingError
 from lob_gym.features.expressions import MAX_EXPRESSIONS
 from lob_gym.features.registry import EXPRESSION_SLOTS, Feature, Features, registered_features
 from lob_gym.sim.guards import MAX_GUARDS, Guard
-from lob_gym.sim.kernels import answers
+from lob_gym.sim.kernels import masks
 from lob_gym.tasks import KINDS, Action, Task, TaskKind, slots
 from lob_gym.tasks.actions import NamedAction
 from lob_gym.tasks.kinds import kind_of_action
@@ -254,5 +254,5 @@ class View:
             A new array, with the fallback in place of ``NO_ACTION`` and of each forbidden action.
         """
         allowed = np.array(actions, np.int64)
-        answers.allow_all(allowed.reshape(-1), self.mask, int(self.fallback))
+        masks.allow_all(allowed.reshape(-1), self.mask, int(self.fallback))
         return allowed

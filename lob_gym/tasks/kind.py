@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
-from lob_gym.jit import Array, kernel
+from lob_gym.jit import Array, step_kernel
 from lob_gym.tasks.actions import Action, NamedAction, Quantity
 from lob_gym.tasks.schedules import ScheduleRule
 from lob_gym.tasks.slots import BARE_NAMES, OWN_NAMES, Slot
@@ -32,6 +32,8 @@ class TaskKind(ABC):
     quantities: ClassVar[tuple[Quantity, ...]] = ()
     """Those that go with a price. With none, each order is for all that is left."""
     has_continuous_actions: ClassVar[bool] = False
+    graded_actions: ClassVar[tuple[int, int]] = (0, 0)
+    """The start and the stop of the numbers as which its continuous actions are played."""
     slots: ClassVar[tuple[Slot, ...]] = ()
     """What it adds to the own state. An observation has these last."""
     advice_slots: ClassVar[tuple[str, ...]] = ()
@@ -112,27 +114,23 @@ class TaskKind(ABC):
             lowest: The lowest legal number, which is ``NO_ACTION`` where a fallback can replace that.
             named_only: Whether to refuse continuous and graded actions, where the kind has them.
         """
-        return self._check_numbers(np.asarray(actions), count, lowest, range(0))
-
-    def flatten_answers(self, answers: ArrayLike, count: int) -> NDArray[Any]:
-        """Give an agent's answers for ``count`` rows as one flat array, in whatever shape they came."""
-        return np.ravel(answers)
-
-    def _check_numbers(
-        self, array: NDArray[Any], count: int, lowest: int, others: range
-    ) -> NDArray[np.int64]:
-        """Refuse any number that is neither a named action, from ``lowest``, nor among ``others``."""
+        array = np.asarray(actions)
         if array.shape != (count,) or array.dtype.kind not in "iu":
             raise SettingError(
                 f"expected {count} whole-number actions, not {array.dtype} of shape {array.shape}"
             )
         numbers = np.array(array, np.int64)
-        if not _all_within(numbers, lowest, len(self.actions), others.start, others.stop):
+        graded_start, graded_stop = (0, 0) if named_only else self.graded_actions
+        if not _all_within(numbers, lowest, len(self.actions), graded_start, graded_stop):
             raise SettingError(f"an action must be from 0 to {len(self.actions) - 1}")
         return numbers
 
+    def flatten_answers(self, answers: ArrayLike, count: int) -> NDArray[Any]:
+        """Give an agent's answers for ``count`` rows as one flat array, in whatever shape they came."""
+        return np.ravel(answers)
 
-@kernel
+
+@step_kernel
 def _all_within(numbers: Array, start: int, stop: int, other_start: int, other_stop: int) -> bool:
     """Tell whether each number is in one of two ranges. For a few numbers, NumPy takes several times as long."""
     within = True

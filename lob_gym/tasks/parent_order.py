@@ -23,8 +23,6 @@ from lob_gym.tasks.kind import TaskKind
 from lob_gym.tasks.schedules import DESK_SCHEDULES
 from lob_gym.tasks.slots import Slot
 
-_GRADED_ACTIONS = range(PRICE_COUNT * FIRST_GRADE, PRICE_COUNT * (LAST_GRADE + 1))
-
 
 class ParentOrder(TaskKind):
     """The kind of ``LOBParentOrder-v0``. An action is the price and the size of the one child that is out."""
@@ -35,6 +33,7 @@ class ParentOrder(TaskKind):
     actions = tuple(ParentAction)
     quantities = tuple(Quantity)
     has_continuous_actions = True
+    graded_actions = (PRICE_COUNT * FIRST_GRADE, PRICE_COUNT * (LAST_GRADE + 1))
     slots = (
         Slot(
             "behind_schedule", "fraction of the order by which our fills lag an even pace; negative is ahead"
@@ -82,11 +81,9 @@ class ParentOrder(TaskKind):
     ) -> NDArray[np.int64]:
         """Turn named, graded or continuous actions into their numbers. The arguments are those of the base class."""
         array = np.asarray(actions)
-        if named_only:
-            return super().check_actions(array, count, lowest)
-        if array.ndim > 1 or array.dtype.kind == "f":
+        if not named_only and (array.ndim > 1 or array.dtype.kind == "f"):
             return continuous_numbers(array, count)
-        return self._check_numbers(array, count, lowest, _GRADED_ACTIONS)
+        return super().check_actions(array, count, lowest, named_only)
 
     def flatten_answers(self, answers: ArrayLike, count: int) -> NDArray[Any]:
         """Give an agent's answers as one flat array. Two numbers for each row are continuous actions."""

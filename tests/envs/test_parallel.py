@@ -85,20 +85,21 @@ def test_shares_are_conserved(seed, task, count):
     env = lob_gym.parallel_env(count, data=tape, split="all", **vars(task))
     env.reset(seed=seed)
     while env.agents:
-        before = env.lanes._lanes.copy()
+        before, cursor = env.lanes.records.copy(), env.lanes.books["cursor"][0]
         env.step({agent: rng.choice([0, 0, 1, 4, 5, 5, 6, 7]) for agent in env.agents})
-        lanes = env.lanes._lanes
-        events = tape.events[before[0]["cursor"] + 1 : lanes[0]["cursor"] + 1]
-        passive = lanes["passive"] - before["passive"]
-        taken = (
-            before["unfilled"] - lanes["unfilled"] - passive - (lanes["at_deadline"] - before["at_deadline"])
+        lanes = env.lanes.traders
+        events = tape.events[cursor + 1 : env.lanes.books["cursor"][0] + 1]
+        filled, passive, at_deadline = (
+            lanes["account"][name] - before["trader"]["account"][name]
+            for name in ("filled", "passive", "at_deadline")
         )
-        assert min(passive.min(), taken.min(), lanes["unfilled"].min()) >= 0
+        taken = filled - passive - at_deadline
+        assert min(passive.min(), taken.min(), env.lanes.unfilled.min()) >= 0
         for sign in (BUY, SELL):
             giving = np.where(events["side"] == sign, events["kind"] == EXECUTE, events["kind"] == ADD)
             ours = lanes["sign"] == sign
             assert passive[ours].sum() <= events["size"][giving].sum() + taken[~ours].sum()
-        resting = lanes[lanes["resting"] == 1]
+        resting = lanes["orders"][lanes["orders"]["resting"] == 1]
         best = [max(resting["price"][resting["sign"] == sign], default=-np.inf) for sign in (BUY, SELL)]
         assert sum(best) < 0, "two agents' orders cross"
     assert not env.lanes.unfilled.any()

@@ -66,8 +66,8 @@ def test_arrays_that_do_not_fit_are_refused(batch):
     for call in (
         lambda: rollout.observe(states=batch.agent_states[:2]),
         lambda: rollout.observe(states=episodes),
-        lambda: Rollout(batch, VIEW, placebo=simulator_of(1, "train")),
-        lambda: Batch(simulator, batch._lanes, batch.agent_states[:2], batch.outcomes),
+        lambda: Simulator(simulator.market, placebo=simulator_of(1, "train").market),
+        lambda: Batch(simulator, batch.records, batch.agent_states[:2], batch.outcomes),
         lambda: batch.begin(episodes[:3]),
         lambda: Lanes.idle(simulator, 0).step_one(0),
         lambda: Lanes.idle(simulator, 1).step_one(0),

@@ -57,14 +57,14 @@ def random_view(seed):
     return view_of(*(guard() for _ in range(rng.randint(1, 4))))
 
 
-def shown_by(simulator, episodes, placebo=None):
+def shown_by(simulator, episodes):
     """What an agent that was shown an operand would see of it."""
     state = simulator.begin(episodes[:1]).agent_states
 
     @functools.cache
     def observer(operand):
         feature, slot = View().operand(operand)
-        found = Observer(simulator, View(features=(feature.name,)), placebo=placebo)
+        found = Observer(simulator, View(features=(feature.name,)))
         return found, found.names.index(feature.slots[slot].name)
 
     def market(operand, time_ns, side):
@@ -143,7 +143,7 @@ def test_passing_over_events_changes_no_result(seed):
     episodes, view = spread_episodes(simulator, 40), random_view(seed)
     actions = np.random.default_rng(seed).choice([0, 1, 4, 5, 7], (len(episodes), simulator.task.decisions))
     slow = simulator.begin(episodes, view)
-    slow._guards["skips"] = 0
+    slow.guard_states["skips"] = 0
     for column in actions.T:
         slow.step(column)
     assert_same(simulator.play(episodes, actions, view), slow.outcomes)
@@ -169,7 +169,8 @@ def test_a_copied_batch_keeps_its_guards_and_goes_on_alone(copied):
 def test_on_placebo_data_guards_read_the_placebo():
     simulator, placebo = (Simulator(Market(Synthetic(seed=k, seconds=300), "all")) for k in (0, 1))
     episodes, view = simulator.episodes(34_210 + 30 * np.arange(6)), view_of("WHEN IMBALANCE < 0 THEN CANCEL")
-    batch, market = simulator.begin(episodes, view, placebo), shown_by(simulator, episodes, placebo)
+    misled = Simulator(simulator.market, placebo=placebo.market)
+    batch, market = misled.begin(episodes, view), shown_by(misled, episodes)
     batch.step([Action.BEHIND_4] * 6)
     for outcome in batch.outcomes:
         where = simulator.market.tapes[0], simulator.task, int(outcome["start_ns"]), BUY

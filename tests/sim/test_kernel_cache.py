@@ -58,10 +58,10 @@ def passed_on(x) -> float:
 
 def test_a_routine_is_compiled_when_first_reached_and_an_interruption_is_raised(monkeypatch, tmp_path):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    asked, usual = [], jit._cached
+    asked, usual = [], jit._compile
 
     def cached(function, signature, **options):
-        if function is not outer.py_func:
+        if function is not outer.__wrapped__:
             asked.append(function)
         if asked == [passed_on, halved]:
             raise KeyboardInterrupt
@@ -71,7 +71,7 @@ def test_a_routine_is_compiled_when_first_reached_and_an_interruption_is_raised(
     def outer(x):
         return passed_on(x) + 1
 
-    monkeypatch.setattr(jit, "_cached", cached)
+    monkeypatch.setattr(jit, "_compile", cached)
     assert outer(0) == 1 and asked == [passed_on]
     with pytest.raises(KeyboardInterrupt):
         outer(5)
@@ -97,7 +97,7 @@ def interrupting(monkeypatch):
     @contextlib.contextmanager
     def within():
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            for name in ("play.step_one", "play.step_and_reset", "play.step_batch", "sharing.step"):
+            for name in ("play.step_one", "autoreset.step_and_reset", "play.step_batch", "shared_book.step"):
                 patch.setattr(f"lob_gym.sim.kernels.{name}", interrupted)
             yield
 
@@ -136,12 +136,12 @@ def test_a_fork_waits_for_a_thread_that_is_compiling():
     held = threading.Event()
 
     def compile_slowly():
-        with jit.global_compiler_lock:
+        with jit.COMPILER_LOCK:
             held.set()
             time.sleep(0.1)
 
     threading.Thread(target=compile_slowly).start()
     held.wait()
     if not (child := os.fork()):
-        os._exit(not jit.global_compiler_lock._lock.acquire(blocking=False))
+        os._exit(not jit.COMPILER_LOCK._lock.acquire(blocking=False))
     assert os.waitpid(child, 0)[1] == 0

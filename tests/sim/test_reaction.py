@@ -145,7 +145,7 @@ def test_moving_away_and_back_does_not_shake_off_a_rival():
     batch = simulator.begin(simulator.episodes(1.0))
     for action in actions[:4]:
         batch.step([action])
-    assert batch.agent_states["rival_size"][0] == 100
+    assert batch.agent_states["rival"]["size"][0, 0] == 100
 
 
 @pytest.mark.parametrize(("seconds", "through", "filled"), [(2, False, 0), (2, True, 100), (5, False, 100)])

@@ -7,7 +7,8 @@ import numpy as np
 
 from lob_gym.features.formulas import PLAIN, TERM, combine, compress, term_value
 from lob_gym.jit import Record, inline, routine
-from lob_gym.sim.kernels.reading import array_at, event_at, half_of, index_at
+from lob_gym.sim.kernels.memory import array_at
+from lob_gym.sim.kernels.tape_access import event_at, half_of, index_at
 
 __all__ = ["COLUMN", "PLAIN", "expression_at", "slot_at"]
 

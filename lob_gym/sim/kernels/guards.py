@@ -1,191 +1,203 @@
-"""Guards: rules that override the agent at the pace of the book. ``guarded`` is a lane's ``GUARDED`` record.
+"""Guards: rules that override the agent at the pace of the book. ``guards`` is a trader's ``GUARD_STATE``.
 
-A decision of a guarded lane waits here until the agent has finished thinking, so that guards can overtake it.
+A guarded trader's decision waits here until the agent has finished thinking, so that guards can overtake it. They act
+on the trader's first order.
 """
 
-from lob_gym.jit import Record, inline, routine
-from lob_gym.sim.kernels.children import child_of, held_by
+from typing import Any, cast
+
+import numpy as np
+
+from lob_gym.jit import Array, Record, inline, routine
+from lob_gym.sim.kernels.accounts import unfilled
 from lob_gym.sim.kernels.conditions import action_asked, first_holding, next_change, rule_of
-from lob_gym.sim.kernels.episode import (
-    arrival_ns,
-    count_decision,
-    limit_of,
-    move_to,
-    next_arrival_ns,
-    post,
-    run_until,
-)
-from lob_gym.sim.kernels.layout import (
-    GUARDS,
-    HOLD,
-    IN_FLIGHT,
-    UNBOUNDED,
-    WITHDRAW,
-    WITHDRAWN,
-)
-from lob_gym.sim.kernels.observing import note_state
-from lob_gym.sim.kernels.reaction import seen_touch
-from lob_gym.sim.kernels.reading import event_at, tape_of
+from lob_gym.sim.kernels.kinds.dispatch import instruction_of
+from lob_gym.sim.kernels.layout import GUARDS, HOLD, OUTCOME, UNBOUNDED, WITHDRAW, WITHDRAWN
+from lob_gym.sim.kernels.memory import address_of, array_at
+from lob_gym.sim.kernels.messages import clear_messages, message_count, next_due_ns, pop_message, push_message
+from lob_gym.sim.kernels.own_state import write_state
+from lob_gym.sim.kernels.pricing import limit_of, seen_touch, send
+from lob_gym.sim.kernels.slot_values import blank
+from lob_gym.sim.kernels.state import GUARD_STATE
+from lob_gym.sim.kernels.tape_access import event_at, tape_of
+from lob_gym.sim.kernels.traders import count_decision
+from lob_gym.tasks.actions import PRICE_COUNT
+from lob_gym.tasks.task import IN_FLIGHT
+
+_COUNTS_OFFSET = cast(Any, OUTCOME.fields)["guard_messages"][1]
+"""Where an outcome has the guards' messages, and then each guard's fires."""
 
 
 @inline
-def is_open(lane: Record, guarded: Record) -> bool:
-    """Whether a message could still matter: something is unfilled, and no market order for it is on its way."""
-    return bool(lane.unfilled > 0 and (guarded.target != UNBOUNDED or guarded.target_held))
+def attach_guards(trader: Record, guard_states: Array, k: int) -> None:
+    """Point a trader to row ``k`` of ``guard_states``, if that has rules. Each step does so, as lanes get copied."""
+    if len(guard_states) and guard_states[k].rules:
+        trader.guard_state = address_of(guard_states[k])
+    else:
+        trader.guard_state = 0
+        trader.check_ns = UNBOUNDED
 
 
 @inline
-def _post(config: Record, lane: Record, guarded: Record, limit: int, held: int, inside: bool) -> None:
-    post(lane, arrival_ns(config, lane, lane.now_ns), limit, held, inside)
-    guarded.target, guarded.target_held = limit, held
+def guards_of(trader: Record) -> Record:
+    """Give the state of a guarded trader's guards."""
+    return array_at(trader.guard_state, (1,), GUARD_STATE)[0]
+
+
+@routine
+def queue_decision(config: Record, book: Record, traders: Array, trader: Record, action: int) -> None:
+    """Take a guarded trader's decision, priced from the touch that the agent saw, and then check its guards."""
+    tape = tape_of(config, book.tape)
+    guards = guards_of(trader)
+    near, far = seen_touch(tape, book, traders, trader, trader.sign, trader.now_ns)
+    price, quantity = instruction_of(config, book, trader, action)
+    if trader.decision == 0 or not guards.begun:
+        _begin_guards(trader, guards, quantity)
+    for number in range(guards.rule_count):
+        named_quantity = rule_of(guards, number).quantity
+        if named_quantity >= 0:
+            guards.quantities[number] = instruction_of(config, book, trader, PRICE_COUNT * named_quantity)[1]
+    ready_ns = count_decision(config, trader, action)
+    if price != HOLD:
+        limit = limit_of(tape, price, near, far)
+        push_message(guards.decisions, ready_ns, 0, limit, quantity, limit > near).action = price
+    guards.due_ns = trader.now_ns
+    watch_market(config, book, traders, trader, trader.now_ns, False)
 
 
 @inline
-def _wanted(config: Record, lane: Record, guarded: Record, near: int, far: int) -> tuple[int, int]:
-    """The limit that the guard which holds, or else the agent's latest action, asks for, and the shares held back."""
-    action, held = action_asked(guarded, guarded.holding), guarded.latest_held
-    if guarded.holding and rule_of(guarded, guarded.holding - 1).quantity >= 0:
-        held = guarded.guard_held[guarded.holding - 1]
+def _begin_guards(trader: Record, guards: Record, first_quantity: int) -> None:
+    """Reset the guards, at an episode's first decision or at the first since they were put on."""
+    order = trader.orders[0]
+    guards.begun = 1
+    guards.holding = 0
+    guards.overridden = 0
+    guards.messages = 0
+    guards.free_ns = trader.now_ns
+    guards.latest_action = HOLD
+    # Until the agent has been heard, a guard that names no quantity trades nothing, unless all was asked for.
+    guards.latest_quantity = trader.size if first_quantity == trader.size else order.filled
+    guards.sent_limit = order.price if order.resting else WITHDRAWN
+    guards.sent_quantity = order.quantity if order.resting else trader.size
+    clear_messages(guards.decisions)
+    for number in range(GUARDS):
+        guards.fires[number] = 0
+
+
+@inline
+def _is_open(trader: Record, guards: Record) -> bool:
+    """Tell whether a message could still matter: something is unfilled, and no market order for it has been sent."""
+    has_crossed = guards.sent_limit == UNBOUNDED and guards.sent_quantity == trader.size
+    return bool(unfilled(trader) > 0 and not has_crossed)
+
+
+@routine
+def watch_market(
+    config: Record, book: Record, traders: Array, trader: Record, time_ns: int, at_event: bool
+) -> None:
+    """Check a trader's guards if a time stamp has just ended or something is due, and plan their next check."""
+    tape = tape_of(config, book.tape)
+    guards = guards_of(trader)
+    is_due = guards.due_ns <= time_ns
+    if (at_event or is_due) and _is_open(trader, guards):
+        trader.now_ns = time_ns
+        if guards.reads_own:
+            write_state(config, book, traders, trader, guards.seen)
+        near, far = seen_touch(tape, book, traders, trader, trader.sign, time_ns)
+        holding = first_holding(config, tape, book, trader, guards)
+        has_moved = near != guards.near or far != guards.far
+        if is_due or holding != guards.holding or (guards.overridden and has_moved):
+            _enforce(config, tape, trader, guards, holding, near, far)
+    if not _is_open(trader, guards):
+        trader.check_ns = UNBOUNDED
+        return
+
+    trader.check_ns = guards.due_ns
+    trader.check_event = book.cursor
+    i = book.cursor + 1
+    if i == tape.count:
+        return
+    can_skip = at_event and guards.skips and len(traders) == 1  # others' orders move the touch unforeseen
+    if can_skip and event_at(tape, i).time < min(guards.due_ns, next_due_ns(trader.wire)):
+        i = next_change(config, tape, book, trader, guards)
+    if event_at(tape, i).time < guards.due_ns:
+        trader.check_ns = event_at(tape, i).time
+        trader.check_event = i
+
+
+@routine
+def _enforce(
+    config: Record, tape: Record, trader: Record, guards: Record, holding: int, near: int, far: int
+) -> None:
+    """Send what is wanted now that guard ``holding`` holds, or none does. What must wait sets ``due_ns``."""
+    if holding and holding != guards.holding:
+        guards.fires[holding - 1] += 1
+        guards.overridden = 1
+    guards.holding = holding
+    guards.near = near
+    guards.far = far
+    _take_ready_decisions(config, tape, trader, guards)
+    guards.due_ns = next_due_ns(guards.decisions)
+    if not guards.overridden:
+        return
+
+    limit, quantity = _wanted(tape, trader, guards, near, far)
+    if limit != guards.sent_limit or quantity != guards.sent_quantity:
+        is_crowded = message_count(trader.wire) >= IN_FLIGHT // 2  # the other half is kept for the agent
+        is_last = limit == UNBOUNDED and quantity == trader.size
+        if not is_last and (is_crowded or trader.now_ns < guards.free_ns):
+            guards.due_ns = min(guards.due_ns, next_due_ns(trader.wire) if is_crowded else guards.free_ns)
+            return
+        _send_now(config, tape, trader, guards, limit, quantity, limit > near)
+        guards.free_ns = trader.now_ns + guards.gap_ns
+        guards.messages += 1
+    guards.overridden = holding > 0
+
+
+@inline
+def _take_ready_decisions(config: Record, tape: Record, trader: Record, guards: Record) -> None:
+    """Note each decision that the agent has finished, and send it unless a guard holds."""
+    while next_due_ns(guards.decisions) <= trader.now_ns:
+        decision = pop_message(guards.decisions)
+        guards.latest_action = decision.action
+        guards.latest_quantity = decision.quantity
+        if not guards.holding and _is_open(trader, guards):
+            quantity = trader.size if decision.action == WITHDRAW else decision.quantity
+            _send_now(config, tape, trader, guards, decision.limit, quantity, decision.inside != 0)
+            guards.overridden = 0
+
+
+@inline
+def _wanted(tape: Record, trader: Record, guards: Record, near: int, far: int) -> tuple[int, int]:
+    """Give the limit and the quantity that the guard which holds, or else the agent's latest action, asks for."""
+    action = action_asked(guards)
     if action == HOLD:
-        return guarded.target, guarded.target_held
+        return guards.sent_limit, guards.sent_quantity
     if action == WITHDRAW:
-        return WITHDRAWN, 0
-    return limit_of(tape_of(config, lane.tape), action, near, far), held
+        return WITHDRAWN, trader.size
+    quantity = guards.latest_quantity
+    if guards.holding and rule_of(guards, guards.holding - 1).quantity >= 0:
+        quantity = guards.quantities[guards.holding - 1]
+    return limit_of(tape, action, near, far), quantity
 
 
-@routine
-def enforce(config: Record, lane: Record, guarded: Record, holding: int, near: int, far: int) -> None:
-    """Send what is wanted now that guard ``holding`` holds, or none. What must wait sets ``due_ns``."""
-    guarded.due_ns, now_ns = UNBOUNDED, lane.now_ns
-    if not is_open(lane, guarded):
+@inline
+def _send_now(
+    config: Record, tape: Record, trader: Record, guards: Record, limit: int, quantity: int, inside: bool
+) -> None:
+    send(config, tape, trader, trader.now_ns, 0, limit, quantity, inside)
+    guards.sent_limit = limit
+    guards.sent_quantity = quantity
+
+
+@inline
+def report_guards(trader: Record, outcome: Record) -> None:
+    """Write into an outcome how many messages the trader's guards have sent, and how often each has fired."""
+    counts = array_at(address_of(outcome) + _COUNTS_OFFSET, (1 + GUARDS,), np.int64)
+    if not trader.guard_state:
+        blank(counts)
         return
-    if holding and holding != guarded.holding:
-        guarded.fires[holding - 1] += 1
-        guarded.overridden = 1
-    guarded.holding = holding
-    while guarded.heard < guarded.decided:
-        k = guarded.heard % IN_FLIGHT
-        if guarded.ready_ns[k] > now_ns:
-            guarded.due_ns = guarded.ready_ns[k]
-            break
-        guarded.heard, guarded.latest = guarded.heard + 1, guarded.action[k]
-        guarded.latest_held = held = guarded.holds[k]
-        if not holding and is_open(lane, guarded):
-            _post(
-                config,
-                lane,
-                guarded,
-                guarded.limit[k],
-                held * (guarded.latest != WITHDRAW),
-                guarded.inside[k],
-            )
-            guarded.overridden = 0
-    if not guarded.overridden:
-        return
-    limit, held = _wanted(config, lane, guarded, near, far)
-    if limit != guarded.target or held != guarded.target_held:
-        crowded = lane.sent - lane.delivered >= IN_FLIGHT // 2  # the other half is kept for the agent
-        last = limit == UNBOUNDED and held == 0
-        if not last and (crowded or now_ns < guarded.free_ns):
-            guarded.due_ns = min(guarded.due_ns, next_arrival_ns(lane) if crowded else guarded.free_ns)
-            return
-        _post(config, lane, guarded, limit, held, limit > near)
-        guarded.free_ns = now_ns + guarded.gap_ns
-        guarded.messages += 1
-    guarded.overridden = holding > 0
-
-
-@routine
-def hear(config: Record, lane: Record, guarded: Record, action: int, near: int, far: int) -> None:
-    """Take a decision, priced from the touch that the agent saw. :func:`enforce` must follow."""
-    price, held = child_of(config, lane, action)
-    if lane.decision == 0 or not guarded.begun:
-        guarded.holding = guarded.overridden = guarded.messages = guarded.heard = guarded.decided = 0
-        guarded.begun, guarded.latest, guarded.free_ns = 1, HOLD, lane.now_ns
-        guarded.target, guarded.target_held = (lane.price, lane.held) if lane.resting else (WITHDRAWN, 0)
-        guarded.latest_held = lane.unfilled if held else 0
-        for number in range(GUARDS):
-            guarded.fires[number] = 0
-    for number in range(guarded.rule_count * config.parent):
-        guarded.guard_held[number] = held_by(config, lane, max(0, rule_of(guarded, number).quantity))
-    ready_ns = count_decision(config, lane, action)
-    if price == HOLD:
-        return
-    if guarded.decided - guarded.heard == IN_FLIGHT:
-        guarded.decided -= 1  # the newest gives way, as on the wire
-    k = guarded.decided % IN_FLIGHT
-    guarded.limit[k] = limit = limit_of(tape_of(config, lane.tape), price, near, far)
-    guarded.ready_ns[k], guarded.action[k], guarded.inside[k] = ready_ns, price, limit > near
-    guarded.holds[k] = held
-    guarded.decided += 1
-
-
-@inline
-def report(guarded: Record, outcome: Record) -> None:
-    outcome.guard_messages, fires = guarded.messages, guarded.fires
-    outcome.fires_1, outcome.fires_2, outcome.fires_3 = fires[0], fires[1], fires[2]
-    outcome.fires_4, outcome.fires_5, outcome.fires_6 = fires[3], fires[4], fires[5]
-
-
-@inline
-def _look(config: Record, tape: Record, lane: Record, guarded: Record, state: Record) -> tuple[int, int, int]:
-    """For a lane that is alone in the book: the guard that holds, and the touch."""
-    if guarded.reads_own:
-        note_state(config, lane, state)
-    near, far = seen_touch(tape, lane, lane, lane.now_ns)
-    return first_holding(config, tape, lane, guarded, state), near, far
-
-
-@routine
-def _check(config: Record, lane: Record, guarded: Record, state: Record) -> None:
-    holding, near, far = _look(config, tape_of(config, lane.tape), lane, guarded, state)
-    enforce(config, lane, guarded, holding, near, far)
-
-
-@routine
-def decide_guarded(config: Record, lane: Record, guarded: Record, state: Record, action: int) -> None:
-    near, far = seen_touch(tape_of(config, lane.tape), lane, lane, lane.now_ns)
-    hear(config, lane, guarded, action, near, far)
-    _check(config, lane, guarded, state)
-
-
-@inline
-def next_stop_ns(lane: Record, guarded: Record, until_ns: int) -> int:
-    return int(min(next_arrival_ns(lane), guarded.due_ns, until_ns))
-
-
-@inline
-def _watch(config: Record, lane: Record, guarded: Record, state: Record, until_ns: int) -> int:
-    """Play time stamps before the next stop, checking after each. Returns that stop, which a check may move."""
-    tape, stop_ns = tape_of(config, lane.tape), next_stop_ns(lane, guarded, until_ns)
-    i, seen = lane.cursor + 1, (-1, 0, 0)
-    while i < tape.count and event_at(tape, i).time < stop_ns and is_open(lane, guarded):
-        lane.now_ns = event_at(tape, i).time
-        while i + 1 < tape.count and event_at(tape, i + 1).time == lane.now_ns:
-            i += 1
-        move_to(tape, lane, i)
-        holding, near, far = _look(config, tape, lane, guarded, state)
-        if (holding or guarded.overridden) and (holding, near, far) != seen:  # else nothing new is wanted
-            enforce(config, lane, guarded, holding, near, far)
-            seen, stop_ns = (holding, near, far), next_stop_ns(lane, guarded, until_ns)
-        i += 1
-        if guarded.skips and i < tape.count and event_at(tape, i).time < stop_ns:
-            i = next_change(config, tape, lane, guarded, holding)
-    return stop_ns
-
-
-@routine
-def run_guarded(config: Record, lane: Record, guarded: Record, state: Record, until_ns: int) -> None:
-    """Let time pass for a guarded lane. At any one time: events, then arrivals, then the check.
-
-    ``state`` is scratch space.
-    """
-    while True:
-        stop_ns = _watch(config, lane, guarded, state, until_ns)
-        before = lane.cursor
-        run_until(config, lane, stop_ns)
-        stamped = lane.cursor > before and event_at(tape_of(config, lane.tape), lane.cursor).time == stop_ns
-        if stamped or guarded.due_ns <= stop_ns:
-            _check(config, lane, guarded, state)
-        if stop_ns == until_ns and next_stop_ns(lane, guarded, UNBOUNDED) > until_ns:
-            return
+    guards = guards_of(trader)
+    counts[0] = guards.messages
+    for number in range(GUARDS):
+        counts[1 + number] = guards.fires[number]

@@ -9,27 +9,24 @@ import numpy as np
 
 from lob_gym.data.layout import BOUNDS
 from lob_gym.jit import Array, Record, inline, routine
-from lob_gym.sim.kernels.layout import ACTIONS, CROSS, TARIFFS
-from lob_gym.sim.kernels.reading import (
-    array_at,
-    bounds_at,
-    bucket_of,
-    index_at,
-    prefetch,
-    side_at,
-    tape_of,
-)
-from lob_gym.sim.kernels.vectors import BLOCK, LINE_BYTES
+from lob_gym.sim.kernels.layout import CROSS
+from lob_gym.sim.kernels.memory import LINE_BYTES, address_of, array_at, prefetch
+from lob_gym.sim.kernels.simd import BLOCK
+from lob_gym.sim.kernels.state import MESSAGE
+from lob_gym.sim.kernels.tape_access import bounds_at, bucket_of, index_at, side_at, tape_of
+from lob_gym.tasks.actions import PRICE_COUNT
 
-TOGETHER = 16
-"""Lanes that wait at once. What they ask for must fit in the second-level cache."""
+GROUP = 16
+"""The number of lanes that wait at once. What they ask for must fit in the second-level cache."""
 _MOST_SCANNED = 128
+_MESSAGE_BYTES = MESSAGE.itemsize
 
 
 @inline
-def _bucket(tape: Record, time_ns: int) -> tuple[int, int]:
-    """The first and last event that can be the latest at a time, from the clock alone."""
-    clock, bucket = array_at(tape.clock, (tape.buckets,), np.int32), bucket_of(tape, time_ns)
+def _bucket_events(tape: Record, time_ns: int) -> tuple[int, int]:
+    """Give the first and the last event that can be the latest at a time, from the clock alone."""
+    clock = array_at(tape.clock, (tape.buckets,), np.int32)
+    bucket = bucket_of(tape, time_ns)
     return int(clock[bucket] - 1), int(clock[bucket + 1] - 1)
 
 
@@ -40,7 +37,7 @@ def _prefetch_clock(tape: Record, time_ns: int) -> None:
 
 @inline
 def _prefetch_bucket(tape: Record, time_ns: int) -> None:
-    first, last = _bucket(tape, time_ns)
+    first, last = _bucket_events(tape, time_ns)
     prefetch(tape.events + first * tape.event_bytes)
     prefetch(tape.events + last * tape.event_bytes)
     prefetch(side_at(tape, last, 1))
@@ -48,57 +45,64 @@ def _prefetch_bucket(tape: Record, time_ns: int) -> None:
 
 @inline
 def _prefetch_side(tape: Record, i: int, sign: int) -> None:
-    """Event ``i``, and one side of the book after it."""
+    """Ask for event ``i``, the next one, and one side of the book between them."""
     levels = side_at(tape, i, sign)
     prefetch(tape.events + i * tape.event_bytes)
+    prefetch(tape.events + (i + 1) * tape.event_bytes)
     prefetch(levels)
     prefetch(levels + 48)
 
 
 @inline
+def prefetch_lane(lane: Record) -> None:
+    """Ask for the parts of a lane's own record that nearly every step touches."""
+    trader = lane.trader
+    for offset in range(0, 6 * LINE_BYTES, LINE_BYTES):  # up to the end of the first order's place
+        prefetch(address_of(trader) + offset)
+    prefetch(address_of(trader.wire))
+    prefetch(address_of(trader.wire.ring[0]) + _MESSAGE_BYTES - 1)
+    prefetch(address_of(lane.book))
+    prefetch(address_of(lane.book.sides[0].used.levels[0]))
+
+
+@inline
 def prefetch_book(tape: Record, i: int) -> None:
-    """The book after event ``i``: all of it, at ten levels."""
+    """Ask for the book after event ``i``, which at ten levels takes 160 bytes."""
     for offset in (0, 64, 128, 159):
         prefetch(side_at(tape, i, 1) + offset)
 
 
 @routine
 def prefetch_starts(config: Record, lanes: Array) -> None:
-    """The events at the start of each episode just drawn."""
+    """Ask for the events at the start of each episode that has just been drawn."""
     for lane in lanes:
-        if lane.done:
-            _prefetch_clock(tape_of(config, lane.tape), lane.start_ns)
+        if lane.trader.done:
+            _prefetch_clock(tape_of(config, lane.book.tape), lane.trader.start_ns)
     for lane in lanes:
-        if lane.done:
-            _prefetch_bucket(tape_of(config, lane.tape), lane.start_ns)
+        if lane.trader.done:
+            _prefetch_bucket(tape_of(config, lane.book.tape), lane.trader.start_ns)
 
 
 @routine
 def prefetch_steps(config: Record, lanes: Array) -> None:
-    """The events at both ends of each lane's next step."""
+    """Ask for each lane's record, and for the events at both ends of its next step."""
     for lane in lanes:
-        tape = tape_of(config, lane.tape)
-        _prefetch_clock(tape, lane.step_end_ns)
-        _prefetch_side(tape, lane.cursor, lane.sign)
-        prefetch(tape.events + (lane.cursor + 1) * tape.event_bytes)
-        prefetch(lane.arrives_ns.ctypes.data)
-        prefetch(lane.limit.ctypes.data)
-        prefetch(lane.holds.ctypes.data)
-        prefetch(lane.tariff_shares.ctypes.data)
-        prefetch(lane.tariff_value.ctypes.data + 8 * (TARIFFS - 1))
-        prefetch(lane.consumed_price.ctypes.data)
-        prefetch(lane.consumed_size.ctypes.data)
+        tape = tape_of(config, lane.book.tape)
+        _prefetch_clock(tape, lane.trader.step_end_ns)
+        _prefetch_side(tape, lane.book.cursor, lane.trader.sign)
+        prefetch_lane(lane)
     for lane in lanes:
-        _prefetch_bucket(tape_of(config, lane.tape), lane.step_end_ns)
+        _prefetch_bucket(tape_of(config, lane.book.tape), lane.trader.step_end_ns)
 
 
 @inline
 def prefetch_bounds(config: Record, lane: Record, action: int, half: int) -> None:
-    """Half of the price bounds that the lane's next step will scan. Too many requests at once would wait."""
-    if action % ACTIONS < CROSS:
-        tape = tape_of(config, lane.tape)
-        count = min(_bucket(tape, lane.step_end_ns)[1] - lane.cursor, _MOST_SCANNED)
-        first = bounds_at(tape, lane.sign, half * BOUNDS // 2, lane.cursor)
+    """Ask for half of the price bounds that a lane's next step will scan. Too many requests at once would wait."""
+    if action % PRICE_COUNT < CROSS:
+        tape = tape_of(config, lane.book.tape)
+        cursor = lane.book.cursor
+        count = min(_bucket_events(tape, lane.trader.step_end_ns)[1] - cursor, _MOST_SCANNED)
+        first = bounds_at(tape, lane.trader.sign, half * BOUNDS // 2, cursor)
         for address in range(first, first + 4 * (count + BLOCK), LINE_BYTES):
             prefetch(address)
             prefetch(address + tape.bound_bytes)
@@ -106,6 +110,6 @@ def prefetch_bounds(config: Record, lane: Record, action: int, half: int) -> Non
 
 @inline
 def prefetch_end(config: Record, lane: Record) -> None:
-    """The book at the end of the lane's next step."""
-    tape = tape_of(config, lane.tape)
-    prefetch_book(tape, index_at(tape, lane.step_end_ns))
+    """Ask for the book at the end of a lane's next step."""
+    tape = tape_of(config, lane.book.tape)
+    prefetch_book(tape, index_at(tape, lane.trader.step_end_ns))

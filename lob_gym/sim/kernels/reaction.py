@@ -1,8 +1,7 @@
 """Others answer an order of ours inside the spread: a rival steps ahead, or the other side holds back.
 
-Comments speak of a buy at P. Each side has one rival, with a bid that stands and one that is on its way.
-``rival`` is the lane that holds them: the order's own, unless several share a book. The times passed for one
-rival must not run backwards.
+Each side of the book has one ``RIVAL``, with a bid that stands and one that is on its way. The times that are passed
+for one rival must not run backwards.
 """
 
 from lob_gym.data.layout import EXECUTE
@@ -12,7 +11,6 @@ from lob_gym.sim.kernels.layout import (
     ANSWERS,
     CONTESTED,
     FADE_NS,
-    IN_FLIGHT,
     MOVING,
     PACES,
     QUIET,
@@ -21,125 +19,114 @@ from lob_gym.sim.kernels.layout import (
     STATES,
     UNBOUNDED,
 )
+from lob_gym.sim.kernels.memory import array_at
 from lob_gym.sim.kernels.randomness import scrambled
-from lob_gym.sim.kernels.reading import array_at, event_at, touch_at
+from lob_gym.sim.kernels.tape_access import event_at, touch_at
 from lob_gym.tick_grid import tick_above
 
 
 @inline
-def dismiss(rival: Record) -> None:
-    rival.rival_until_ns = rival.fade_until_ns = -UNBOUNDED
-    rival.coming_ns = UNBOUNDED
-
-
-@inline
-def _catch_up(rival: Record, time_ns: int) -> None:
-    """Once the bid that is on its way has come, it takes the place of the one that stood."""
-    if rival.coming_ns <= time_ns:
-        rival.rival_price, rival.rival_size = rival.coming_price, rival.coming_size
-        rival.rival_from_ns, rival.rival_until_ns = rival.coming_ns, rival.coming_until_ns
-        rival.coming_ns = UNBOUNDED
+def clear_rival(rival: Record) -> None:
+    """Remove the rival's orders, for a new episode."""
+    rival.standing.until_ns = -UNBOUNDED
+    rival.coming.from_ns = UNBOUNDED
+    rival.fade_until_ns = -UNBOUNDED
 
 
 @routine
-def standing(rival: Record, far: int, time_ns: int) -> int:
-    """The shares that the rival bids at ``rival_price``. It has none while the best ask is that low."""
-    _catch_up(rival, time_ns)
-    return int(rival.rival_size) if time_ns < rival.rival_until_ns and rival.rival_price < far else 0
-
-
-@inline
-def seen_touch(tape: Record, lane: Record, rival: Record, time_ns: int) -> tuple[int, int]:
-    """The signed touch at the lane's cursor, with the rival's bid in it."""
-    near, far = touch_at(tape, lane.cursor, lane.sign)
-    if tape.reaction and standing(rival, far, time_ns):
-        near = max(near, rival.rival_price)
-    return near, far
+def rival_shares(rival: Record, far: int, time_ns: int) -> int:
+    """Count the shares that the rival bids at its standing price. It has none while the best ask is that low."""
+    standing = rival.standing
+    coming = rival.coming
+    if coming.from_ns <= time_ns:  # the bid that was on its way takes the place of the one that stood
+        standing.price = coming.price
+        standing.size = coming.size
+        standing.from_ns = coming.from_ns
+        standing.until_ns = coming.until_ns
+        coming.from_ns = UNBOUNDED
+    return int(standing.size) if time_ns < standing.until_ns and standing.price < far else 0
 
 
 @routine
-def intercept(tape: Record, lane: Record, rival: Record, i: int, shares: int) -> int:
-    """How many of the ``shares`` of event ``i`` that would have reached us are held back, or go to the rival.
+def intercept(tape: Record, rival: Record, order: Record, i: int, shares: int) -> int:
+    """Count how many of the ``shares`` of event ``i`` that would have reached us are held back, or go to the rival.
 
     Only a trade between the bid that we bettered and P is held back. A market that falls through us still fills us.
     """
     event = event_at(tape, i)
-    time_ns, price = event.time, lane.sign * event.price
-    if event.kind == EXECUTE and time_ns <= rival.fade_until_ns and rival.fade_price <= price < lane.price:
+    is_fading = event.time <= rival.fade_until_ns
+    if event.kind == EXECUTE and is_fading and rival.fade_price <= order.sign * event.price < order.price:
         return shares
     # What comes at the event's own time is behind it, as our orders are.
-    taken = min(shares, standing(rival, touch_at(tape, i - 1, lane.sign)[1], time_ns - 1))
-    if taken == 0 or rival.rival_price < lane.price:
+    far_before = touch_at(tape, i - 1, order.sign)[1]
+    taken = min(shares, rival_shares(rival, far_before, event.time - 1))
+    if taken == 0 or rival.standing.price < order.price:
         return 0
-    rival.rival_size -= taken
-    if rival.rival_size == 0:
-        rival.rival_until_ns = time_ns - 1
+    rival.standing.size -= taken
+    if rival.standing.size == 0:
+        rival.standing.until_ns = event.time - 1
     return taken
-
-
-@inline
-def note_aim(lane: Record, inside: bool) -> None:
-    """Note whether the message being sent is priced inside the spread that its sender saw."""
-    bit = 1 << (lane.sent % IN_FLIGHT)
-    lane.aimed_inside = lane.aimed_inside | bit if inside else lane.aimed_inside & ~bit
-
-
-@inline
-def aimed_inside(tape: Record, lane: Record) -> bool:
-    """Whether the next message to arrive may draw a rival. One that only joined the touch does not."""
-    return bool(tape.reaction and lane.aimed_inside >> (lane.delivered % IN_FLIGHT) & 1)
 
 
 @routine
 def pace_at(tape: Record, i: int, sign: int, time_ns: int) -> int:
-    """Whether the best bid has lately stood still, or its latest move was down, or up."""
+    """Tell whether the best bid has lately stood still (quiet), or last moved down (moving), or up (contested)."""
     near = touch_at(tape, i, sign)[0]
     while i > 0 and event_at(tape, i).time > time_ns - RECENT_NS and event_at(tape, i - 1).bid:
         i -= 1
-        before = touch_at(tape, i, sign)[0]
-        if before != near:
-            return CONTESTED if before < near else MOVING
+        near_before = touch_at(tape, i, sign)[0]
+        if near_before != near:
+            return CONTESTED if near_before < near else MOVING
     return QUIET
 
 
 @inline
 def state_of(tape: Record, price: int, near: int, far: int, pace: int) -> int:
-    """The state by which a new best bid is matched with real ones.
+    """Give the state by which a new best bid is matched with real ones.
 
     It is made of the free prices left below the ask, in doublings; the pace; and whether it leads by over a tick.
     """
-    spare, room = (far - price) // tick_above(tape, price) - 1, 0
-    while spare >> room > 0 and room < ROOMS - 1:
+    free_prices = (far - price) // tick_above(tape, price) - 1
+    room = 0
+    while free_prices >> room > 0 and room < ROOMS - 1:
         room += 1
-    return int((room * PACES + pace) * 2 + (price > near + tick_above(tape, near)))
+    leads_far = price > near + tick_above(tape, near)
+    return int((room * PACES + pace) * 2 + leads_far)
 
 
 @routine
-def provoke(tape: Record, lane: Record, rival: Record, near: int, time_ns: int) -> None:
-    """Draw the answer to an order that has just arrived, if it leads ``near``, the best of all other bids.
+def draw_reaction(
+    tape: Record, rival: Record, order: Record, i: int, near: int, seed: int, time_ns: int
+) -> None:
+    """Draw the answer to an order that has arrived after event ``i``, if it leads ``near``, the best other bid.
 
-    The draw follows from the episode, the book and the price, so sending the order again gets the same answer.
+    The draw follows from ``seed``, the book and the price, so sending the order again gets the same answer.
     """
-    best, far = touch_at(tape, lane.cursor, lane.sign)
-    if not near < lane.price < far:
+    tape_near, far = touch_at(tape, i, order.sign)
+    if not near < order.price < far:
         return
-    pace = pace_at(tape, lane.cursor, lane.sign, time_ns)
-    if standing(rival, far, time_ns) and rival.rival_price > best:
-        pace = CONTESTED if rival.rival_from_ns > time_ns - RECENT_NS else QUIET
-    elif time_ns - RECENT_NS < rival.rival_until_ns <= time_ns:
+    pace = pace_at(tape, i, order.sign, time_ns)
+    if rival_shares(rival, far, time_ns) and rival.standing.price > tape_near:
+        pace = CONTESTED if rival.standing.from_ns > time_ns - RECENT_NS else QUIET
+    elif time_ns - RECENT_NS < rival.standing.until_ns <= time_ns:
         pace = max(pace, MOVING)
-    state = state_of(tape, lane.price, near, far, pace)
-    luck = scrambled(scrambled(scrambled(lane.start_ns) ^ event_at(tape, lane.cursor).time) ^ lane.price)
+    state = state_of(tape, order.price, near, far, pace)
+    luck = scrambled(scrambled(scrambled(seed) ^ event_at(tape, i).time) ^ order.price)
     answer = array_at(tape.reaction, (STATES, ANSWERS), ANSWER)[state, luck & (ANSWERS - 1)]
-    rival.fade_price, rival.fade_until_ns = best, time_ns + FADE_NS if answer.fades else -UNBOUNDED
-    coming_ns = time_ns + answer.delay_ns
-    price = lane.price
+
+    rival.fade_price = tape_near
+    rival.fade_until_ns = time_ns + FADE_NS if answer.fades else -UNBOUNDED
+    from_ns = time_ns + answer.delay_ns
+    price = order.price
     for _ in range(answer.ticks):
         if price + tick_above(tape, price) >= far:
             break
         price += tick_above(tape, price)
+    coming = rival.coming
     # Moving an order does not shake off a rival who is already on the way to a better price.
-    if price == lane.price or (rival.coming_ns <= coming_ns and rival.coming_price > lane.price):
+    if price == order.price or (coming.from_ns <= from_ns and coming.price > order.price):
         return
-    rival.coming_ns, rival.coming_until_ns = coming_ns, coming_ns + answer.life_ns
-    rival.coming_price, rival.coming_size = price, max(1, int(answer.lots * tape.lot + 0.5))
+    coming.from_ns = from_ns
+    coming.until_ns = from_ns + answer.life_ns
+    coming.price = price
+    coming.size = max(1, int(answer.lots * tape.lot + 0.5))

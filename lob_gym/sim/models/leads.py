@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from lob_gym.data import Segment, Tape
 from lob_gym.data.layout import BUY, RESET, SELL
 from lob_gym.sim.kernels import leads as kernels
-from lob_gym.sim.kernels.layout import ANSWER, LANE, LEAD
+from lob_gym.sim.kernels.layout import ANSWER, LEAD
+from lob_gym.sim.kernels.state import LANE
 from lob_gym.sim.market import Records, can_start
 from lob_gym.sim.units import bare_record
 from lob_gym.tasks.task import MARKOUT_NS, Task

@@ -1,0 +1,105 @@
+"""The event loop. It serves one trader or many, with guards or without.
+
+``traders`` is all who share the ``book``. ``turns`` lists their numbers in the order in which they act at one time. For
+a lone trader each of these, and ``actions`` and ``outcomes``, is a tuple of one.
+"""
+
+from lob_gym.jit import Array, Record, inline, routine
+from lob_gym.sim.kernels.exchange import deliver, move_to
+from lob_gym.sim.kernels.guards import queue_decision, report_guards, watch_market
+from lob_gym.sim.kernels.kinds.dispatch import close_step, instruction_of
+from lob_gym.sim.kernels.layout import HOLD, UNBOUNDED
+from lob_gym.sim.kernels.messages import next_due_ns
+from lob_gym.sim.kernels.orders import unlist_finished
+from lob_gym.sim.kernels.pricing import limit_of, seen_touch, send
+from lob_gym.sim.kernels.tape_access import event_at, index_from, tape_of
+from lob_gym.sim.kernels.traders import count_decision
+
+
+@inline
+def step(config: Record, book: Record, traders: Array, turns: Array, actions: Array, outcomes: Array) -> None:
+    """Play one decision of each trader whose episode has not ended, and write its outcome."""
+    until_ns = 0
+    for k in range(len(traders)):
+        if not traders[k].done:
+            until_ns = traders[k].step_end_ns
+            decide(config, book, traders, traders[k], actions[k])
+    run_until(config, book, traders, turns, until_ns)
+    for k in turns:
+        if not traders[k].done:
+            settle(config, book, traders, traders[k], outcomes[k])
+
+
+@inline
+def decide(config: Record, book: Record, traders: Array, trader: Record, action: int) -> None:
+    """Turn an agent's action into a message, which is priced from the touch that the agent saw."""
+    if trader.guard_state:
+        queue_decision(config, book, traders, trader, action)
+        return
+    tape = tape_of(config, book.tape)
+    near, far = seen_touch(tape, book, traders, trader, trader.sign, trader.now_ns)
+    price, quantity = instruction_of(config, book, trader, action)
+    ready_ns = count_decision(config, trader, action)
+    if price != HOLD:
+        limit = limit_of(tape, price, near, far)
+        send(config, tape, trader, ready_ns, 0, limit, quantity, limit > near)
+
+
+@inline
+def settle(config: Record, book: Record, traders: Array, trader: Record, outcome: Record) -> None:
+    """Close a trader's step, and write its outcome."""
+    close_step(config, book, trader, outcome)
+    report_guards(trader, outcome)
+    if trader.done:
+        unlist_finished(book, traders)
+
+
+@inline
+def next_stop_ns(traders: Array) -> int:
+    """Give the next time at which a message arrives or a guard must be checked."""
+    stop_ns = UNBOUNDED
+    for trader in traders:
+        stop_ns = min(stop_ns, next_due_ns(trader.wire), trader.check_ns)
+    return stop_ns
+
+
+@inline
+def _last_event_by(tape: Record, book: Record, traders: Array, time_ns: int) -> int:
+    """Find the last event at or before a time. A guard that asked for the stop has often found it already."""
+    i = book.cursor
+    for trader in traders:
+        if trader.check_ns == time_ns:
+            i = max(i, trader.check_event)
+    return index_from(tape, i, time_ns)
+
+
+@inline
+def _deliver_due(tape: Record, book: Record, traders: Array, turns: Array, time_ns: int) -> None:
+    """Deliver every message that is due, with one of each trader's in turn."""
+    delivered = True
+    while delivered:
+        delivered = False
+        for k in turns:
+            if next_due_ns(traders[k].wire) == time_ns:
+                deliver(tape, book, traders, traders[k], time_ns)
+                delivered = True
+
+
+@routine
+def run_until(config: Record, book: Record, traders: Array, turns: Array, until_ns: int) -> None:
+    """Let time pass. At any one time the tape's events come first, then arriving messages, and then the guards."""
+    tape = tape_of(config, book.tape)
+    while True:
+        stop_ns = next_stop_ns(traders)
+        cursor_before = book.cursor
+        move_to(tape, book, traders, _last_event_by(tape, book, traders, min(stop_ns, until_ns)))
+        if stop_ns > until_ns:
+            break
+        _deliver_due(tape, book, traders, turns, stop_ns)
+        for k in turns:
+            if traders[k].guard_state:
+                at_event = book.cursor > cursor_before and event_at(tape, book.cursor).time == stop_ns
+                watch_market(config, book, traders, traders[k], stop_ns, at_event)
+    for trader in traders:
+        if not trader.done:
+            trader.now_ns = until_ns
