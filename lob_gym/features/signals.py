@@ -29,11 +29,13 @@ _LARGEST_MOVE = 10**8
 def _slide(state: Record, window: Array, values: tuple[int, ...]) -> None:
     """Move the window on by one event, which adds one of these values to each sum. The oldest event's drop out."""
     place = np.uint64(state.oldest_place)  # unsigned, so that indexing needs no test for a negative number
+    next_place = state.oldest_place + 1
     for number in range(len(values)):
-        state.sums[number] += values[number] - window[place, number]
+        change = values[number] - window[place, number]
         window[place, number] = values[number]
-    state.oldest_place += 1
-    if state.oldest_place == len(window):
+        state.sums[number] += change
+    state.oldest_place = next_place
+    if next_place == len(window):
         state.oldest_place = 0
         state.is_full = 1
 

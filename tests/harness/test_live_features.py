@@ -121,12 +121,13 @@ def test_a_copy_goes_on_by_itself():
 def test_memory_does_not_grow_with_the_events():
     live = LiveFeatures([*SIGNALS, *BUILT_IN.named(EXPRESSIONS)], Units.of(TAPE))
     events = TAPE.events.copy()
+    empty_size = len(pickle.dumps(live))
     sizes = []
     for _ in range(6):
         for event, book in zip(events, TAPE.book, strict=True):
             live.update(event, book)
         events["time"] += 200 * NS
-        sizes.append(len(pickle.dumps(live)))
+        sizes.append(len(pickle.dumps(live)) - empty_size)
     assert max(sizes) < 1.2 * sizes[0]
 
 
