@@ -18,7 +18,7 @@ def test_a_branch_earns_what_the_same_plan_earns_from_the_start(decisions, rewar
     monkeypatch.setattr(branching, "_EXPLORATION", 0)
     simulator = Simulator(Market(Synthetic(seconds=600), "all"), Task(decisions=decisions, reward=reward))
     episodes, view = spread_episodes(simulator, 30), View(guards=guards)
-    found = branching.branch(simulator, episodes, Action.JOIN, view, 0, None)
+    found = branching.branch(simulator, episodes, Action.JOIN, view, 0)
     states = found.states
     assert set(states["sign"]) == {1, -1} and (np.diff(states["start_ns"]) >= 0).all()
     reached = np.rint((states["now_ns"] - states["start_ns"]) * decisions / simulator.task.horizon_ns)
@@ -43,6 +43,6 @@ def test_drift_is_the_move_of_the_mid_while_an_order_waits(moves_at, share):
     script.add(BUY, 1009, 500)
     simulator = script.simulator(horizon=30)
     for side, sign in (("buy", 1), ("sell", -1)):
-        found = branching.branch(simulator, simulator.episodes(1.0, side), Action.HOLD, View(), 0, None)
+        found = branching.branch(simulator, simulator.episodes(1.0, side), Action.HOLD, View(), 0)
         assert found.drifts[0, Action.CROSS] == pytest.approx(sign * 100 * share)
         assert found.advantages[0, Action.CROSS] == pytest.approx(sign * 100 * (moves_at < 31), abs=0.1)
