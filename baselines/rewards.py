@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lob_gym import SettingError, Simulator, Task
+from lob_gym import SettingError, Simulator, Task, View
 from lob_gym.evaluation import Arena, Run
 from lob_gym.evaluation.sampling import thinned
 from lob_gym.sim import Batch, Records
@@ -222,6 +222,14 @@ class Rewarded(Simulator):
     def begin(self, *arguments: Any, **settings: Any) -> Batch:
         """Begin episodes as a plain simulator does, in a batch that pays the training reward."""
         return _RewardedBatch.of(super().begin(*arguments, **settings))
+
+    def play(self, episodes: Records, actions: ArrayLike, view: View | None = None) -> Records:
+        """Play episodes as a plain simulator does, but a decision at a time, as the reward is paid for each."""
+        batch = self.begin(episodes, view)
+        for column in self.check_plan(actions, len(episodes)).T:
+            live = batch.live
+            batch.step(column[live], lanes=live)
+        return batch.outcomes
 
     def every_action(self, episodes: Records) -> Records:
         """Play each action throughout each episode, and give the outcomes as [episode, action]."""

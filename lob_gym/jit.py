@@ -87,11 +87,6 @@ def inline(function: Function) -> Function:
     return cast(Function, _wrap(function, forceinline=True, **ROUTINE_OPTIONS))
 
 
-def expanded(function: Function) -> Function:
-    """Do as :func:`inline` does, for a function that returns an array, which without numba's runtime a call cannot."""
-    return cast(Function, _wrap(function, inline="always"))
-
-
 def _note_version(function: Callable[..., Any]) -> None:
     """Hash a function's source now, as the file may have changed by the first call."""
     kernel_cache.source_version(Path(inspect.getfile(function)))
@@ -122,7 +117,7 @@ def _numba_setting(name: str, value: object) -> Iterator[None]:
             setattr(numba.config, name, usual)
 
 
-def _wrap(function: Callable[..., Any], **options: bool | str) -> Any:
+def _wrap(function: Callable[..., Any], **options: bool) -> Any:
     """Wrap a function for numba, even under ``NUMBA_DISABLE_JIT``, as Python cannot run a kernel's intrinsics."""
     njit: Any = numba.njit
     with _numba_setting("DISABLE_JIT", 0):

@@ -25,7 +25,7 @@ from lob_gym.sim.starts import Starts
 from lob_gym.sim.threads import in_parts, thread_count
 from lob_gym.sim.units import default_size, fill_columns, one_size, record, tape_record
 from lob_gym.sim.view import View
-from lob_gym.tasks.actions import NO_ACTION, Action
+from lob_gym.tasks.actions import NO_ACTION
 from lob_gym.tasks.task import Queue, Task
 
 Numbers: TypeAlias = NDArray[np.intp]
@@ -234,7 +234,55 @@ class Simulator(Starts):
         Returns:
             A record for each episode, with ``episode_return`` and the figures of a step's info.
         """
-        return self.begin(episodes, view).play(actions)
+        return self._play_plans(episodes, self.check_plan(actions, len(episodes))[:, None], view)[:, 0]
+
+    def check_plan(self, actions: ArrayLike, count: int) -> NDArray[np.int64]:
+        """Check the actions that are given to :meth:`play`.
+
+        Args:
+            actions: As for :meth:`play`. ``NO_ACTION`` may stand for a decision that comes after its episode's end.
+            count: The number of episodes.
+
+        Returns:
+            The actions' numbers, as [episode, decision].
+        """
+        given = np.asarray(actions)
+        shape = (count, self.task.decisions)
+        try:
+            plan = np.broadcast_to(given[:, None] if given.ndim == 1 else given, shape)
+        except ValueError:
+            raise SettingError(
+                f"actions of shape {given.shape} do not fit [episode, decision] {shape}"
+            ) from None
+        return np.column_stack([self.task.kind.check_actions(column, count, NO_ACTION) for column in plan.T])
+
+    def _play_plans(
+        self, episodes: Records, plans: NDArray[np.int64], view: View | None, log: Records | None = None
+    ) -> Records:
+        """Play checked actions of [episode, plan, decision], and give outcomes of [episode, plan].
+
+        Every fill is written to ``log``, if there is one. It must have room for them.
+        """
+        self.positions_of(episodes)  # this refuses an episode that may not be played
+        episodes = np.ascontiguousarray(episodes)
+        outcomes = np.zeros(plans.shape[:2], OUTCOME)
+        guard_state = UNGUARDED
+        if view and view.guards:
+            guards = CompiledGuards(view, self.task, self.market, self.placebo)
+            guards.columns.bind(np.unique(episodes["tape"]).tolist())
+            guard_state = guards.initial_state
+
+        def play_part(part: tuple[int, int]) -> None:
+            chosen = slice(*part)
+            lane = np.zeros(1, LANE)
+            lane["trader"]["account"]["log"] = 0 if log is None else log.ctypes.data
+            if not play.play_plans(
+                self.configs, episodes[chosen], plans[chosen], lane, guard_state.copy(), outcomes[chosen]
+            ):
+                raise SettingError(f"an action must be from 0 to {len(self.task.actions) - 1}")
+
+        in_parts(play_part, len(episodes), thread_count(None, len(episodes)) if log is None else 1)
+        return outcomes
 
     def fills(
         self, episodes: Records, actions: ArrayLike, view: View | None = None
@@ -253,9 +301,7 @@ class Simulator(Starts):
         """
         counts = self.play(episodes, actions, view)["fills"]
         log = np.zeros(counts.sum(), FILL)
-        batch = self.begin(episodes, view)
-        batch.traders["account"]["log"] = log.ctypes.data + FILL.itemsize * (np.cumsum(counts) - counts)
-        batch.play(actions)
+        self._play_plans(episodes, self.check_plan(actions, len(episodes))[:, None], view, log)
         numbers = np.repeat(np.arange(len(episodes)), counts)
         return {"episode": numbers, **fill_columns(log, episodes[numbers], self.tape_records)}
 
@@ -268,16 +314,9 @@ class Simulator(Starts):
         Returns:
             The records of :meth:`play`, as [episode, action].
         """
-        self.positions_of(episodes)  # this refuses an episode that may not be played
-        outcomes = np.zeros((len(episodes), len(self.task.actions)), OUTCOME)
-        episodes = np.ascontiguousarray(episodes)
-
-        def play_part(part: tuple[int, int]) -> None:
-            chosen = slice(*part)
-            play.play_every_action(self.configs, episodes[chosen], np.zeros(1, LANE), outcomes[chosen])
-
-        in_parts(play_part, len(episodes), thread_count(None, len(episodes)))
-        return outcomes
+        actions = np.arange(len(self.task.actions))
+        plans = np.broadcast_to(actions[:, None], (len(episodes), len(actions), self.task.decisions))
+        return self._play_plans(episodes, plans, None)
 
     def counterfactuals(self, episodes: Records) -> NDArray[np.float64]:
         """Find what each named action would have earned, if repeated at every decision.
@@ -438,21 +477,6 @@ class Batch:
             self.outcomes,
             self.agent_states,
         )
-
-    def play(self, actions: ArrayLike) -> Records:
-        """Play every decision of episodes that have just begun, as :meth:`Simulator.play` does."""
-        plan = np.asarray(actions)
-        shape = (len(self), self.simulator.task.decisions)
-        try:
-            plan = np.broadcast_to(plan[:, None] if plan.ndim == 1 else plan, shape)
-        except ValueError:
-            raise SettingError(
-                f"actions of shape {plan.shape} do not fit [episode, decision] {shape}"
-            ) from None
-        for column in plan.T:
-            after_the_end = (column == NO_ACTION) & self.outcomes["done"]
-            self.step(np.where(after_the_end, Action.HOLD, column))
-        return self.outcomes
 
     def _advance(self, kernel: Callable[..., Result], *arguments: Any) -> Result:
         """Call a kernel that changes lanes. It may pause to compile, and an exception then leaves a step half done."""

@@ -84,11 +84,6 @@ class View:
         """The kind of task whose actions it names, and whose own slots it shows."""
         return kind_of_action(self.fallback)
 
-    @property
-    def parent(self) -> bool:
-        """TEMPORARY: ask ``kind``."""
-        return bool(self.kind.quantities)
-
     def on(self, task: Task) -> View:
         """Fit this view to a task.
 

@@ -91,7 +91,7 @@ def test_a_harness_keeps_its_slots_in_place_and_limits_the_quantities():
         lambda: HarnessWrapper(
             gym.make("LOBExecution-v0", data=DATA), Harness(guards=("WHEN CHILD_LEFT > 0 THEN 0",))
         ),
-        lambda: parallel_env(data=DATA, parent=True),
+        lambda: parallel_env(data=DATA, continuous=True),
     ],
 )
 def test_what_needs_a_parent_order_says_so(make):

@@ -90,7 +90,7 @@ class _LevelMarket(NamedTuple):
     Attributes:
         state: One ``_STATE`` row.
         ladder: The feed's book.
-        view: The book that the tape has shown, as [half, level, PRICE | SIZE], best first.
+        view_book: The book that the tape has shown, as [half, level, PRICE | SIZE], best first.
         trades: The records of all trades, in time order.
         events: The tape's events.
         book: The tape's book after each event. If it has no rows, no book is written.
@@ -98,7 +98,7 @@ class _LevelMarket(NamedTuple):
 
     state: Array
     ladder: Ladder
-    view: Array
+    view_book: Array
     trades: Array
     events: Array
     book: Array
@@ -194,7 +194,7 @@ def _export_closing_book(market: _LevelMarket) -> NDArray[Any]:
 def _emit(market: _LevelMarket, kind: int, side: int, price: int, size: int) -> None:
     """Write an event, with the view as the book after it."""
     state = market.state[0]
-    view = market.view
+    view = market.view_book
     row = state.event_count
     event = market.events[row]
     event.time = state.time_ns
@@ -219,9 +219,9 @@ def _find_in_view(market: _LevelMarket, half: int, signed_price: int) -> tuple[i
     """Find the level at which a price is in the view or would go, and whether it is there."""
     level = 0
     count = market.state[0].view_levels[half]
-    while level < count and market.view[half, level, PRICE] > signed_price:
+    while level < count and market.view_book[half, level, PRICE] > signed_price:
         level += 1
-    return level, level < count and market.view[half, level, PRICE] == signed_price
+    return level, level < count and market.view_book[half, level, PRICE] == signed_price
 
 
 @routine
@@ -248,8 +248,8 @@ def _reveal_next_level(market: _LevelMarket, half: int) -> bool:
             price = trade_price
     if size > 0:
         level = state.view_levels[half]
-        market.view[half, level, PRICE] = price
-        market.view[half, level, SIZE] = size
+        market.view_book[half, level, PRICE] = price
+        market.view_book[half, level, SIZE] = size
         state.view_levels[half] += 1
         state.view_floor[half] = price
         state.largest_size = max(state.largest_size, size)
@@ -258,7 +258,7 @@ def _reveal_next_level(market: _LevelMarket, half: int) -> bool:
 
 @inline
 def _drop_from_view(market: _LevelMarket, half: int, level: int) -> None:
-    shift_levels(market.view, half, level + 1, market.state[0].view_levels[half], -1)
+    shift_levels(market.view_book, half, level + 1, market.state[0].view_levels[half], -1)
     market.state[0].view_levels[half] -= 1
 
 
@@ -291,7 +291,7 @@ def _show_trade(market: _LevelMarket) -> None:
     half = (1 - sign) // 2
     signed_price = sign * trade.price
     level, is_in_view = _find_in_view(market, half, signed_price)
-    shown_size = market.view[half, level, SIZE] if is_in_view else 0
+    shown_size = market.view_book[half, level, SIZE] if is_in_view else 0
     executed = 0
     if sign != 0 and signed_price <= state.last_best[half]:
         executed = trade.size
@@ -300,7 +300,7 @@ def _show_trade(market: _LevelMarket) -> None:
     if executed < trade.size:  # first, while the book still shows which side of the mid it was on
         _emit(market, HIDDEN, 0, trade.price, trade.size - executed)
     if executed and shown_size:
-        market.view[half, level, SIZE] = max(0, shown_size - executed)
+        market.view_book[half, level, SIZE] = max(0, shown_size - executed)
         state.is_stale[half] = 1
         # With nothing known behind it, an emptied level stays as one unit: a gap would say that no queue is there.
         may_have_more = state.is_shallow and count_levels(market.ladder, half) >= market.book.shape[2]
@@ -315,7 +315,7 @@ def _show_rises(market: _LevelMarket, half: int) -> None:
     """Add to one side of the view whatever the ladder has more. This goes first, so that a full view stays full."""
     state = market.state[0]
     ladder = market.ladder
-    view = market.view
+    view = market.view_book
     sign = 1 - 2 * half
     best_place = ladder.used[half, END] - 1
     depth = min(market.book.shape[2], count_levels(ladder, half))
@@ -349,7 +349,7 @@ def _show_falls(market: _LevelMarket, half: int) -> None:
     """Cancel from one side of the view whatever the ladder has less."""
     state = market.state[0]
     ladder = market.ladder
-    view = market.view
+    view = market.view_book
     sign = 1 - 2 * half
     depth = market.book.shape[2]
     best_place = ladder.used[half, END] - 1
@@ -379,8 +379,8 @@ def _show_snapshot(market: _LevelMarket) -> None:
         state.view_levels[half] = min(market.book.shape[2], count_levels(ladder, half))
         for level in range(state.view_levels[half]):
             place = ladder.used[half, END] - 1 - level
-            market.view[half, level, PRICE] = ladder.levels[half, place, PRICE]
-            market.view[half, level, SIZE] = ladder.levels[half, place, SIZE]
+            market.view_book[half, level, PRICE] = ladder.levels[half, place, PRICE]
+            market.view_book[half, level, SIZE] = ladder.levels[half, place, SIZE]
             state.largest_size = max(state.largest_size, ladder.levels[half, place, SIZE])
     was_halted = state.event_count > 0
     _emit(market, RESET, 0, 0, 0)
@@ -395,7 +395,7 @@ def _announce_unlocked_quotes(market: _LevelMarket) -> None:
     for half in range(2):
         if state.locking_price[half] != NO_PRICE and state.last_best[BIDS] < -state.last_best[ASKS]:
             if state.last_best[half] >= state.locking_price[half]:
-                _emit(market, ADD, 1 - 2 * half, abs(state.last_best[half]), market.view[half, 0, SIZE])
+                _emit(market, ADD, 1 - 2 * half, abs(state.last_best[half]), market.view_book[half, 0, SIZE])
             state.locking_price[half] = NO_PRICE
 
 
@@ -414,7 +414,7 @@ def _show_step(market: _LevelMarket) -> None:
     else:
         # The side that gives way goes first, or the book would look crossed in between.
         asks_give_way = (
-            state.view_levels[ASKS] > 0 and get_best_price(ladder, BIDS) >= -market.view[ASKS, 0, PRICE]
+            state.view_levels[ASKS] > 0 and get_best_price(ladder, BIDS) >= -market.view_book[ASKS, 0, PRICE]
         )
         first_half = ASKS if asks_give_way else BIDS
         for half in (first_half, 1 - first_half):
@@ -426,7 +426,7 @@ def _show_step(market: _LevelMarket) -> None:
         state.view_levels[half] = min(state.view_levels[half], depth)
         state.is_stale[half] = 0
         is_full = state.view_levels[half] == depth
-        state.view_floor[half] = market.view[half, depth - 1, PRICE] if is_full else NO_PRICE
+        state.view_floor[half] = market.view_book[half, depth - 1, PRICE] if is_full else NO_PRICE
         state.last_best[half] = get_best_price(ladder, half)
         state.most_levels = max(state.most_levels, state.view_levels[half])
     _announce_unlocked_quotes(market)

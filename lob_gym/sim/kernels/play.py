@@ -7,10 +7,13 @@ from lob_gym.jit import Array, Record, inline, kernel, routine, step_kernel
 from lob_gym.sim.kernels import event_loop
 from lob_gym.sim.kernels.episode import begin_episode, draw_episode
 from lob_gym.sim.kernels.guards import attach_guards
+from lob_gym.sim.kernels.layout import FILL
 from lob_gym.sim.kernels.observing import write_bare_row
 from lob_gym.sim.kernels.own_state import write_state
 from lob_gym.sim.kernels.prefetch import prefetch_lane
 from lob_gym.sim.kernels.slot_values import blank
+
+_FILL_BYTES = FILL.itemsize
 
 
 @routine
@@ -87,15 +90,31 @@ def step_batch(
 
 
 @kernel
-def play_every_action(configs: Array, episodes: Array, lanes: Array, outcomes: Array) -> None:
-    """Play each episode with each action repeated throughout. ``lanes`` has one, as scratch space."""
+def play_plans(
+    configs: Array, episodes: Array, plans: Array, lanes: Array, guard_states: Array, outcomes: Array
+) -> bool:
+    """Play each episode to its end under each of its plans, which hold actions as [episode, plan, decision].
+
+    ``lanes`` has one, which plays them all in turn and so stays in the processor's cache. ``outcomes`` is
+    [episode, plan]. It returns false, at once, if a plan has no action for a decision that its episode reaches.
+    """
     config = configs[0]
     lane = lanes[0]
+    trader = lane.trader
     for k in range(len(episodes)):
         lane.book.tape = episodes[k].tape
-        lane.trader.sign = episodes[k].sign
-        lane.trader.start_ns = episodes[k].start_ns
-        for action in range(outcomes.shape[1]):
+        trader.sign = episodes[k].sign
+        trader.start_ns = episodes[k].start_ns
+        for plan in range(plans.shape[1]):
             begin_episode(config, lane)
-            while not lane.trader.done:
-                step_lane(config, lane, action, outcomes[k, action])
+            attach_guards(trader, guard_states, 0)
+            while not trader.done:
+                action = plans[k, plan, trader.decision]
+                if action < 0:
+                    return False
+                step_lane(config, lane, action, outcomes[k, plan])
+            if trader.decision < config.decisions:
+                outcomes[k, plan].reward = 0.0  # as in a batch, where this is the last decision's reward
+            if trader.account.log:
+                trader.account.log += trader.account.fill_count * _FILL_BYTES
+    return True
