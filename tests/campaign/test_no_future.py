@@ -64,7 +64,7 @@ def test_frame_stacking_with_a_slipped_sign_earns_nothing():
         return lambda rows, context: by_later(np.roll(rows[:, context.columns(["momentum"])[0]], shift))
 
     slipped, plain = (evaluate([stacked(shift)], FLAT, harness=MOMENTUM)["<lambda>"] for shift in (-24, 0))
-    assert slipped.cost == plain.cost and slipped.figures["p_beats_static"] > 0.05
+    assert slipped.cost == plain.cost and slipped.vs_static.mean - slipped.vs_static.margin > 0
 
 
 class Remembers:

@@ -52,7 +52,7 @@ def test_a_saved_agent_keeps_its_task_and_harness_but_for_the_leeway(saved):
 
 @pytest.mark.usefixtures("own_features")
 def test_a_feature_that_looks_ahead_is_refused_by_replay_and_by_a_loaded_policy(saved, cli, tmp_path):
-    @feature
+    @feature("NEXT_SIZE", "the size of a later event")
     def next_size(tape, lookback):
         return np.roll(tape.events["size"], -5) / 100
 

@@ -78,7 +78,7 @@ def test_an_agent_plays_the_actions_that_it_played_then(first_agent, cli, tmp_pa
 
 
 def actions_of(path):
-    """As [episode, decision], with its stored calculators. A last column counts its guards' messages."""
+    """As [episode, decision], with its stored feature models. A last column counts its guards' messages."""
     source = Registry().source(path)
     (saved,) = source.saved
     simulator = Simulator(Market(LATER, "validation"), saved.origin.task)

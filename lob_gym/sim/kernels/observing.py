@@ -8,7 +8,6 @@ from lob_gym.sim.kernels.columns import slot_at
 from lob_gym.sim.kernels.feedback import write_history
 from lob_gym.sim.kernels.layout import EVENT_SLOTS, LEVEL_SLOTS, OWN_SLOTS, TAPE, UNBOUNDED
 from lob_gym.sim.kernels.memory import array_at, prefetch
-from lob_gym.sim.kernels.simd import write_prices
 from lob_gym.sim.kernels.slot_values import blank, clip, log1p_of, log_size
 from lob_gym.sim.kernels.tape_access import (
     event_at,
@@ -75,32 +74,48 @@ def write_side(tape: Record, i: int, state: Record, sign: int, added: Array, dep
             price = added_price
             size += added[next_added].size
             next_added += 1
-        row[np.uint64(slot)] = clip((sign * price - mid) * per_tick) if size else 0.0
-        row[np.uint64(slot + 1)] = log_size(tape, size)
+        _write_level(tape.logs, tape.size_step, (sign * price - mid) * per_tick, size, slot, row)
 
 
 @inline
-def _write_usual_levels(tape: Record, i: int, sign: int, depth: int, row: Array) -> None:
-    """Write both sides of a narrow tape of ten levels and whole shares, in vector instructions."""
-    same = side_at(tape, i, sign)
-    other = side_at(tape, i, -sign)
-    first_slot = np.int64(row[_SAME_SIDE:].ctypes.data)
-    write_prices(same, other, mid2_at(tape, i) / 2, sign / tick_at(tape, i), first_slot)
+def _write_level(logs: int, size_step: float, ticks: float, size: int, slot: int, row: Array) -> None:
+    """Write one level's distance from the mid and its log size. An empty level is two zeros."""
+    row[np.uint64(slot)] = clip(ticks) if size else 0.0
+    row[np.uint64(slot + 1)] = log_size(logs, size_step, size)
+
+
+@inline
+def _write_tape_levels(
+    tape: Record, i: int, sign: int, count: int, wide: int, size_step: float, row: Array
+) -> None:
+    """Write the tape's own best ``count`` levels of each side, given its ``wide`` and its ``size_step``."""
+    same_side = side_at(tape, i, sign)
+    other_side = side_at(tape, i, -sign)
+    mid = mid2_at(tape, i) / 2
+    per_tick = sign / tick_at(tape, i)
     logs = tape.logs
-    for level in range(BOOK_LEVELS):
-        row[_SAME_SIDE + LEVEL_SLOTS * level + 1] = log1p_of(logs, level_of(0, same, level)[1])
-        row[_OTHER_SIDE + LEVEL_SLOTS * level + 1] = log1p_of(logs, level_of(0, other, level)[1])
+    for level in range(count):
+        price, size = level_of(wide, same_side, level)
+        _write_level(logs, size_step, (price - mid) * per_tick, size, _SAME_SIDE + LEVEL_SLOTS * level, row)
+        price, size = level_of(wide, other_side, level)
+        _write_level(logs, size_step, (price - mid) * per_tick, size, _OTHER_SIDE + LEVEL_SLOTS * level, row)
 
 
 @inline
 def _write_book(tape: Record, i: int, state: Record, depth: int, row: Array) -> None:
     """Write ``depth`` levels of each side, for a trader who is alone in the book."""
-    is_usual = min(depth, tape.levels) == BOOK_LEVELS and tape.size_step == 1 and not tape.wide
-    if is_usual:
-        _write_usual_levels(tape, i, state.sign, depth, row)
-    if not is_usual or state.rival[0].size:
+    shown = min(depth, tape.levels)
+    if (
+        shown == BOOK_LEVELS and not tape.wide and tape.size_step == 1
+    ):  # constants let the compiler unroll this case
+        _write_tape_levels(tape, i, state.sign, BOOK_LEVELS, 0, 1.0, row)
+    else:
+        _write_tape_levels(tape, i, state.sign, shown, tape.wide, tape.size_step, row)
+    blank(row[OWN_SLOTS + LEVEL_SLOTS * shown : OWN_SLOTS + LEVEL_SLOTS * depth])
+    # Merging is slower, so it writes only a side that differs from the tape's.
+    if state.rival[0].size:
         write_side(tape, i, state, state.sign, state.rival[:], depth, row)
-    if not is_usual or state.depleted:
+    if state.depleted:
         write_side(tape, i, state, -state.sign, state.rival[:0], depth, row)
 
 
@@ -126,7 +141,7 @@ def _write_events(tape: Record, i: int, state: Record, count: int, row: Array) -
             )  # a partial and a whole cancellation count as one kind
             slots[2] = event.side * state.sign
             slots[3] = clip((event.price - mid) * per_tick)
-            slots[4] = log_size(tape, size_at(tape, i - age))
+            slots[4] = log_size(tape.logs, tape.size_step, size_at(tape, i - age))
 
 
 @inline

@@ -72,7 +72,9 @@ def _write_order_slots(tape: Record, book: Record, traders: Array, trader: Recor
     if tape.reaction and side_of(book, order.sign).rival.standing.price == order.price:
         ahead += state.rival[0].size
     own[ORDER_OFFSET] = clip((near - order.price) / tick_at(tape, book.cursor))
-    own[QUEUE_AHEAD] = log_size(tape, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
+    own[QUEUE_AHEAD] = (
+        log_size(tape.logs, tape.size_step, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
+    )
 
 
 @routine

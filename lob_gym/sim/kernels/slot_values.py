@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lob_gym.jit import Array, Record, inline
+from lob_gym.jit import Array, inline
 from lob_gym.sim.kernels.layout import LOGS
 from lob_gym.sim.kernels.memory import array_at
 from lob_gym.tasks.slots import SLOT_BOUND
@@ -17,11 +17,11 @@ def log1p_of(logs: int, count: int) -> float:
 
 
 @inline
-def log_size(tape: Record, shares: int) -> float:
-    """Give ln(1 + the size in the instrument's units)."""
-    if tape.size_step == 1:
-        return log1p_of(tape.logs, shares)
-    return np.log1p(np.float32(shares * tape.size_step))  # type: ignore[no-any-return]
+def log_size(logs: int, size_step: float, shares: int) -> float:
+    """Give ln(1 + the size in the instrument's units), given a tape's ``logs`` and ``size_step``."""
+    if size_step == 1:
+        return log1p_of(logs, shares)
+    return np.log1p(np.float32(shares * size_step))  # type: ignore[no-any-return]
 
 
 @inline
