@@ -176,7 +176,7 @@ class TrainingReward:
 
     def returns(self, arena: Arena, run: Run, scale: float = 1.0) -> Floats:
         """Play a run's actions again, and give what each episode earns of this reward, times ``scale``."""
-        outcomes = Rewarded(arena.simulator, self, scale).play(run.episodes, run.actions, arena.view)
+        outcomes = RewardedSimulator(arena.simulator, self, scale).play(run.episodes, run.actions, arena.view)
         return np.array(outcomes["episode_return"])
 
     def scale_on(self, simulator: Simulator, episodes: Records) -> float:
@@ -189,7 +189,7 @@ class TrainingReward:
         if len(episodes) < 2:
             return 1.0
         plain_returns = simulator.counterfactuals(episodes)
-        own_returns = Rewarded(simulator, self).counterfactuals(episodes)
+        own_returns = RewardedSimulator(simulator, self).counterfactuals(episodes)
         deviations = plain_returns.std(axis=0)
         if not (deviations.any() and own_returns.std()):
             return 1.0
@@ -199,7 +199,7 @@ class TrainingReward:
         return float(1 / max(slope, _LEAST_SLOPE * own_returns.std() / plain_returns.std()))
 
 
-class Rewarded(Simulator):
+class RewardedSimulator(Simulator):
     """A simulator whose batches give a training reward as ``reward`` and ``episode_return``.
 
     It is for learning only.
@@ -217,7 +217,7 @@ class Rewarded(Simulator):
         self.scale = scale
 
     def __reduce__(self) -> Any:
-        return Rewarded, (self.plain, self.reward, self.scale)
+        return RewardedSimulator, (self.plain, self.reward, self.scale)
 
     def begin(self, *arguments: Any, **settings: Any) -> Batch:
         """Begin episodes as a plain simulator does, in a batch that pays the training reward."""
@@ -239,7 +239,7 @@ class Rewarded(Simulator):
 class _RewardedBatch(Batch):
     """A batch that overwrites the rewards in its outcomes after each step."""
 
-    simulator: Rewarded
+    simulator: RewardedSimulator
 
     @classmethod
     def of(cls, batch: Batch) -> _RewardedBatch:

@@ -10,8 +10,8 @@ from pydantic import Field
 
 from baselines.constant import Constant
 from baselines.feature_models.expanding_fits import ExpandingFits
-from baselines.learners.ridge import Learner
-from baselines.learners.trees import Advantages
+from baselines.learners.ridge import RidgePolicy
+from baselines.learners.trees import TreePolicy
 from baselines.network import Network
 from baselines.rewards import TrainingReward
 from baselines.rules import QueueImbalance, RandomAgent
@@ -25,7 +25,7 @@ from lob_gym.storage import Model, Stored
 from lob_gym.tasks.task import FEE_SETTINGS
 
 FILE = "agent.json"
-DataAgent: TypeAlias = Network | Advantages | Learner | Constant | QueueImbalance | RandomAgent | Schedule
+DataAgent: TypeAlias = Network | TreePolicy | RidgePolicy | Constant | QueueImbalance | RandomAgent | Schedule
 """The agents that are plain data, so that loading one runs no code."""
 
 

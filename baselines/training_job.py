@@ -10,7 +10,7 @@ from typing import TypeAlias
 from filelock import FileLock, Timeout
 from tensorboardX import SummaryWriter
 
-from baselines.feature_models.fitting import train_chains, with_feature_models
+from baselines.feature_models.fitting import fit_models_on_train, with_feature_models
 from baselines.network import Network
 from baselines.rewards import TrainingReward
 from baselines.saved import FILE, Origin, Point, SavedAgent
@@ -111,7 +111,7 @@ def _train(job: TrainingJob, on_round: OnRound | None) -> SavedAgent:
 
     cpu_start = time.thread_time()
     wall_start = time.perf_counter()
-    feature_models = train_chains(job.view, job.train)
+    feature_models = fit_models_on_train(job.view, job.train)
     view = with_feature_models(job.view, feature_models)
     training = Training(Arena(job.train, view), job.algorithm, job.seed, job.origin.steps, reward=job.reward)
     validation = Arena(job.validation, view)

@@ -15,7 +15,7 @@ from baselines.comparison import Comparison, Mapper, score
 from baselines.comparison.exposure import refuse_leak
 from baselines.comparison.running import list_conditions
 from baselines.comparison.scoring import CHOSEN_ON
-from baselines.feature_models.fitting import train_chains
+from baselines.feature_models.fitting import fit_models_on_train
 from baselines.network import Network
 from baselines.rewards import TrainingReward
 from baselines.sb3.recipes import require_sb3
@@ -281,7 +281,7 @@ class ComparisonRun:
                 if can_save(source, agent):
                     origin = describe_origin(source, seed, policy.harness, self.train)
                     folder = choose_folder(origin, self.folder / "agents")
-                    feature_models = train_chains(policy.harness.compile(), self.train)
+                    feature_models = fit_models_on_train(policy.harness.compile(), self.train)
                     save_agent(source, agent, policy.harness, origin, folder, feature_models)
 
     def _fitted_policies(self) -> list[Policy]:

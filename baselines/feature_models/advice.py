@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baselines.learners.regression import Matrix
-from baselines.learners.trees import Advantages, Fitter
+from baselines.learners.trees import TreePolicy, TreeTrainer
 from lob_gym import Simulator, Task, View
 from lob_gym.data import Tape
+from lob_gym.features.built_in import ADVICE
 from lob_gym.features.expressions import STREAMS
-from lob_gym.features.registry import ADVICE
 from lob_gym.sim import BUILT_IN, Quantity, Records
 from lob_gym.sim.branching import SCHEDULED
 from lob_gym.tasks import KINDS
@@ -50,7 +50,7 @@ class Advice:
     """
 
     features: tuple[str, ...]
-    model: Advantages
+    model: TreePolicy
     kind: Literal["advice"] = "advice"
     feature: ClassVar[str] = ADVICE
 
@@ -97,7 +97,7 @@ class Advice:
         return np.hstack([table.max(axis=1), table.max(axis=2)])
 
 
-def fit_advice(fitter: Fitter, view: View) -> Advice:
+def fit_advice(fitter: TreeTrainer, view: View) -> Advice:
     """Fit the model on a fitter's episodes, for the actions and the fallback of a view."""
     features = _list_usable_features(fitter.simulator.market.tapes)
     view = view.on(fitter.simulator.task)

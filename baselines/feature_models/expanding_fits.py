@@ -19,7 +19,8 @@ from baselines.feature_models.mid_forecast import MidForecast
 from baselines.spans import Span, day_of
 from lob_gym import Market, SettingError, Simulator, View
 from lob_gym.data import Tape
-from lob_gym.features.registry import ADVICE, FORECAST, MICRO, cached_column
+from lob_gym.features.built_in import ADVICE, FORECAST, MICRO
+from lob_gym.features.cache import cached_column
 from lob_gym.sim import BUILT_IN, Records
 from lob_gym.tasks import TaskKind
 

@@ -16,12 +16,12 @@ from baselines.feature_models.advice import fit_advice
 from baselines.feature_models.expanding_fits import DatedFit, ExpandingFits, FeatureModel
 from baselines.feature_models.microprice import fit_microprice
 from baselines.feature_models.mid_forecast import fit_mid_forecast
-from baselines.learners.trees import Fitter
+from baselines.learners.trees import TreeTrainer
 from baselines.spans import spans_of
 from lob_gym import DataError, Market, SettingError, Simulator, Task, View
 from lob_gym.evaluation import spread_episodes
 from lob_gym.evaluation.sampling import thinned
-from lob_gym.features.registry import ADVICE, FORECAST, MICRO
+from lob_gym.features.built_in import ADVICE, FORECAST, MICRO
 from lob_gym.sim import Records
 from lob_gym.sim.branching import STATES_AN_EPISODE
 
@@ -35,7 +35,7 @@ _MANY_DECISIONS = 60
 """Beyond this many, rollouts get fewer as they get longer."""
 _STARTS_TO_FIND_CUTS = 2_000
 _CACHE_SIZE = 32
-_FITS: dict[str, Callable[[Fitter, View], FeatureModel]] = {
+_FITS: dict[str, Callable[[TreeTrainer, View], FeatureModel]] = {
     ADVICE: fit_advice,
     MICRO: fit_microprice,
     FORECAST: fit_mid_forecast,
@@ -75,11 +75,11 @@ class FittingData:
     seed: int
 
     @functools.cached_property
-    def fitter(self) -> Fitter:
+    def fitter(self) -> TreeTrainer:
         """What trains the default learner, on as many of the episodes as give enough states."""
         episodes_wanted = 2 * starts_to_learn_from(self.simulator.task)
         every = 1 + (len(self.episodes) - 1) // episodes_wanted
-        return Fitter(self.simulator, thinned(self.episodes, max(1, every)), self.seed)
+        return TreeTrainer(self.simulator, thinned(self.episodes, max(1, every)), self.seed)
 
     def for_later(self, view: View) -> View:
         """Make a view ready to play on later data: each feature model that it lacks is fitted on all of this."""
@@ -162,11 +162,11 @@ def fitted_on_train(view: View, simulator: Simulator) -> View:
     if set(view.fitted) <= view.feature_models.keys():
         return view
     split = simulator.market.split
-    models = train_chains(view, simulator, here=split in ("train", "all"), later=split != "train")
+    models = fit_models_on_train(view, simulator, here=split in ("train", "all"), later=split != "train")
     return with_feature_models(view, models)
 
 
-def train_chains(
+def fit_models_on_train(
     view: View, simulator: Simulator, here: bool = True, later: bool = True
 ) -> tuple[ExpandingFits, ...]:
     """Fit the models of each of a view's fitted features on the train split.

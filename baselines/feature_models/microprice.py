@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from baselines.feature_models.mid_moves import find_quoted_events, measure_mid_moves, number_stretches
 from baselines.learners.regression import Matrix
-from baselines.learners.trees import Fitter
+from baselines.learners.trees import TreeTrainer
 from lob_gym import Simulator, Tape, View
-from lob_gym.features.registry import MICRO
+from lob_gym.features.built_in import MICRO
 from lob_gym.sim import BUILT_IN, Records
 from lob_gym.tasks.slots import SLOT_BOUND
 
@@ -67,7 +67,7 @@ class MicroPrice:
         return self.ticks[spread_ranges, _find_buckets(rows[:, _IMBALANCE]), None]
 
 
-def fit_microprice(fitter: Fitter, view: View) -> MicroPrice:
+def fit_microprice(fitter: TreeTrainer, view: View) -> MicroPrice:
     """Fit the table on a fitter's whole market or, if it has a placebo, on the same times of that. No view matters."""
     simulator = fitter.simulator
     transitions = []

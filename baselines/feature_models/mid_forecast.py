@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 
 from baselines.feature_models.mid_moves import find_quoted_events, measure_mid_moves
 from baselines.learners.regression import Matrix, fit_ridge
-from baselines.learners.trees import Fitter
+from baselines.learners.trees import TreeTrainer
 from lob_gym import Tape, View
 from lob_gym.data.layout import NS
+from lob_gym.features.built_in import FORECAST
+from lob_gym.features.cache import cached_column
 from lob_gym.features.expressions import BOOK_VALUES, SCALES, STREAMS, Term
-from lob_gym.features.registry import FORECAST, cached_column
 from lob_gym.sim import BUILT_IN
 from lob_gym.sim.columns import both_sides
 from lob_gym.tasks.slots import SLOT_BOUND
@@ -79,7 +80,7 @@ class MidForecast:
         return np.clip(move * usual_width / width, -SLOT_BOUND, SLOT_BOUND).astype(np.float32)[:, None]
 
 
-def fit_mid_forecast(fitter: Fitter, view: View) -> MidForecast:
+def fit_mid_forecast(fitter: TreeTrainer, view: View) -> MidForecast:
     """Fit it on a fitter's whole market or, if that has a placebo, on the same times of that. No view matters."""
     simulator = fitter.simulator
     segments = simulator.market.segments

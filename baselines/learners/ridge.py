@@ -29,7 +29,7 @@ _CHANCE_OF_A_NEW_ACTION = 0.25
 
 @rowwise
 @dataclass(frozen=True)
-class Learner:
+class RidgePolicy:
     """The trained policy. It plays the action to which the present decision's regression gives most.
 
     Attributes:
@@ -63,7 +63,7 @@ class Learner:
 
 def fit_learner(
     arena: Arena, episodes: Records, seed: int = 0, counterfactuals: Matrix | None = None
-) -> Learner:
+) -> RidgePolicy:
     """Train the policy.
 
     With one decision, the targets are each action's return. With several, decisions are fitted from the last to the
@@ -91,7 +91,7 @@ def fit_learner(
         models = [_fit_advantages(inputs, counterfactuals[:, actions])]
     else:
         models = _fit_backwards(batch, observer, np.random.default_rng(seed))
-    return Learner(arena.context.slots, actions, tuple(models))
+    return RidgePolicy(arena.context.slots, actions, tuple(models))
 
 
 def _make_inputs(rows: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -36,7 +36,7 @@ _MOST_GUARDED_EPISODES = 6_000
 
 @rowwise
 @dataclass(frozen=True)
-class Advantages:
+class TreePolicy:
     """The trained policy. It plays its base unless it expects more of another action, beyond a margin for noise.
 
     Attributes:
@@ -128,7 +128,7 @@ class Advantages:
 
 def build_policy(
     cross_fit: CrossFit, actions: tuple[NamedAction, ...], schedule: Schedule | None = None
-) -> Advantages:
+) -> TreePolicy:
     """Put a policy together from estimates.
 
     Args:
@@ -146,7 +146,7 @@ def build_policy(
         if action != base and cross_fit.targets[:, action].any()
     ]
     fits = cross_fit.fit_actions(others)
-    return Advantages(
+    return TreePolicy(
         slots=cross_fit.slots,
         base=base,
         others=tuple(others),
@@ -158,8 +158,8 @@ def build_policy(
     )
 
 
-class Fitter:
-    """Trains :class:`Advantages` for any view, and keeps the work that similar views share.
+class TreeTrainer:
+    """Trains :class:`TreePolicy` for any view, and keeps the work that similar views share.
 
     Args:
         simulator: The market and the task.
@@ -175,13 +175,13 @@ class Fitter:
         self._branches: LRUCache[object, Branches] = LRUCache(3)
         self._cross_fits: LRUCache[object, CrossFit] = LRUCache(2)
 
-    def fit(self, view: View) -> Advantages:
+    def fit(self, view: View) -> TreePolicy:
         """Train a policy for a view. With only one action, or too few episodes, it always plays its base."""
         if len(view.actions) > 1 and len(self.episodes) >= FEWEST_STATES:
             return self.fit_with_estimates(view)[0]
         base = self.choose_base(view)
         empty = np.zeros((0, 0))
-        return Advantages(
+        return TreePolicy(
             slots=view.kind.slot_names,
             base=column_of(base),
             others=(),
@@ -192,7 +192,7 @@ class Fitter:
             schedule=_as_schedule(base),
         )
 
-    def fit_with_estimates(self, view: View) -> tuple[Advantages, CrossFit]:
+    def fit_with_estimates(self, view: View) -> tuple[TreePolicy, CrossFit]:
         """Train a policy for a view, and also give the estimates behind it. Feedback slots are not used."""
         observed = dataclasses.replace(view.on(self.simulator.task), history=0)
         base = self.choose_base(observed)

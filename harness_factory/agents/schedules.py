@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from baselines.comparison import Entry
-from baselines.feature_models.fitting import train_chains
+from baselines.feature_models.fitting import fit_models_on_train
 from baselines.saved import Origin, SavedAgent
 from harness_factory.agents.rules import Rule
 from harness_factory.agents.source import ComparisonData
@@ -39,7 +39,7 @@ class DeskSchedule(Rule):
         first = data.tuned_on[0]
         second = data.tuned_on[1].market if len(data.tuned_on) > 1 else None
         origin = Origin.of(self.name, 0, 0, harness.text, first, second, view)
-        saved = SavedAgent(origin=origin, policy=schedule, calculators=train_chains(view, first))
+        saved = SavedAgent(origin=origin, policy=schedule, calculators=fit_models_on_train(view, first))
         return Entry(self.name, (schedule,), view, saved=(saved,))
 
     def tune(self, harness: Harness, splits: Sequence[Simulator]) -> Schedule:

@@ -33,7 +33,7 @@ from lob_gym import Action, Market, SettingError, Simulator
 from lob_gym.data.layout import NS
 from lob_gym.evaluation import Arena
 from lob_gym.evaluation.risk import ties
-from lob_gym.features.registry import ADVICE, FORECAST, MICRO
+from lob_gym.features.built_in import ADVICE, FORECAST, MICRO
 from lob_gym.sim import Records
 
 _EPISODES = 26

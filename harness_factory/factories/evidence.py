@@ -34,8 +34,8 @@ class EvidenceFactory:
         """Give the first proposal that any of the three phases has."""
         evidence = _Evidence(experience)
         planner = _Planner(evidence)
-        if experience.scout:
-            inventor = Inventor(experience, experience.scout, evidence.banned, planner.choose_lookback())
+        if experience.screen:
+            inventor = Inventor(experience, experience.screen, evidence.banned, planner.choose_lookback())
             invention = inventor.propose()
             if invention:
                 return invention
@@ -250,7 +250,7 @@ class _SingleChanges:
     def _choose_least_promise(self) -> _Promise:
         if self._experience.online:
             return _Promise.NONE  # a proposal is wanted every time
-        if self._experience.scout and self._experience.learns_from_all:
+        if self._experience.screen and self._experience.learns_from_all:
             return _Promise.STRONG  # the feature screen has already weighed what the tables cannot
         return _Promise.UNKNOWN
 

@@ -139,7 +139,7 @@ class Experience:
         read_states: Computes :attr:`states`, when that is first read.
         withheld: The names of the features that need events which the data lacks.
         read_replays: Makes the replays of a harness, when :attr:`replays` is first read.
-        scout: Tries features and guards cheaply, on the data that agents learn from. It is ``None`` if there is
+        screen: Tries features and guards cheaply, on the data that agents learn from. It is ``None`` if there is
             no such data to spare.
         learns_from_all: Whether the agent learns from the rewards of every action, and so can use many weak signals.
 
@@ -169,7 +169,7 @@ class Experience:
     read_states: Callable[[], Sequence[StateTable]]
     withheld: Collection[str] = ()
     read_replays: Callable[[Harness], Replays | None] = lambda harness: None
-    scout: FeatureScreen | None = None
+    screen: FeatureScreen | None = None
     learns_from_all: bool = False
 
     @functools.cached_property

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from baselines.feature_models.fitting import FittingData
 from baselines.learners.cross_fit import CrossFit
 from baselines.learners.regression import fit_ridge
-from baselines.learners.trees import Advantages
+from baselines.learners.trees import TreePolicy
 from harness_factory.factories.guard_search import GuardSearch
 from lob_gym import Action, View
 from lob_gym.evaluation import Arena, Schedule, estimate
@@ -181,7 +181,7 @@ class FeatureScreen:
 
 
 def _measure_action_shares(
-    policy: Advantages, rows: NDArray[np.float32], view: View
+    policy: TreePolicy, rows: NDArray[np.float32], view: View
 ) -> dict[NamedAction, float]:
     """Give ``Survey.actions``. A schedule's share is divided among its prices."""
     shares = np.bincount(policy.choose(rows), minlength=SCHEDULED + 1) / len(rows)
@@ -193,7 +193,7 @@ def _measure_action_shares(
     return {action: float(shares[action]) for action in kept}
 
 
-def _measure_errors(policy: Advantages, cross_fit: CrossFit) -> dict[int, NDArray[np.float64]]:
+def _measure_errors(policy: TreePolicy, cross_fit: CrossFit) -> dict[int, NDArray[np.float64]]:
     """Give the learner's error in each state, on the two actions for which it leaves its base most often."""
     rows = _subsample(cross_fit.rows)
     counts = np.bincount(policy.choose(rows), minlength=SCHEDULED)
@@ -222,7 +222,7 @@ def _subsample(rows: NDArray[np.generic]) -> NDArray[Any]:
     return rows[:: 1 + len(rows) // _MOST_ROWS].copy()
 
 
-def _find_columns(policy: Advantages, view: View, names: list[str]) -> list[int]:
+def _find_columns(policy: TreePolicy, view: View, names: list[str]) -> list[int]:
     """Give the places, among a policy's inputs, of the slots of the features with these names."""
     slots = [slot for feature in view.known.named(names) for slot in feature.slots]
     return [policy.slots.index(slot.name) for slot in slots]

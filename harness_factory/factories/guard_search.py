@@ -16,8 +16,8 @@ from lob_gym.evaluation import Arena, Estimate, estimate
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD, PEGS, Peg
 from lob_gym.evaluation.sampling import thinned
 from lob_gym.evaluation.static import StaticPolicy
+from lob_gym.features.built_in import FORECAST
 from lob_gym.features.expressions import SIDES
-from lob_gym.features.registry import FORECAST
 from lob_gym.sim import Records
 from lob_gym.sim.branching import Base
 from lob_gym.sim.guards import MAX_GUARDS, Condition, Guard

@@ -15,7 +15,7 @@ from harness_factory.language import OFFSETS, Harness, HarnessError, Mutation
 from lob_gym import Action, Quantity
 from lob_gym.evaluation import Schedule
 from lob_gym.evaluation.pegs import STAY
-from lob_gym.features.registry import ADVICE, MICRO
+from lob_gym.features.built_in import ADVICE, MICRO
 from lob_gym.tasks.actions import PRICE_COUNT, price_of
 
 _FIRST_FEATURES = 2

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from harness_factory.language.spec import SETTINGS, Setting
+from lob_gym.features.built_in import FORECAST
 from lob_gym.features.expressions import (
     BOOK_VALUES,
     MAX_EXPRESSIONS,
@@ -12,7 +13,6 @@ from lob_gym.features.expressions import (
     STREAMS,
     MarketVariable,
 )
-from lob_gym.features.registry import FORECAST
 from lob_gym.sim import Features
 from lob_gym.sim.guards import GUARD_ACTIONS, GUARD_QUANTITIES, MAX_GUARDS
 from lob_gym.tasks import TaskKind

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from lob_gym.errors import LobGymError, SettingError
+from lob_gym.features.built_in import ADVICE
 from lob_gym.features.expressions import Expression
-from lob_gym.features.registry import ADVICE
 from lob_gym.sim import Action, Feature, Features, registered_features
 from lob_gym.sim.guards import Guard
 from lob_gym.tasks.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, Quantity

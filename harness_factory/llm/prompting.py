@@ -14,8 +14,8 @@ from harness_factory.llm.units import PlainUnits, describe_slot, format_number
 from lob_gym import Action
 from lob_gym.data.tape import number_text
 from lob_gym.evaluation import NO_ACTION, Context
+from lob_gym.features.built_in import ADVICE
 from lob_gym.features.expressions import SCALES, SIDES
-from lob_gym.features.registry import ADVICE
 from lob_gym.sim import Feature, Quantity, View
 from lob_gym.tasks import slots
 from lob_gym.tasks.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, price_of, quantity_of

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baselines.feature_models.fitting import FittingData
-from baselines.rewards import Rewarded, TrainingReward
+from baselines.rewards import RewardedSimulator, TrainingReward
 from harness_factory.language import SETTINGS, Harness
 from harness_factory.trainers.effort import Effort, Plan
 from lob_gym import SettingError, View
@@ -73,7 +73,9 @@ class TrainingData(FittingData):
         if reward is None:
             return self
         if reward.label not in self._by_reward:
-            simulator = Rewarded(self.simulator, reward, reward.scale_on(self.simulator, self.episodes))
+            simulator = RewardedSimulator(
+                self.simulator, reward, reward.scale_on(self.simulator, self.episodes)
+            )
             self._by_reward[reward.label] = dataclasses.replace(self, simulator=simulator)
         return self._by_reward[reward.label]
 

@@ -5,27 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import get_args
 
 from lob_gym.errors import SettingError
-from lob_gym.features.built_in import ADVICE, EXPRESSION_SLOTS, FORECAST, MICRO
-from lob_gym.features.cache import _columns, cached_column
 from lob_gym.features.custom import CustomFeature
 from lob_gym.features.feature import Compute, Feature, Need
 from lob_gym.features.sets import BUILT_IN, Features
 from lob_gym.tasks.slots import Slot
-
-__all__ = [
-    "ADVICE",
-    "BUILT_IN",
-    "EXPRESSION_SLOTS",
-    "FORECAST",
-    "MICRO",
-    "Feature",
-    "Features",
-    "_columns",
-    "cached_column",
-    "collecting",
-    "feature",
-    "registered_features",
-]
 
 _default_sets = [BUILT_IN]
 """A stack, whose last set is the default. :func:`collecting` pushes another."""

@@ -1,6 +1,8 @@
 """The queue simulator, and the slots and features that it can show."""
 
-from lob_gym.features.registry import BUILT_IN, Feature, Features, feature, registered_features
+from lob_gym.features.feature import Feature
+from lob_gym.features.registry import feature, registered_features
+from lob_gym.features.sets import BUILT_IN, Features
 from lob_gym.sim.context import Context
 from lob_gym.sim.market import Market, Records
 from lob_gym.sim.models.footprint import Footprint

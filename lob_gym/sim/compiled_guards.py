@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.features.expressions import STREAMS
-from lob_gym.features.registry import Feature
+from lob_gym.features.feature import Feature
 from lob_gym.sim.columns import Columns
 from lob_gym.sim.guards import GUARD_ACTIONS, MAX_GUARDS, MESSAGE_GAP_NS, Guard
 from lob_gym.sim.kernels.layout import RULE, TAPE, TIME_LEFT_OPERAND

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.errors import SettingError
-from lob_gym.features.registry import ADVICE, Feature
+from lob_gym.features.built_in import ADVICE
+from lob_gym.features.feature import Feature
 from lob_gym.sim.columns import Columns
 from lob_gym.sim.kernels import observing
 from lob_gym.sim.kernels.layout import AGENT_STATE, HISTORY_RING, SELECTION

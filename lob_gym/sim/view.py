@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
+from lob_gym.features.built_in import EXPRESSION_SLOTS
 from lob_gym.features.expressions import MAX_EXPRESSIONS
-from lob_gym.features.registry import EXPRESSION_SLOTS, Feature, Features, registered_features
+from lob_gym.features.feature import Feature
+from lob_gym.features.registry import registered_features
+from lob_gym.features.sets import Features
 from lob_gym.sim.guards import MAX_GUARDS, Guard
 from lob_gym.sim.kernels import masks
 from lob_gym.tasks import KINDS, Action, Task, TaskKind, slots

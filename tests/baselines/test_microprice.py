@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from baselines.feature_models.microprice import fit_microprice
-from baselines.learners.trees import Fitter
+from baselines.learners.trees import TreeTrainer
 from lob_gym import Market, Simulator, Synthetic, Tape, Task, View
 from lob_gym.data import Messages, load_tape
 from lob_gym.data.layout import ADD, NS
 from lob_gym.evaluation import Arena, spread_episodes
-from lob_gym.features.registry import MICRO
+from lob_gym.features.built_in import MICRO
 
 INFO = load_tape(Synthetic(seconds=6000)).info
 SIZES = np.array([[100, 900], [500, 500], [900, 100]])
@@ -43,7 +43,7 @@ def chain_tape(count=60_000, spread=1, move=1, seed=0, trend=0):
 def fitted(tape, placebo=None):
     placebo_market = None if placebo is None else Market(placebo, "all")
     simulator = Simulator(Market(tape, "all"), Task(horizon=1), placebo=placebo_market)
-    return simulator, fit_microprice(Fitter(simulator, spread_episodes(simulator, 1)), View())
+    return simulator, fit_microprice(TreeTrainer(simulator, spread_episodes(simulator, 1)), View())
 
 
 @pytest.mark.parametrize("spread, move, trend", [(1, 1, 0), (1, 1, 10), (40, 7, 0)])

@@ -20,7 +20,7 @@ from lob_gym import Action, Market, SettingError, Simulator, Synthetic, View, lo
 from lob_gym.data.layout import NS
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Arena, estimate, spread_episodes
-from lob_gym.features.registry import FORECAST
+from lob_gym.features.built_in import FORECAST
 from tests.campaign.test_inventing import warned_tape
 from tests.harness.rewriting import scrambled
 
@@ -127,5 +127,5 @@ def test_a_campaign_finds_the_guard_and_what_it_stores_plays_again(tmp_path, cli
 def test_its_column_outlives_those_that_it_was_made_from():
     model = fitted(tape := load_tape(DATA), SHOWN).feature_models[FORECAST]
     column = model.column(tape)
-    lob_gym.features.registry._columns.clear()
+    lob_gym.features.cache._columns.clear()
     assert model.column(tape) is column

@@ -93,7 +93,7 @@ def test_a_factory_is_handed_nothing_that_holds_the_test_split(folds, tmp_path):
 
     def curious(experience):
         simulators.append(experience.replays._arena.simulator)
-        simulators.extend([experience.scout._fitter.simulator] if folds else [])
+        simulators.extend([experience.screen._fitter.simulator] if folds else [])
 
     simulators = []
     evolve(out=tmp_path, data=SHORT, agent=Trainer(), factory=curious)

@@ -150,7 +150,7 @@ def test_an_agent_that_does_not_learn_is_offered_advice_first(tmp_path):
 
 def test_the_feature_that_is_leaned_on_least_is_pruned_first(tmp_path):
     def prunes(experience):
-        return Inventor(experience, experience.scout, (), None).propose_pruning()
+        return Inventor(experience, experience.screen, (), None).propose_pruning()
 
     start = Harness(features=("TRADE_FLOW", "VOLATILITY"), offsets=("0", "2", "IMPROVE"))
     campaign = evolve(out=tmp_path, data=SHORT, harness=start, factory=prunes)

@@ -1,6 +1,6 @@
 import pytest
 
-from baselines.learners.trees import Fitter
+from baselines.learners.trees import TreeTrainer
 from harness_factory import Harness, evolve
 from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.verify import mismatches
@@ -54,7 +54,7 @@ def test_the_learner_keeps_to_its_schedule_where_a_wrong_child_walks_far_past_th
     task = Task(size=30_000, horizon=60.0, decisions=20, parent=True, refill=True)
     data = Synthetic(seconds=8000, signal=0, levels=1)
     train, later = (Simulator(Market(data, split), task) for split in ("train", "test"))
-    fitter, episodes = Fitter(train, spread_episodes(train, 150)), spread_episodes(later, 200)
+    fitter, episodes = TreeTrainer(train, spread_episodes(train, 150)), spread_episodes(later, 200)
     view = Harness(offsets=("0", "IMPROVE", "CROSS"), quantities=("SLICE", "QUADRUPLE", "ALL")).compile()
     learner, schedule = (
         Arena(later, view).run(one, episodes).costs.mean() for one in (fitter.fit(view), fitter.schedule)

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from baselines.constant import Constant
 from baselines.learners.regression import fit_ridge
-from baselines.learners.ridge import Learner, fit_learner
+from baselines.learners.ridge import RidgePolicy, fit_learner
 from harness_factory import HarnessWrapper
 from lob_gym import Action, Market, Simulator, Synthetic, Task, View
 from lob_gym.evaluation import NO_ACTION, Arena, best_static, estimate, risk_of, spread_episodes
@@ -86,7 +86,7 @@ def test_a_saved_learner_plays_the_same():
     arena = Arena(simulator(decisions=2), View(3, 50, features=("TRADE_FLOW",)))
     episodes = spread_episodes(arena.simulator, 500)
     learner = fit_learner(arena, episodes)
-    form = TypeAdapter(Learner)
+    form = TypeAdapter(RidgePolicy)
     first, second = (
         arena.run(agent, episodes).actions for agent in (learner, form.validate_json(form.dump_json(learner)))
     )

@@ -30,7 +30,7 @@ from lob_gym.data.layout import NS
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.evaluation.agent import rowwise
-from lob_gym.features.registry import ADVICE, MICRO
+from lob_gym.features.built_in import ADVICE, MICRO
 from tests.harness.rewriting import scrambled
 
 DATA, TASK = Synthetic(seconds=6000), Task(decisions=2)

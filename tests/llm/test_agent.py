@@ -15,7 +15,7 @@ from harness_factory.llm.models import Models
 from harness_factory.llm.procedures import PROCEDURES
 from lob_gym import Action
 from lob_gym.evaluation import Arena
-from lob_gym.features.registry import BUILT_IN
+from lob_gym.features.sets import BUILT_IN
 from tests.llm.server import Says
 
 pytestmark = pytest.mark.usefixtures("server")

@@ -18,7 +18,7 @@ from harness_factory.llm.store import paid_in
 from harness_factory.paper import paper_trade
 from lob_gym import SettingError, Synthetic
 from lob_gym.evaluation import Arena, spread_episodes
-from lob_gym.features.registry import ADVICE, MICRO
+from lob_gym.features.built_in import ADVICE, MICRO
 from lob_gym.sim import BUILT_IN
 from tests.llm.server import KEY, Fails, Says
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from baselines.rewards import Rewarded
+from baselines.rewards import RewardedSimulator
 from baselines.rules import RandomAgent
 from baselines.saved import SavedAgent
 from harness_factory import Harness, evaluate, evolve, resume, train
@@ -35,7 +35,7 @@ def test_a_step_holds_what_the_manual_says():
     run = (arena := Arena(simulator)).run(RandomAgent(), episodes)
     np.testing.assert_allclose(reward.returns(arena, run), -run.costs, atol=1e-9)
     steps.clear()
-    Rewarded(simulator, reward).play(episodes, Action.HOLD)
+    RewardedSimulator(simulator, reward).play(episodes, Action.HOLD)
     for step, (left, time) in zip(steps, [(1, 2 / 3), (1, 1 / 3), (0, 0)], strict=True):
         expected = {
             "quantity_before": 1,

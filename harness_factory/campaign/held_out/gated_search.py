@@ -32,7 +32,7 @@ class GatedSearch(Search):
         return dataclasses.replace(
             super().experience(lineage),
             read_replays=lambda harness: self.evaluator.replays(harness, lineage),
-            scout=self.evaluator.feature_screen,
+            screen=self.evaluator.feature_screen,
         )
 
     def _judge(self, proposal: Proposal | None, experience: Experience) -> Fields | None:
