@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lob_gym import Simulator
+from lob_gym.tasks.latency import FeedLatency, Latency
 from lob_gym.tasks.task import Queue
 
 
@@ -16,7 +17,9 @@ class Condition:
     Each field is the setting of :class:`lob_gym.Task` that has its name. ``None`` leaves it as the task has it.
     """
 
-    latency: float | None = None
+    latency: Latency | None = None
+    feed_latency: FeedLatency | None = None
+    amend: bool | None = None
     maker_fee: float | None = None
     taker_fee: float | None = None
     maker_fee_bps: float | None = None

@@ -84,7 +84,7 @@ def fit_mid_forecast(fitter: TreeTrainer, view: View) -> MidForecast:
     """Fit it on a fitter's whole market or, if that has a placebo, on the same times of that. No view matters."""
     simulator = fitter.simulator
     segments = simulator.market.segments
-    latency_ns = simulator.task.latency_ns
+    latency_ns = round(simulator.task.total_latency * NS)
     inputs = []
     moves = []
     for tape, segment in zip(simulator.observed.market.tapes, segments, strict=False):
@@ -102,7 +102,7 @@ def fit_mid_forecast(fitter: TreeTrainer, view: View) -> MidForecast:
 
 
 def _measure_coming_moves(tape: Tape, events: NDArray[np.intp], latency_ns: int) -> Matrix:
-    """Give the mid's move, in usual widths, from when an order sent at each event would arrive."""
+    """Give the mid's move, in usual widths, from when an order that answers each event would arrive."""
     times_ns = tape.events["time"]
     arrivals_ns = times_ns[events] + latency_ns
     at_arrival = np.searchsorted(times_ns, arrivals_ns, "right") - 1

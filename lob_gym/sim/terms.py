@@ -6,6 +6,7 @@ from lob_gym.data.tape import duration_text, number_text
 from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.sim.market import Market
+from lob_gym.tasks.latency import format_latency
 from lob_gym.tasks.task import Task
 
 
@@ -50,7 +51,8 @@ def in_words(market: Market, task: Task, never_inside: bool) -> str:
     parts = [
         f"size {sizes} in {task.horizon:g} s",
         "1 decision" if task.decisions == 1 else f"{task.decisions} decisions",
-        f"latency {task.latency * 1000:g} ms",
+        f"latency {format_latency(task.latency)}",
+        *([f"feed latency {format_latency(task.feed_latency)}"] if task.feed_latency else []),
         f"{task.queue} fills",
         " or ".join(str(fees) for fees in fees_on(market, task)),
         *_notes_on_task(task, never_inside),
@@ -63,6 +65,8 @@ def _notes_on_task(task: Task, never_inside: bool) -> list[str]:
     notes = []
     if task.multiplier:
         notes.append(f"multiplier {task.multiplier:g}")
+    if not task.amend:
+        notes.append("a change waits for its cancel")
     if task.participation:
         notes.append(f"at most {100 * task.participation:g}% of the volume until the deadline")
     if never_inside:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import reprlib
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -23,6 +24,7 @@ from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.tasks.actions import NamedAction
 from lob_gym.tasks.kind import TaskKind
+from lob_gym.tasks.latency import Delays, FeedLatency, Latency, check_feed_latency, check_latency
 from lob_gym.tasks.parent_order import PARENT_ORDER
 from lob_gym.tasks.placement import PLACEMENT
 from lob_gym.tasks.slots import count_decisions_left
@@ -99,7 +101,9 @@ class Task:
             horizon. Given a least and a most, each episode draws a size between them.
         horizon: The seconds to the deadline.
         decisions: How many decisions the agent makes, evenly spaced from the start.
-        latency: The seconds from a decision to the exchange.
+        latency: The seconds from a decision to the exchange, for orders and cancels alike. It is a number; a least and
+            a most, between which each message draws its own; three or more measured values, from which it draws; or
+            the path of a table of those.
         queue: The fill model: ``conservative``, ``fifo`` or ``proportional``.
         maker_fee: The fee for a passive fill, in currency a unit. A negative fee is a rebate.
         taker_fee: The fee for crossing, in currency a unit.
@@ -114,6 +118,11 @@ class Task:
         parent: Whether the order is worked in children, as in ``LOBParentOrder-v0``.
         participation: For a parent order, the most that its fills may be of all volume since arrival, ours
             included. What is left at the deadline still crosses.
+        feed_latency: The seconds from the exchange to the agent, in the same forms as ``latency``; or ``recorded``, for
+            the data's own receive times. The agent, its features and its guards see the market this late, and learn
+            of their own fills this late.
+        amend: Whether the venue can change an order. If not, a change is a cancel, and the new order is sent only once
+            the cancel is confirmed.
 
     Raises:
         SettingError: If a setting is not allowed.
@@ -128,7 +137,7 @@ class Task:
     size: Annotated[float | tuple[float, float] | None, WrapValidator(_check_size)] = None
     horizon: Annotated[float, Field(ge=0.001, le=86_400), _NUMBER] = 30.0
     decisions: Annotated[int, Field(ge=1, le=10_000), _NUMBER] = 1
-    latency: Annotated[float, Field(ge=0, le=86_400), _NUMBER] = 0.001
+    latency: Annotated[Latency, BeforeValidator(check_latency)] = 0.001
     queue: Queue = "conservative"
     maker_fee: _Fee | None = None
     taker_fee: _Fee | None = None
@@ -141,6 +150,8 @@ class Task:
     impact: Annotated[float, Field(ge=0, le=100)] = 0.0
     parent: bool = False
     participation: Annotated[float, Field(gt=0, lt=1), _NUMBER] | None = None
+    feed_latency: Annotated[FeedLatency, BeforeValidator(check_feed_latency)] = 0.0
+    amend: bool = True
 
     def __post_init__(self) -> None:
         # A pydantic dataclass would raise its own error, and users catch ``SettingError``.
@@ -150,12 +161,13 @@ class Task:
             first = error.errors()[0]
             name = str(first["loc"][0])
             problem = first["msg"].rpartition("Input")[2]
-            raise SettingError(f"{name} is {getattr(self, name)!r}; it{problem}") from None
+            raise SettingError(f"{name} is {reprlib.repr(getattr(self, name))}; it{problem}") from None
         if self.participation and not self.kind.follows_volume:
             raise SettingError("a participation cap needs a parent order: use LOBParentOrder-v0")
-        decisions_in_flight = math.ceil(self.latency * self.decisions / self.horizon)
+        longest = self.order_delays.most + self.feed_delays.most
+        decisions_in_flight = math.ceil(longest * self.decisions / self.horizon)
         if min(self.decisions, decisions_in_flight) > IN_FLIGHT:
-            raise SettingError(f"latency is {self.latency} s, which spans over {IN_FLIGHT} decisions")
+            raise SettingError(f"latency is {longest:g} s, which spans over {IN_FLIGHT} decisions")
 
     @classmethod
     def of(cls, env: str, **settings: Any) -> Self:
@@ -220,9 +232,24 @@ class Task:
         return round(self.horizon * NS)
 
     @property
+    def order_delays(self) -> Delays:
+        """The distribution of ``latency``."""
+        return Delays.of(self.latency)
+
+    @property
+    def feed_delays(self) -> Delays:
+        """The distribution of ``feed_latency``. Recorded times are the data's, so here they count as no delay."""
+        return Delays.of(0.0 if isinstance(self.feed_latency, str) else self.feed_latency)
+
+    @property
     def latency_ns(self) -> int:
-        """The latency in whole nanoseconds."""
-        return round(self.latency * NS)
+        """The mean of ``latency``, in whole nanoseconds."""
+        return round(self.order_delays.mean * NS)
+
+    @property
+    def total_latency(self) -> float:
+        """The mean seconds from an event at the exchange until an order that answers it arrives there."""
+        return self.feed_delays.mean + self.order_delays.mean
 
     @property
     def unit(self) -> str:

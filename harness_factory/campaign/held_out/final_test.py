@@ -128,7 +128,7 @@ class FinalTest:
         """Play under the other queue model, at ten times the latency, and at half and twice any impact."""
         task = self._simulator.task
         queue = self._simulator.other_queue
-        latency = max(task.latency, min(10 * task.latency, task.longest_latency))
+        latency = max(task.order_delays.mean, min(10 * task.order_delays.mean, task.longest_latency))
         conditions = {
             f"{queue} fills": Condition(queue=queue),
             f"latency {latency * 1000:g} ms": Condition(latency=latency),
