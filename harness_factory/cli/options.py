@@ -1,7 +1,8 @@
-"""Options that several commands share."""
+"""Declares and reads the options that several commands share."""
 
 import contextlib
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,9 +12,11 @@ from typer.core import TyperCommand
 from lob_gym.errors import SettingError
 from lob_gym.tasks.task import Queue, env_settings
 
-_TASK = "Task"
-_ON = " Default: on for a parent order alone."
+# The titles of the panels in which the help groups options.
+_TASK_PANEL = "Task"
 BUDGET = "Budget"
+
+_DEFAULT_FOR_PARENT_ORDERS = " Default: on for a parent order alone."
 
 DataOption = Annotated[
     list[str] | None,
@@ -28,15 +31,19 @@ PluginOption = Annotated[
 ]
 HorizonOption = Annotated[
     float | None,
-    typer.Option("--horizon", help="Seconds. Default: 30; for a parent order, 300.", rich_help_panel=_TASK),
-]
-_Fee = Annotated[
-    float | None,
     typer.Option(
-        help="Currency a share, contract or coin. Default: the venue's usual.", rich_help_panel=_TASK
+        "--horizon", help="Seconds. Default: 30; for a parent order, 300.", rich_help_panel=_TASK_PANEL
     ),
 ]
-_FeeBps = Annotated[float | None, typer.Option(help="The same, in bps of the value.", rich_help_panel=_TASK)]
+_FeeOption = Annotated[
+    float | None,
+    typer.Option(
+        help="Currency a share, contract or coin. Default: the venue's usual.", rich_help_panel=_TASK_PANEL
+    ),
+]
+_FeeBpsOption = Annotated[
+    float | None, typer.Option(help="The same, in bps of the value.", rich_help_panel=_TASK_PANEL)
+]
 BaseUrlOption = Annotated[
     str | None, typer.Option("--base-url", help="The model server, if not the provider's own.")
 ]
@@ -59,90 +66,105 @@ RayOption = Annotated[
 
 
 def given(**values: object) -> dict[str, object]:
-    """The options that the user set."""
+    """Keep the options that the user set, which are those that are not ``None``."""
     return {name: value for name, value in values.items() if value is not None}
 
 
 def prompts_of(options: list[str] | None) -> dict[str, Path] | None:
-    """The files of ``--prompt``, by name."""
-    if not all("=" in option for option in options or ()):
-        raise SettingError("write --prompt NAME=FILE, such as --prompt agent=mine.md")
-    return {name: Path(file) for name, file in (option.split("=", 1) for option in options or ())} or None
+    """Read each ``--prompt NAME=FILE`` into a file by name, or return ``None`` if there is none."""
+    if not options:
+        return None
+    files = {}
+    for option in options:
+        if "=" not in option:
+            raise SettingError("write --prompt NAME=FILE, such as --prompt agent=mine.md")
+        name, file = option.split("=", 1)
+        files[name] = Path(file)
+    return files
 
 
-def size_of(text: str) -> float | tuple[float, float]:
-    """One size, or a least and a most."""
+def _parse_size(text: str) -> float | tuple[float, float]:
+    """Read ``--size`` as one number, or as the least and the most of a range."""
     with contextlib.suppress(ValueError):
         return float(text)
     with contextlib.suppress(ValueError):
-        least, most = re.split(r":|\.\.|to|(?<!e)-", text.lower())
+        least, most = re.split(r":|\.\.|to|(?<!e)-", text.lower())  # the dash of 1e-3 does not separate
         return float(least), float(most)
     raise typer.BadParameter(
         f"{text!r} is no size; write a number such as 5000, or a range such as 1000:5000"
     )
 
 
-def _task(
+def _task_options(
     env: Annotated[
         str | None,
         typer.Option(
             help="LOBPlacement-v0, LOBExecution-v0 or LOBParentOrder-v0, whose settings the options below change.",
-            rich_help_panel=_TASK,
+            rich_help_panel=_TASK_PANEL,
         ),
     ] = None,
     size: Annotated[
         object,
         typer.Option(
-            parser=size_of,
+            parser=_parse_size,
             metavar="N|LEAST:MOST",
             help="In the instrument's units. Default: 100 US shares, else a typical trade; for a parent order, 5% of "
             "the usual volume.",
-            rich_help_panel=_TASK,
+            rich_help_panel=_TASK_PANEL,
         ),
     ] = None,
     horizon: HorizonOption = None,
     decisions: Annotated[
-        int | None, typer.Option(help="Evenly spaced over the horizon.", rich_help_panel=_TASK)
+        int | None, typer.Option(help="Evenly spaced over the horizon.", rich_help_panel=_TASK_PANEL)
     ] = None,
     latency: Annotated[
-        float | None, typer.Option(help="Seconds. Default: 0.001.", rich_help_panel=_TASK)
+        float | None, typer.Option(help="Seconds. Default: 0.001.", rich_help_panel=_TASK_PANEL)
     ] = None,
     queue: Annotated[
-        Queue | None, typer.Option(help="Default: conservative.", case_sensitive=False, rich_help_panel=_TASK)
+        Queue | None,
+        typer.Option(help="Default: conservative.", case_sensitive=False, rich_help_panel=_TASK_PANEL),
     ] = None,
-    maker_fee: _Fee = None,
-    taker_fee: _Fee = None,
-    maker_fee_bps: _FeeBps = None,
-    taker_fee_bps: _FeeBps = None,
+    maker_fee: _FeeOption = None,
+    taker_fee: _FeeOption = None,
+    maker_fee_bps: _FeeBpsOption = None,
+    taker_fee_bps: _FeeBpsOption = None,
     multiplier: Annotated[
         float | None,
-        typer.Option(help="Currency for one point of a contract's price.", rich_help_panel=_TASK),
+        typer.Option(help="Currency for one point of a contract's price.", rich_help_panel=_TASK_PANEL),
     ] = None,
     reaction: Annotated[
         bool | None,
-        typer.Option(help="Others answer our orders inside the spread." + _ON, rich_help_panel=_TASK),
+        typer.Option(
+            help="Others answer our orders inside the spread." + _DEFAULT_FOR_PARENT_ORDERS,
+            rich_help_panel=_TASK_PANEL,
+        ),
     ] = None,
     refill: Annotated[
         bool | None,
-        typer.Option(help="Shares that we took come back over time." + _ON, rich_help_panel=_TASK),
+        typer.Option(
+            help="Shares that we took come back over time." + _DEFAULT_FOR_PARENT_ORDERS,
+            rich_help_panel=_TASK_PANEL,
+        ),
     ] = None,
     impact: Annotated[
         float | None,
         typer.Option(
             help="Of our fills on later prices, in multiples of the fit. Default: 0; for a parent order, 1.",
-            rich_help_panel=_TASK,
+            rich_help_panel=_TASK_PANEL,
         ),
     ] = None,
     participation: Annotated[
         float | None,
         typer.Option(
-            help="A parent order's cap on its fraction of the volume, such as 0.1.", rich_help_panel=_TASK
+            help="A parent order's cap on its fraction of the volume, such as 0.1.",
+            rich_help_panel=_TASK_PANEL,
         ),
     ] = None,
-) -> None: ...
+) -> None:
+    """Declare the options that set the task. Typer reads this signature, and nothing calls the function."""
 
 
-def _caps(
+def _cap_options(
     minutes: Annotated[
         float | None,
         typer.Option("--max-minutes", help="Of a search, or waiting for models.", rich_help_panel=BUDGET),
@@ -156,36 +178,48 @@ def _caps(
     dollars: Annotated[
         float | None, typer.Option("--max-dollars", help="For models.", rich_help_panel=BUDGET)
     ] = None,
-) -> None: ...
+) -> None:
+    """Declare the options that cap spending, in the same way as :func:`_task_options`."""
+
+
+_OPTION_GROUPS: dict[str, Callable[..., None]] = {"task": _task_options, "caps": _cap_options}
 
 
 def task_in(context: typer.Context) -> dict[str, Any]:
-    """The settings of ``--env``, if it was given, as the other options change them."""
-    return {**(env_settings(env) if (env := context.obj["env"]) else {}), **context.obj["task"]}
+    """Get the task's settings from a command line. Single options override the settings of ``--env``."""
+    env_id = context.obj["env"]
+    settings = env_settings(env_id) if env_id else {}
+    return {**settings, **context.obj["task"]}
 
 
 def with_options(*groups: Literal["task", "caps"]) -> type[TyperCommand]:
-    """A command class that adds groups of options. ``context.obj[group]`` then holds those that were set.
+    """Make a command class that adds groups of options, so that no command has to repeat them in its signature.
 
-    The task's ``--env`` is apart, in ``context.obj["env"]``.
+    The command's function finds the options that the user set in ``context.obj[group]``. The exception is ``--env``,
+    which is not a setting of a task. It is in ``context.obj["env"]``.
     """
-    declared: dict[str, Any] = {"task": _task, "caps": _caps}
-    options = {}
-    for group in groups:
-        (app := typer.Typer(add_completion=False)).command()(declared[group])
-        options[group] = typer.main.get_command(app).params
+    options_by_group = {group: _build_options(_OPTION_GROUPS[group]) for group in groups}
 
     class Command(TyperCommand):
         def __init__(self, *arguments: Any, **settings: Any) -> None:
             super().__init__(*arguments, **settings)
-            self.params += [option for group in options.values() for option in group]
+            for options in options_by_group.values():
+                self.params += options
 
         def invoke(self, ctx: Any) -> Any:
-            ctx.obj = {
-                name: given(**{str(one.name): ctx.params.pop(one.name) for one in group})
-                for name, group in options.items()
-            }
+            # The values must leave ctx.params, as the command's function has no arguments for them.
+            ctx.obj = {}
+            for group, options in options_by_group.items():
+                values = {option.name: ctx.params.pop(option.name) for option in options}
+                ctx.obj[group] = given(**values)
             ctx.obj["env"] = ctx.obj.get("task", {}).pop("env", None)
             return super().invoke(ctx)
 
     return Command
+
+
+def _build_options(declaration: Callable[..., None]) -> list[Any]:
+    """Have Typer turn a function's signature into options."""
+    app = typer.Typer(add_completion=False)
+    app.command()(declaration)
+    return typer.main.get_command(app).params

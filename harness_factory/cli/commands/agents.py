@@ -62,7 +62,7 @@ def _make_command(name: str) -> Callable[..., None]:
         prompt: shared.PromptOption = None,
         training_reward: shared.RewardOption = None,
     ) -> None:
-        from harness_factory.cli.progress import show_contest
+        from harness_factory.cli.progress import run_comparison
         from harness_factory.comparing import agents_of
         from harness_factory.comparison_run import ComparisonRun
         from harness_factory.workers import spread
@@ -87,7 +87,7 @@ def _make_command(name: str) -> Callable[..., None]:
         )
         run = ComparisonRun(agents_of(name, agent), data, **settings)
         with spread(workers, ray, run.code_files) as mapper:
-            show_contest(run, mapper, as_json, fills)
+            run_comparison(run, mapper, as_json, fills)
 
     return command
 

@@ -1,4 +1,4 @@
-"""Commands that read a campaign's folder: ``explain``, ``watch`` and ``verify``."""
+"""Implements ``lob-gym explain``, ``watch`` and ``verify``, which read a campaign's folder."""
 
 import time
 from pathlib import Path
@@ -20,16 +20,14 @@ def explain(folder: FolderArgument) -> None:
     from harness_factory.campaign.store.folder import PLAN
     from harness_factory.cli.walking import show_walk
 
-    if (folder / PLAN).exists():
+    if (folder / PLAN).exists():  # only a walk-forward has a plan
         show_walk(folder)
         return
     campaign = Campaign.open(folder)
-    for part in (
-        *lineage_lines(campaign, hypotheses=True),
-        "",
-        *outcome_lines(campaign, console.width),
-    ):
-        console.print(part)
+    lineage = lineage_lines(campaign, hypotheses=True)
+    outcome = outcome_lines(campaign, console.width)
+    for line in (*lineage, "", *outcome):
+        console.print(line)
 
 
 def watch(folder: FolderArgument) -> None:
@@ -38,15 +36,18 @@ def watch(folder: FolderArgument) -> None:
     from harness_factory.campaign.report.text import outcome_lines
     from harness_factory.cli.progress import CampaignProgress
 
-    campaign, running = Campaign.open(folder), True
-    with CampaignProgress(owner=False) as progress:
-        while running:
-            running = campaign.result is None and campaign.folder.busy
+    campaign = Campaign.open(folder)
+    with CampaignProgress(runs_here=False) as show_progress:
+        while True:
+            # Ask before reading, so that the last reading has all that the campaign wrote before it stopped.
+            is_running = campaign.result is None and campaign.folder.busy
             campaign = Campaign.open(folder)
-            progress(campaign, campaign.manifest.brief.budget.generations)
-            time.sleep(_POLL_SECONDS * running)
-    for part in ("", *outcome_lines(campaign, console.width)):
-        console.print(part)
+            show_progress(campaign, campaign.manifest.brief.budget.generations)
+            if not is_running:
+                break
+            time.sleep(_POLL_SECONDS)
+    for line in ("", *outcome_lines(campaign, console.width)):
+        console.print(line)
     raise typer.Exit(0 if campaign.result else 1)
 
 
@@ -66,5 +67,6 @@ def verify(
 
 
 def register(app: typer.Typer) -> None:
+    """Add this module's commands to ``lob-gym``."""
     for command in (explain, watch, verify):
         app.command()(command)

@@ -1,4 +1,4 @@
-"""``lob-gym export`` and ``breakdown``: the episodes and the fills behind a result."""
+"""Implements ``lob-gym export`` and ``breakdown``, which show the episodes and the fills behind a result."""
 
 from pathlib import Path
 from typing import Annotated
@@ -21,12 +21,14 @@ def export(
     from harness_factory.campaign.campaign import Campaign
     from harness_factory.campaign.store.folder import Folder
 
-    if not Folder(folder).manifest.exists() and (folder / EPISODES).exists():
+    is_campaign = Folder(folder).manifest.exists()
+    if not is_campaign and (folder / EPISODES).exists():
         raise StorageError(
             f"{folder} is a comparison's, and has its {EPISODES}; with --fills it writes {FILLS} too"
         )
-    campaign, out = Campaign.open(folder), out or folder
+    campaign = Campaign.open(folder)
     tables = {EPISODES: campaign.episodes(data, plugin), FILLS: campaign.fills(data, plugin)}
+    out = out or folder
     out.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         write_parquet(table, out / name)
@@ -45,17 +47,18 @@ def breakdown(
 ) -> None:
     """Show where an agent loses: its cost against the best static policy, by hour or by any other column."""
     from baselines.comparison.details import EPISODES, read_parquet
-    from baselines.comparison.groups import breakdown as of_episodes
+    from baselines.comparison.groups import breakdown as break_down
     from baselines.comparison.groups import table_of
     from harness_factory.campaign.campaign import Campaign
 
-    episodes = (
-        read_parquet(folder / EPISODES) if (folder / EPISODES).exists() else Campaign.open(folder).episodes()
-    )
-    found = of_episodes(episodes, [name.strip().lower() for name in by or ["hour"]], agent, bins, against)
-    console.print(table_of(found, against).text(console.width), soft_wrap=True)
+    stored = folder / EPISODES
+    episodes = read_parquet(stored) if stored.exists() else Campaign.open(folder).episodes()
+    columns = [name.strip().lower() for name in by or ["hour"]]
+    groups = break_down(episodes, columns, agent, bins, against)
+    console.print(table_of(groups, against).text(console.width), soft_wrap=True)
 
 
 def register(app: typer.Typer) -> None:
+    """Add this module's commands to ``lob-gym``."""
     for command in (export, breakdown):
         app.command()(command)
