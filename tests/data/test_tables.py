@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from lob_gym import DataError, Dataset, DataWarning, SettingError, from_tables, load_tape
+from lob_gym.data.discover import discover
 from lob_gym.data.io import blocks
 from lob_gym.data.layout import ADD, CANCEL, DELETE, EXECUTE, HIDDEN, NS
 from lob_gym.data.readers.trades import find_optional_columns, read_trades
@@ -325,3 +326,16 @@ def test_an_overnight_session_is_one_tape(tables):
     book, trades = (tables[name].with_columns(TIME - pl.duration(hours=12)) for name in ("updates", "trades"))
     info = tape_of(book, trades, "Blue Ocean").info
     assert (info.timezone, info.open_ns, info.close_ns) == ("UTC", 3600 * NS, 9 * 3600 * NS)
+
+
+@pytest.mark.parametrize("name", ["orders", "orders.csv"])
+def test_a_file_named_orders_is_claimed_only_for_its_columns(tmp_path, name):
+    path = tmp_path / name
+    path.write_text("customer,item,count,amount\n17,204,3,9.5\n18,311,1,4.25\n")
+    ORDERS.write_csv(tmp_path / "xyz_orders.csv")
+    listing = discover([tmp_path], past_bad_files=True)
+    assert len(listing.sources) == 1 and not listing.faults
+    assert len(listing.ignored) == 1 and name in listing.ignored[0]
+
+    (tmp_path / "xyz_orders.csv").replace(path)
+    assert len(load_tape(path)) == len(from_tables(orders=ORDERS, ticker="xyz")[0])

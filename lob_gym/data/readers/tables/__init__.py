@@ -57,9 +57,9 @@ def _find_kind_word(stem: str) -> re.Match[str] | None:
 
 
 def _has_partner_beside(file: File, word: re.Match[str]) -> bool:
-    if file.member:
+    partner_kind = _PARTNER_KINDS.get(word[1].lower())
+    if file.member or partner_kind is None:  # orders have no partner
         return False
-    partner_kind = _PARTNER_KINDS.get(word[1].lower(), "/")  # orders have no partner
     partner_name = file.name[: word.start()] + partner_kind + file.name[word.end() :]
     return (file.path.parent / partner_name).exists()
 
