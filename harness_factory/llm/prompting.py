@@ -23,6 +23,7 @@ from lob_gym.tasks.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, price_of, 
 _Table: TypeAlias = list[list[str]]
 """A row of headings, and then the rows of values."""
 _SlotValues: TypeAlias = Mapping[str, float]
+_COLUMN_NAMES = frozenset(slot.name for slot in slots.LEVEL + slots.EVENT + slots.PAST)
 
 
 class _FeatureGroups(NamedTuple):
@@ -95,9 +96,9 @@ def observation_text(
         "observation",
         prompts,
         tick_bps=context.tick_bps[0] if len(context.tick_bps) else None,
-        own={name: units.format_slot(name, values[name]) for name in slots.OWN_NAMES},
+        own={slot.name: units.format_slot(slot, values[slot.name]) for slot in slots.OWN},
         filled=format_number(round(1 - values["quantity_left"], 6) * units.order_size),
-        progress={name: units.format_slot(name, values[name]) for name in view.kind.slot_names},
+        progress={slot.name: units.format_slot(slot, values[slot.name]) for slot in view.kind.slots},
         slice=format_number(values["quantity_left"] * units.order_size / decisions_left, 3),
         earlier=[view.kind.action_name(action) for action in earliest_first if action != NO_ACTION],
         features=_format_features(groups.listed, values, units),
@@ -137,6 +138,11 @@ def _group_features(view: View) -> _FeatureGroups:
     return _FeatureGroups(listed, banks, advice)
 
 
+def _label(slot: slots.Slot) -> str:
+    """Name a feature's slot. It is in capitals if a table's column has the same name, so each keeps its meaning."""
+    return slot.name.upper() if slot.name in _COLUMN_NAMES else slot.name
+
+
 def _write_legend(view: View, groups: _FeatureGroups, unit: str) -> dict[str, str]:
     """Give the meaning of each name that an observation's text has."""
     shown = [*slots.OWN, *view.kind.slots, *slots.LEVEL]
@@ -150,7 +156,7 @@ def _write_legend(view: View, groups: _FeatureGroups, unit: str) -> dict[str, st
         if feature.expressions:
             legend[feature.name] = feature.expressions[0].meaning
         else:
-            legend |= {slot.name: describe_slot(slot, view.kind, unit) for slot in feature.slots}
+            legend |= {_label(slot): describe_slot(slot, view.kind, unit) for slot in feature.slots}
     for bank in groups.banks:
         term = bank.expressions[0].terms[0]
         meaning = term.about.meaning
@@ -166,7 +172,7 @@ def _format_features(features: Sequence[Feature], values: _SlotValues, units: Pl
             value = values[feature.slots[0].name]
             texts[feature.name] = units.format_expression(feature.expressions[0], value)
         else:
-            texts |= {slot.name: units.format_slot(slot.name, values[slot.name]) for slot in feature.slots}
+            texts |= {_label(slot): units.format_slot(slot, values[slot.name]) for slot in feature.slots}
     return texts
 
 
@@ -199,7 +205,7 @@ def _make_numbered_table(
         rows.pop()  # zeros stand for a level, an event or an episode that does not exist
     table = [names]
     for row in rows:
-        table.append([units.format_slot(name, value) for name, value in zip(names, row, strict=True)])
+        table.append([units.format_slot(slot, value) for slot, value in zip(columns, row, strict=True)])
     return table
 
 

@@ -8,10 +8,15 @@ import numpy as np
 from lob_gym import Action
 from lob_gym.evaluation import Context
 from lob_gym.features.expressions import Expression
+from lob_gym.features.sets import BUILT_IN
 from lob_gym.sim.units import deepest_queue
 from lob_gym.tasks import TaskKind
-from lob_gym.tasks.slots import Slot
+from lob_gym.tasks.slots import EVENT, LEVEL, OWN, PAST, Slot
 
+_BUILT_IN_SLOTS = frozenset(OWN + LEVEL + EVENT + PAST).union(
+    *(feature.slots for feature in BUILT_IN.menu.values())
+)
+"""The slots that the tables below describe. A user's feature may share a name with one, but not its unit."""
 _LOGARITHMIC_SLOTS = {
     "queue_ahead": "shares ahead of our order; unknown if it is deeper than the data shows",
     "same_size": "shares at that price",
@@ -57,8 +62,12 @@ def describe_slot(slot: Slot, kind: TaskKind, unit: str) -> str:
         kind: The kind of task that is played.
         unit: What one of the instrument is called, such as ``share``.
     """
-    meanings = _KIND_SLOTS_IN_ORDERS if slot in kind.slots else _PLAIN_MEANINGS
-    return meanings.get(slot.name, slot.meaning).replace("shares", f"{unit}s")
+    meaning = slot.meaning
+    if slot in kind.slots:
+        meaning = _KIND_SLOTS_IN_ORDERS.get(slot.name, meaning)
+    elif slot in _BUILT_IN_SLOTS:
+        meaning = _PLAIN_MEANINGS.get(slot.name, meaning)
+    return meaning.replace("shares", f"{unit}s")
 
 
 @dataclass(frozen=True)
@@ -78,14 +87,18 @@ class PlainUnits:
             return self.context.task.quantity
         return float(self.context.sizes[0])
 
-    def format_slot(self, name: str, value: float) -> str:
-        """Write a slot's value. The name has no number: it is ``same_size`` for ``same_size_1``."""
+    def format_slot(self, slot: Slot, value: float) -> str:
+        """Write a slot's value. That of a user's feature is written as it is."""
         task = self.context.task
+        name = slot.name
+        if slot in task.kind.slots and name in _KIND_SLOTS_IN_ORDERS:
+            return format_number(round(value, 6) * self.order_size)
+        if slot not in _BUILT_IN_SLOTS:
+            return format_number(value)
+
         # After the named actions come the graded ones, with a code for each price.
         if name == "past_action" and 0 < value <= len(task.kind.actions) + len(Action):
             return task.kind.action_name(int(value) - 1)
-        if name in _KIND_SLOTS_IN_ORDERS and name in task.kind.slot_names:
-            return format_number(round(value, 6) * self.order_size)
         if value in _WORDS_FOR_CODES.get(name, {}):
             return _WORDS_FOR_CODES[name][value]
         if name == "queue_ahead" and self._is_unknown_queue(value):

@@ -90,6 +90,28 @@ def test_a_feature_of_your_own_may_have_the_name_of_a_parent_orders_slot(name, o
         view.on(Task.of(ENV))
 
 
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("WINDOW_VOLUME", "window_volume"),
+        ("SAME_SIZE", "SAME_SIZE"),
+        ("EVENT_AGE", "EVENT_AGE"),
+        ("EVENT_KIND", "EVENT_KIND"),
+        ("PAST_ACTION", "PAST_ACTION"),
+    ],
+)
+def test_a_feature_of_your_own_does_not_get_the_unit_of_a_slot_with_its_name(name, label, own_features):
+    feature(name, "a figure of mine")(lambda tape, lookback: np.full(len(tape), 3.0))
+    simulator = Simulator(Market(Synthetic(seconds=300)))
+    arena = Arena(simulator, Harness(features=(name,)).compile())
+    step = arena.run(Constant(Action.JOIN), spread_episodes(simulator, 1), trace=True).steps[0]
+    context = step.context.rows([0])
+    assert f"Features: {label}=3\n" in observation_text(step.observations[0], context)
+    rules = rules_text(context)
+    assert f"{label}: a figure of mine" in rules
+    assert "same_size: shares at that price" in rules
+
+
 @pytest.mark.parametrize(("task", "told"), [(Task(), "False"), (Task.of(ENV, **TASK), "True")])
 def test_a_steps_template_of_your_own_can_read_parent(task, told):
     view = Harness().compile().on(task)
