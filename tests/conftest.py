@@ -51,6 +51,11 @@ def cli(capsys, monkeypatch):
 
 @contextlib.contextmanager
 def smaller_samples():
+    """Shrink every sample, for tests of plumbing.
+
+    Only ``Effort`` is a setting. The other sizes also apply outside campaigns, where there is no ``Effort``, and a
+    trainer must not be able to weaken the static policy that it is measured against.
+    """
     from harness_factory.campaign.protocols import Effort, Trainer
 
     with pytest.MonkeyPatch.context() as patch:

@@ -72,7 +72,9 @@ def test_every_interval_includes_the_variance_between_seeds():
     between_seeds = stats.t.ppf(0.975, 2) * stats.sem(row.seed_costs)
     assert min(row.cost.margin, row.vs_static.margin) > between_seeds
     assert len(row.reacting.noises) == 2
-    assert row.figures["vs_static_margin"] == row.vs_static.margin and row.vs_static.p_gain > 0.05
+    assert row.figures["vs_static_margin"] == row.vs_static.margin
+    # With so much variance between seeds, no gain may be claimed. This does not say that the agent is no worse.
+    assert row.vs_static.p_gain > 0.05
     assert found.breakdown(None, "Erratic")["margin_bps"][0] == pytest.approx(row.vs_static.margin)
     against = found.breakdown(None, "constant:MID", against="Erratic")["margin_bps"][0]
     assert against == pytest.approx(found.breakdown(None, "Erratic", against="constant:MID")["margin_bps"][0])

@@ -8,15 +8,13 @@ from lob_gym import Dataset, Market, Simulator
 from lob_gym.evaluation import Arena, best_static, estimate, spread_episodes
 
 
-@pytest.mark.usefixtures("small_samples")
 @pytest.mark.parametrize("name", ["GOOG_2012-06-21_10", "AAPL_2012-06-21_1"])
 @pytest.mark.slow
 def test_on_later_data_it_beats_the_start_and_is_no_worse_than_the_best_constant(market_data, name):
-    whole, brief, lineage = (
-        Dataset(market_data / "lobster" / f"LOBSTER_SampleFile_{name}.zip"),
-        make_brief(),
-        [],
-    )
+    """This is a claim about quality, so it runs at the sample sizes that ship."""
+    whole = Dataset(market_data / "lobster" / f"LOBSTER_SampleFile_{name}.zip")
+    brief = make_brief()
+    lineage = []
     search = search_of(brief, Dataset(Market(whole, "train").tapes))
     search.run(lineage)
     later = Simulator(Market(whole, "validation"))
@@ -28,4 +26,6 @@ def test_on_later_data_it_beats_the_start_and_is_no_worse_than_the_best_constant
         :, best_static(search.evaluator.train, search.evaluator.simulator)
     ]
     assert estimate(start - evolved, episodes["block"]).p_gain < 0.05
-    assert estimate(evolved - static, episodes["block"]).p_gain > 0.05
+    # "No worse" means that the whole 95% interval of the extra cost is under 1% of the static cost.
+    extra = estimate(evolved - static, episodes["block"])
+    assert extra.mean + extra.margin < 0.01 * static.mean()
