@@ -15,18 +15,26 @@ from lob_gym.data.layout import NS, PRICE
 from lob_gym.sim import Records
 
 TICKS_INSIDE = {Action.IMPROVE: 1, Action.JOIN: 0, Action.BEHIND_1: -1, Action.BEHIND_2: -2}
+"""The actions that both simulators play, each with its price in ticks inside the best on our side."""
+PASSES = 6
 
 
 @dataclass
 class Peer:
-    """hftbacktest on one tape. It can only go forward, so it plays passes of back-to-back episodes."""
+    """A process that runs hftbacktest on one tape.
+
+    Attributes:
+        process: The process, which reads jobs and writes replies as lines of JSON.
+        simulator: Our simulator, on the same tape.
+        passes: The episodes. hftbacktest only goes forward in time, so those of one pass follow one another.
+    """
 
     process: "subprocess.Popen[str]"
     simulator: Simulator
     passes: list[Records]
 
     def play(self, action: Action, guard: float = 0.0) -> Any:
-        """``guard`` is the imbalance above which the order crosses."""
+        """Play every pass, and return the reply. If ``guard`` is not 0, orders cross at an imbalance above it."""
         task = self.simulator.task
         job = {
             "passes": [(part["start_ns"].tolist(), int(part[0]["sign"])) for part in self.passes],
@@ -38,25 +46,46 @@ class Peer:
         }
         assert self.process.stdin and self.process.stdout
         print(json.dumps(job), file=self.process.stdin, flush=True)
-        if not (reply := self.process.stdout.readline()):
+        reply = self.process.stdout.readline()
+        if not reply:
             raise SystemExit("the peer stopped: does --peer name a Python that has hftbacktest?")
         return json.loads(reply)
 
 
 @contextlib.contextmanager
 def peer_on(tape: Tape, python: Path, folder: Path) -> Iterator[Peer]:
-    messages, book = tape.messages(), tape.book.astype(np.int64)
-    book[..., PRICE] //= tape.info.tick
-    columns = messages.time, messages.kind, messages.size, messages.price // tape.info.tick, messages.side
-    times, kinds, sizes, ticks, sides = (column.astype(np.int64) for column in columns)
-    np.savez(folder / "tape.npz", times=times, kinds=kinds, sizes=sizes, ticks=ticks, sides=sides, book=book)
-    simulator, passes = Simulator(Market(tape, "all")), []
-    pitch_ns = simulator.task.horizon_ns + NS // 100
-    for number in range(6):
-        passes.append(
-            simulator.episodes_at(np.arange(NS + number * pitch_ns // 6, simulator.positions, pitch_ns))
-        )
-        passes[-1]["sign"] = 1 - 2 * (number % 2)
-    command = [python, Path(__file__).with_name("benchmark_peer.py"), folder / "tape.npz"]
+    """Run hftbacktest on a tape, under the interpreter ``python``. The tape is handed over in ``folder``."""
+    tape_file = folder / "tape.npz"
+    _save_in_ticks(tape, tape_file)
+    simulator = Simulator(Market(tape, "all"))
+    passes = _plan_passes(simulator)
+    command = [python, Path(__file__).with_name("benchmark_peer.py"), tape_file]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         yield Peer(process, simulator, passes)
+
+
+def _save_in_ticks(tape: Tape, path: Path) -> None:
+    messages = tape.messages()
+    book = tape.book.astype(np.int64)
+    book[..., PRICE] //= tape.info.tick
+    np.savez(
+        path,
+        times=messages.time.astype(np.int64),
+        kinds=messages.kind.astype(np.int64),
+        sizes=messages.size.astype(np.int64),
+        ticks=(messages.price // tape.info.tick).astype(np.int64),
+        sides=messages.side.astype(np.int64),
+        book=book,
+    )
+
+
+def _plan_passes(simulator: Simulator) -> list[Records]:
+    """Fill the tape with episodes 10 ms apart, several times. The passes are staggered, and buy and sell in turn."""
+    period_ns = simulator.task.horizon_ns + NS // 100
+    passes = []
+    for number in range(PASSES):
+        first_ns = NS + number * period_ns // PASSES
+        episodes = simulator.episodes_at(np.arange(first_ns, simulator.positions, period_ns))
+        episodes["sign"] = 1 if number % 2 == 0 else -1
+        passes.append(episodes)
+    return passes

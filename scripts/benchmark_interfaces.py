@@ -1,7 +1,7 @@
-"""CPU time through each interface, and how it grows at ten times the events, days, decisions and horizon.
+"""Measures each interface's CPU time, and how it grows at ten times the events, days, decisions and horizon.
 
 The data is synthetic, from a seed that nothing was tuned on. Each job runs once untimed, so kernels are compiled.
-Readers are in benchmark_data.py.
+A job's docstring is its label in the table. The readers of files are measured by benchmark_data.py.
 """
 
 import dataclasses
@@ -37,6 +37,8 @@ TIMES = 10
 
 @dataclasses.dataclass(frozen=True)
 class Case:
+    """The data and the task's settings on which a job is timed."""
+
     data: list[Synthetic]
     task: dict[str, Any]
 
@@ -61,17 +63,19 @@ def single(case: Case) -> None:
     env = HarnessWrapper(gym.make(ENV, **case.settings), HARNESS)
     env.reset(seed=0)
     for _ in range(20_000):
-        if env.step(Action.JOIN)[2]:
+        terminated = env.step(Action.JOIN)[2]
+        if terminated:
             env.reset()
 
 
-def _vector(case: Case, lanes: int) -> Any:
+def _make_vector_env(case: Case, lanes: int) -> Any:
     return HarnessVectorWrapper(gym.make_vec(ENV, num_envs=lanes, threads=1, **case.settings), HARNESS)
 
 
 def vector(case: Case) -> None:
     """200 steps of 1,024 lanes, through a harness"""
-    (envs := _vector(case, 1024)).reset(seed=0)
+    envs = _make_vector_env(case, 1024)
+    envs.reset(seed=0)
     for _ in range(200):
         envs.step(np.zeros(1024, np.int64))
 
@@ -95,7 +99,8 @@ def sb3(case: Case) -> None:
     """1,000 steps of 64 lanes through `SB3VecEnv`, with infos"""
     from baselines.sb3.vec_env import SB3VecEnv
 
-    (envs := SB3VecEnv(_vector(case, 64))).reset()
+    envs = SB3VecEnv(_make_vector_env(case, 64))
+    envs.reset()
     for _ in range(1_000):
         envs.step(np.zeros(64, np.int64))
 
@@ -125,14 +130,26 @@ def paper(case: Case) -> None:
 JOBS = (single, vector, pettingzoo, batch, sb3, evaluation, generation, validation, paper)
 
 
-def seconds_of(job: Callable[[Case], None], case: Case) -> float:
+def measure_cpu_seconds(job: Callable[[Case], None], case: Case) -> float:
     began = time.process_time()
     job(case)
     return time.process_time() - began
 
 
-def start_ups(scratch: str) -> Iterator[str]:
-    """Seconds on the clock of new processes, with empty caches and then with what the first run left in them."""
+def time_job(job: Callable[[Case], None]) -> str:
+    """Time a job in every case, and return its row of the table."""
+    warm_up = Case([dataclasses.replace(DAY, seed=1, seconds=4000)], _USUAL)
+    try:
+        job(warm_up)
+    except (ModuleNotFoundError, MissingExtraError) as error:
+        return f"| {job.__doc__} | skipped: {error} |"
+    usual_seconds, *other_seconds = (measure_cpu_seconds(job, case) for case in CASES.values())
+    ratios = " | ".join(f"{seconds / usual_seconds:.1f}×" for seconds in other_seconds)
+    return f"| {job.__doc__} | {usual_seconds:.2f} s | {ratios} |"
+
+
+def time_start_ups(scratch: str) -> Iterator[str]:
+    """Yield a table row for each command: its wall time with empty caches, and then with what that run left there."""
     step = (
         "import gymnasium, lob_gym; env = gymnasium.make('LOBPlacement-v0'); env.reset(seed=0); env.step(0)"
     )
@@ -148,7 +165,8 @@ def start_ups(scratch: str) -> Iterator[str]:
         caches = dict.fromkeys(("NUMBA_CACHE_DIR", "LOB_GYM_CACHE"), tempfile.mkdtemp(dir=scratch))
         seconds = []
         for _ in range(2):
-            began, folder = time.perf_counter(), tempfile.mkdtemp(dir=scratch)
+            folder = tempfile.mkdtemp(dir=scratch)
+            began = time.perf_counter()
             options: dict[str, Any] = {"env": os.environ | caches, "cwd": folder, "stdin": subprocess.DEVNULL}
             subprocess.run([sys.executable, *arguments], capture_output=True, check=True, **options)
             seconds.append(time.perf_counter() - began)
@@ -163,20 +181,14 @@ def main(
         os.environ.update(LOB_GYM_CACHE=scratch, LOB_GYM_STATE=scratch)
         for source in itertools.chain(*(case.data for case in CASES.values())):
             source.open()
-        print(f"| | Usual | {' | '.join(f'{TIMES}× {name}' for name in list(CASES)[1:])} |\n{'|---' * 6}|")
-        for job in (job for job in JOBS if job.__name__ in (only or [job.__name__])):
-            try:
-                job(Case([dataclasses.replace(DAY, seed=1, seconds=4000)], _USUAL))
-            except (ModuleNotFoundError, MissingExtraError) as error:
-                print(f"| {job.__doc__} | skipped: {error} |")
-                continue
-            usual, *others = (seconds_of(job, case) for case in CASES.values())
-            print(
-                f"| {job.__doc__} | {usual:.2f} s | {' | '.join(f'{one / usual:.1f}×' for one in others)} |",
-                flush=True,
-            )
+        headings = " | ".join(f"{TIMES}× {name}" for name in CASES if name != "usual")
+        print(f"| | Usual | {headings} |")
+        print("|---" * (1 + len(CASES)) + "|")
+        for job in JOBS:
+            if not only or job.__name__ in only:
+                print(time_job(job), flush=True)
         if not only or "start" in only:
-            print("\n| | Nothing compiled | Compiled |\n|---|---|---|", *start_ups(scratch), sep="\n")
+            print("\n| | Nothing compiled | Compiled |\n|---|---|---|", *time_start_ups(scratch), sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""hftbacktest's side of benchmark.py. It runs under another interpreter, so it imports nothing of lob-gym.
+"""Plays hftbacktest's side of benchmark.py. It runs under another interpreter, so it imports nothing of lob-gym.
 
 Its argument is an .npz of a tape's columns. Each line of its input is a JSON job of passes over that tape, and
-each line of its output the CPU seconds that they took and the time of each order's first fill.
+each line of its output gives the CPU seconds that they took and the time of each order's first fill.
 """
 
 import json
@@ -15,17 +15,21 @@ import numpy as np
 
 EXECUTE = 4
 BOTH_CLOCKS = hft.EXCH_EVENT | hft.LOCAL_EVENT
-TRADE, DEPTH = BOTH_CLOCKS | hft.TRADE_EVENT, BOTH_CLOCKS | hft.DEPTH_EVENT
+TRADE = BOTH_CLOCKS | hft.TRADE_EVENT
+DEPTH = BOTH_CLOCKS | hft.DEPTH_EVENT
 SIDES = (hft.BUY_EVENT, hft.SELL_EVENT)
-GTC, LIMIT, MARKET, FILLED = hft.GTC, hft.LIMIT, hft.MARKET, hft.FILLED
+GTC = hft.GTC
+LIMIT = hft.LIMIT
+MARKET = hft.MARKET
+FILLED = hft.FILLED
 CROSSING = 2**32
-"""Added to an order's id, for the one that crosses in its place."""
+"""This is added to an order's id to give the id of the market order that replaces it."""
 njit: Any = numba.njit
 
 
 @njit  # type: ignore[untyped-decorator]
 def convert(times: Any, kinds: Any, sizes: Any, ticks: Any, sides: Any, book: Any) -> Any:
-    """Rows of flags, time, price in ticks and shares.
+    """Turn a tape into hftbacktest's events, as rows of flags, time, price in ticks and shares.
 
     A trade comes before the change in depth that it causes, and a level that only leaves the view keeps its size.
     """
@@ -37,7 +41,8 @@ def convert(times: Any, kinds: Any, sizes: Any, ticks: Any, sides: Any, book: An
         if kinds[i] == EXECUTE:
             rows.append((TRADE | SIDES[int(sides[i] > 0)], times[i], ticks[i], sizes[i]))
         for half in range(2):
-            sign, levels = 1 - 2 * half, book[i, half]
+            sign = 1 - 2 * half  # 1 for the bids, and -1 for the asks
+            levels = book[i, half]
             shown = {price: size for price, size in zip(levels[:, 0], levels[:, 1]) if size}  # noqa: B905
             for price in list(known[half]):
                 in_view = levels[-1, 1] == 0 or sign * price >= sign * levels[-1, 0]
@@ -54,10 +59,12 @@ def convert(times: Any, kinds: Any, sizes: Any, ticks: Any, sides: Any, book: An
 @njit  # type: ignore[untyped-decorator]
 def watch(backtest: Any, number: int, sign: int, size: int, until_ns: int, threshold: float) -> None:
     """Wait for an order to fill, and cross in its place once the imbalance passes the threshold."""
-    depth, position = backtest.depth(0), backtest.position(0)
+    depth = backtest.depth(0)
+    position = backtest.position(0)
     while backtest.current_timestamp < until_ns and backtest.position(0) == position:
-        bid, ask = depth.best_bid_qty, depth.best_ask_qty
-        if sign * (bid - ask) > threshold * (bid + ask):
+        bid_size = depth.best_bid_qty
+        ask_size = depth.best_ask_qty
+        if sign * (bid_size - ask_size) > threshold * (bid_size + ask_size):
             backtest.cancel(0, number, False)
             if sign > 0:
                 backtest.submit_buy_order(0, CROSSING + number, depth.best_ask_tick, size, GTC, MARKET, True)
@@ -71,9 +78,10 @@ def watch(backtest: Any, number: int, sign: int, size: int, until_ns: int, thres
 def play(
     backtest: Any, starts_ns: Any, sign: int, inside: int, size: int, horizon_ns: int, guard: float
 ) -> Any:
-    """At each start, rest ``inside`` ticks inside the touch, wait, and cancel. -1 stands for no fill.
+    """At each start, rest ``inside`` ticks inside the touch, wait, and cancel.
 
-    With a ``guard``, the wait ends once the imbalance passes it, and the order crosses.
+    With a ``guard``, the wait ends once the imbalance passes it, and the order crosses. The result is the time of
+    each order's fill, or -1 if it had none.
     """
     fills_ns = np.full(len(starts_ns), -1)
     backtest.elapse(1)
@@ -99,7 +107,7 @@ def play(
 
 
 def new_backtest(feed: Any, latency_ns: int) -> Any:
-    """The fastest set-up. Prices are whole ticks, and replies take no time."""
+    """Set hftbacktest up in its fastest form. Prices are whole ticks, and replies take no time."""
     asset = (
         hft.BacktestAsset()
         .data([feed])
@@ -117,13 +125,16 @@ def new_backtest(feed: Any, latency_ns: int) -> Any:
 
 
 def main() -> None:
+    """Answer each job on standard input, until it closes."""
     with np.load(sys.argv[1]) as tape:
         rows = convert(*(tape[name] for name in ("times", "kinds", "sizes", "ticks", "sides", "book")))
     feed = np.zeros(len(rows), hft.event_dtype)
     feed["ev"], feed["exch_ts"], feed["px"], feed["qty"] = rows.T
     feed["local_ts"] = feed["exch_ts"]
     for line in sys.stdin:
-        job, seconds, fills_ns = json.loads(line), 0.0, []
+        job = json.loads(line)
+        seconds = 0.0
+        fills_ns = []
         for starts_ns, sign in job["passes"]:
             backtest = new_backtest(feed, job["latency_ns"])
             began = time.process_time()
@@ -131,7 +142,10 @@ def main() -> None:
                 backtest,
                 np.array(starts_ns),
                 sign,
-                *(job[key] for key in ("inside", "size", "horizon_ns", "guard")),
+                job["inside"],
+                job["size"],
+                job["horizon_ns"],
+                job["guard"],
             )
             seconds += time.process_time() - began
             backtest.close()

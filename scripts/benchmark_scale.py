@@ -1,6 +1,6 @@
-"""Time and private memory of an evaluation, and of a campaign, as the number of ticker-days grows. Linux only.
+"""Measures the time and private memory of an evaluation and of a campaign, as the number of ticker-days grows.
 
-It needs about 120 MB of free disk for each tape, in a temporary cache.
+It needs Linux, and about 120 MB of free disk for each tape, in a temporary cache.
 """
 
 import datetime
@@ -24,17 +24,19 @@ EVENTS_A_DECISION = 1.19
 
 
 def private_mb() -> float:
-    """Memory that is this process's own. Mapped tapes are not: the system shares them, and drops them at need."""
+    """Read this process's own memory. Mapped tapes do not count, as the system shares them and can drop them."""
     return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def measure(sources: list[Synthetic], campaign: bool) -> tuple[float, float]:
-    """CPU seconds and peak private memory, in a process of its own."""
-    peak, done = [private_mb()], threading.Event()
+    """Run a campaign or an evaluation, and return its CPU seconds and its peak private memory in MB."""
+    peak_mb = private_mb()
+    done = threading.Event()
 
     def sample() -> None:
+        nonlocal peak_mb
         while not done.wait(0.01):
-            peak[0] = max(peak[0], private_mb())
+            peak_mb = max(peak_mb, private_mb())
 
     threading.Thread(target=sample).start()
     began = time.thread_time()
@@ -43,7 +45,7 @@ def measure(sources: list[Synthetic], campaign: bool) -> tuple[float, float]:
     else:
         evaluate(["learner", "constants", "imbalance"], sources, split="test", starts=1000 * len(sources))
     done.set()
-    return time.thread_time() - began, peak[0]
+    return time.thread_time() - began, peak_mb
 
 
 def main(tapes: int = 50, events: int = 500_000) -> None:
@@ -61,6 +63,7 @@ def main(tapes: int = 50, events: int = 500_000) -> None:
         os.environ.update(LOB_GYM_CACHE=scratch, LOB_GYM_STATE=scratch)
         print(f"{tapes} tapes, the shortest of {min(len(source.open()) for source in sources):,} events")
         for count, campaign in ((tapes * 2 // 5, False), (tapes, False), (tapes, True)):
+            # A new process each time, so that no job counts the memory of an earlier one.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 seconds, memory = pool.submit(measure, sources[:count], campaign).result()
             job = "campaign" if campaign else "evaluation"

@@ -14,6 +14,7 @@ import lob_gym
 
 
 def perceptron(inputs: int, outputs: int, last_gain: float) -> nn.Sequential:
+    """Build a network with two hidden layers, initialised orthogonally as is usual for PPO."""
     layers = [nn.Linear(inputs, 64), nn.Linear(64, 64), nn.Linear(64, outputs)]
     for layer, gain in zip(layers, (2**0.5, 2**0.5, last_gain), strict=True):
         nn.init.orthogonal_(layer.weight, gain)
@@ -67,28 +68,32 @@ def main(
         with torch.no_grad():
             for step in range(num_steps):
                 policy = Categorical(logits=actor(state))
-                states[step], actions[step], values[step] = state, policy.sample(), critic(state)[:, 0]
+                states[step] = state
+                actions[step] = policy.sample()
+                values[step] = critic(state)[:, 0]
                 log_probs[step] = policy.log_prob(actions[step])
                 observations, reward, terminated, _, info = envs.step(actions[step].numpy())
-                rewards[step], ended[step] = torch.as_tensor(reward), torch.as_tensor(terminated)
+                rewards[step] = torch.as_tensor(reward)
+                ended[step] = torch.as_tensor(terminated)
                 state = inputs(observations)
                 if terminated.any():
                     costs += info["final_info"]["shortfall_bps"][terminated].tolist()
             values[-1] = critic(state)[:, 0]
 
         # Generalised advantages, with no discount: a cost is the same whenever in the episode it is paid.
-        later = torch.zeros(num_envs)
+        next_advantage = torch.zeros(num_envs)
         for step in reversed(range(num_steps)):
             goes_on = 1 - ended[step]
-            surprise = rewards[step] + goes_on * values[step + 1] - values[step]
-            advantages[step] = later = surprise + gae_lambda * goes_on * later
+            td_error = rewards[step] + goes_on * values[step + 1] - values[step]
+            advantages[step] = td_error + gae_lambda * goes_on * next_advantage
+            next_advantage = advantages[step]
         returns = advantages + values[:-1]
 
         # Learn.
-        batch = [one.flatten(0, 1) for one in (states, actions, log_probs, advantages, returns)]
+        batch = [tensor.flatten(0, 1) for tensor in (states, actions, log_probs, advantages, returns)]
         for _epoch in range(epochs):
-            for chosen in torch.randperm(num_steps * num_envs).chunk(minibatches):
-                seen, played, old_log_probs, gains, targets = (one[chosen] for one in batch)
+            for rows in torch.randperm(num_steps * num_envs).chunk(minibatches):
+                seen, played, old_log_probs, gains, targets = (tensor[rows] for tensor in batch)
                 policy = Categorical(logits=actor(seen))
                 ratios = (policy.log_prob(played) - old_log_probs).exp()
                 gains = (gains - gains.mean()) / (gains.std(correction=0) + 1e-8)
@@ -107,11 +112,14 @@ def main(
 
     # Score each lane's first episode alone: counting all that end would favour the short ones.
     envs = gym.make_vec(env_id, eval_episodes, data=dataset, split="validation")
-    observations, first_costs = envs.reset(seed=seed)[0], np.full(eval_episodes, np.nan)
-    while (waiting := np.isnan(first_costs)).any():
+    observations, _ = envs.reset(seed=seed)
+    first_costs = np.full(eval_episodes, np.nan)
+    while np.isnan(first_costs).any():
         with torch.no_grad():
-            observations, _, terminated, _, info = envs.step(actor(inputs(observations)).argmax(1).numpy())
-        first_costs[waiting & terminated] = info["shortfall_bps"][waiting & terminated]
+            greedy_actions = actor(inputs(observations)).argmax(1)
+        observations, _, terminated, _, info = envs.step(greedy_actions.numpy())
+        first_to_end = terminated & np.isnan(first_costs)
+        first_costs[first_to_end] = info["shortfall_bps"][first_to_end]
     print(f"validation cost {first_costs.mean():.3f} bps")
 
 

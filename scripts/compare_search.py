@@ -6,6 +6,7 @@ delivers is then scored on a fresh day of the same market. Needs the "rivals" ex
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -35,12 +36,17 @@ from lob_gym.evaluation import Arena, estimate, spread_episodes
 
 CARRIERS: tuple[Carrier, ...] = ("trades", "cancels", "momentum")
 NEAR_BPS = 0.05
-AGENT, EFFORT = Trained(RidgeTrainer()), Effort(folds=0)
+AGENT = Trained(RidgeTrainer())
+EFFORT = Effort(folds=0)
 USES = set(AGENT.uses) - {"guards", "quantities"}
+"""The fields of a harness that the searches may change."""
 
 
 class Problem(HeldOut):
-    """One market. On odd seeds the start allows only IMPROVE, so a feature pays only with a new action."""
+    """One market to search on, which scores each harness once for all the searches.
+
+    On odd seeds the start allows only IMPROVE, so a feature pays only together with a new action.
+    """
 
     def __init__(self, seed: int, budget: int, seconds: float) -> None:
         market = Synthetic(seed, carrier=CARRIERS[seed % 3], seconds=seconds)
@@ -66,13 +72,18 @@ class Problem(HeldOut):
         return float(run.costs.mean())
 
     def running_best(self, evaluated: Sequence[Harness]) -> list[Harness]:
-        return [min(evaluated[: k + 1], key=lambda h: self.score(h).cost) for k in range(len(evaluated))]
+        """Give the cheapest harness so far, after each evaluation."""
+        return list(itertools.accumulate(evaluated, self._choose_cheaper))
+
+    def _choose_cheaper(self, best: Harness, candidate: Harness) -> Harness:
+        return candidate if self.score(candidate).cost < self.score(best).cost else best
 
 
 # Each search returns what it would have delivered after 0, 1, 2 ... evaluations.
 
 
 def by_factory(factory: Factory, gate: Gate, problem: Problem) -> list[Harness]:
+    """Search with one of our Factories, behind a gate."""
     brief = make_brief(harness=problem.start, seed=problem.seed, budget={"generations": problem.budget})
     lineage: list[Generation] = []
     problem.gate = gate
@@ -81,11 +92,13 @@ def by_factory(factory: Factory, gate: Gate, problem: Problem) -> list[Harness]:
 
 
 def by_tpe(problem: Problem) -> list[Harness]:
+    """Search with Optuna's TPE, in which each field, or each member of a list, is a categorical choice."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=problem.seed))
-    evaluated = {problem.start: None}
+    evaluated = {problem.start: None}  # a set that keeps its order
     while len(evaluated) <= problem.budget:
-        trial, fields = study.ask(), dict[str, Any]()
+        trial = study.ask()
+        fields: dict[str, Any] = {}
         for field in sorted(USES):
             values = list(SETTINGS[field].values())
             if SETTINGS[field].member:
@@ -100,14 +113,19 @@ def by_tpe(problem: Problem) -> list[Harness]:
 
 
 class GepaAdapter:
-    """The validation blocks are GEPA's instances. With no model to reflect, it mutates at random."""
+    """Presents a problem to GEPA, with the validation blocks as its instances.
+
+    There is no language model to reflect, so it mutates at random.
+    """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.evaluated = problem, {problem.start: None}
+        self.problem = problem
+        self.evaluated = {problem.start: None}
         self.random = np.random.default_rng(problem.seed)
 
     def evaluate(self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False) -> Any:
-        self.evaluated[harness := Harness.parse(candidate["harness"])] = None
+        harness = Harness.parse(candidate["harness"])
+        self.evaluated[harness] = None
         scores = [-self.problem.score(harness).block_costs[block] for block in batch]
         return EvaluationBatch(outputs=scores, scores=scores, trajectories=batch if capture_traces else None)
 
@@ -120,10 +138,11 @@ class GepaAdapter:
         return {"harness": mutations[self.random.integers(len(mutations))].apply(parent).text}
 
     def log(self, message: str) -> None:
-        """It is also GEPA's logger, and a silent one."""
+        """Discard GEPA's messages. The adapter also serves as its logger."""
 
 
 def by_gepa(problem: Problem) -> list[Harness]:
+    """Search with GEPA. After the last evaluation, it delivers its own choice."""
     adapter: Any = GepaAdapter(problem)
     blocks = list(range(len(problem.score(problem.start).blocks)))
     result: Any = optimize(
@@ -152,6 +171,14 @@ SEARCHES: dict[str, Callable[[Problem], list[Harness]]] = {
 }
 
 
+def count_evaluations_to_reach(cost_bps: float, path: Sequence[Harness], problem: Problem) -> float:
+    """Count the evaluations before a search first held a harness this cheap. It is infinite if it never did."""
+    for count, harness in enumerate(path):
+        if problem.fresh_cost(harness) <= cost_bps:
+            return count
+    return np.inf
+
+
 def main(markets: int = 20, first_seed: int = 0, evaluations: int = 30, seconds: float = 23_400) -> None:
     """Each search gets `evaluations` besides the start, on days that last `seconds`."""
     costs, used, needed = (np.zeros((len(SEARCHES), markets)) for _ in range(3))
@@ -159,13 +186,10 @@ def main(markets: int = 20, first_seed: int = 0, evaluations: int = 30, seconds:
         problem = Problem(first_seed + column, evaluations, seconds)
         for row, search in enumerate(SEARCHES.values()):
             path = search(problem)
-            costs[row, column], used[row, column] = problem.fresh_cost(path[-1]), len(path) - 1
-            near = (
-                k
-                for k, harness in enumerate(path)
-                if problem.fresh_cost(harness) <= costs[0, column] + NEAR_BPS
-            )
-            needed[row, column] = next(near, np.inf)
+            costs[row, column] = problem.fresh_cost(path[-1])
+            used[row, column] = len(path) - 1
+            our_cost_bps = costs[0, column]  # ours is the first search
+            needed[row, column] = count_evaluations_to_reach(our_cost_bps + NEAR_BPS, path, problem)
         typer.echo(f"seed {problem.seed}: {costs[:, column].round(3)} {needed[:, column]}", err=True)
 
     print(
@@ -174,7 +198,8 @@ def main(markets: int = 20, first_seed: int = 0, evaluations: int = 30, seconds:
     print("|---|---|---|---|---|---|")
     for row, name in enumerate(SEARCHES):
         excess = f"{estimate(costs[row] - costs[0], np.arange(markets)):+.3f}" if row else ""
-        reached, after = np.isfinite(needed[row]), np.minimum(needed[row], evaluations).mean()
+        reached = np.isfinite(needed[row])
+        after = np.minimum(needed[row], evaluations).mean()
         bound = "" if reached.all() else "over "
         figures = f"{costs[row].mean():.3f} | {excess} | {used[row].mean():.1f}"
         print(f"| {name} | {figures} | {reached.sum()} of {markets} | {bound}{after:.1f} |")

@@ -1,4 +1,4 @@
-"""How often does a campaign claim a gain where none exists, and find one that does?
+"""Counts how often a campaign claims a gain where none exists, and how often it finds one that does.
 
 In a null campaign the observations come from an unrelated tape, the actions are frozen, and the best
 candidate is delivered even if it lost to the start. A guard can still follow the touch, which truly beats
@@ -10,6 +10,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import typer
@@ -47,12 +48,13 @@ class BestCandidateGate:
         self.first = True
 
     def objections(self, candidate: Score, incumbent: Score, pruned: bool = False) -> list[str]:
-        better, self.first = self.first or candidate.cost < incumbent.cost, False
-        return [] if better else ["costs more"]
+        is_promoted = self.first or candidate.cost < incumbent.cost
+        self.first = False
+        return [] if is_promoted else ["costs more"]
 
 
 @functools.cache
-def _mix(seed: int, size: int) -> NDArray[np.float64]:
+def _draw_weights(seed: int, size: int) -> NDArray[np.float64]:
     return np.random.default_rng(seed).normal(size=size)
 
 
@@ -68,22 +70,21 @@ class NoiseFollower:
 
     def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
         sizes = observations[:, context.columns(["same_size_1", "opposite_size_1"])]
-        leans = observations[
-            :,
-            context.columns(
-                [slot.name for slot in context.view.feature_slots if slot.directional and self.follows]
-            ),
-        ]
-        lean = np.column_stack([sizes[:, 0] - sizes[:, 1], leans])
-        mix = _mix(self.seed, lean.shape[1])
-        # Any harness then rests near as often as far. So do ties, by alternating.
-        score = lean @ mix
+        names = []
+        if self.follows:
+            names = [slot.name for slot in context.view.feature_slots if slot.directional]
+        signals = np.column_stack([sizes[:, 0] - sizes[:, 1], observations[:, context.columns(names)]])
+        score = signals @ _draw_weights(self.seed, signals.shape[1])
+        # The sign is symmetric, so every harness rests near as often as far. Ties alternate, to keep it so.
         near = np.where(score == 0, context.episodes % 2 == 0, score > 0)
         return np.where(near, int(Action.IMPROVE), int(Action.BEHIND_2))
 
 
 class Gambler(LearnerTrainer):
-    """The learner mostly sees through noise and plays a constant, which flatters the test. This never does."""
+    """A trainer whose agent always acts on noise.
+
+    The default learner mostly ignores noise and plays a constant, which makes false claims too easy to avoid.
+    """
 
     full_information = False  # or the static policy would be delivered in its place
 
@@ -96,66 +97,89 @@ class RowReader(NoiseFollower):
 
     def __init__(self, seed: int) -> None:
         super().__init__(seed, follows=False)
-        vars(self)["momentum"] = {}
+        vars(self)["momentum"] = {}  # the base class is frozen, so assignment is refused
 
     def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
-        seen, numbers = vars(self)["momentum"], context.episodes.tolist()
-        seen.update(zip(numbers, observations[:, context.columns(["momentum"])[0]], strict=True))
-        later = np.array([seen.get(number + _ROWS_AHEAD, 0) for number in numbers])
-        return np.select(
-            [later > 0, later < 0], [Action.CROSS, Action.BEHIND_4], super().act(observations, context)
-        )
+        momentum_by_episode = vars(self)["momentum"]
+        episodes = context.episodes.tolist()
+        momentum = observations[:, context.columns(["momentum"])[0]]
+        momentum_by_episode.update(zip(episodes, momentum, strict=True))
+        later = np.array([momentum_by_episode.get(episode + _ROWS_AHEAD, 0) for episode in episodes])
+        otherwise = super().act(observations, context)
+        return np.select([later > 0, later < 0], [Action.CROSS, Action.BEHIND_4], otherwise)
 
 
 class Peeker(Gambler):
-    """The start has nothing to peek at but noise, so a gain from reading other rows would be claimed."""
+    """A trainer whose agent reads other rows once it is shown momentum.
+
+    The starting harness does not show it. So if other rows leaked the future, the campaign would claim a gain.
+    """
 
     def prepare(self, harness: Harness, data: TrainingData) -> Agent:
         return RowReader(0) if "MOMENTUM" in harness.features else NoiseFollower(0)
 
 
 def add_momentum(experience: Experience) -> Mutation | None:
+    """Propose the one mutation that lets the peeker read other rows."""
     return Mutation("add_feature", "MOMENTUM") if len(experience.lineage) == 1 else None
 
 
-def peeking_campaign(seed: int, seconds: float) -> Result:
-    """The observations are the tape's own, or other rows would say nothing. The tape has no signal."""
+def run_peeking_campaign(seed: int, seconds: float) -> Result:
+    """Run the peeker on a tape with no signal. It has no placebo, as other rows would then reveal nothing."""
     brief = make_brief(seed=seed, harness=Harness(lookback=100, offsets=tuple(OFFSETS)))
     data = Dataset(Synthetic(seed, signal=0.0, seconds=seconds).generate())
-    return finished(
-        brief,
-        HeldOut(data, brief.task, Trained(Peeker()), EFFORT, brief.goal, seed),
-        OwnFactory(add_momentum),
-        True,
-    )
+    held_out = HeldOut(data, brief.task, Trained(Peeker()), EFFORT, brief.goal, seed)
+    return run_search(brief, held_out, OwnFactory(add_momentum), null=True)
 
 
-def finished(brief: Brief, trial: HeldOut, factory: Factory, null: bool) -> Result:
-    trial.gate = BestCandidateGate() if null else trial.gate
-    search, lineage = GatedSearch(brief, trial, factory), list[Generation]()
+def run_search(brief: Brief, held_out: HeldOut, factory: Factory, null: bool) -> Result:
+    """Search, and then test. A null campaign delivers its best candidate, however poor."""
+    if null:
+        held_out.gate = BestCandidateGate()
+    search = GatedSearch(brief, held_out, factory)
+    lineage: list[Generation] = []
     return conclude(search, lineage, search.run(lineage))
 
 
-def campaign(seed: int, seconds: float, null: bool, agent: Trainer, guards: bool = True) -> Result:
+def run_campaign(seed: int, seconds: float, null: bool, agent: Trainer, guards: bool = True) -> Result:
+    """Run one campaign on a synthetic day.
+
+    Args:
+        seed: The seed of the day and of the search.
+        seconds: The day's length.
+        null: Whether to show an unrelated tape and freeze the actions, so that there is nothing to gain.
+        agent: The trainer.
+        guards: Whether a null campaign may add guards.
+    """
     market = Synthetic(seed, seconds=seconds)
-    placebo = Dataset(dataclasses.replace(market, seed=seed + 10**6).generate()) if null else None
-    fixed = ["offsets"] if guards else ["offsets", "guards"]
-    frozen = {"harness": Harness(offsets=tuple(OFFSETS)), "frozen": fixed} if null else {}
-    # No evidence can guide an agent that acts on noise, so its harness is mutated at random.
-    factory, budget = (
-        (RandomFactory(), {"generations": 5}) if isinstance(agent, Gambler) else (EvidenceFactory(), {})
-    )
-    brief = make_brief(seed=seed, budget=budget, **frozen)
-    trial = HeldOut(
-        Dataset(market.generate()), brief.task, Trained(agent), EFFORT, brief.goal, seed, placebo=placebo
-    )
-    return finished(brief, trial, factory, null)
+    settings: dict[str, Any] = {}
+    placebo = None
+    if null:
+        placebo = Dataset(dataclasses.replace(market, seed=seed + 10**6).generate())
+        settings["harness"] = Harness(offsets=tuple(OFFSETS))
+        settings["frozen"] = ["offsets"] if guards else ["offsets", "guards"]
+
+    factory: Factory
+    if isinstance(agent, Gambler):  # no evidence can guide an agent that acts on noise
+        factory = RandomFactory()
+        budget = {"generations": 5}
+    else:
+        factory = EvidenceFactory()
+        budget = {}
+
+    brief = make_brief(seed=seed, budget=budget, **settings)
+    data = Dataset(market.generate())
+    held_out = HeldOut(data, brief.task, Trained(agent), EFFORT, brief.goal, seed, placebo=placebo)
+    return run_search(brief, held_out, factory, null)
 
 
 def tally(name: str, count: int, run: Callable[[int], Result], over_start: bool = True) -> None:
+    """Run a campaign for each seed, and print the verdicts. With ``over_start``, beating the start is a claim too."""
     results = [run(seed) for seed in range(count)]
     verdicts = Counter(result.verdict for result in results)
-    claims = verdicts["improved"] + verdicts["beats_start"] * over_start
+    claims = verdicts["improved"]
+    if over_start:
+        claims += verdicts["beats_start"]
     guarded = sum("GUARD" in (result.harness or "") for result in results)
     print(
         f"{name}: {count} campaigns, {claims} claimed a gain, {guarded} had guards; {dict(verdicts)}",
@@ -165,17 +189,24 @@ def tally(name: str, count: int, run: Callable[[int], Result], over_start: bool 
 
 def main(nulls: int = 200, signals: int = 50, seconds: float = 23_400) -> None:
     """Run `nulls` campaigns with no gain for each of four set-ups, and `signals` with the default signal."""
-    learner, gambler = LearnerTrainer(), Gambler()
-    tally("default signal", signals, lambda seed: campaign(seed, seconds, False, learner))
-    tally("no gain, the learner", nulls, lambda seed: campaign(seed, seconds, True, learner, guards=False))
+    learner = LearnerTrainer()
+    gambler = Gambler()
+    tally("default signal", signals, lambda seed: run_campaign(seed, seconds, null=False, agent=learner))
+    tally(
+        "no gain, the learner",
+        nulls,
+        lambda seed: run_campaign(seed, seconds, null=True, agent=learner, guards=False),
+    )
     tally(
         "no signal, the learner with guards",
         nulls,
-        lambda seed: campaign(seed, seconds, True, learner),
-        False,
+        lambda seed: run_campaign(seed, seconds, null=True, agent=learner),
+        over_start=False,
     )
-    tally("no gain, a noise follower", nulls, lambda seed: campaign(seed, seconds, True, gambler))
-    tally("no gain, an agent that reads other rows", nulls, lambda seed: peeking_campaign(seed, seconds))
+    tally(
+        "no gain, a noise follower", nulls, lambda seed: run_campaign(seed, seconds, null=True, agent=gambler)
+    )
+    tally("no gain, an agent that reads other rows", nulls, lambda seed: run_peeking_campaign(seed, seconds))
 
 
 if __name__ == "__main__":

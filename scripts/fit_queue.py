@@ -18,10 +18,11 @@ for path in arguments.data:
     for source in Dataset(path).sources:
         tape = source.open()
         print(f"{tape}\n  power  too early  too late  conservative late fills removed")
-        for units.CANCEL_POWER in arguments.powers:
+        for power in arguments.powers:
+            units.CANCEL_POWER = power
             fates = validate_tape(tape).fates  # the proportional model never reads an id
-            ours, late = fates["proportional"], fates["conservative"].too_late
-            removed = 1 - ours.too_late / max(late, 1)
-            print(
-                f"{units.CANCEL_POWER:7g} {ours.too_early:10,} {ours.too_late:9,}  {removed:.0%} of {late:,}"
-            )
+            proportional = fates["proportional"]
+            conservative_late = fates["conservative"].too_late
+            removed = 1 - proportional.too_late / max(conservative_late, 1)
+            counts = f"{proportional.too_early:10,} {proportional.too_late:9,}"
+            print(f"{power:7g} {counts}  {removed:.0%} of {conservative_late:,}")

@@ -28,32 +28,36 @@ def main(kills: int = 50, options: str = "", seed: int = 0) -> None:
 
     `options` go to `lob-gym evolve`.
     """
-    chance = random.Random(seed)
+    generator = random.Random(seed)
     with tempfile.TemporaryDirectory() as scratch:
         launch(Path(scratch, "warm-up"), options).communicate()  # or compiling would be timed as the campaign
         unbroken = Path(scratch, "unbroken")
-        process, began = launch(unbroken, options), time.monotonic()
+        process = launch(unbroken, options)
+        began = time.monotonic()
         while not (unbroken / "result.json").exists() and process.poll() is None:
             time.sleep(0.01)
         seconds = time.monotonic() - began
         process.communicate()
 
-        killed = campaigns = differing = 0
+        killed = 0
+        campaigns = 0
+        differing = 0
         while killed < kills:
             folder = Path(scratch, str(campaigns))
             for _ in range(min(2, kills - killed)):
                 process = launch(folder, options)
-                time.sleep(chance.uniform(0, seconds))
+                time.sleep(generator.uniform(0, seconds))
                 process.kill()
                 process.communicate()
                 if (folder / "result.json").exists():
-                    break  # too late to count
+                    break  # it had already finished, so this kill does not count
                 killed += 1
             launch(folder, options).communicate()
             campaigns += 1
-            differing += any((folder / name).read_bytes() != (unbroken / name).read_bytes() for name in FILES)
+            if any((folder / name).read_bytes() != (unbroken / name).read_bytes() for name in FILES):
+                differing += 1
     print(f"{killed} kills in {campaigns} campaigns: {differing} differ from the unbroken one")
-    raise typer.Exit(int(differing > 0))
+    raise typer.Exit(1 if differing else 0)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Train one PPO policy that every agent of the shared book plays, and score it on the validation split."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,39 +32,49 @@ class SharedBooks(VectorEnv[Any, Any, Any]):
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
 
     def __init__(self, books: list[Any]) -> None:
-        self.books, self.names = books, books[0].possible_agents
+        self.books = books
+        self.names = books[0].possible_agents
         self.num_envs = len(books) * len(self.names)
         self.single_observation_space = books[0].observation_space(self.names[0])
         self.single_action_space = books[0].action_space(self.names[0])
         self._blank = np.zeros(len(books[0].slots), np.float32)
 
     def _rows(self, observations: list[dict[str, Rows]]) -> Rows:
-        pairs = zip(self.books, observations, strict=True)
-        return np.array(
-            [seen[a] if a in book.agents else self._blank for book, seen in pairs for a in self.names]
-        )
+        """Stack the agents' observations, book by book."""
+        rows = []
+        for book, by_agent in zip(self.books, observations, strict=True):
+            for agent in self.names:
+                rows.append(by_agent[agent] if agent in book.agents else self._blank)
+        return np.array(rows)
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Rows, dict[str, Any]]:
-        return self._rows([book.reset(seed + k)[0] for k, book in enumerate(self.books)]), {}
+        observations = [book.reset(seed + number)[0] for number, book in enumerate(self.books)]
+        return self._rows(observations), {}
 
     def step(self, actions: NDArray[np.int64]) -> tuple[Rows, Any, Any, Any, dict[str, Any]]:
-        observations, rewards, dones = [], [], []
-        for book, own in zip(self.books, actions.reshape(len(self.books), -1), strict=True):
-            seen, earned, *_ = book.step(dict(zip(self.names, own, strict=True)))
-            rewards += [earned.get(agent, 0.0) for agent in self.names]
-            dones += [not book.agents] * len(self.names)
-            observations.append(seen if book.agents else book.reset()[0])
-        return (
-            self._rows(observations),
-            np.array(rewards),
-            np.array(dones),
-            np.zeros(self.num_envs, np.bool_),
-            {},
-        )
+        observations = []
+        rewards = []
+        terminated = []
+        for book, book_actions in zip(self.books, actions.reshape(len(self.books), -1), strict=True):
+            book_observations, book_rewards, *_ = book.step(dict(zip(self.names, book_actions, strict=True)))
+            has_ended = not book.agents
+            for agent in self.names:
+                rewards.append(book_rewards.get(agent, 0.0))
+                terminated.append(has_ended)
+            if has_ended:
+                book_observations, _ = book.reset()
+            observations.append(book_observations)
+        truncated = np.zeros(self.num_envs, np.bool_)
+        return self._rows(observations), np.array(rewards), np.array(terminated), truncated, {}
+
+
+def repeat_action(action: Action, rows: Rows) -> list[Action]:
+    """Play the same action for every agent."""
+    return [action] * len(rows)
 
 
 def mean_cost_bps(book: Any, policy: Callable[[Rows], Any], episodes: int) -> float:
-    """With every agent playing ``policy``. Each policy meets the same episodes."""
+    """Measure an agent's mean cost when every agent plays ``policy``. Each call meets the same episodes."""
     total = 0.0
     for episode in range(episodes):
         seen, _ = book.reset(seed=0 if episode == 0 else None)
@@ -105,7 +116,7 @@ def main(
     print(f"  {'shared PPO':<11}{cost_bps:8.3f}")
     for action in Action:
         if not harness or held_out.action_masks()["trader_0"][action]:
-            cost_bps = mean_cost_bps(held_out, lambda rows, a=action: [a] * len(rows), episodes)  # type: ignore[misc]
+            cost_bps = mean_cost_bps(held_out, functools.partial(repeat_action, action), episodes)
             print(f"  {action.name:<11}{cost_bps:8.3f}")
     print(REPLAY_CAVEAT)
 

@@ -1,4 +1,4 @@
-"""What share of PPO's training time does the environment take? Times are this thread's CPU time.
+"""Measures the share of PPO's training time that the environment takes, in this thread's CPU time.
 
 The environment's share covers all that the algorithm waits for in a step: the simulator, the observation,
 its scaling, the control variate and the adapter.
@@ -17,6 +17,8 @@ from lob_gym.evaluation import Arena
 
 
 class TimedEnv(SB3VecEnv):
+    """Adds up the CPU time of its steps in ``seconds``."""
+
     seconds = 0.0
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -34,12 +36,14 @@ def main(data: str | None = None, algorithm: str = "ppo", steps: int | None = No
         arena = Arena(Simulator(market, Task.of(name)), WIDE_HARNESS.compile())
         training = Training(arena, algorithm, steps=steps)
         training.train_round()
-        training.env = env = TimedEnv(training.env.env, infos=False)
-        timed, start = min(rounds, training.schedule.rounds - 1), time.thread_time()
-        for _ in range(timed):
+        env = TimedEnv(training.env.env, infos=False)
+        training.env = env
+        timed_rounds = min(rounds, training.schedule.rounds - 1)
+        start = time.thread_time()
+        for _ in range(timed_rounds):
             training.train_round()
         seconds = time.thread_time() - start
-        speed = timed * training.schedule.round_steps / seconds
+        speed = timed_rounds * training.schedule.round_steps / seconds
         print(f"{name}: {speed:,.0f} steps a CPU-second; the environment takes {env.seconds / seconds:.1%}")
 
 
