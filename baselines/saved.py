@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field
@@ -99,29 +99,20 @@ class Origin(Model):
             tables=pins_of(view.used_features if view else (), tapes),
         )
 
-    def task_differences(
-        self, task: Task, fees: Iterable[Fees], ignored: Collection[str] = ()
-    ) -> Iterator[str]:
-        """Describe each setting in which a task differs from this one's.
-
-        Args:
-            task: The other task.
-            fees: The fees that apply to it, which are compared in place of the settings that state them.
-            ignored: The names of settings that may differ.
-        """
-        for name, then in dataclasses.asdict(self.task).items():
-            now = getattr(task, name)
-            if then != now and name not in (*FEE_SETTINGS, *ignored):
-                yield f"{name} was {then}, and is now {now}"
-        new_fees = sorted(set(fees) - set(self.fees))
+    def _task_differences(self, now: Origin) -> Iterator[str]:
+        """Describe each setting that differs. The fees that applied stand in for the settings that state them."""
+        for name, then in vars(self.task).items():
+            if then != getattr(now.task, name) and name not in FEE_SETTINGS:
+                yield f"{name} was {then}, and is now {getattr(now.task, name)}"
+        new_fees = sorted(set(now.fees) - set(self.fees))
         if new_fees:
-            for name, then, now in zip(FEE_SETTINGS, self.fees[0], new_fees[0], strict=True):
-                if then != now and name not in ignored:
-                    yield f"{name} was {then:g}, and is now {now:g}"
+            for name, old_fee, new_fee in zip(FEE_SETTINGS, self.fees[0], new_fees[0], strict=True):
+                if old_fee != new_fee:
+                    yield f"{name} was {old_fee:g}, and is now {new_fee:g}"
 
     def differences(self, now: Origin) -> Iterator[str]:
         """Describe each way in which another training differs from this one."""
-        yield from self.task_differences(now.task, now.fees)
+        yield from self._task_differences(now)
         for name in ("algorithm", "seed", "steps", "training_reward"):
             if getattr(self, name) != getattr(now, name):
                 yield f"{name} was {getattr(self, name)}, and is now {getattr(now, name)}"
@@ -182,7 +173,7 @@ class SavedAgent(Stored):
         calculators: The feature models of each fitted feature of its harness.
     """
 
-    format: int = 2
+    format: int = 3
     indent: ClassVar[int | None] = None
     origin: Origin
     curve: tuple[Point, ...] = ()

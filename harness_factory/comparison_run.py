@@ -35,7 +35,7 @@ from harness_factory.llm.agent import LLMAgent
 from harness_factory.llm.models import MOST_STARTS, Models
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import features_with, file_of, load_plugin, paths_of
-from harness_factory.policies.checks import Leeway, choose_task, require_fit, require_no_look_ahead
+from harness_factory.policies.checks import choose_task, require_fit, require_no_look_ahead
 from harness_factory.policies.fitting import OnTrainSplit
 from harness_factory.policies.making import make_policy
 from harness_factory.policies.policy import Policy
@@ -74,7 +74,8 @@ class ComparisonRun:
         harness: By default that of a saved agent, or else all that the data supports, with the plugins' features.
         plugins: Python files of features, which join those registered.
         env: An environment's id, whose settings ``task`` then changes.
-        task: A task, or the settings that differ from a saved agent's or from the defaults.
+        task: A task, or the settings that differ from a saved agent's or from the defaults. A saved agent plays
+            unchanged under any size, latency, fees, queue model and footprint.
         seed: That of the episodes, and of the first training.
         seeds: How many of each agent to train, from ``seed`` up.
         steps: The steps of each training by reinforcement. By default, the algorithm's own.
@@ -240,11 +241,8 @@ class ComparisonRun:
                 raise SettingError(f"{policy.agent.name} looks ahead: {leak}")
         rounds = self._afford_rounds(self._models) if self._models else [self.episodes]
 
-        # These were trained under the train split's fees, which need not be those of the split that is scored.
         networks = [
-            make_policy(
-                source, self.harness, self.scored, fitting=fitting, leeway=Leeway.FEES, audit=self._audit
-            )
+            make_policy(source, self.harness, self.scored, fitting=fitting, audit=self._audit)
             for source in self._train_networks(mapper, on_round)
         ]
         entries = [policy.entry for policy in (*self._policies, *networks)]

@@ -1,7 +1,7 @@
 """Paper trading: a harness and an agent, forward in time on later data. There is no live broker."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from harness_factory.campaign.campaign import Campaign
 from harness_factory.campaign.store.folder import Folder
 from harness_factory.campaign.store.manifest import PinnedTape
 from harness_factory.plugins import file_of
-from harness_factory.policies.checks import ACCOUNT_SETTINGS, Leeway, choose_task
+from harness_factory.policies.checks import choose_task
 from harness_factory.policies.making import make_policy
 from harness_factory.policies.policy import Policy
 from harness_factory.registry import AgentLike, Registry
@@ -115,7 +115,8 @@ def paper_trade(
     if source.saved:
         if path:
             _refuse_second_agent(source.saved[0], path, agent)
-        _refuse_other_settings(source.saved[0], settings)
+        if settings.get("harness"):
+            raise SettingError("a saved agent trades with its own harness")
         task = choose_task(settings.get("task") or None, None, [source])
     source.require(task)
     simulator = Simulator(market, task)
@@ -128,7 +129,6 @@ def paper_trade(
         source,
         brief.start if settings.get("harness") else None,
         simulator,
-        leeway=Leeway.FEES,
         audit=Audit(market, seed=brief.seed),
         features=registry.features,
     )
@@ -152,16 +152,6 @@ def _refuse_second_agent(saved: SavedAgent, path: str | os.PathLike[str], agent:
         raise SettingError(
             f"{path} holds its own agent; to play {agent}, give it and a harness without the folder"
         )
-
-
-def _refuse_other_settings(saved: SavedAgent, settings: Mapping[str, Any]) -> None:
-    given = settings.get("task") or {}
-    then = vars(saved.origin.task)
-    keeps_task = isinstance(given, dict) and all(
-        name in ACCOUNT_SETTINGS or value == then[name] for name, value in given.items()
-    )
-    if settings.get("harness") or not keeps_task:
-        raise SettingError("a saved agent trades with its own harness and task, but for the fees")
 
 
 def _note_data(

@@ -98,6 +98,7 @@ def _set_up_agent(
     data: Data, split: Split, task: Mapping[str, Any], name: str, harness: Harness | None, features: Features
 ) -> ReplaySetup:
     # These import slowly, and given actions need none of them.
+    from baselines.comparison.made_for import label_conditions
     from harness_factory.agents.schedules import DeskSchedule
     from harness_factory.policies.checks import choose_task
     from harness_factory.policies.fitting import TuningSchedules
@@ -109,6 +110,9 @@ def _set_up_agent(
     policy = make_policy(source, harness, env.simulator, fitting=TuningSchedules(), features=features)
     title = str(policy.agent) if isinstance(policy.agent, Schedule) else policy.name
     notes = []
+    made_for = label_conditions(source.saved, env.simulator)
+    if made_for:
+        notes.append(f"{policy.name} was {made_for}, and plays unchanged.")
     if isinstance(source, DeskSchedule) and title != policy.name:
         notes.append(f"Tuned on the train split: {title}.")
     return ReplaySetup(env, policy.view, policy.agent, title, notes)

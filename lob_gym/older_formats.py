@@ -24,12 +24,17 @@ _WEAKER_YARDSTICK = "constants"
 
 
 def upgrade_agent(values: Values) -> Values:
-    """Upgrade ``agent.json``. Format 1 could hold only a network."""
-    if values["format"] >= 2:
-        return values
-    network = dict(values.pop("network"), kind="network", name=values["origin"]["algorithm"])
-    network["scaling"] = {name: network.pop(name) for name in ("centre", "gain")}
-    return values | {"format": 2, "policy": network}
+    """Upgrade ``agent.json``.
+
+    Format 1 could hold only a network. Before format 3 an agent saw the market at once, and could amend its orders.
+    """
+    if values["format"] < 2:
+        network = dict(values.pop("network"), kind="network", name=values["origin"]["algorithm"])
+        network["scaling"] = {name: network.pop(name) for name in ("centre", "gain")}
+        values["policy"] = network
+    if values["format"] < 3:
+        values["origin"]["task"] = {"feed_latency": 0.0, "amend": True, **values["origin"]["task"]}
+    return values | {"format": 3}
 
 
 def upgrade_manifest(values: Values) -> Values:

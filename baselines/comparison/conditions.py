@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from lob_gym import Simulator
 from lob_gym.tasks.latency import FeedLatency, Latency
 from lob_gym.tasks.task import Queue
+
+_FEES_BY_SIDE = (("maker_fee", "maker_fee_bps"), ("taker_fee", "taker_fee_bps"))
+
+
+def override(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Change some settings of a task.
+
+    A side's fee replaces all that the side paid before. Otherwise a fee in bps would be added to an earlier one in
+    currency, and the user would pay both.
+    """
+    changed = dict(settings)
+    for names in _FEES_BY_SIDE:
+        if any(changes.get(name) is not None for name in names):
+            changed |= dict.fromkeys(names)
+    return changed | dict(changes)
 
 
 @dataclass(frozen=True)
@@ -39,7 +55,9 @@ class Condition:
 
     def apply(self, simulator: Simulator) -> Simulator:
         """Give the simulator of the same market under this condition."""
-        return simulator.but(**self.changes) if self.changes else simulator
+        if not self.changes:
+            return simulator
+        return simulator.but(**override(vars(simulator.task), self.changes))
 
 
 AS_GIVEN = Condition()

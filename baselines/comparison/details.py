@@ -86,6 +86,7 @@ class Details:
         self.simulator = simulator
         self._episodes = episodes
         self._static = static
+        self._made_for = {agent.name: agent.made_for for agent in played if agent.made_for}
         every_number = np.arange(len(episodes))
         self._of_agents = [
             _Actions(agent.name, seed, agent.view, every_number, run.actions)
@@ -128,7 +129,7 @@ class Details:
             frames.append(played.label(described[played.numbers].hstack(figures)))
         table = pl.concat(frames)
         states = {name: values for name, values in self._at_arrival().items() if name not in table.columns}
-        return table.hstack(pl.DataFrame(states)[table["episode"]])
+        return self._note_conditions(table.hstack(pl.DataFrame(states)[table["episode"]]))
 
     def fills(self) -> pl.DataFrame:
         """Make a frame with a row for each fill, the final crossing included."""
@@ -145,7 +146,13 @@ class Details:
                 time=fills["time_ns"] / NS, timestamp=timestamps, **figures
             )
             frames.append(played.label(rows))
-        return pl.concat(frames)
+        return self._note_conditions(pl.concat(frames))
+
+    def _note_conditions(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Add the column ``made_for``, if any agent was made for other conditions than these."""
+        if not self._made_for:
+            return table
+        return table.with_columns(made_for=pl.col("agent").replace_strict(self._made_for, default=None))
 
     def _describe_episodes(self) -> pl.DataFrame:
         """Say which each episode is: its ticker, its time, its side and its block."""

@@ -27,6 +27,7 @@ class Entry:
         saved: The files that the agents came from, which say on what data they learnt.
         portable: Whether the agents can be pickled and played in another process. Language models cannot, as they
             share a budget.
+        made_for: The conditions that its agents were made for, in words, if it is scored under others.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Entry:
     label: str = ""
     saved: tuple[SavedAgent, ...] = ()
     portable: bool = True
+    made_for: str = ""
 
     def copy(self) -> Entry:
         """Copy the agents, so that the copy will not remember what this entry plays from here on.

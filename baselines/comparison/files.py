@@ -20,7 +20,7 @@ from lob_gym.evaluation import Schedule
 from lob_gym.figures import save_figure
 from lob_gym.files import write_text
 
-FORMAT = 1
+FORMAT = 2
 CSV = "results.csv"
 JSON = "results.json"
 TENSORBOARD = "tensorboard"

@@ -39,6 +39,10 @@ def write_notes(
     yield from _explain_figures(simulator, rows, static_name)
     yield from _explain_conditions(simulator, rows, by_column)
     yield from _explain_labels(simulator, rows)
+    if any(entry.made_for for entry in entries):
+        yield (
+            "Made for: it plays unchanged under these other conditions. The best static policy was chosen for these."
+        )
     yield from _name_other_data(entries, market)
     yield from _warn_of_weak_evidence(simulator, rows)
     if openings:

@@ -104,6 +104,7 @@ class Played:
     runs: Sequence[Run]
     view: View
     label: str = ""
+    made_for: str = ""
 
 
 def rows_of(

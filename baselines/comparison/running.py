@@ -11,6 +11,7 @@ import numpy as np
 from baselines.comparison.conditions import AS_GIVEN, REACTION, Condition
 from baselines.comparison.entry import Entry
 from baselines.comparison.exposure import label_exposure
+from baselines.comparison.made_for import label_conditions
 from baselines.comparison.notes import write_notes
 from baselines.comparison.results import Comparison
 from baselines.comparison.rows import BEST_STATIC, Played, Row
@@ -68,6 +69,9 @@ def score(
         if names.count(name) > 1:
             raise SettingError(f"two agents are named {name!r}")
 
+    entries = [
+        dataclasses.replace(entry, made_for=label_conditions(entry.saved, simulator)) for entry in entries
+    ]
     market = simulator.market
     bar = Bar(choose_static(simulator))
     conditions = list_conditions(simulator, both_queues)
@@ -166,8 +170,9 @@ class TapeByTape:
 
         played = []
         for entry in entries:
-            labels = [entry.label, label_exposure(entry.saved, simulator.market)]
-            played.append(Played(entry.name, runs[entry.name], entry.view, ", ".join(filter(None, labels))))
+            labels = [entry.label, label_exposure(entry.saved, simulator.market), entry.made_for]
+            label = ", ".join(filter(None, labels))
+            played.append(Played(entry.name, runs[entry.name], entry.view, label, entry.made_for))
         return played
 
     def _play_jobs(

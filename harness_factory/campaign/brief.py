@@ -13,6 +13,7 @@ from typing import Any, get_args
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from baselines.comparison.conditions import override
 from baselines.saved import Origin
 from harness_factory.agents.sb3_checkpoint import CAUTION, zip_files
 from harness_factory.budget import Budget
@@ -21,6 +22,7 @@ from harness_factory.campaign.results.verdict import Goal, Target
 from harness_factory.factories.lineage import Limits
 from harness_factory.language import SETTINGS, Harness, as_harness
 from harness_factory.language.harness import is_text
+from harness_factory.latency_text import parse_latency
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.plugins import features_with, file_of
 from harness_factory.registry import canonical, picks_any_size
@@ -31,8 +33,9 @@ from lob_gym.storage import Model
 from lob_gym.tasks.task import env_settings
 
 MAX_CHARACTERS = 1_000_000
-_KEYWORD_SETTINGS = ("queue", "reward", "over", "carrier", "date")
-"""Within a table, these take any letter case, and a date needs no quotes."""
+_CASELESS_KEYS = ("task.queue", "task.reward", "target.over", "synthetic.carrier", "synthetic.date")
+"""The values of these keys are read as text in lower case. So ``FIFO`` is ``fifo``, and a date needs no quotes."""
+_LATENCY_KEYS = ("task.latency", "task.feed_latency")
 
 
 class Brief(Model):
@@ -54,10 +57,10 @@ class Brief(Model):
         agent: The agent's name.
         factory: The Factory's name.
         training_reward: ``FILE.py:NAME``, or the label of a function that was passed in Python.
-        classic: Whether to run the classic experiment.
+        classic: Whether to play one episode a generation and keep every valid proposal, with no test split.
         seed: That of the episodes, the training and the Factory.
         target: The gain that is hoped for.
-        limits: Bounds on the risk line.
+        limits: What a harness must keep to if it is to be promoted, such as the least share of passive fills.
         budget: When the search stops.
         llm: The language models' settings.
     """
@@ -142,10 +145,12 @@ class Brief(Model):
     def dataset(self, data: Data = None) -> Dataset:
         """Open the brief's data, or ``data`` in its place, within its dates."""
         dataset = as_dataset(self.data_or(data))
-        first, last = self.dates or ("", "9")
-        sources = [source for source in dataset.sources if first <= source.date <= last]
-        if not sources:
-            raise SettingError(f"the data has no date from {first} to {last}")
+        sources = list(dataset.sources)
+        if self.dates:
+            first, last = self.dates
+            sources = [source for source in sources if first <= source.date <= last]
+            if not sources:
+                raise SettingError(f"the data has no date from {first} to {last}")
         days = self.days
         if not days and len(sources) == len(dataset):
             days = dataset.days
@@ -177,7 +182,7 @@ def merge_brief(base: BriefLike, settings: Mapping[str, Any], saved: Origin | No
     changes = _tidy(settings, Path())
     env = changes.pop("env", values.pop("env", None))
     if env and isinstance(base, Brief) and isinstance(changes.get("task", {}), dict):
-        # Such a base has every setting, so none of the environment's would show through.
+        # A Brief states its whole task, which would hide the environment's settings. So they count as changes.
         changes["task"] = env_settings(env) | changes.get("task", {})
     values = _override(values, changes)
     if saved:
@@ -189,7 +194,7 @@ def merge_brief(base: BriefLike, settings: Mapping[str, Any], saved: Origin | No
             kind = Brief(**values | {"task": {}}).kind
             of_saved_agent = vars(saved.task) if saved else {}
             of_env = env_settings(env) if env else {}
-            values["task"] = {**of_saved_agent, **kind.task_defaults, **of_env, **task}
+            values["task"] = override({**of_saved_agent, **kind.task_defaults, **of_env}, task)
         brief = Brief(**values)
     except ValidationError as error:
         where = f"{base}: " if isinstance(base, str | os.PathLike) else ""
@@ -201,7 +206,8 @@ def merge_brief(base: BriefLike, settings: Mapping[str, Any], saved: Origin | No
 
 def _start_with_quantities(agent: str) -> Harness:
     """Give the usual starting harness for a task whose actions have quantities."""
-    if picks_any_size(agent):  # with slices alone, it could play only the fallback
+    if picks_any_size(agent):
+        # Only ALL allows a child of any size. Without it, the fallback would replace each of this agent's actions.
         return Harness(offsets=("0", "IMPROVE", "MID", "CROSS"), quantities=("SLICE", "ALL"))
     return Harness(quantities=("SLICE",))
 
@@ -222,7 +228,7 @@ def _override(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, A
         if not isinstance(value, dict) or values.get(key) is None:
             values[key] = value
         elif isinstance(values[key], dict):  # anything else stays, to be refused as not a table
-            values[key] = values[key] | value
+            values[key] = override(values[key], value) if key == "task" else values[key] | value
     return values
 
 
@@ -268,8 +274,15 @@ def _tidy_value(key: str, value: Any, folder: Path) -> Any:
 def _tidy_table(key: str, table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     tidy: dict[str, Any] = {}
     for name, value in table.items():
-        if value is not None:
-            tidy[name.lower()] = str(value).lower() if name.lower() in _KEYWORD_SETTINGS else value
+        if value is None:
+            continue
+        full_key = f"{key}.{name.lower()}"
+        if full_key in _CASELESS_KEYS:
+            tidy[name.lower()] = str(value).lower()
+        elif full_key in _LATENCY_KEYS and isinstance(value, str):
+            tidy[name.lower()] = parse_latency(value, folder)
+        else:
+            tidy[name.lower()] = value
     if key == "llm" and tidy.get("prompts"):
         from harness_factory.llm.templates import read_prompts  # jinja imports slowly
 

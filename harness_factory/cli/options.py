@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer.core import TyperCommand
 
+from harness_factory.latency_text import parse_latency
 from lob_gym.errors import SettingError
 from lob_gym.tasks.task import Queue, env_settings
 
@@ -95,6 +96,13 @@ def _parse_size(text: str) -> float | tuple[float, float]:
     )
 
 
+def _parse_latency(text: str) -> object:
+    try:
+        return parse_latency(text)
+    except SettingError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
 def _task_options(
     env: Annotated[
         str | None,
@@ -118,7 +126,30 @@ def _task_options(
         int | None, typer.Option(help="Evenly spaced over the horizon.", rich_help_panel=_TASK_PANEL)
     ] = None,
     latency: Annotated[
-        float | None, typer.Option(help="Seconds. Default: 0.001.", rich_help_panel=_TASK_PANEL)
+        object,
+        typer.Option(
+            parser=_parse_latency,
+            metavar="TIME|LEAST:MOST|FILE",
+            help="From a decision to the exchange: seconds, or with a unit as in 20ms; a range; or a table of measured "
+            "values. Default: 1ms.",
+            rich_help_panel=_TASK_PANEL,
+        ),
+    ] = None,
+    feed_latency: Annotated[
+        object,
+        typer.Option(
+            parser=_parse_latency,
+            metavar="TIME|LEAST:MOST|FILE",
+            help="From the exchange to the agent: as above, or 'recorded' for the data's receive times. Default: 0.",
+            rich_help_panel=_TASK_PANEL,
+        ),
+    ] = None,
+    amend: Annotated[
+        bool | None,
+        typer.Option(
+            help="The venue can change an order. If not, a new order waits for its cancel. Default: on.",
+            rich_help_panel=_TASK_PANEL,
+        ),
     ] = None,
     queue: Annotated[
         Queue | None,

@@ -13,6 +13,7 @@ from harness_factory.llm.meter import Use
 from harness_factory.llm.procedures import PROCEDURES, make_reply_shape, read_action
 from harness_factory.llm.prompting import choices_of, instruction_text, observation_text, rules_text
 from harness_factory.llm.reading import quote_start
+from harness_factory.llm.store import ExpectedUse
 from lob_gym.evaluation import NO_ACTION, Context
 from lob_gym.evaluation.agent import rowwise
 
@@ -47,7 +48,7 @@ class LLMAgent:
         self._model = model
         self._steps = PROCEDURES[harness.decide]
         calls, tokens, dollars, _ = likely_use.tolist()
-        self._expected_use = (calls, tokens, dollars)
+        self._expected_use = ExpectedUse(calls, tokens, dollars)
 
     def prompt(self, observation: NDArray[np.float32], context: Context) -> str:
         """Write out the first call of one decision. Later steps add only instructions and the model's replies.

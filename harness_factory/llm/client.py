@@ -18,7 +18,7 @@ from harness_factory.llm.meter import Meter, Tally, Use, measure_call
 from harness_factory.llm.prices import Price
 from harness_factory.llm.reading import find_answer, quote_start
 from harness_factory.llm.settings import LLMSettings
-from harness_factory.llm.store import Call, ExpectedUse, Journal, Reply, ReplyCache
+from harness_factory.llm.store import NO_USE, Call, ExpectedUse, Journal, Reply, ReplyCache
 
 LIKELY_REPLY_TOKENS = 100
 _BAD_REPLIES_TO_STOP = 10
@@ -41,7 +41,7 @@ class Purpose:
     step: str
     shape: type[BaseModel]
     harness: str | None = None
-    expected_use: ExpectedUse = (0, 0, 0)
+    expected_use: ExpectedUse = NO_USE
 
 
 @dataclass(frozen=True)

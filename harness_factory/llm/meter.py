@@ -43,7 +43,7 @@ def _estimate_decision_use(expected: ExpectedUse, used: Use, calls: float) -> Us
     It is never less than was expected, because feedback has longer to grow in the test than in the search.
     """
     mean_call = used / max(calls, _FEWEST_CALLS_FOR_A_MEAN)
-    return np.maximum(expected[_CALLS] * mean_call, (*expected, 0))
+    return np.maximum(expected.calls * mean_call, (*expected, 0))
 
 
 @dataclass
@@ -139,7 +139,7 @@ class Meter:
             return self.fits(use)
         used = self._tally_by_harness.get(harness, Tally()).use
         decision_use = _estimate_decision_use(expected, used + use, used[_CALLS])
-        decision_use[_CALLS] = expected[_CALLS]  # a decision's number of calls is known exactly
+        decision_use[_CALLS] = expected.calls  # a decision's number of calls is known exactly
         return not self._find_exceeded_caps(use, decision_use).any()
 
     def admit(self, use: Use) -> None:

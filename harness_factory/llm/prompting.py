@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from harness_factory.llm.templates import render
 from harness_factory.llm.units import PlainUnits, describe_slot, format_number
-from lob_gym import Action
+from lob_gym import Action, Task
 from lob_gym.data.tape import number_text
 from lob_gym.evaluation import NO_ACTION, Context
 from lob_gym.features.built_in import ADVICE
@@ -19,6 +19,7 @@ from lob_gym.features.expressions import SCALES, SIDES
 from lob_gym.sim import Feature, Quantity, View
 from lob_gym.tasks import slots
 from lob_gym.tasks.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, price_of, quantity_of
+from lob_gym.tasks.latency import RECORDED, Delays
 
 _Table: TypeAlias = list[list[str]]
 """A row of headings, and then the rows of values."""
@@ -62,6 +63,7 @@ def rules_text(context: Context, prompts: Mapping[str, str] | None = None) -> st
         task=context.task,
         size=" to ".join(sizes),
         unit=context.unit,
+        latency=_describe_latency(context.task),
         fees_ticks=context.fees_ticks,
         actions={price.name: ACTION_MEANINGS[price] for price in prices},
         quantities={quantity.name: QUANTITY_MEANINGS[quantity] for quantity in quantities},
@@ -71,6 +73,28 @@ def rules_text(context: Context, prompts: Mapping[str, str] | None = None) -> st
         banks=groups.banks,
         advice=groups.advice,
     )
+
+
+def _describe_latency(task: Task) -> str:
+    sentences = [f"An order takes {_describe_delays(task.order_delays)} to arrive."]
+    if task.feed_latency == RECORDED:
+        sentences.append("You see the market, and your own fills, as late as a real feed delivered them.")
+    elif task.feed_latency:
+        sentences.append(
+            f"You see the market, and your own fills, {_describe_delays(task.feed_delays)} late."
+        )
+    if not task.amend:
+        sentences.append(
+            "To change an order, it is cancelled, and the new one is sent once that is confirmed."
+        )
+    return " ".join(sentences)
+
+
+def _describe_delays(delays: Delays) -> str:
+    least_ms = format_number(1000 * delays.least)
+    if delays.least == delays.most:
+        return f"{least_ms} ms"
+    return f"{least_ms} to {format_number(1000 * delays.most)} ms ({format_number(1000 * delays.mean)} on average)"
 
 
 def observation_text(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple
 
 from harness_factory.budget import Spend
 from harness_factory.llm.backends.protocol import Completion, Fault
@@ -11,12 +11,20 @@ from lob_gym.errors import StorageError
 from lob_gym.files import cache_root, write_text
 from lob_gym.storage import Stored
 
-ExpectedUse: TypeAlias = tuple[float, float, float]
-"""The calls that one of an agent's decisions takes, and the tokens and dollars that it is expected to take."""
-
 _CALLS_FILE = Path("llm", "calls.jsonl")
 _UNREADABLE_FILE = Path("llm", "unreadable.jsonl")
 _PAID_FILE = Path("llm", "paid.json")
+
+
+class ExpectedUse(NamedTuple):
+    """What one of an agent's decisions is expected to take."""
+
+    calls: float
+    tokens: float
+    dollars: float
+
+
+NO_USE = ExpectedUse(calls=0, tokens=0, dollars=0)
 
 
 class Reply(Stored):
@@ -44,7 +52,8 @@ class Call(Stored):
         key: A hash of the request and of the model's identity, which is also the reply's key in the cache.
         model: The model's full name.
         harness: The hash of the harness that the agent traded through, or ``None`` for the Factory.
-        step: The step of the agent's procedure, or the Factory's one step.
+        step: What the model was asked to do. An agent's decision can take several steps, such as ``analyze`` and
+            then ``choose``. A Factory's proposal takes one.
         decision: What one decision through that harness was expected to use.
         system: The system prompt.
         turns: The conversation.
@@ -125,7 +134,10 @@ class Journal:
         self.calls[call.key] = call
 
     def set_aside(self, calls: Sequence[Call]) -> None:
-        """Move calls that the ledger does not count to ``unreadable.jsonl``, so that a resumed run makes them again."""
+        """Take calls whose replies could not be read out of the journal, so that a resumed run asks again.
+
+        They are kept in ``unreadable.jsonl``, where the user can see what the model wrote.
+        """
         for call in calls:
             del self.calls[call.key]
         if self.folder and calls:

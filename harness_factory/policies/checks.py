@@ -1,27 +1,24 @@
-"""What a policy must pass before it plays: the one rule for a saved agent's task and harness, and the audit."""
+"""What a policy must pass before it plays: the one rule for a saved agent's contract and harness, and the audit."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
+from baselines.comparison.conditions import override
 from harness_factory.agents.saving import read_harness
 from harness_factory.agents.source import AgentSource
 from harness_factory.audit import Audit, Leak
 from harness_factory.language import SETTINGS, Harness
+from harness_factory.policies.contract import Contract
 from lob_gym import SettingError, Simulator, Task, View
-from lob_gym.tasks.task import FEE_SETTINGS, env_settings
-
-ACCOUNT_SETTINGS = (*FEE_SETTINGS, "multiplier")
-"""The settings of a task that only say how fills turn into money."""
+from lob_gym.tasks.task import env_settings
 
 
 class Leeway(Enum):
-    """What may differ from the task and the harness that an agent was saved with."""
+    """Whether a saved agent may play another harness than the one that it was saved with."""
 
     NONE = auto()
-    FEES = auto()
-    """The fees and the contract's multiplier may differ, as on a paper account."""
     HARNESS = auto()
     """The harness may be any, and is played just as it is, as when a campaign has mutated it."""
 
@@ -54,13 +51,13 @@ def choose_task(
     for key in changes:
         if key not in keys:
             raise SettingError(f"unknown key 'task.{key}': the keys here are {', '.join(keys)}")
-    return dataclasses.replace(usual, **changes)
+    return Task(**override(vars(usual), changes))
 
 
 def require_fit(
     source: AgentSource, harness: Harness, simulator: Simulator, leeway: Leeway = Leeway.NONE
 ) -> None:
-    """Refuse an agent that cannot play this task through this harness, or that was saved for others."""
+    """Refuse an agent that cannot play this contract through this harness, or that was saved for another of either."""
     source.require(simulator.task)
     if source.saved:
         _require_as_saved(source, harness, simulator, leeway)
@@ -73,8 +70,7 @@ def require_fit(
 
 def _require_as_saved(source: AgentSource, harness: Harness, simulator: Simulator, leeway: Leeway) -> None:
     saved = source.saved[0]
-    ignored = ACCOUNT_SETTINGS if leeway is Leeway.FEES else ()
-    changes = list(saved.origin.task_differences(simulator.task, simulator.fees, ignored))
+    changes = list(Contract.of(saved.origin.task).differences(Contract.of(simulator.task)))
     if leeway is not Leeway.HARNESS:
         then = read_harness(saved, harness.feature_set).on(saved.origin.task)
         changes += _harness_differences(then, harness.on(simulator.task))

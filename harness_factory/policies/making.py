@@ -40,12 +40,12 @@ def make_policy(
         simulator: The market and the task that it will play. Only a saved agent can do without. It then keeps its own
             harness and task, and is checked and audited when it wraps an environment.
         fitting: What the agent learns from. By default it is taken as it is.
-        leeway: What may differ from the task and the harness of a saved agent.
+        leeway: Whether a saved agent may play another harness than its own.
         audit: One that covers more than the simulator's market, or that has checked these features before.
         features: Those that a saved agent's harness may name. By default, the registered ones.
 
     Raises:
-        SettingError: If the agent does not fit the harness or the task, or a feature looks ahead.
+        SettingError: If the agent does not fit the harness or the task's contract, or a feature looks ahead.
     """
     if features is None:
         features = registered_features()

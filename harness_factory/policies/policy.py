@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, get_args
 
 import gymnasium as gym
@@ -13,35 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from baselines.comparison import Entry
+from baselines.comparison.conditions import override
 from baselines.saved import DataAgent
 from harness_factory.agents.source import AgentSource
 from harness_factory.audit import Audit, Leak, audit_agent
 from harness_factory.language import Harness
 from harness_factory.policies.checks import require_fit, require_no_look_ahead
+from harness_factory.policies.contract import Contract
 from harness_factory.wrappers.single import HarnessWrapper
 from harness_factory.wrappers.vector import HarnessVectorWrapper
 from lob_gym import SettingError, Simulator, Task, View
 from lob_gym.data import Data, Split
 from lob_gym.evaluation import NO_ACTION, Agent, Arena, Context, Schedule
 from lob_gym.sim.context import EARLIER_ACTIONS
-from lob_gym.tasks import TaskKind
-
-
-@dataclass(frozen=True)
-class Contract:
-    """The part of a task that gives a policy's observations and actions their meaning.
-
-    Latency, fees, the queue model and the footprint are no part of it: they are conditions of the market.
-
-    Attributes:
-        kind: The kind of task, which owns the actions and the own state.
-        horizon: The seconds to the deadline.
-        decisions: How many decisions an episode has.
-    """
-
-    kind: TaskKind
-    horizon: float
-    decisions: int
 
 
 class Policy:
@@ -62,7 +45,7 @@ class Policy:
         self.name = source.name
         self.harness = harness
         self.task = task
-        self.contract = Contract(task.kind, task.horizon, task.decisions)
+        self.contract = Contract.of(task)
         self.view: View = entry.view.on(task)
         self.slots = self.view.shown
         self.entry = entry
@@ -139,7 +122,7 @@ class Policy:
             data: As for ``gym.make``.
             split: The part of the data to play.
             num_envs: The number of lanes, for a vector environment.
-            settings: Others of ``gym.make`` that leave the task as it is, such as ``render_mode``.
+            settings: Others of ``gym.make``, such as ``render_mode``, or other conditions, such as ``latency``.
 
         Returns:
             The wrapped environment.
@@ -147,7 +130,12 @@ class Policy:
         kind = self.contract.kind
         # Only a continuous environment takes graded quantities, and it takes the named ones too.
         continuous = kind.has_continuous_actions and self._grades_quantities()
-        settings = {"data": data, "split": split, "continuous": continuous, **vars(self.task), **settings}
+        settings = {
+            "data": data,
+            "split": split,
+            "continuous": continuous,
+            **override(vars(self.task), settings),
+        }
         if num_envs is None:
             return self.wrap(gym.make(kind.env_id, **settings))
         return self.wrap(gym.make_vec(kind.env_id, num_envs, **settings))
@@ -163,13 +151,13 @@ class Policy:
         """Put an environment under its harness, with its guards and its feature models.
 
         Args:
-            env: A single or a vector environment of its task.
+            env: A single or a vector environment of its contract, under any conditions.
 
         Returns:
             The wrapped environment.
 
         Raises:
-            SettingError: If the task is another, or a feature of your own looks ahead on this data.
+            SettingError: If the contract is another, or a feature of your own looks ahead on this data.
         """
         simulator = env.unwrapped.simulator
         require_fit(self.source, self.harness, simulator)

@@ -183,7 +183,7 @@ def test_a_saved_agent_brings_its_task_and_harness(trained):
     ("settings", "cause"),
     [
         ({"task": {"decisions": 10}}, "decisions was 3, and is now 10"),
-        ({"task": {"maker_fee": 0}}, "maker_fee was -0.002, and is now 0"),
+        ({"task": {"horizon": 20}}, "horizon was 30.0, and is now 20.0"),
         ({"harness": dataclasses.replace(WIDE_HARNESS, lookback=50)}, "lookback was 100, and is now 50"),
     ],
 )

@@ -37,14 +37,11 @@ def test_a_name_becomes_a_policy_that_keeps_to_its_harness():
         make_policy("ridge", Harness(), simulator_of())
 
 
-def test_a_saved_agent_keeps_its_task_and_harness_but_for_the_leeway(saved):
+def test_a_saved_agent_keeps_its_contract_and_its_harness_under_any_conditions(saved):
     assert make_policy(saved, simulator=simulator_of()).harness.features == ("IMBALANCE",)
-    dearer = simulator_of(taker_fee=0.5)
-    with pytest.raises(SettingError, match="taker_fee was"):
-        make_policy(saved, simulator=dearer)
-    assert make_policy(saved, simulator=dearer, leeway=Leeway.FEES).task.taker_fee == 0.5
+    assert make_policy(saved, simulator=simulator_of(taker_fee=0.5)).task.taker_fee == 0.5
     with pytest.raises(SettingError, match="features was IMBALANCE"):
-        make_policy(saved, Harness(), simulator_of(), leeway=Leeway.FEES)
+        make_policy(saved, Harness(), simulator_of())
     for leeway in Leeway:
         with pytest.raises(SettingError, match="decisions was 2"):
             make_policy(saved, simulator=simulator_of(decisions=3), leeway=leeway)

@@ -39,7 +39,7 @@ class Goal:
     Attributes:
         start: The harness to beat.
         target: The gain that is hoped for.
-        limits: Bounds on the risk line.
+        limits: What it must keep to, such as the least share of passive fills.
         cautions: Sentences with which the verdict ends.
     """
 

@@ -37,7 +37,7 @@ class Evaluator(ABC):
         effort: The sample sizes.
         goal: The starting harness, and what the brief asks.
         seed: That of the episodes and of the training.
-        recorder: Plays every run that counts.
+        recorder: Plays each scored run and keeps the agent's answers, so that it can be checked without the agent.
         yardstick: What the saving is measured against.
         judges_reaction: Whether the test is played under reaction too.
         simulator: Where harnesses are scored.
@@ -82,5 +82,8 @@ class Evaluator(ABC):
         """Store a policy that :meth:`conclude` made, with a record of the data that went into it."""
 
     def count_test_blocks(self) -> int | None:
-        """Count the blocks that the test will have, if there is one. This reads only when episodes can start."""
+        """Count the blocks that the test will have, if there is one.
+
+        It looks up the times at which episodes can start, and plays none. So it does not open the test split.
+        """
         return None
