@@ -88,7 +88,7 @@ def test_every_interval_includes_the_variance_between_seeds():
 def test_the_best_static_policy_is_chosen_without_the_split_scored(split, used, monkeypatch):
     seen = []
 
-    def choose(*simulators):
+    def choose(*simulators, pegs):
         seen.extend(simulator.market.split for simulator in simulators)
         return StaticPolicy({}, Static(Action.MID))
 
