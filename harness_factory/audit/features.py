@@ -150,7 +150,9 @@ def _copy_rows(tape: Tape, rows: slice) -> Tape:
     """Build a tape from some rows, in arrays of its own through which the other rows cannot be reached."""
     events = tape.events[rows]
     columns = (tape.order_ids[rows] if name == "order_id" else events[name] for name in Messages._fields)
-    return Tape.build(tape.info, Messages._make(columns), tape.book[rows].copy())
+    return Tape.build(
+        tape.info, Messages._make(columns), tape.book[rows].copy(), tape.received_ns[rows].copy()
+    )
 
 
 def _shuffle_events(tape: Tape, random: np.random.Generator) -> Tape:
@@ -162,4 +164,4 @@ def _shuffle_events(tape: Tape, random: np.random.Generator) -> Tape:
     book = tape.book[order]
     book[..., SIZE] //= 2
     book[..., SIZE] += book[..., PRICE] > 0  # no level that has a price may be left empty
-    return Tape.build(tape.info, shuffled, book)
+    return Tape.build(tape.info, shuffled, book, tape.received_ns)

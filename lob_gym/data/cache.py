@@ -23,7 +23,7 @@ from lob_gym.data.tape import Tape, TapeInfo
 from lob_gym.errors import CacheError
 from lob_gym.files import cache_root, replacing, warn_once
 
-FORMAT = 6
+FORMAT = 7
 """The version of the cache's files."""
 
 # The folders that market data takes up in the cache.

@@ -60,7 +60,8 @@ def _keep_best(sources: list[FileSource], notes: list[str]) -> list[FileSource]:
     def rank(source: FileSource) -> tuple[float, ...]:
         tape = tapes[source]
         length_ns = min(lengths_ns[source], full_length_ns)
-        return length_ns, tape.info.order_ids, tape.levels, len(tape), bool(source.window_ns)
+        shown = tape.info.order_ids, tape.levels, len(tape), len(tape.received_ns)
+        return length_ns, *shown, bool(source.window_ns)
 
     kept: list[FileSource] = []
     for source in sorted(sources, key=rank, reverse=True):

@@ -49,6 +49,15 @@ class PackedArrays(NamedTuple):
     price_divisor: int
 
 
+def pack_receive_times(received_ns: ArrayLike, count: int) -> NDArray[np.int64]:
+    """Check that there is a receive time for each of ``count`` events or for none, and pack them."""
+    if not np.size(received_ns):
+        return np.zeros(0, np.int64)
+    if np.shape(received_ns) != (count,):
+        raise DataError(f"received_ns has shape {np.shape(received_ns)}, but there are {count:,} events")
+    return np.ascontiguousarray(_as_integers("received_ns", received_ns, *_COLUMN_LIMITS["time"]), np.int64)
+
+
 def pack_messages(messages: Messages, book: ArrayLike, price_grid: int) -> PackedArrays:
     """Check the columns and the book, and pack them. Sizes take 64 bits if 32 do not hold them.
 

@@ -17,7 +17,7 @@ from lob_gym import display
 from lob_gym.data import indexing, plotting, spans, typical_sizes, venues
 from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.layout import EVENT, EXECUTE, HIDDEN, NS, WIDE_EVENT
-from lob_gym.data.packing import Messages, check_book_shape, pack_messages, unpack_events
+from lob_gym.data.packing import Messages, check_book_shape, pack_messages, pack_receive_times, unpack_events
 from lob_gym.data.venues import SYNTHETIC
 from lob_gym.errors import DataError
 
@@ -130,7 +130,7 @@ class Tape:
     Times are nanoseconds after local midnight. Prices and sizes are integers, in the units that ``info`` states. All
     arrays are read-only. :func:`load_tape` reads a tape from files, and :meth:`build` makes one from columns.
 
-    The first five attributes are the data. The others are derived from them, also by ``dataclasses.replace``.
+    The first six attributes are the data. The others are derived from them, also by ``dataclasses.replace``.
 
     Attributes:
         info: The tape's name, units and trading hours.
@@ -139,6 +139,8 @@ class Tape:
         order_ids: The id of each event's order.
         book: The book after each event, indexed by [event, bids | asks, level, price | size].
         outages_ns: Rows of [from, until) in which the source's book, or its trades, stopped while the other went on.
+        received_ns: When the recorder received each event, by its own clock, or nothing if the source does not say.
+            These need not rise. An event that was made from several records has the time of the last to come.
         bounds: The range of resting prices that each event can affect, by which the simulator skips most events.
         clock: The number of events before each bucket of time, by which a time is looked up quickly.
         clock_shift: The base-2 logarithm of a bucket's length in nanoseconds.
@@ -162,6 +164,7 @@ class Tape:
     order_ids: NDArray[np.int64]
     book: NDArray[Any]
     outages_ns: NDArray[np.int64] = field(default_factory=spans.NONE.copy)
+    received_ns: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     bounds: NDArray[np.int32] = field(init=False)
     clock: NDArray[np.int32] = field(init=False)
     clock_shift: int = field(init=False)
@@ -173,6 +176,7 @@ class Tape:
         try:
             _check_units(self.info)
             events, order_ids, book = _prepare_arrays(self.events, self.order_ids, self.book)
+            received_ns = pack_receive_times(self.received_ns, len(events))
         except DataError as error:
             raise DataError(f"{self.info.label}: {error}") from None
         times_ns = np.ascontiguousarray(events["time"])
@@ -200,6 +204,7 @@ class Tape:
             clock=clock,
             clock_shift=clock_shift,
             outages_ns=outages_ns,
+            received_ns=received_ns,
             quoted_ns=spans.without(quoted_ns, breaks_ns),
             halts_ns=halts_ns,
             breaks_ns=breaks_ns,
@@ -212,13 +217,14 @@ class Tape:
             array.flags.writeable = False
 
     @classmethod
-    def build(cls, info: TapeInfo, messages: Messages, book: ArrayLike) -> Tape:
+    def build(cls, info: TapeInfo, messages: Messages, book: ArrayLike, received_ns: ArrayLike = ()) -> Tape:
         """Make a tape from plain columns. Every value must be a whole number, and is kept exactly.
 
         Args:
             info: What the numbers mean.
             messages: The events, in time order. The side of a hidden execution is inferred from the mid.
             book: The book after each message, indexed by [event, bids | asks, level, price | size].
+            received_ns: When each message was received, in nanoseconds after midnight, if that is known.
 
         Returns:
             The tape. If the prices do not fit 31 bits, it has a smaller ``price_scale`` than ``info``.
@@ -239,7 +245,7 @@ class Tape:
             coarse_tick=info.coarse_tick // packed.price_divisor,
             tick_boundary=info.tick_boundary // packed.price_divisor,
         )
-        return cls(info, packed.events, packed.order_ids, packed.book)
+        return cls(info, packed.events, packed.order_ids, packed.book, received_ns=np.asarray(received_ns))
 
     @classmethod
     def _restored(cls, **fields: Any) -> Tape:
@@ -406,6 +412,7 @@ class Tape:
             clock=self.clock,
             clock_shift=self.clock_shift,
             outages_ns=cut(self.outages_ns),
+            received_ns=self.received_ns[:count],
             quoted_ns=cut(self.quoted_ns),
             halts_ns=cut(self.halts_ns),
             breaks_ns=cut(self.breaks_ns),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Final, Literal, TypeAlias
 
 import numpy as np
@@ -24,12 +25,14 @@ _FORMS = "Input should be seconds: a number, a least and a most, or a table of m
 
 
 def check_latency(value: Any) -> Latency:
-    """Give a user's latency its one form.
+    """Give a user's latency its one form. Text is the path of a table of measured values.
 
     Raises:
         ValueError: If it is none of the forms, or is out of range.
     """
-    if isinstance(value, bool | str | bytes | os.PathLike):
+    if isinstance(value, str | os.PathLike):
+        value = _read_table(value, is_feed=False)
+    if isinstance(value, bool | bytes):
         raise ValueError(_FORMS)
     seconds = np.asarray(value)
     if seconds.ndim == 2 and seconds.shape[1] == 1:  # a frame of one column
@@ -52,7 +55,27 @@ def check_feed_latency(value: Any) -> FeedLatency:
     """Do as :func:`check_latency` does, but allow ``recorded`` too."""
     if isinstance(value, str) and value.strip().lower() == RECORDED:
         return RECORDED
+    if isinstance(value, str | os.PathLike):
+        value = _read_table(value, is_feed=True)
     return check_latency(value)
+
+
+def _read_table(name: str | os.PathLike[str], is_feed: bool) -> NDArray[np.float64]:
+    """Read a file of measured values, in seconds."""
+    path = Path(name).expanduser()
+    if not path.is_file():
+        if str(name).strip().lower() == RECORDED:
+            raise ValueError("Input cannot be recorded: a file's receive times give only feed_latency")
+        others = f", the word {RECORDED}," if is_feed else ""
+        raise ValueError(
+            f"Input should be seconds as a number{others} or the path of a table of measured values, and there is "
+            "no such file"
+        )
+    from lob_gym.data.readers.latencies import read_latencies  # polars imports slowly
+
+    seconds = read_latencies(path, is_feed)
+    # Two values alone would stand for a range. Twice each, they are a table with the same odds.
+    return np.repeat(seconds, 2) if len(seconds) == 2 else seconds
 
 
 @dataclass(frozen=True)

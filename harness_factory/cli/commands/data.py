@@ -88,6 +88,7 @@ def _describe_in_full(tape: Tape, task: Task) -> str:
         "book": f"{_describe_grid(tape, summary.mid)}, {_describe_size_units(info)}",
         "queues": _describe_queues(info),
         **_describe_streams(info),
+        **_describe_delays(tape),
         "quoted": f"{summary.quoted_share:.1%} of the span is two-sided, not crossed, and in no halt or break",
         "medians": _describe_medians(summary),
         "events": f"{len(tape):,}: {event_counts}",
@@ -188,6 +189,19 @@ def _describe_streams(info: TapeInfo) -> dict[str, str]:
     if info.repeated_trades:
         trades += f"; {_count(info.repeated_trades, 'repeat')} left out"
     return {"sampling": book, "trades": trades}
+
+
+def _describe_delays(tape: Tape) -> dict[str, str]:
+    """Describe how late the recorder received the events, if the source says."""
+    from lob_gym.data.receive_times import measure_delays
+    from lob_gym.data.tape import duration_text
+
+    delays = measure_delays(tape)
+    if delays is None:
+        return {}
+    text = f"a median of {duration_text(delays.median_ns)} late, 99% within {duration_text(delays.high_ns)}"
+    fault = delays.describe_fault()
+    return {"received": f"{text}; no feed latency, as {fault}" if fault else text}
 
 
 def _describe_medians(summary: Summary) -> str:

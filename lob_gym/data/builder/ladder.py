@@ -33,11 +33,12 @@ class Ladder(NamedTuple):
 
 
 class TapeArrays(NamedTuple):
-    """A tape's events, their order ids and the book after each, before they are indexed."""
+    """A tape's events, their order ids, the book after each and their receive times, before they are indexed."""
 
     events: NDArray[Any]
     order_ids: NDArray[np.int64]
     book: NDArray[Any]
+    received_ns: NDArray[np.int64]
 
     def take(self, rows: Any) -> "TapeArrays":
         """Select events by a slice, or by an array of their rows."""
@@ -70,7 +71,7 @@ def make_tape_arrays(rows: int, depth: int, is_wide: bool) -> TapeArrays:
     """Make empty arrays, with 64-bit sizes if ``is_wide``. Pages that are never written cost nothing."""
     events = np.zeros(rows, WIDE_EVENT if is_wide else EVENT)
     book = np.zeros((rows, 2, depth, 2), np.int64 if is_wide else np.int32)
-    return TapeArrays(events, np.zeros(rows, np.int64), book)
+    return TapeArrays(events, np.zeros(rows, np.int64), book, np.zeros(rows, np.int64))
 
 
 @inline

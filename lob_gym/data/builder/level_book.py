@@ -29,6 +29,7 @@ from lob_gym.data.builder.ladder import (
     set_level,
     shift_levels,
 )
+from lob_gym.data.builder.receipts import RECEIPT_FIELDS, note_receipt, stamp_receipt
 from lob_gym.data.builder.records import SAME_MESSAGE, make_records
 from lob_gym.data.layout import (
     ADD,
@@ -73,6 +74,7 @@ _STATE = np.dtype(
         ("last_step_ns", np.int64),  # the time of the last step, or 0 if it was a snapshot
         ("most_levels", np.int64),  # that the view has had on one side
         ("largest_size", np.int64),
+        *RECEIPT_FIELDS,
         # For each side.
         ("view_levels", np.int64, 2),
         ("view_floor", np.int64, 2),  # the deepest price in the view, if there may be more behind it
@@ -94,6 +96,7 @@ class _LevelMarket(NamedTuple):
         trades: The records of all trades, in time order.
         events: The tape's events.
         book: The tape's book after each event. If it has no rows, no book is written.
+        received_ns: When each event was received. It is written only with the book.
     """
 
     state: Array
@@ -102,6 +105,7 @@ class _LevelMarket(NamedTuple):
     trades: Array
     events: Array
     book: Array
+    received_ns: Array
 
 
 def replay(
@@ -165,7 +169,9 @@ def _make_market(
     state["locking_price"] = NO_PRICE
     # Within a step, the view can hold both the old levels and the new.
     view = np.zeros((2, 2 * arrays.book.shape[2] + 1, 2), np.int64)
-    return _LevelMarket(state, make_ladder(record_count), view, trades, arrays.events, arrays.book)
+    return _LevelMarket(
+        state, make_ladder(record_count), view, trades, arrays.events, arrays.book, arrays.received_ns
+    )
 
 
 def _apply_all(
@@ -176,7 +182,7 @@ def _apply_all(
         market.state["next_record"] = 0
         while not _apply_records(market, part, is_last):
             arrays = TapeArrays(*(np.concatenate([array, np.zeros_like(array)]) for array in arrays))
-            market = market._replace(events=arrays.events, book=arrays.book)
+            market = market._replace(events=arrays.events, book=arrays.book, received_ns=arrays.received_ns)
     return arrays
 
 
@@ -205,6 +211,7 @@ def _emit(market: _LevelMarket, kind: int, side: int, price: int, size: int) -> 
     event.bid = view[BIDS, 0, PRICE] if state.view_levels[BIDS] else 0
     event.ask = -view[ASKS, 0, PRICE] if state.view_levels[ASKS] else MAX_INT32
     if len(market.book):
+        stamp_receipt(state, market.received_ns, row)
         for half in range(2):
             levels = min(market.book.shape[2], state.view_levels[half])
             for level in range(np.uint64(levels)):  # unsigned indexes are quicker
@@ -278,6 +285,8 @@ def _show_trade(market: _LevelMarket) -> None:
     state = market.state[0]
     trade = market.trades[state.next_trade]
     state.next_trade += 1
+    if state.next_trade > state.step_trades_end:  # a step's own trades were noted with it
+        note_receipt(state, trade.received)
     state.time_ns = max(state.time_ns, trade.time)
     state.largest_size = max(state.largest_size, trade.size)
     if not state.event_count or trade.size <= 0 or not 0 < trade.price <= MAX_INT32:
@@ -512,8 +521,15 @@ def _follows_reconnection(market: _LevelMarket, time_ns: int) -> bool:
 def _apply_step(market: _LevelMarket, records: Array, end: int) -> None:
     """Apply the records from the next until ``end`` to the ladder, and bring the view up to date."""
     state = market.state[0]
+    # The step's levels and trades explain each other, so none of its events is known before all of them are.
+    received_ns = 0
     for row in range(state.next_record, end):
         _update_ladder(state, market.ladder, records[row])
+        if _is_book_record(records[row]):
+            received_ns = max(received_ns, records[row].received)
+    for number in range(state.next_trade, state.step_trades_end):
+        received_ns = max(received_ns, market.trades[number].received)
+    note_receipt(state, received_ns)
     if not state.is_shallow:
         _uncross(state, market.ladder)
     has_trades = state.next_trade < state.step_trades_end
@@ -556,7 +572,9 @@ def _apply_records(market: _LevelMarket, records: Array, is_last: bool) -> bool:
         state.newest_price[BIDS] = NO_PRICE
         state.newest_price[ASKS] = NO_PRICE
         if records[state.next_record].action == actions.GAP:
+            note_receipt(state, records[state.next_record].received)
             while state.next_trade < trades_end:
+                state.received_ns = max(state.received_ns, trades[state.next_trade].received)
                 _show_trade(market)
             _lose_book(market)
         else:

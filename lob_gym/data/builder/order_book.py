@@ -21,6 +21,7 @@ from lob_gym.data.builder.ladder import (
     make_tape_arrays,
     set_level,
 )
+from lob_gym.data.builder.receipts import RECEIPT_FIELDS, note_receipt, stamp_receipt
 from lob_gym.data.builder.records import ENDS_STEP, WHOLE_ORDER, make_records
 from lob_gym.data.layout import (
     ADD,
@@ -66,6 +67,7 @@ _STATE = np.dtype(
         ("in_auction", np.int64),  # whether that trade is an auction's
         ("removed_side", np.int64),  # the side of the order that was last reduced, for a replacement
         ("largest_size", np.int64),
+        *RECEIPT_FIELDS,
     ]
 )
 
@@ -80,6 +82,7 @@ class _OrderMarket(NamedTuple):
         events: The tape's events.
         order_ids: The order id of each event.
         book: The tape's book after each event.
+        received_ns: When each event was received.
     """
 
     state: Array
@@ -88,6 +91,7 @@ class _OrderMarket(NamedTuple):
     events: Array
     order_ids: Array
     book: Array
+    received_ns: Array
 
 
 def replay(records: NDArray[Any], reports_fills: bool = True) -> RebuiltBook:
@@ -189,6 +193,7 @@ def _emit(market: _OrderMarket, kind: int, order_id: int, side: int, price: int,
     event.price = price
     event.size = size
     market.order_ids[row] = order_id
+    stamp_receipt(state, market.received_ns, row)
     state.largest_size = max(state.largest_size, size)
     for half in (BIDS, ASKS):
         for level in range(min(market.book.shape[2], count_levels(market.ladder, half))):
@@ -322,6 +327,8 @@ def _infer_fills(market: _OrderMarket, records: Array, trade_row: int) -> None:
             taken = max(0, min(taken, trade.size))
             order.unconfirmed += taken
             trade.size -= taken
+            if taken:
+                market.state[0].received_ns = max(market.state[0].received_ns, record.received)
             _shrink_order(market, order, taken, order.price)
 
 
@@ -348,6 +355,8 @@ def _sort_fills(market: _OrderMarket, records: Array, first_row: int) -> None:
                 break
             above.id, below.id = below.id, above.id
             above.size, below.size = below.size, above.size
+            above.received = max(above.received, below.received)
+            below.received = above.received
 
 
 @kernel
@@ -360,6 +369,7 @@ def _apply_records(market: _OrderMarket, records: Array, reports_fills: bool) ->
         following = records[min(row + 1, len(records) - 1)]
         next_action = following.action if row + 1 < len(records) else actions.CLEAR
         state.time_ns = record.time
+        note_receipt(state, record.received)
 
         starts_snapshot = action == actions.RESTORE and (row == 0 or records[row - 1].action != action)
         if action == actions.CLEAR or starts_snapshot:
@@ -390,5 +400,6 @@ def _apply_records(market: _OrderMarket, records: Array, reports_fills: bool) ->
             )
             if ends_step or following.id == waiting.id:
                 state.waiting_row = -1
+                state.received_ns = max(state.received_ns, waiting.received)
                 _add_order(market, waiting, _int64(waiting.side))
         state.row += 1

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import indexing, spans
-from lob_gym.data.builder import actions, checks, outages, repeated_trades, sampling
+from lob_gym.data.builder import actions, checks, outages, receipts, repeated_trades, sampling
 from lob_gym.data.builder.level_falls import Amounts, extract_falls, find_simultaneous_falls, sum_volumes
 from lob_gym.data.builder.retiming import retime_trades
 from lob_gym.data.builder.trade_lag import Timing, measure_drift, measure_timing
@@ -29,6 +29,7 @@ class StreamFacts(NamedTuple):
         consolidated: Whether the quotes are of several venues.
         mixed_trades: Whether trades on other venues than the one that made the quote are among them, unmarked.
         whole_book: Whether the book comes as updates, of which any that are lost leave it wrong.
+        day_start_ns: The day's midnight, in nanoseconds since 1970.
     """
 
     hours_ns: tuple[int, int]
@@ -36,6 +37,7 @@ class StreamFacts(NamedTuple):
     consolidated: bool
     mixed_trades: bool
     whole_book: bool
+    day_start_ns: int
 
 
 class Findings(NamedTuple):
@@ -87,7 +89,9 @@ def reconcile(
     volumes, _ = sum_volumes(records.take(_select_visible(records, kept_rows)))
     checks.check_size_units(volumes, falls, _measure_level_size(records))
     timing = measure_timing(steps_ns, volumes, falls, sample_ns)
+    stated_ns = records["time"][kept_rows]
     _move_to_book_clock(records, kept_rows, falls, timing)
+    receipts.follow_moved_records(records, kept_rows, stated_ns, facts.day_start_ns)
 
     # With the clocks agreed, the book shows which other trades never met it.
     if not timing.sample_ns:

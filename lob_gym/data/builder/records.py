@@ -18,6 +18,7 @@ SAME_MESSAGE = 4  # the level came in one message with the one before it
 RECORD = np.dtype(
     [
         ("time", "i8"),
+        ("received", "i8"),
         ("id", "i8"),
         ("price", "f8"),
         ("size", "f8"),
@@ -26,17 +27,26 @@ RECORD = np.dtype(
         ("flags", "i2"),
     ]
 )
-"""A record with its time in nanoseconds after midnight, and its price and size in the instrument's own units."""
+"""A record with its time in nanoseconds after midnight, and its price and size in the instrument's own units.
+
+``received`` is when the recorder got it, in nanoseconds since 1970, or 0 if that is unknown.
+"""
 EXACT = np.dtype([(name, RECORD[name].str.replace("f", "i")) for name in RECORD.names or ()])
 """A record with its price and size in a tape's integer units. It takes the same bytes as a ``RECORD``."""
 
 
 def make_records(
-    times_ns: NDArray[Any], action: ArrayLike, side: ArrayLike = 0, price: ArrayLike = 0, size: ArrayLike = 0
+    times_ns: NDArray[Any],
+    action: ArrayLike,
+    side: ArrayLike = 0,
+    price: ArrayLike = 0,
+    size: ArrayLike = 0,
+    received_ns: ArrayLike = 0,
 ) -> NDArray[Any]:
     """Make ``RECORD`` rows from columns, of which all but the first may be single values."""
     records = np.zeros(len(times_ns), RECORD)
     records["time"] = times_ns
+    records["received"] = received_ns
     records["action"] = action
     records["side"] = side
     records["price"] = price
@@ -53,12 +63,15 @@ def insert_clears(levels: NDArray[Any], starts_snapshot: NDArray[np.bool_]) -> N
     return np.insert(levels, rows, make_records(levels["time"][rows], actions.CLEAR))
 
 
-def diff_snapshots(times_ns: NDArray[np.int64], books: NDArray[np.float64]) -> NDArray[Any]:
+def diff_snapshots(
+    times_ns: NDArray[np.int64], books: NDArray[np.float64], received_ns: ArrayLike = 0
+) -> NDArray[Any]:
     """Turn snapshots into records: a ``CLEAR``, the levels of the first, and then what each of the others changes.
 
     Args:
         times_ns: The time of each snapshot.
         books: The snapshots, indexed by [row, half, level, price | size]. An empty level is (0, 0).
+        received_ns: When each was received, as a record has it.
     """
     depth = books.shape[2]
     cells = books.reshape(-1, 2)  # a cell is one level of one snapshot
@@ -76,7 +89,9 @@ def diff_snapshots(times_ns: NDArray[np.int64], books: NDArray[np.float64]) -> N
     changed = np.append(removed_cells, set_cells)[order]
     is_set = order >= len(removed_cells)
     sides = 1 - 2 * (changed // depth % 2)
+    rows = rows[order]
+    received_ns = np.broadcast_to(received_ns, len(times_ns))
     levels = make_records(
-        times_ns[rows[order]], actions.LEVEL, sides, prices[changed], sizes[changed] * is_set
+        times_ns[rows], actions.LEVEL, sides, prices[changed], sizes[changed] * is_set, received_ns[rows]
     )
     return np.concatenate([make_records(times_ns[:1], actions.CLEAR), levels])

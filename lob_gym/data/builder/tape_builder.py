@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import contracts, venues
-from lob_gym.data.builder import actions, checks, level_book, order_book, repeated_trades, ticks, units
+from lob_gym.data.builder import (
+    actions,
+    checks,
+    level_book,
+    order_book,
+    receipts,
+    repeated_trades,
+    ticks,
+    units,
+)
 from lob_gym.data.builder.conventions import DAY_NS, HOUR_NS, find_us_hours_ns, midnight_ns
 from lob_gym.data.builder.days import Day, EmptyDayError, Instrument
 from lob_gym.data.builder.hours import infer_hours, insert_halts
@@ -56,6 +65,7 @@ class TapeBuilder:
                 opening_book = make_records(np.zeros(1), actions.GAP)
         ended_ns = day_start_ns + int(records["time"][-_EDGE_RECORDS:].max())
         first_unsure_ns = records["time"][records["flags"] & UNSURE != 0][:1].tolist()
+        has_receive_times = receipts.are_all_received(records)
         is_us_stock = venues.is_us_stock(day.venue)
         is_crypto = bool(instrument.continuous or _CRYPTO_VENUE.match(day.venue.lower()))
 
@@ -111,7 +121,10 @@ class TapeBuilder:
             trade_lag_ns=findings.trade_lag_ns,
             repeated_trades=findings.repeated_trades,
         )
-        return Tape(info, arrays.events, arrays.order_ids, arrays.book, findings.outages_ns)
+        received_ns = (
+            receipts.convert_receipts(arrays, day_start_ns) if has_receive_times else np.zeros(0, np.int64)
+        )
+        return Tape(info, arrays.events, arrays.order_ids, arrays.book, findings.outages_ns, received_ns)
 
     def _take_carried_book(self, day: Day, day_start_ns: int, records: NDArray[Any]) -> NDArray[Any]:
         """Return the book that the day before left, unless it is stale or this day starts with one of its own."""
@@ -194,6 +207,7 @@ def _collect_stream_facts(day: Day, instrument: Instrument) -> StreamFacts:
         consolidated=instrument.consolidated,
         mixed_trades=instrument.consolidated and not instrument.own_trades,
         whole_book=instrument.depth is None,
+        day_start_ns=midnight_ns(day.date, instrument.timezone),
     )
 
 

@@ -121,9 +121,7 @@ def detect_text_table(
     """
     if b"\0" in head or _JSON_LINES.match(head):
         return None
-    lines = re.split(r"\r*\n|\r", head.decode("utf-8-sig", "replace"), maxsplit=_SAMPLE_LINES)
-    if len(lines) > _SAMPLE_LINES or len(head) == HEAD_BYTES:
-        lines.pop()  # it is the rest of the head, or may be cut off
+    lines = _split_head(head)
     for separator in _SEPARATORS:
         if not any(separator in line for line in lines):
             continue
@@ -135,6 +133,47 @@ def detect_text_table(
         if table:
             return table
     return None
+
+
+def detect_column(head: bytes) -> TableLayout | None:
+    """Detect a text table of one column of numbers, with or without a heading. Any other file gives ``None``."""
+    if b"\0" in head:
+        return None
+    lines = _split_head(head)
+    separator = ";" if any(";" in line for line in lines) else "\t"
+    if any(line.rstrip().endswith(",") for line in lines):
+        separator = ","
+    rows = [split_line(line, separator) for line in lines]
+    filled_lines = _list_filled_lines(rows)
+    number_lines = [line for line in filled_lines if _NUMBER.fullmatch(rows[line][0])]
+    if not number_lines or any(_measure_width(rows[line]) > 1 for line in number_lines):
+        return None
+    titles = [rows[line] for line in filled_lines if line < number_lines[0]]
+    headings = titles[-1][:1] if titles else [""]
+    if "," in headings[0] and "," in rows[number_lines[0]][0]:  # two columns of whole numbers
+        return None
+    if not titles and rows[number_lines[0]][0] == "0" and len(number_lines) > 1:
+        del number_lines[0]  # the heading that pandas gives a column with no name
+    return _make_layout(separator, rows, number_lines, headings)
+
+
+def list_cells(head: bytes) -> list[str]:
+    """List in snake_case whatever may be a heading in a text file's first bytes, under any separator."""
+    cells: list[str] = []
+    for line in _split_head(head):
+        for separator in _SEPARATORS:
+            row = split_line(line, separator)
+            if len(row) > 1:
+                cells += map(to_snake_case, row)
+    return list(dict.fromkeys(cells))
+
+
+def _split_head(head: bytes) -> list[str]:
+    """Split a file's first bytes into its first whole lines."""
+    lines = re.split(r"\r*\n|\r", head.decode("utf-8-sig", "replace"), maxsplit=_SAMPLE_LINES)
+    if len(lines) > _SAMPLE_LINES or len(head) == HEAD_BYTES:
+        lines.pop()  # it is the rest of the head, or may be cut off
+    return lines
 
 
 def _detect_by_heading(separator: str, rows: list[list[str]], heading: str) -> TableLayout | None:

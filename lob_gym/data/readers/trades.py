@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.data.builder import actions
 from lob_gym.data.builder.records import make_records
@@ -24,12 +24,16 @@ def find_optional_columns(header: list[str]) -> dict[str, Column]:
     return columns
 
 
-def read_trades(block: Block, times_ns: NDArray[np.int64], size_column: str) -> NDArray[Any]:
+def read_trades(
+    block: Block, times_ns: NDArray[np.int64], size_column: str, received_ns: ArrayLike = 0
+) -> NDArray[Any]:
     """Make a record of each row. An RPI trade met an order that the book does not show, so it is only a ``PRINT``."""
     names = block.frame.columns
     sides = block.read_codes("side", _SIDES) if "side" in names else 0
     prices = block.read_amounts("price")
-    records = make_records(times_ns, actions.TRADE, sides, prices, block.read_amounts(size_column))
+    records = make_records(
+        times_ns, actions.TRADE, sides, prices, block.read_amounts(size_column), received_ns
+    )
     if "rpi" in names:
         records["action"][block.read_codes("rpi", BOOLEAN_CODES) == 1] = actions.PRINT
     if "id" in names:

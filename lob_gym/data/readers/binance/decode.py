@@ -54,6 +54,8 @@ class _SymbolStream:
         # The fields of each record in turn, as one flat list is the quickest to fill. The book starts as unknown.
         self._cells: list[float] = [0, actions.GAP, 0, 0, 0]
         self._trade_ids: list[int] = []  # one for each TRADE among the cells
+        self._line_starts = [0]  # the number of cells before each line
+        self._lines_received_ns = [0]
         self._snapshot: Any = None
         self._update_id: int | None = None  # of the last update applied, or None while the book is unknown
         self._update_ns = 0
@@ -61,6 +63,11 @@ class _SymbolStream:
         self._trade_kind = ""
         self._last_trade_ns = 0
         self._last_trade_ids = {"trade": -1, "aggTrade": -1}
+
+    def start_line(self, received_ns: int) -> None:
+        """Note when the next message was received. The updates that have waited for it count as received with it."""
+        self._line_starts.append(len(self._cells))
+        self._lines_received_ns.append(received_ns)
 
     def add_snapshot(self, message: Any) -> None:
         """Keep a snapshot, from which the book starts if it is unknown."""
@@ -157,6 +164,10 @@ class _SymbolStream:
             return None
         records = make_records(*columns)
         records["id"][records["action"] == actions.TRADE] = self._trade_ids
+        line_lengths = np.diff(self._line_starts, append=len(self._cells)) // width
+        records["received"] = np.repeat(self._lines_received_ns, line_lengths)
+        self._line_starts = [0]
+        self._lines_received_ns = [0]
         self._cells.clear()
         self._trade_ids.clear()
         if not records["time"][0]:  # the opening GAP
@@ -189,6 +200,15 @@ def _read_time_ns(message: Any) -> int:
     if not 10**18 < time_ns < 4 * 10**18:
         raise ValueError(f"{stamp} is not milliseconds since 1970")
     return time_ns
+
+
+def _read_local_time_ns(text: str) -> int:
+    """Read the time before a message, in seconds to nanoseconds since 1970. Anything else gives 0."""
+    whole, _, fraction = text.strip().partition(".")
+    digits = whole + fraction
+    if len(whole) not in (10, 13, 16, 19) or not digits.isdecimal() or digits[0] not in "123":
+        return 0
+    return int(digits.ljust(19, "0")[:19])
 
 
 class CaptureReader(JoiningReader):
@@ -249,13 +269,19 @@ class CaptureReader(JoiningReader):
             symbol = message.get("symbol") or (only_symbol if len(self._streams) <= 1 else "")
             if not symbol:
                 raise DataError("a snapshot among the streams of several symbols needs the key 'symbol'")
-            self._streams[symbol.upper()].add_snapshot(message)
+            self._start_line(symbol, line[:start]).add_snapshot(message)
             return
         kind = message.get("e")
         if kind == "depthUpdate":
-            self._streams[message["s"].strip().upper()].add_update(message)
+            self._start_line(message["s"].strip(), line[:start]).add_update(message)
         elif kind in ("trade", "aggTrade"):
-            self._streams[message["s"].strip().upper()].add_trade(message)
+            self._start_line(message["s"].strip(), line[:start]).add_trade(message)
+
+    def _start_line(self, symbol: str, local_time: str) -> _SymbolStream:
+        """Return a symbol's stream, once it has been told when its next message was received."""
+        stream = self._streams[symbol.upper()]
+        stream.start_line(_read_local_time_ns(local_time))
+        return stream
 
     def _split_into_days(
         self, venue: str, symbol: str, stream: _SymbolStream

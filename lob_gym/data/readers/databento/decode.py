@@ -93,6 +93,7 @@ class DatabentoReader(feeds.FeedReader):
         file: The file.
         holds_one_day: Whether the file's header shows that it holds one instrument on one day.
         is_surveying: Whether this pass only lists the days, for which the best level is enough.
+        has_receive_times: Whether ``ts_recv`` is the file's own. An export may have lost that column.
     """
 
     def __init__(self, feed: feeds.Feed) -> None:
@@ -100,6 +101,7 @@ class DatabentoReader(feeds.FeedReader):
         self.file = feed.files[0].file
         self.holds_one_day = False
         self.is_surveying = False
+        self.has_receive_times = True
         self._instrument_ids: dict[Day, int] = {}
         self._latest_ns: dict[Day, int] = {}
 
@@ -167,7 +169,8 @@ class DatabentoReader(feeds.FeedReader):
 
         times_ns = self._read_times(day, midnight_ns, rows)
         prices = np.where(rows["price"] == dbn.UNDEF_PRICE, 0, rows["price"] / dbn.FIXED_PRICE_SCALE)
-        records = make_records(times_ns, action, _SIDES[rows["side"]], prices, rows["size"])
+        received_ns = rows["ts_recv"] if self.has_receive_times else 0
+        records = make_records(times_ns, action, _SIDES[rows["side"]], prices, rows["size"], received_ns)
         _mend_undefined(records, rows)
         is_last = flags & dbn.F_LAST != 0
         is_unsure = flags & dbn.F_MAYBE_BAD_BOOK != 0
@@ -255,7 +258,7 @@ def _make_level_records(
     trades["side"] = 0  # the book shows it, and some exports give the resting side
     first_unsure = records[is_unsure][:1]
     first_unsure["action"] = actions.SKIP
-    return np.concatenate([diff_snapshots(records["time"], books), trades, first_unsure])
+    return np.concatenate([diff_snapshots(records["time"], books, records["received"]), trades, first_unsure])
 
 
 def _mark_nasdaq_prints(records: NDArray[Any]) -> None:

@@ -39,11 +39,12 @@ class ExportReader(DatabentoReader):
         table = require_table(self.file)
         layout = self._choose_layout(table.header)
         columns = self._choose_columns(table.header, layout)
+        self.has_receive_times = "ts_recv" in table.header
         row_order = RowOrderCheck()
         undated_rows = np.zeros(0, layout)
         for block in read_blocks(self.file, table, columns, skim=self.is_surveying):
             rows = self._pack_rows(block, layout, table.decimal_comma)
-            if "ts_recv" in table.header:
+            if self.has_receive_times:
                 row_order.check(block, rows)
                 yield from self._split_at_midnights(block, rows)
                 continue

@@ -120,6 +120,7 @@ class EventArrayReader(JoiningReader):
                 )
             if len(records) and len(snapshot):
                 snapshot["time"] = records["time"][0]
+                snapshot["received"] = records["received"][0]
                 records = np.concatenate(
                     [make_records(records["time"][:1], actions.CLEAR), snapshot, records]
                 )
@@ -266,6 +267,14 @@ def _translate(file: File, events: NDArray[Any], sides: NDArray[np.int8], needs_
     # A cancel's quantity is the part that it removes. Without one, it removes the order.
     has_size = (sizes > 0) & np.isfinite(sizes)
     sizes = np.where(is_cancel & ~has_size, WHOLE_ORDER, sizes)
-    records = make_records(events["exch_ts"], action, sides, prices, sizes)
+    records = make_records(events["exch_ts"], action, sides, prices, sizes, _read_receive_times(events))
     records["id"] = np.where(action == actions.TRADE, 0, events["order_id"])  # an order's id is not a trade's
     return records
+
+
+def _read_receive_times(events: NDArray[Any]) -> NDArray[np.int64]:
+    """Read ``local_ts``, with 0 where it is missing or is no time."""
+    if "local_ts" not in (events.dtype.names or ()):
+        return np.zeros(len(events), np.int64)
+    local_ns = events["local_ts"].astype(np.int64)
+    return np.where((local_ns >= _EARLIEST_NS) & (local_ns <= _LATEST_NS), local_ns, 0)

@@ -141,7 +141,7 @@ class ItchReader(feeds.FeedReader):
 
     def build(self, day: Day, records: NDArray[Any]) -> Tape:
         """Make the day's tape. The feed states its own units, lot and hours, so only the tick is inferred."""
-        events, order_ids, book = order_book.replay(records).arrays
+        events, order_ids, book, _ = order_book.replay(records).arrays
         del records  # before the tape is indexed, which takes the most memory
         if not len(events):
             raise DataError("it has no orders")

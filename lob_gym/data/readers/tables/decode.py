@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,7 +24,7 @@ from lob_gym.data.readers.tables import get_table_name
 from lob_gym.data.readers.tables.inputs import InputTable, open_file
 from lob_gym.data.readers.tables.times import read_times
 from lob_gym.data.readers.trades import find_optional_columns, read_trades
-from lob_gym.errors import DataError
+from lob_gym.errors import DataError, DataWarning
 
 MAX_LEVELS = 500
 _SIDES = {"bid": 1, "ask": -1, "buy": 1, "sell": -1}
@@ -35,6 +36,9 @@ _ACTIONS = {
 }
 _LEVEL_HEADING = re.compile(r"(?:bid|ask)_(?:price|size)_(\d+)")
 _LABEL_HEADINGS = ("ticker", "symbol", "venue")
+_RECEIVED_HEADING = re.compile(
+    r"(receive|received|recv|receipt|local)_?(time|ts|at|ns)|received|ts_(recv|local)"
+)
 
 
 class TablesReader(JoiningReader):
@@ -71,7 +75,7 @@ class TablesReader(JoiningReader):
         """Yield the records of each table in turn."""
         for table in self._inputs:
             with blame_errors_on(table.name):
-                for mixed_block in table.read_blocks(_choose_columns(table)):
+                for mixed_block in table.read_blocks(_choose_columns(table) | _find_received(table.header)):
                     for venue, ticker, block in self._split_by_instrument(mixed_block):
                         yield from self._decode_block(table, venue, ticker, block)
 
@@ -94,8 +98,9 @@ class TablesReader(JoiningReader):
         times_ns, zone = read_times(block, self._zones.get((venue, ticker), assumed_zone))
         self._zones[venue, ticker] = zone
         self.check_time_order((table.name, venue, ticker), block, "time", times_ns)
+        block = block.with_columns(pl.Series("received", _read_receive_times(block, zone)))
         new_rows = self.join_block(
-            (table.kind, venue, ticker), table.name, times_ns, block.frame.drop("time")
+            (table.kind, venue, ticker), table.name, times_ns, block.frame.drop("time", "received")
         )
         block = block.take(new_rows)
         times_ns = times_ns[new_rows]
@@ -112,21 +117,24 @@ class TablesReader(JoiningReader):
 
     def _read_records(self, kind: str, day: Day, block: Block, times_ns: NDArray[np.int64]) -> NDArray[Any]:
         names = block.frame.columns
+        received_ns = block.frame["received"].to_numpy()
         if kind == "orders":
-            return _read_orders(block, times_ns)
+            return _read_orders(block, times_ns, received_ns)
         if "price" not in names:
             books = read_snapshots(block, [name for name in names if _LEVEL_HEADING.fullmatch(name)])
             self.instruments[day] = dataclasses.replace(self.instruments[day], depth=books.shape[2])
-            return diff_snapshots(times_ns, books)
+            return diff_snapshots(times_ns, books, received_ns)
         block.refuse(block.frame["price"] == 0, "price", "and must be above zero")
         if kind == "trades":
-            return read_trades(block, times_ns, "size")
-        return self._read_updates(day, block, times_ns)
+            return read_trades(block, times_ns, "size", received_ns)
+        return self._read_updates(day, block, times_ns, received_ns)
 
-    def _read_updates(self, day: Day, block: Block, times_ns: NDArray[np.int64]) -> NDArray[Any]:
+    def _read_updates(
+        self, day: Day, block: Block, times_ns: NDArray[np.int64], received_ns: NDArray[np.int64]
+    ) -> NDArray[Any]:
         sides = block.read_codes("side", _SIDES)
         prices = block.read_amounts("price")
-        levels = make_records(times_ns, actions.LEVEL, sides, prices, block.read_amounts("size"))
+        levels = make_records(times_ns, actions.LEVEL, sides, prices, block.read_amounts("size"), received_ns)
         if "snapshot" not in block.frame.columns:
             return levels
         # The rows of one snapshot share a time. Any other row gets -1.
@@ -177,6 +185,28 @@ def _choose_columns(table: InputTable) -> dict[str, Column]:
     return columns
 
 
+def _find_received(header: list[str]) -> dict[str, Column]:
+    """Find the column that says when each row was received, if there is one."""
+    for position, heading in enumerate(header):
+        if _RECEIVED_HEADING.fullmatch(heading):
+            return {"received": Column(position, pl.String, optional=True)}
+    return {}
+
+
+def _read_receive_times(block: Block, zone: str) -> NDArray[np.int64]:
+    """Read when each row was received, or give zeros. Most uses need no such times, so a fault is only a warning."""
+    unknown = np.zeros(len(block.frame), np.int64)
+    if "received" not in block.frame.columns:
+        return unknown
+    try:
+        block.refuse(block.frame["received"].is_null(), "received", "so the row has a gap")
+        received_ns, _ = read_times(block, zone, "received")
+    except DataError as error:
+        warnings.warn(f"the receive times are left out: {error}", DataWarning, stacklevel=1)
+        return unknown
+    return received_ns
+
+
 def _holds_snapshots(header: list[str]) -> bool:
     """Say whether a book is meant as snapshots: it has a level's column, or none of those of updates."""
     return any(map(_LEVEL_HEADING.fullmatch, header)) or not {"side", "price"} & set(header)
@@ -196,7 +226,7 @@ def _list_level_headings(table: InputTable) -> list[str]:
     return headings
 
 
-def _read_orders(block: Block, times_ns: NDArray[np.int64]) -> NDArray[Any]:
+def _read_orders(block: Block, times_ns: NDArray[np.int64], received_ns: NDArray[np.int64]) -> NDArray[Any]:
     action = block.read_codes("action", _ACTIONS)
     sides = block.read_codes("side", _SIDES | {"": 0})
     prices = block.read_amounts("price")
@@ -211,7 +241,7 @@ def _read_orders(block: Block, times_ns: NDArray[np.int64]) -> NDArray[Any]:
     block.refuse(lacks_id, "order_id", "which only a hidden execution may be")
 
     records = make_records(
-        times_ns, action, sides, prices, np.where(is_cancel & (sizes == 0), WHOLE_ORDER, sizes)
+        times_ns, action, sides, prices, np.where(is_cancel & (sizes == 0), WHOLE_ORDER, sizes), received_ns
     )
     records["id"] = block.read_ids("order_id").fill_null(-1).to_numpy()
     records["flags"] = ENDS_STEP

@@ -1,4 +1,4 @@
-"""Reads a table's ``time`` column, however it was saved, as nanoseconds since 1970 and the market's time zone."""
+"""Reads a table's column of times, however it was saved, as nanoseconds since 1970 and the market's time zone."""
 
 import datetime
 import re
@@ -21,37 +21,38 @@ _PROOF_ROWS = 20
 _EXAMPLE = "a date and time such as 2025-01-02 09:30:00.123456-05:00, with the year first"
 
 
-def read_times(block: Block, zone: str | None) -> tuple[NDArray[np.int64], str]:
+def read_times(block: Block, zone: str | None, column: str = "time") -> tuple[NDArray[np.int64], str]:
     """Read the times, which may be datetimes, text or numbers.
 
     Args:
-        block: Rows with a ``time`` column.
+        block: The rows.
         zone: The market's zone, if it is known. Times with no zone are taken to be in it, or else in UTC.
+        column: The column of times.
 
     Returns:
         The times in nanoseconds since 1970, and the market's zone: the one given, or else the times' own.
     """
-    cells = block.frame["time"]
+    cells = block.frame[column]
     own_zone = None
     if cells.dtype == pl.String:
         if _parse_numbers(cells[:1])[0] is None:
-            cells, own_zone = _parse_text(block)
+            cells, own_zone = _parse_text(block, column)
         else:
             cells = _parse_numbers(cells)
     if cells.dtype.is_numeric():
-        return _read_epoch_numbers(block, cells), zone or "UTC"
+        return _read_epoch_numbers(block, column, cells), zone or "UTC"
     if not isinstance(cells.dtype, pl.Datetime):
-        raise block.error(0, f"time is of type {cells.dtype}, not a datetime")
+        raise block.error(0, f"{column} is of type {cells.dtype}, not a datetime")
     own_zone = own_zone or cells.dtype.time_zone
     if own_zone is None:
         cells = cells.dt.replace_time_zone(zone or "UTC", ambiguous="null", non_existent="null")
-        block.refuse(cells.is_null(), "time", "which the clocks' change makes ambiguous; give it a time zone")
+        block.refuse(cells.is_null(), column, "which the clocks' change makes ambiguous; give it a time zone")
     times_ns = cells.dt.epoch("ns")
-    block.refuse(~times_ns.fill_null(0).is_between(_EARLIEST_NS, _LATEST_NS), "time", f"not {_EXAMPLE}")
+    block.refuse(~times_ns.fill_null(0).is_between(_EARLIEST_NS, _LATEST_NS), column, f"not {_EXAMPLE}")
     return times_ns.to_numpy(), zone or own_zone or "UTC"
 
 
-def _read_epoch_numbers(block: Block, cells: pl.Series) -> NDArray[np.int64]:
+def _read_epoch_numbers(block: Block, column: str, cells: pl.Series) -> NDArray[np.int64]:
     """Read numbers since 1970 whose size shows their unit. An archive can change its unit from one day on."""
     if cells.dtype.is_integer():
         cells = cells.cast(pl.Int64, strict=False)
@@ -63,10 +64,10 @@ def _read_epoch_numbers(block: Block, cells: pl.Series) -> NDArray[np.int64]:
         has_unit = (approximate > _EARLIEST_NS / unit_ns) & (approximate < _LATEST_NS / unit_ns)
         if has_unit.any():
             times_ns[has_unit] = _convert_to_ns(cells.filter(has_unit), unit_ns)
-    block.refuse(times_ns == 0, "time", f"not {_EXAMPLE}, nor seconds to nanoseconds since 1970")
+    block.refuse(times_ns == 0, column, f"not {_EXAMPLE}, nor seconds to nanoseconds since 1970")
     opening = approximate[:_PROOF_ROWS]
     if len(opening) == _PROOF_ROWS and (opening.astype(np.float32) == opening).all():
-        raise block.error(0, "time has been saved as float32, which holds it only to about two minutes")
+        raise block.error(0, f"{column} has been saved as float32, which holds it only to about two minutes")
     return times_ns
 
 
@@ -82,12 +83,12 @@ def _parse_numbers(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().cast(pl.Decimal(38, 9), strict=False)
 
 
-def _parse_text(block: Block) -> tuple[pl.Series, str | None]:
+def _parse_text(block: Block, column: str) -> tuple[pl.Series, str | None]:
     """Parse times that are spelled out. Return them with the zone that the first one suggests, if it has any."""
-    first = timestamps.normalise(block.frame["time"][:1])[0]
+    first = timestamps.normalise(block.frame[column][:1])[0]
     zoned = bool(_ZONED_TIME.search(first))
-    times = timestamps.parse_datetimes(block.frame["time"], zoned)
-    block.refuse(times.is_null(), "time", f"not {_EXAMPLE}, and zoned or not as in the first row")
+    times = timestamps.parse_datetimes(block.frame[column], zoned)
+    block.refuse(times.is_null(), column, f"not {_EXAMPLE}, and zoned or not as in the first row")
     if not zoned:
         return times, None
     time_of_day = first[len("2025-01-02T") :]

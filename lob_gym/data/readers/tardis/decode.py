@@ -77,7 +77,7 @@ class TardisReader(JoiningReader):
             day = rows.day
             if kind == "trades":
                 self.instruments.setdefault(day, Instrument(continuous=True))
-                yield day, read_trades(rows.block, rows.times_ns, "amount")
+                yield day, read_trades(rows.block, rows.times_ns, "amount", rows.local_ns)
             elif self._book_kinds.setdefault(day, kind) != kind:
                 continue  # a richer file has shown this day's book
             elif kind == "updates":
@@ -86,7 +86,7 @@ class TardisReader(JoiningReader):
                 level_columns = [name for name in rows.block.frame.columns if name.startswith(("bid", "ask"))]
                 books = read_snapshots(rows.block, level_columns)
                 self.instruments[day] = Instrument(depth=books.shape[2], continuous=True)
-                yield day, diff_snapshots(rows.times_ns, books)
+                yield day, diff_snapshots(rows.times_ns, books, rows.local_ns)
 
     def _decode_updates(self, rows: _DayRows) -> Iterator[tuple[Day, NDArray[Any]]]:
         day, block, local_ns, times_ns = rows
@@ -96,7 +96,7 @@ class TardisReader(JoiningReader):
                 yield day, make_records(times_ns[:1], actions.GAP)  # which skips all until the first snapshot
         sides = block.read_codes("side", {"bid": BUY, "ask": SELL})
         prices = block.read_amounts("price")
-        levels = make_records(times_ns, actions.LEVEL, sides, prices, block.read_amounts("amount"))
+        levels = make_records(times_ns, actions.LEVEL, sides, prices, block.read_amounts("amount"), local_ns)
         is_snapshot = block.read_codes("is_snapshot", BOOLEAN_CODES) == 1
         # The rows of one message share a local time. Its sign here keeps a snapshot apart from an update.
         message_ids = np.where(is_snapshot, -local_ns, local_ns) if is_snapshot.any() else local_ns
