@@ -59,7 +59,7 @@ def smaller_samples():
     from harness_factory.campaign.protocols import Effort, Trainer
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Trainer, "effort", Effort(1_000, 1_000, 1_500, ablations=0))
+        patch.setattr(Trainer, "effort", Effort(1_000, 1_000, 1_500, ablations=0, latencies=1))
         patch.setattr("baselines.learners.boosting._ROUNDS", 20)
         patch.setattr("baselines.feature_models.fitting._STATES", 2_000)
         patch.setattr("baselines.feature_models.fitting._PARENT_STATES", 2_000)

@@ -194,6 +194,16 @@ class Details:
                     states[slot] = rows[:, alone.shown.index(slot)]
         return states
 
+    def mean_order_value(self) -> float | None:
+        """Work out what an order is worth at arrival, on average. It is ``None`` if a multiplier is unknown."""
+        simulator = self.simulator
+        tapes = self._episodes["tape"]
+        if not all(simulator.task.multiplier or tape.info.multiplier for tape in simulator.market.tapes):
+            return None
+        records = simulator.tape_records
+        prices = np.where(records["inverse"][tapes], 1.0, abs(self._mids()))
+        return float(np.mean(simulator.begin(self._episodes).sizes * prices * records["multiplier"][tapes]))
+
     def _mids(self) -> NDArray[np.float64]:
         episodes = self._episodes
         mids = np.zeros(len(episodes))

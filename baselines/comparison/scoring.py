@@ -82,6 +82,10 @@ class Scored:
     static: StaticPolicy
     played: Sequence[Played]
 
+    def played_by(self, name: str) -> Played:
+        """Find what the entry with this name played."""
+        return next(played for played in self.played if played.name == name)
+
     def rows(self, start: Run | None = None, risks: bool = True) -> list[Row]:
         """Work out the figures. The arguments and the order are those of :func:`rows_of`."""
         return list(rows_of(self.simulator, self.episodes, self.static, self.played, start, risks))

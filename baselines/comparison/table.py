@@ -91,9 +91,12 @@ class Table:
     @classmethod
     def of(cls, title: str, rows: Sequence[Row]) -> Table:
         """Lay out rows of results, leaving out any column that would be empty."""
-        whole = cls(title, _HEADERS, [_cells_of(row) for row in rows])
-        filled = [column for column in range(len(_HEADERS)) if any(line[column] for line in whole.lines)]
-        return whole._keep_columns(filled)
+        return cls(title, _HEADERS, [_cells_of(row) for row in rows]).without_empty_columns()
+
+    def without_empty_columns(self) -> Table:
+        """Leave out each column that has no figure."""
+        columns = range(len(self.headers))
+        return self._keep_columns([column for column in columns if any(line[column] for line in self.lines)])
 
     def _keep_columns(self, columns: Sequence[int]) -> Table:
         headers = [self.headers[column] for column in columns]

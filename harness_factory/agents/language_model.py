@@ -86,7 +86,11 @@ class LanguageModel(AgentSource):
             ]
             validation_starts = max(fitting, default=validation_starts)
         return Effort(
-            validation_starts=validation_starts, test_starts=test_starts, drop_early=True, ablations=0
+            validation_starts=validation_starts,
+            test_starts=test_starts,
+            drop_early=True,
+            ablations=0,
+            latencies=1,
         )
 
     def _dearest_harness(self, plan: Plan) -> Harness:

@@ -10,21 +10,28 @@ import polars as pl
 from baselines.comparison.details import Details, read_parquet
 from baselines.comparison.groups import By, breakdown
 from baselines.comparison.rows import BEST_STATIC, START
+from harness_factory.campaign.brief import Brief
+from harness_factory.campaign.held_out.sweep import check_values
 from harness_factory.campaign.recompute import Recomputation, is_same_figure
 from harness_factory.campaign.report import text
+from harness_factory.campaign.report.summary import summarise
 from harness_factory.campaign.results.findings import EVOLVED
+from harness_factory.campaign.results.sensitivity import Sensitivity
 from harness_factory.campaign.store.contents import ChangedError, FolderContents
 from harness_factory.campaign.store.manifest import Manifest
+from harness_factory.campaign.varying import find_stored, play_again
 from harness_factory.language import Harness
 from harness_factory.plugins import features_already_run
 from harness_factory.policies.making import load_policy
 from harness_factory.policies.policy import Policy
-from lob_gym import SettingError, display
+from lob_gym import Dataset, SettingError, display
 from lob_gym.data import Data
 from lob_gym.errors import StorageError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_POLICY_SETTINGS = ("plugins", "agent", "llm", "budget")
 
 
 class Campaign(FolderContents):
@@ -118,6 +125,71 @@ class Campaign(FolderContents):
         """
         return breakdown(self.episodes(), by, agent, bins, against)
 
+    def sensitivity(self, data: Data = None, **settings: Any) -> pl.DataFrame:
+        """Give the delivered policy's saving at other latencies and fees, on the test split's episodes.
+
+        One setting changes at a time. The policy stays as it is, and the best static policy is chosen again at each
+        value. A campaign with a saving has stored the usual values. Any others are played now, which reads the data
+        and runs the plugins. The figures describe that one policy: test on later data whatever you choose by them.
+
+        Args:
+            data: Where the data is, if it has moved.
+            settings: Lists of values for any of ``latency`` and ``feed_latency``, in seconds, and ``maker_fee``,
+                ``taker_fee``, ``maker_fee_bps`` and ``taker_fee_bps``. Without any, the usual values of each are
+                given. The other settings are those of :meth:`policy`. A language model is asked again only if it is
+                given a ``budget``.
+
+        Returns:
+            A row for each setting and value, with ``saving_bps``, its 95% ``margin_bps``, its one-sided ``p``, the
+            policy's ``cost_bps``, the ``static`` policy there, and whether the value is the task's own (``as_given``).
+
+        Raises:
+            SettingError: If a value is not allowed, or a language model would have to be asked without a budget.
+            StorageError: If the campaign played no test split, or its data has changed.
+        """
+        return self.find_sensitivity(data, **settings).frame()
+
+    def find_sensitivity(self, data: Data = None, **settings: Any) -> Sensitivity:
+        """Do as :meth:`sensitivity` does, for a table, a chart or sentences.
+
+        Args:
+            data: As for :meth:`sensitivity`.
+            settings: As for :meth:`sensitivity`.
+
+        Returns:
+            The points, from which the frame is made.
+        """
+        self._require_test()
+        given = {name: value for name, value in settings.items() if value is not None}
+        of_policy = {name: given.pop(name) for name in _POLICY_SETTINGS if name in given}
+        values = check_values(given)
+        stored = find_stored(self, values)
+        if stored:
+            return stored
+
+        is_language_model = "decide" in self.manifest.agent.uses  # no other agent deliberates
+        if is_language_model and not of_policy.get("budget"):
+            stored = self.finished().sensitivity
+            if stored and not values:
+                return stored
+            raise SettingError(
+                f"{self.manifest.agent.name} would be asked again for each latency, so give it a budget: "
+                'budget={"dollars": 5}, or --max-dollars or --max-calls'
+            )
+        dataset = self._open_data(self.brief(plugins=of_policy.get("plugins")), data)
+        return play_again(self, dataset, self.policy(**of_policy), values)
+
+    def _open_data(self, brief: Brief, data: Data) -> Dataset:
+        """Open the campaign's data, and refuse any that is not as it was pinned."""
+        manifest = self.manifest
+        dataset = manifest.dataset(brief, data)
+        changes = list(manifest.differences(Manifest.of(brief, dataset, manifest.agent)))
+        if changes:
+            raise ChangedError(
+                f"{self.folder.path} needs its own data, as data= or --data: {'; '.join(changes)}"
+            )
+        return dataset
+
     def _require_test(self) -> None:
         if self.manifest.brief.classic:
             raise StorageError(
@@ -132,12 +204,7 @@ class Campaign(FolderContents):
         manifest = self.manifest
         brief = self.brief(plugins=plugins)
         result = self.finished()
-        dataset = manifest.dataset(brief, data)
-        changes = list(manifest.differences(Manifest.of(brief, dataset, manifest.agent)))
-        if changes:
-            raise ChangedError(
-                f"{self.folder.path} needs its own data, as data= or --data: {'; '.join(changes)}"
-            )
+        dataset = self._open_data(brief, data)
         delivered = Harness.parse(result.harness or "", brief.feature_set)
         details = Recomputation(self, brief, dataset).replay_test(delivered)
 
@@ -170,7 +237,8 @@ class Campaign(FolderContents):
         Returns:
             Each generation with its hypothesis, and then the tables and the verdict.
         """
-        return text.as_text([*text.lineage_lines(self, hypotheses=True), "", *text.outcome_lines(self)])
+        lineage = text.lineage_lines(self, hypotheses=True)
+        return text.as_text([*lineage, "", *text.outcome_lines(self, in_full=True)])
 
     def __repr__(self) -> str:
         state = f"verdict {self.result.verdict}" if self.result else "not finished"
@@ -182,18 +250,19 @@ class Campaign(FolderContents):
             return display.card(repr(self))
         return display.card(
             f"Campaign {self.folder.path}. Verdict: {result.verdict}",
-            result.summary,
+            *(f"{label}: {words}" for label, words in summarise(self).lines()),
             display.code(result.harness) if result.harness else "",
             *(table.html() for table in result.tables()),
-            display.small_print(self.notes()),
+            display.small_print([result.summary, *self.notes()]),
         )
 
-    def plot(self, chart: Literal["search", "test", "actions", "regret"] = "search") -> Figure:
+    def plot(self, chart: Literal["search", "test", "actions", "regret", "sensitivity"] = "search") -> Figure:
         """Draw one of the campaign's charts.
 
         Args:
             chart: ``search`` is the cost by generation. The others are of the test split: ``test`` sets each harness
-                against the best static policy, ``actions`` is what the agent plays, and ``regret`` is by market state.
+                against the best static policy, ``actions`` is what the agent plays, ``regret`` is by market state,
+                and ``sensitivity`` is the saving against latency and fees.
 
         Returns:
             A matplotlib figure.
@@ -212,8 +281,10 @@ class Campaign(FolderContents):
             figure = charts.draw_actions(explanation) if explanation else None
         elif chart == "regret":
             figure = charts.draw_regret(self.finished())
+        elif chart == "sensitivity":
+            figure = charts.draw_sensitivity(self.find_sensitivity())
         else:
-            raise SettingError(f"chart is {chart!r}; it must be search, test, actions or regret")
+            raise SettingError(f"chart is {chart!r}; it must be search, test, actions, regret or sensitivity")
         if figure is None:
             raise StorageError(f"{self.folder.path} holds no figures for the {chart} chart")
         return figure

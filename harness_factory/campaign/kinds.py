@@ -35,7 +35,7 @@ class CampaignKind(ABC):
 
     @abstractmethod
     def count_test_runs(self, task: Task, goal: Goal) -> int:
-        """Count the most times that the agent will play the test's episodes."""
+        """Count the most times that a language model will play the test's episodes."""
 
 
 class HeldOutKind(CampaignKind):
@@ -54,7 +54,8 @@ class HeldOutKind(CampaignKind):
 
     def count_test_runs(self, task: Task, goal: Goal) -> int:
         """Count the start's runs and the delivered harness's, which is played under each other condition too."""
-        delivered = 4 + len(task.other_impacts)  # as given, the other queue model, more latency, and reaction
+        # As given, under the other queue model, under reaction, and at the one other latency of a language model.
+        delivered = 4 + len(task.other_impacts)
         start = 2 if goal.aims_at_start else 1  # a target over the start must hold under reaction too
         return delivered + start
 

@@ -21,6 +21,8 @@ from harness_factory.budget import Budget
 from harness_factory.campaign.brief import Brief, BriefLike, make_brief
 from harness_factory.campaign.results.findings import EVOLVED, Costs, Judgement, Reaction
 from harness_factory.campaign.results.result import Result
+from harness_factory.campaign.results.saving_table import saving_table
+from harness_factory.campaign.results.sensitivity import Sensitivity
 from harness_factory.campaign.results.verdict import require_blocks, verdict_of
 from harness_factory.campaign.results.yardstick import Yardstick
 from harness_factory.campaign.run import Objects, begin, brief_with_agent_defaults, fit_brief_to_data, resume
@@ -83,9 +85,8 @@ class Walk(Stored):
         if len(self.pooled.by_ticker) > 1:
             rows += [costs.row(ticker) for ticker, costs in self.pooled.by_ticker.items()]
         rows.append(_row_of("pooled", self.pooled))
-        return Table.of(
-            "The evolved harnesses on their test dates. Costs in bps; below zero is a gain.", rows
-        )
+        title = "The evolved harnesses on their test dates, in bps. A saving is over the best static policy."
+        return saving_table(title, "test", rows)
 
 
 def _row_of(name: str, judgement: Judgement) -> Row:
@@ -244,6 +245,7 @@ def pool(
         reaction=_pool_reactions(results, static),
         passed_over=any(result.passed_over for result in results),
         yardstick=yardstick,
+        sensitivity=_pool_sensitivities(results, static),
     )
     by_ticker = {}
     for ticker in sorted({ticker for result in results for ticker in result.by_ticker}):
@@ -256,9 +258,7 @@ def _pool_reactions(results: Sequence[Result], static: str) -> Reaction | None:
     """Pool the tests under reaction. There is none if every fold was judged without it."""
     if not any(result.reaction for result in results):
         return None
-    reactions = [
-        result.reaction or Reaction(rules=("unknown",), costs=result.test, static="") for result in results
-    ]
+    reactions = [result.reaction or Reaction.by("unknown", result.test, static="") for result in results]
     costs = _pool_costs([reaction.costs for reaction in reactions])
     return Reaction(
         rules=tuple(sorted({rule for reaction in reactions for rule in reaction.rules})),
@@ -266,6 +266,22 @@ def _pool_reactions(results: Sequence[Result], static: str) -> Reaction | None:
         static=static,
         charged=sum(reaction.charged * reaction.costs.episodes for reaction in reactions) / costs.episodes,
     )
+
+
+def _pool_sensitivities(results: Sequence[Result], static: str) -> Sensitivity | None:
+    """Pool the points that every fold has. A fold with no saving has none, and leaving it out would flatter."""
+    by_fold = []
+    for result in results:
+        points = result.sensitivity.points if result.sensitivity else ()
+        by_fold.append({(point.setting, point.value): point for point in points})
+    sizes = np.array([result.test.episodes for result in results])
+    pooled = []
+    for key, point in by_fold[0].items():
+        if all(key in fold for fold in by_fold):
+            saving = _pool_gains([fold[key].saving for fold in by_fold], sizes)
+            cost_bps = float(np.average([fold[key].cost_bps for fold in by_fold], weights=sizes))
+            pooled.append(point.model_copy(update={"saving": saving, "cost_bps": cost_bps, "static": static}))
+    return Sensitivity(points=tuple(pooled)) if pooled else None
 
 
 def _pool_costs(tests: Sequence[Costs]) -> Costs:

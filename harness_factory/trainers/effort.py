@@ -12,10 +12,9 @@ from lob_gym import Task
 class Effort:
     """A campaign's sample sizes. Each start time is two episodes, a buy and a sell.
 
-    The agent plays the validation episodes once a harness, and the test episodes up to five times: delivered, at
-    the start, and delivered again under the other queue model, at ten times the latency, and under reaction.
-    With impact, it plays them at half and at twice that too. A target over the start adds a play of the start
-    under reaction.
+    The agent plays the validation episodes once a harness. It plays the test episodes with the start, and with the
+    delivered harness: as given, under the other queue model, under reaction, and at other latencies. With impact, it
+    plays them at half and at twice that too. A target over the start adds a play of the start under reaction.
 
     Attributes:
         train_starts: The start times that an agent learns from.
@@ -29,6 +28,7 @@ class Effort:
         ablations: The budget for scoring the delivered harness without each of its parts, where the ledger has no
             such score. A feature counts as 1, a guard or the best constant offset as 4, and another offset as a
             quarter.
+        latencies: At how many other latencies the test is played, if it shows a saving. Six is all that are usual.
     """
 
     train_starts: int = MOST_STARTS
@@ -38,6 +38,7 @@ class Effort:
     drop_early: bool = False
     folds: int = 3
     ablations: int = 20
+    latencies: int = 6
 
 
 @dataclass(frozen=True)

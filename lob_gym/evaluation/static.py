@@ -273,7 +273,7 @@ class StaticPolicy:
         return joined[np.argsort(joined_numbers)]
 
 
-_chosen_constants: LRUCache[object, StaticPolicy] = LRUCache(32)
+_chosen_constants: LRUCache[object, StaticPolicy] = LRUCache(256)
 
 
 class _WeightedReturns(NamedTuple):

@@ -15,7 +15,7 @@ def test_the_default_campaign_finds_the_planted_signal(cli, tmp_path):
     out = cli("evolve", "--out", tmp_path).stdout
     result = json.loads((tmp_path / "result.json").read_text())
     ledger = [json.loads(line) for line in (tmp_path / "ledger.jsonl").read_text().splitlines()]
-    assert (result["format"], result["verdict"]) == (2, "improved")
+    assert (result["format"], result["verdict"]) == (3, "improved")
     test = result["test"]
     assert test["evolved_bps"] < test["best_static_bps"] < test["start_bps"] and test["p_vs_static"] < 0.05
     assert Harness.load(tmp_path / "best.harness").text == result["harness"]

@@ -112,7 +112,7 @@ def test_the_gate_enforces_limits_and_the_verdict_reports_the_target(tmp_path):
 
 def test_the_result_is_also_shown_under_other_rules(finished):
     stress = finished.result.stress
-    assert list(stress) == ["fifo fills", "latency 10 ms"]
+    assert list(stress) == ["fifo fills"]
     assert stress["fifo fills"].evolved_bps != finished.result.test.evolved_bps
 
 

@@ -116,17 +116,16 @@ def dear_choices(monkeypatch):
 def test_a_dearer_comparator_under_another_condition_is_not_used(tmp_path, dear_choices):
     result = evolve(out=tmp_path, data=SHORT, agent="constant:JOIN", budget={"generations": 0}).result
     assert result.reaction.static == "JOIN"
-    assert [found.gain_vs_static.mean for found in (result.reaction.costs, *result.stress.values())] == [
-        0
-    ] * 3
+    assert [found.gain_vs_static.mean for found in (result.reaction.costs, *result.stress.values())] == [0, 0]
     rows = evaluate(["constant:JOIN"], SHORT, starts=200, both_queues=True).rows
     assert {(row.vs_static.mean, row.reacting.mean) for row in rows} == {(0, 0)}
 
 
 def test_a_cheaper_comparator_under_another_condition_is_used(tmp_path, dear_choices):
-    settings = {"data": SHORT, "task": {"latency": 0.0001}}  # ten times this is the default
-    result = evolve(out=tmp_path, agent="constant:JOIN", budget={"generations": 0}, **settings).result
-    assert result.test.gain_vs_static.mean > 0 == result.stress["latency 1 ms"].gain_vs_static.mean
+    settings = {"data": SHORT, "task": {"latency": 0.0001}}
+    campaign = evolve(out=tmp_path, agent="constant:JOIN", budget={"generations": 0}, **settings)
+    own, usual = campaign.sensitivity(latency=[Task().latency])["saving_bps"]
+    assert own > 0 == usual
 
 
 def test_folds_pool_their_gains_under_reaction():

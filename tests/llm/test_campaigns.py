@@ -83,7 +83,7 @@ def test_the_test_is_affordable_after_a_search_that_spends_all_it_may(budget, se
     assert "room left only for the test" in result.stopped
     assert getattr(result.spend, unit) <= cap
     assert result.test.gain_vs_start.blocks >= 10
-    assert len(result.stress) == 2
+    assert list(result.stress) == ["fifo fills"]
 
 
 def test_a_budget_too_small_is_refused_before_anything_is_made(server, evolve, tmp_path):

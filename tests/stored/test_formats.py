@@ -45,6 +45,16 @@ def test_a_campaign_opens_verifies_and_trades(campaign):
     assert paper_trade(campaign, later).trades.height
 
 
+@pytest.mark.usefixtures("small_samples")
+def test_a_campaign_is_summarised_and_scored_at_another_fee(campaign):
+    opened = Campaign.open(campaign)
+    assert (
+        "lob-gym sensitivity does that" in " ".join(opened.explain().split()) or opened.verdict != "improved"
+    )
+    own, dearer = opened.sensitivity(taker_fee=[0.02])["cost_bps"]
+    assert own == pytest.approx(opened.result.test.evolved_bps) and dearer > own
+
+
 @pytest.mark.parametrize("lost", [0, 1])
 def test_an_unfinished_campaign_resumes_and_then_verifies(first_campaign, lost):
     before = Campaign.open(campaign := first_campaign)

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from baselines.comparison import Entry
 from baselines.comparison.conditions import AS_GIVEN, REACTION, Condition
-from baselines.comparison.rows import BEST_STATIC, POOLED, START, Played
+from baselines.comparison.details import Details
+from baselines.comparison.rows import BEST_STATIC, POOLED, START, Row
 from baselines.comparison.scoring import Bar, Scored, choose_static, score_policies
 from harness_factory.audit import Audit
 from harness_factory.campaign.held_out.behaviour import action_shares, guard_uses, regret_by_state
 from harness_factory.campaign.held_out.expanding_window import ExpandingWindow
-from harness_factory.campaign.held_out.reaction_bound import at_worst, maybe_inside
+from harness_factory.campaign.held_out.players import RecordingPlayer
+from harness_factory.campaign.held_out.reaction_bound import charge_for_reaction
+from harness_factory.campaign.held_out.sweep import Sweep, list_usual_values
 from harness_factory.campaign.results.explanation import Explanation, Worth
-from harness_factory.campaign.results.findings import EVOLVED, Costs, Findings, Reaction
+from harness_factory.campaign.results.findings import EVOLVED, Costs, Findings, Money, Reaction, Saving
+from harness_factory.campaign.results.sensitivity import Sensitivity
 from harness_factory.campaign.results.verdict import verdict_of
 from harness_factory.campaign.results.yardstick import Yardstick
 from harness_factory.campaign.search.evaluator import KeepPolicy
-from harness_factory.campaign.store.answers import Recorder
 from harness_factory.factories.lineage import Lineage
 from harness_factory.language import Harness
 from lob_gym import Market, Simulator
-from lob_gym.evaluation import Arena, Run, spread_episodes
+from lob_gym.data.venues import is_us_stock
+from lob_gym.evaluation import Run, spread_episodes
 from lob_gym.evaluation.sampling import DAYS_AS_BLOCKS_FROM
 from lob_gym.evaluation.static import StaticPolicy
+from lob_gym.evaluation.statistics import SMALLEST_GAIN
 from lob_gym.sim import Records
 from lob_gym.sim.reaction import why_no_reaction
 
@@ -46,7 +50,7 @@ class FinalTest:
         market = Market(evaluator.dataset, "test")
         self._simulator = Simulator(market, evaluator.task, placebo=evaluator.train.placebo)
         episodes = spread_episodes(self._simulator, evaluator.effort.test_starts, evaluator.seed)
-        self._player = _RecordingPlayer(evaluator.recorder, self._simulator, episodes)
+        self._player = RecordingPlayer(evaluator.recorder, self._simulator, episodes)
         bar_type = _WeakerBar if evaluator.yardstick is Yardstick.CONSTANTS else Bar
         self._bar = bar_type(evaluator.static(delivered), evaluator.pegs_against(delivered))
 
@@ -64,7 +68,8 @@ class FinalTest:
         if leak:
             return Findings(verdict="void", summary=f"A feature failed its audit on the test split: {leak}.")
 
-        # The evolved agent is the first to see the test split, and every other run has a copy from before that.
+        # An agent may remember the episodes that it has played, and would then know their future. So the evolved agent
+        # itself plays only once. Every other run is by a copy that was made before the test split was read.
         evolved = self._enter(EVOLVED, self._delivered, keep)
         start = self._enter(START, evaluator.goal.start, keep).copy()
         unplayed_evolved = evolved.copy()
@@ -76,9 +81,12 @@ class FinalTest:
         test = by_ticker.pop(POOLED)
 
         stress = self._stress(unplayed_evolved)
-        reaction = self._react(plain, test, unplayed_evolved, start) if evaluator.judges_reaction else None
-        if reaction and reaction.rules == ("played",):
-            rows[0] = dataclasses.replace(rows[0], reacting=-reaction.gain)
+        reaction = None
+        reacting = plain
+        if evaluator.judges_reaction:
+            reaction, reacting = self._react(plain, test, unplayed_evolved, start)
+            rows = [_with_reaction(row, reaction) for row in rows]
+        sensitivity = self._vary(unplayed_evolved, Saving.of(test, reaction), reaction, plain, reacting)
 
         risk = {row.agent.replace(" ", "_"): row.risk for row in rows if row.ticker == POOLED and row.risk}
         days = len({tape.info.date for tape in self._simulator.market.tapes})
@@ -93,6 +101,7 @@ class FinalTest:
             reaction=reaction,
             passed_over=bool(passed_over),
             yardstick=evaluator.yardstick,
+            sensitivity=sensitivity,
         )
         judged = dict(judgement)
         judged["summary"] = f"{passed_over} {judgement.summary}".lstrip()
@@ -105,6 +114,7 @@ class FinalTest:
             rows=tuple(rows),
             risk=risk,
             stress=stress,
+            order_value=self._value_order(evaluator.tested),
             regret_by_state=regret_by_state(
                 self._simulator, run, plain.static.run(self._simulator, run.episodes)
             ),
@@ -124,75 +134,79 @@ class FinalTest:
     def _name_static(self, scored: Scored) -> str:
         return scored.static.name(self._simulator, scored.episodes)
 
+    def _value_order(self, tested: Details) -> Money | None:
+        """Value the average order. Instruments other than US stocks may each have a currency of their own."""
+        infos = [tape.info for tape in self._simulator.market.tapes]
+        in_dollars = all(is_us_stock(info.venue) for info in infos)
+        amount = tested.mean_order_value()
+        if amount is None or not (in_dollars or len({info.ticker for info in infos}) == 1):
+            return None
+        return Money(amount=amount, symbol="$" if in_dollars else "")
+
     def _stress(self, evolved: Entry) -> dict[str, Costs]:
-        """Play under the other queue model, at ten times the latency, and at half and twice any impact."""
+        """Play under the other queue model, and at half and twice any impact."""
         task = self._simulator.task
         queue = self._simulator.other_queue
-        latency = max(task.order_delays.mean, min(10 * task.order_delays.mean, task.longest_latency))
-        conditions = {
-            f"{queue} fills": Condition(queue=queue),
-            f"latency {latency * 1000:g} ms": Condition(latency=latency),
-        }
+        conditions = {f"{queue} fills": Condition(queue=queue)}
+        if self._evaluator.yardstick is Yardstick.CONSTANTS:  # its stored answers have this run, and no sweep
+            latency = max(task.order_delays.mean, min(10 * task.order_delays.mean, task.longest_latency))
+            conditions[f"latency {latency * 1000:g} ms"] = Condition(latency=latency)
         for name, impact in task.other_impacts.items():
             conditions[name] = Condition(impact=impact)
         scored = self._score([evolved.copy()], list(conditions.values()))
         return {name: _summarise(part) for name, part in zip(conditions, scored, strict=True)}
 
-    def _react(self, plain: Scored, test: Costs, evolved: Entry, start: Entry) -> Reaction:
-        """Allow for others' reaction: by playing under it or, where it cannot be fitted, by a bound."""
+    def _react(self, plain: Scored, test: Costs, evolved: Entry, start: Entry) -> tuple[Reaction, Scored]:
+        """Allow for others' reaction: by playing under it or, where it cannot be fitted, by a bound.
+
+        Returns:
+            The figures, and the play that they come from.
+        """
         evaluator = self._evaluator
         if self._simulator.task.reaction:
-            return Reaction(rules=("task",), costs=test, static=self._name_static(plain))
+            return Reaction.by("task", test, self._name_static(plain)), plain
         needs_start = evaluator.goal.aims_at_start and evaluator.yardstick is Yardstick.SIGNAL_FREE
         if why_no_reaction(self._simulator.market):
-            return self._bound_reaction(plain, _run_of(plain, START) if needs_start else None)
+            charged, share = charge_for_reaction(plain, EVOLVED)  # the start is not charged
+            costs = _summarise(charged, _run_of(plain, START) if needs_start else None)
+            return Reaction.by("bounded", costs, self._name_static(plain), share), plain
         entries = [start.copy(), evolved.copy()] if needs_start else [evolved.copy()]
         (reacting,) = self._score(entries, [REACTION])
         costs = _summarise(reacting, _run_of(reacting, START) if needs_start else None)
-        return Reaction(rules=("played",), costs=costs, static=self._name_static(reacting))
+        return Reaction.by("played", costs, self._name_static(reacting)), reacting
 
-    def _bound_reaction(self, plain: Scored, start: Run | None) -> Reaction:
-        """Charge the evolved harness the worst in each episode that reaction could change, but not the start."""
-        evolved = _played_by(plain, EVOLVED)
-        inside = maybe_inside(self._simulator, evolved.view, evolved.runs[0])
-        charged = dataclasses.replace(evolved, runs=[at_worst(self._simulator, evolved.runs[0], inside)])
-        costs = _summarise(dataclasses.replace(plain, played=[charged]), start)
-        return Reaction(
-            rules=("bounded",), costs=costs, static=self._name_static(plain), charged=float(inside.mean())
-        )
-
-
-@dataclass(frozen=True)
-class _RecordingPlayer:
-    """Plays each entry's one agent through the recorder. The agent is not told that the condition has changed."""
-
-    recorder: Recorder
-    as_given: Simulator
-    episodes: Records
-
-    def play(self, simulator: Simulator, entries: Sequence[Entry]) -> list[Played]:
-        played = []
-        for entry in entries:
-            arena = Arena(simulator, entry.view)
-            arena.context = Arena(self.as_given, entry.view).context
-            run = self.recorder.play(arena, entry.agents[0], self.episodes)
-            played.append(Played(entry.name, [run], arena.view))
-        return played
+    def _vary(
+        self, evolved: Entry, saving: Saving, reaction: Reaction | None, plain: Scored, reacting: Scored
+    ) -> Sensitivity | None:
+        """Find where the saving ends, if there is one. Each curve starts from the play that gave it."""
+        if self._evaluator.yardstick is Yardstick.CONSTANTS or saving.gain_bps.mean <= SMALLEST_GAIN:
+            return None
+        rule = saving.rule_of(reaction)
+        sweep = Sweep(self._simulator, evolved, self._player, self._bar, rule)
+        values = list_usual_values(self._simulator, self._evaluator.effort.latencies)
+        return sweep.run(values, reacting if rule else plain)
 
 
 class _WeakerBar(Bar):
-    """The bar under ``Yardstick.CONSTANTS``: it is chosen again under reaction alone, and then taken even if dearer."""
+    """The bar of a campaign that an earlier release began.
+
+    It is the usual static policy under every condition but reaction. There it is the one that is chosen for reaction,
+    even if the usual one would have cost less.
+    """
 
     def choose_under(self, condition: Condition, simulator: Simulator, episodes: Records) -> StaticPolicy:
         return choose_static(simulator, self.pegs) if condition.reaction else self.usual
 
 
-def _played_by(scored: Scored, name: str) -> Played:
-    return next(played for played in scored.played if played.name == name)
-
-
 def _run_of(scored: Scored, name: str) -> Run:
-    return _played_by(scored, name).runs[0]
+    return scored.played_by(name).runs[0]
+
+
+def _with_reaction(row: Row, reaction: Reaction) -> Row:
+    """Put the result under reaction into the evolved harness's pooled row, as a cost above the static policy's."""
+    if reaction.rule == "played" and row.agent == EVOLVED and row.ticker == POOLED:
+        return dataclasses.replace(row, reacting=-reaction.gain)
+    return row
 
 
 def _summarise(scored: Scored, start: Run | None = None) -> Costs:

@@ -5,11 +5,20 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
+from baselines.comparison.scoring import Scored
 from lob_gym import Action, Quantity, Simulator, Tape, View
 from lob_gym.evaluation import NO_ACTION, Run
 
 _INSIDE = (Action.IMPROVE, Action.MID)
 """Only these can be priced inside the spread, and only while it is wider than a tick."""
+
+
+def charge_for_reaction(scored: Scored, name: str) -> tuple[Scored, float]:
+    """Charge one entry the worst in each episode that reaction could change, and give the share of such episodes."""
+    played = scored.played_by(name)
+    inside = maybe_inside(scored.simulator, played.view, played.runs[0])
+    charged = dataclasses.replace(played, runs=[at_worst(scored.simulator, played.runs[0], inside)])
+    return dataclasses.replace(scored, played=[charged]), float(inside.mean())
 
 
 def maybe_inside(simulator: Simulator, view: View, run: Run) -> NDArray[np.bool_]:

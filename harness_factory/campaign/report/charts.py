@@ -1,9 +1,12 @@
 """A campaign's charts, for its report and for ``Campaign.plot``. No text from a user or a model is drawn."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from baselines.comparison.plot import draw_comparison
@@ -11,11 +14,13 @@ from baselines.comparison.rows import POOLED
 from harness_factory.campaign.report.styles import BLUE, GREEN, GREY, ORANGE, style_of
 from harness_factory.campaign.results.explanation import Explanation
 from harness_factory.campaign.results.result import Result
+from harness_factory.campaign.results.sensitivity import LATENCIES, SETTING_NAMES, Point, Sensitivity
 from harness_factory.campaign.store.contents import FolderContents
 from lob_gym import Action, Task
 from lob_gym.figures import Chart
 
 _WIDTH_INCHES = 9.5
+_BAND_OPACITY = 0.15
 _PRICE_COLOURS = {
     "BEHIND_4": "#cfe0f3",
     "BEHIND_2": "#9cc0e6",
@@ -71,6 +76,47 @@ def draw_test(result: Result, task: Task) -> Figure | None:
     if not rows:
         return None
     return draw_comparison({task.queue: rows}, {}, f"{result.data}, test split\n{result.terms}", task.unit)
+
+
+def draw_sensitivity(sensitivity: Sensitivity) -> Figure:
+    """Draw the saving against each latency and each fee, with its 95% interval."""
+    curves = sensitivity.curves
+    figure = Chart(figsize=(_WIDTH_INCHES, 2.6), layout="constrained")
+    widths = [max(len(curve), 3) for curve in curves.values()]
+    panels = figure.subplots(1, len(curves), sharey=True, squeeze=False, width_ratios=widths)[0]
+    for axes, (setting, curve) in zip(panels, curves.items(), strict=True):
+        _draw_curve(axes, setting, curve)
+    panels[0].set_ylabel("saving, bps")
+    marks = [
+        Line2D([], [], color=ORANGE, marker="o", ls="", label="as tested"),
+        Patch(color=BLUE, alpha=_BAND_OPACITY, lw=0, label="95% interval"),
+    ]
+    figure.legend(handles=marks, loc="outside upper right", ncols=2, frameon=False)
+    return _without_frames(figure)
+
+
+def _draw_curve(axes: Axes, setting: str, curve: Sequence[Point]) -> None:
+    values = np.array([point.value for point in curve])
+    if setting in LATENCIES:
+        values = 1000 * values
+        # Latencies span powers of ten, but one may be zero. So the scale is linear up to the least of the others.
+        axes.set_xscale("symlog", linthresh=min(values[values > 0], default=1), linscale=0.9)
+        unit = "ms"
+    else:
+        unit = "bps" if setting.endswith("_bps") else "a unit"
+    savings_bps = np.array([point.saving.mean for point in curve])
+    margins_bps = np.array([point.saving.margin or np.nan for point in curve])
+    is_own = np.array([point.as_given for point in curve])
+    axes.axhline(0, color="black", lw=0.8)
+    axes.fill_between(
+        values, savings_bps - margins_bps, savings_bps + margins_bps, color=BLUE, alpha=_BAND_OPACITY, lw=0
+    )
+    axes.plot(values, savings_bps, "o-", color=BLUE, ms=4)
+    axes.plot(values[is_own], savings_bps[is_own], "o", color=ORANGE, ms=7)
+    axes.set_xticks(values, [f"{value:.4g}" for value in values], fontsize=9)
+    axes.minorticks_off()
+    axes.margins(x=0.1)
+    axes.set_xlabel(f"{SETTING_NAMES[setting]}, {unit}")
 
 
 def draw_actions(explanation: Explanation) -> Figure:

@@ -14,8 +14,10 @@ from baselines.comparison.table import plain
 from baselines.comparison.tensorboard import write_tensorboard
 from harness_factory.campaign.report import charts
 from harness_factory.campaign.report.styles import style_of
+from harness_factory.campaign.report.summary import summarise
 from harness_factory.campaign.report.text import note_lines
 from harness_factory.campaign.results.findings import EVOLVED
+from harness_factory.campaign.results.sensitivity import NOT_A_SEARCH
 from harness_factory.campaign.store.contents import FolderContents
 from harness_factory.factories.lineage import (
     Generation,
@@ -60,6 +62,11 @@ def _render_page(campaign: FolderContents) -> str:
     templates.filters.update(figure=format_figure)
     return templates.get_template("report.html.jinja").render(
         result=result,
+        summary=summarise(campaign),
+        sensitivity_chart=_as_url(charts.draw_sensitivity(result.sensitivity))
+        if result.sensitivity
+        else None,
+        not_a_search=NOT_A_SEARCH,
         manifest=campaign.manifest,
         settings=campaign.manifest.brief.model_dump_json(indent=1),
         style=style_of(campaign.manifest.brief),
@@ -81,7 +88,8 @@ def _write_logs(campaign: FolderContents) -> None:
         for record in campaign.lineage
         if record.score and record.status == Status.PROMOTED
     }
-    pages = [table.markdown() for table in result.tables()]
+    tables = [*result.tables(), result.risk_table()]
+    pages = [table.markdown() for table in tables if table]
     pages += [plain(sentence) for sentence in (result.summary, *note_lines(campaign))]
     folder = campaign.folder.tensorboard
     shutil.rmtree(folder, ignore_errors=True)  # a resumed campaign writes them afresh

@@ -6,9 +6,12 @@ from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
+from rich.table import Table
 from rich.text import Text
 
+from baselines.comparison.table import printable
 from harness_factory.campaign.report.styles import Style, style_of
+from harness_factory.campaign.report.summary import summarise
 from harness_factory.campaign.results.explanation import Explanation, percent
 from harness_factory.campaign.results.findings import Costs
 from harness_factory.campaign.results.yardstick import WEAKER_YARDSTICK, Yardstick
@@ -78,8 +81,14 @@ def _indented(text: Text) -> Padding:
     return Padding(text, (0, 0, 0, 10), expand=False)
 
 
-def outcome_lines(campaign: FolderContents, width: int = _WIDTH) -> Lines:
-    """Yield the delivered harness, the tables within a width, the notes and the verdict; or else how to go on."""
+def outcome_lines(campaign: FolderContents, width: int = _WIDTH, in_full: bool = False) -> Lines:
+    """Yield the delivered harness, its tables, the notes, the verdict and the summary; or else how to go on.
+
+    Args:
+        campaign: What its folder holds.
+        width: The most characters in a line of a table.
+        in_full: Whether to add the risk figures, and the saving at each other latency and fee.
+    """
     result = campaign.result
     if result is None:
         yield f"This campaign has not finished. To go on: lob-gym evolve --resume {campaign.folder.path}"
@@ -90,7 +99,13 @@ def outcome_lines(campaign: FolderContents, width: int = _WIDTH) -> Lines:
         yield Text(f"Delivered harness {result.hash}", "bold")
         yield Text(result.harness)
         yield ""
-    for table in result.tables():
+    tables = result.tables()
+    risks = result.risk_table()
+    if in_full and risks:
+        tables.append(risks)
+    if in_full and result.sensitivity:
+        tables.append(result.sensitivity.table())
+    for table in tables:
         yield Text(f"{table.text(width)}\n")
     if result.explanation:
         yield from map(Text, _explanation_lines(result.explanation))
@@ -98,6 +113,21 @@ def outcome_lines(campaign: FolderContents, width: int = _WIDTH) -> Lines:
     yield from map(Text, note_lines(campaign))
     yield ""
     yield Text.assemble((f"Verdict: {result.verdict}. ", "bold"), result.summary)
+    if result.test.episodes:
+        yield ""
+        yield from summary_lines(campaign)
+
+
+def summary_lines(campaign: FolderContents) -> Lines:
+    """Yield the ten lines, at most, with which a finished campaign ends."""
+    summary = summarise(campaign)
+    yield Text(printable(summary.title), "bold")
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column()
+    for label, words in summary.lines():
+        grid.add_row(Text(label), Text(printable(words)))
+    yield grid
 
 
 def _explanation_lines(explanation: Explanation) -> Iterator[str]:

@@ -10,11 +10,14 @@ from pydantic import Field
 from baselines.comparison.rows import POOLED, Row
 from baselines.comparison.table import Table
 from harness_factory.campaign.results.explanation import Explanation
+from harness_factory.campaign.results.saving_table import saving_table
+from harness_factory.campaign.results.sensitivity import Sensitivity
 from lob_gym.evaluation import Estimate, Risk
 from lob_gym.storage import Model
 
 EVOLVED = "evolved"
 Verdict = Literal["improved", "beats_start", "no_evidence", "worse", "void", "descriptive"]
+ReactionRule = Literal["played", "task", "bounded", "unknown"]
 
 
 class Costs(Model):
@@ -96,10 +99,20 @@ class Reaction(Model):
         charged: The share of episodes that were charged under the rule ``bounded``.
     """
 
-    rules: tuple[Literal["played", "task", "bounded", "unknown"], ...]
+    rules: tuple[ReactionRule, ...]
     costs: Costs
     static: str
     charged: float = 0.0
+
+    @classmethod
+    def by(cls, rule: ReactionRule, costs: Costs, static: str, charged: float = 0.0) -> Reaction:
+        """Describe a single test, which has one rule."""
+        return cls(rules=(rule,), costs=costs, static=static, charged=charged)
+
+    @property
+    def rule(self) -> ReactionRule | None:
+        """The one rule that applied. It is ``None`` for pooled tests whose rules differ."""
+        return self.rules[0] if len(set(self.rules)) == 1 else None
 
     @property
     def gain(self) -> Estimate:
@@ -125,11 +138,22 @@ class Saving(Model):
     def of(cls, test: Costs, reaction: Reaction | None) -> Saving:
         """Take the smaller of the two gains."""
         assert test.gain_vs_static
-        if reaction and (reaction.rules == ("task",) or reaction.gain.mean < test.gain_vs_static.mean):
+        if reaction and (reaction.rule == "task" or reaction.gain.mean < test.gain_vs_static.mean):
             return cls(
                 gain_bps=reaction.gain, best_static_bps=reaction.costs.best_static_bps, under="reaction"
             )
         return cls(gain_bps=test.gain_vs_static, best_static_bps=test.best_static_bps, under="plain replay")
+
+    def rule_of(self, reaction: Reaction | None) -> ReactionRule | None:
+        """Give the rule by which this saving allows for reaction, or ``None`` if it is that of plain replay."""
+        return reaction.rule if reaction and self.under == "reaction" else None
+
+
+class Money(Model):
+    """An amount in the instrument's currency. ``symbol`` is empty if that currency is not known."""
+
+    amount: float
+    symbol: str
 
 
 class Judgement(Model):
@@ -144,6 +168,7 @@ class Judgement(Model):
         test: The figures on the test split.
         by_ticker: The same for each ticker.
         reaction: The same under reaction, if it was judged under that.
+        sensitivity: The saving at other latencies and fees. They are tried only if there is a saving.
     """
 
     verdict: Verdict
@@ -154,6 +179,7 @@ class Judgement(Model):
     test: Costs = Costs()
     by_ticker: dict[str, Costs] = Field(default_factory=dict)
     reaction: Reaction | None = None
+    sensitivity: Sensitivity | None = None
 
 
 class ClassicSummary(Model):
@@ -192,7 +218,8 @@ class Findings(Judgement):
         best_static: The name of the best static policy.
         rows: The test in full.
         risk: The risk line of ``evolved``, ``start`` and ``best_static``.
-        stress: The test again under the other queue model, at ten times the latency, and at half and twice any impact.
+        stress: The test again under the other queue model, and at half and twice any impact.
+        order_value: What the test's average order was worth, if that is known.
         regret_by_state: The test's regret, by each market state.
         classic: A classic campaign's counts, in place of all of the above.
     """
@@ -204,6 +231,7 @@ class Findings(Judgement):
     rows: tuple[Row, ...] = ()
     risk: dict[str, Risk] = Field(default_factory=dict)
     stress: dict[str, Costs] = Field(default_factory=dict)
+    order_value: Money | None = None
     regret_by_state: tuple[StateRegret, ...] = ()
     classic: ClassicSummary | None = None
 
@@ -213,17 +241,34 @@ class Findings(Judgement):
             return [self.classic.table()]
         if not self.test.episodes:
             return []
-        title = f"Test split: {self.test.episodes:,} episodes. Costs in bps; below zero is a gain."
-        pooled = [row for row in self.rows if row.ticker == POOLED]
+        title = (
+            f"Test split: {self.test.episodes:,} episodes, in bps. A saving is over the best static policy."
+        )
         others = [costs.row(f"test, {name}") for name, costs in self._other_conditions().items()]
         others.append(dataclasses.replace(self.validation.row("before the test (searched)"), searched=True))
-        return [Table.of(title, pooled), Table.of("The evolved harness, under other conditions", others)]
+        return [
+            saving_table(
+                title, "policy", [dataclasses.replace(row, reacting=None) for row in self._pooled_rows()]
+            ),
+            saving_table("The evolved harness, under other conditions", "condition", others),
+        ]
+
+    def risk_table(self) -> Table | None:
+        """Make a table of each policy's cost in its parts, and of its risk figures, if there was a test."""
+        rows = [
+            dataclasses.replace(row, label="", vs_static=None, vs_start=None, reacting=None)
+            for row in self._pooled_rows()
+        ]
+        return Table.of("The parts of the cost in bps, and the risks", rows) if rows else None
+
+    def _pooled_rows(self) -> list[Row]:
+        return [row for row in self.rows if row.ticker == POOLED]
 
     def _other_conditions(self) -> dict[str, Costs]:
         others = dict(self.by_ticker) if len(self.by_ticker) > 1 else {}
         others |= self.stress
-        if self.reaction and self.reaction.rules == ("played",):
-            others[f"under reaction (static: {self.reaction.static})"] = self.reaction.costs
-        elif self.reaction and self.reaction.rules == ("bounded",):
+        if self.reaction and self.reaction.rule == "played":
+            others["under reaction"] = self.reaction.costs
+        elif self.reaction and self.reaction.rule == "bounded":
             others["under reaction (bounded)"] = self.reaction.costs
         return others

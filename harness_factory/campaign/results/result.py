@@ -37,7 +37,7 @@ class Result(Findings, Stored):
         spend: What language models used, if there were any.
     """
 
-    format: int = 2
+    format: int = 3
     harness: str | None
     hash: str | None = None
     data: str

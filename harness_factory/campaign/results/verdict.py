@@ -10,6 +10,7 @@ from baselines.comparison.table import p_value
 from harness_factory.audit import unaudited
 from harness_factory.campaign.results.explanation import percent
 from harness_factory.campaign.results.findings import EVOLVED, Costs, Judgement, Reaction, Saving, Verdict
+from harness_factory.campaign.results.sensitivity import NOTHING_TO_LOSE, Sensitivity
 from harness_factory.campaign.results.yardstick import Yardstick
 from harness_factory.factories.lineage import Limits
 from harness_factory.language import Harness
@@ -65,6 +66,7 @@ def verdict_of(
     reaction: Reaction | None = None,
     passed_over: bool = False,
     yardstick: Yardstick = Yardstick.SIGNAL_FREE,
+    sensitivity: Sensitivity | None = None,
 ) -> Judgement:
     """Judge one test, or several pooled, and say how it stands to the brief.
 
@@ -79,6 +81,7 @@ def verdict_of(
         reaction: The test under reaction, if it was judged under that.
         passed_over: Whether a search's best harness was not the one delivered.
         yardstick: The rules that the campaign began with.
+        sensitivity: The saving at other latencies and fees, if they were tried.
     """
     every_risk = [risk for by_role in risks for risk in by_role.values()]
     verdict, reason = judge(test, every_risk, static, set(delivered) == {goal.start}, passed_over)
@@ -94,6 +97,7 @@ def verdict_of(
         sentences.insert(0, _state_saving(saving, reaction))
         if reaction:
             conditions.append(reaction.costs)
+        sentences += state_limits(saving, sensitivity)
 
     target_met = None
     if goal.target:
@@ -113,6 +117,7 @@ def verdict_of(
         limits_broken=tuple(broken),
         test=test,
         reaction=reaction,
+        sensitivity=sensitivity,
     )
 
 
@@ -123,7 +128,7 @@ def judge(
     over_start = test.gain_vs_start
     over_static = test.gain_vs_static
     assert over_start and over_static
-    doubt = _find_doubt(over_start.blocks, risks)
+    doubt = find_doubt(over_start.blocks, risks)
     if doubt:
         return "no_evidence", doubt
     if unchanged:
@@ -145,7 +150,7 @@ def judge(
     return "beats_start", f"{gained}, but {in_words(static)} does as well"
 
 
-def _find_doubt(blocks: int, risks: Sequence[Risk]) -> str | None:
+def find_doubt(blocks: int, risks: Sequence[Risk]) -> str | None:
     """Say why the test can show nothing, whatever its figures, if that is so."""
     if blocks < FEWEST_BLOCKS:
         return f"The test split counts as {blocks} of the {FEWEST_BLOCKS} blocks that a verdict needs"
@@ -174,7 +179,7 @@ def _describe_scope(days: int, by_day: bool) -> str:
 
 def under_reaction(verdict: Verdict, reaction: Reaction) -> tuple[Verdict, str]:
     """Give the verdict once reaction is allowed for, and a sentence or two on which rule applied."""
-    if set(reaction.rules) == {"task"}:
+    if reaction.rule == "task":
         return verdict, "The task has reaction on, so these figures allow for it."
     if "unknown" in reaction.rules:
         finding = "A fold was judged by an earlier release, so no gain under reaction is shown"
@@ -189,7 +194,7 @@ def under_reaction(verdict: Verdict, reaction: Reaction) -> tuple[Verdict, str]:
 
 
 def _describe_bound(reaction: Reaction) -> str:
-    in_some_folds = len(set(reaction.rules)) > 1
+    in_some_folds = reaction.rule is None
     where = " in some folds" if in_some_folds else ""
     unfitted = f"Reaction cannot be fitted{where}, for lack of real quotes inside the spread"
     if reaction.charged:
@@ -207,9 +212,18 @@ def _describe_bound(reaction: Reaction) -> str:
 
 def _state_saving(saving: Saving, reaction: Reaction | None) -> str:
     sentence = f"The saving over the best static policy is {saving.gain_bps:+.3f} bps"
-    if reaction is None or reaction.rules == ("task",):
+    if reaction is None or reaction.rule == "task":
         return f"{sentence}."
     return f"{sentence}, the smaller of plain replay's and reaction's."
+
+
+def state_limits(saving: Saving, sensitivity: Sensitivity | None) -> list[str]:
+    """Say at which latency and which fee the saving is gone."""
+    if saving.gain_bps.mean <= SMALLEST_GAIN:
+        return [NOTHING_TO_LOSE]
+    if sensitivity is None:
+        return ["Other latencies and fees have not been tried: lob-gym sensitivity does that."]
+    return list(sensitivity.sentences())
 
 
 def _meets(target: Target, verdict: Verdict, conditions: Sequence[Costs]) -> bool:

@@ -18,8 +18,9 @@ class Yardstick(StrEnum):
     """Every peg competes, whatever the harness. Under another condition the bar is the cheaper of the policy chosen
     for it and the usual one. The saving is the smaller of plain replay's and reaction's."""
     CONSTANTS = "constants"
-    """The weaker one, of campaigns that an earlier release began. Only re-pegging competes, and only against guards.
-    The bar is chosen again under reaction alone, and the saving is that of plain replay."""
+    """The weaker rules, which a campaign keeps if an earlier release began it. A harness without guards is set against
+    constant actions alone, and one with guards against re-pegged constants too. The static policy is not chosen again
+    for any condition but reaction. The saving is that of plain replay, and no other latency than one is tried."""
 
     def pegs(self, guarded: bool) -> Sequence[Peg]:
         """List the pegs that compete with a harness that has guards, or that has none."""

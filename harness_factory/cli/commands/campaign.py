@@ -25,7 +25,7 @@ def explain(folder: FolderArgument) -> None:
         return
     campaign = Campaign.open(folder)
     lineage = lineage_lines(campaign, hypotheses=True)
-    outcome = outcome_lines(campaign, console.width)
+    outcome = outcome_lines(campaign, console.width, in_full=True)
     for line in (*lineage, "", *outcome):
         console.print(line)
 
