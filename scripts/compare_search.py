@@ -37,7 +37,7 @@ from lob_gym.evaluation import Arena, estimate, spread_episodes
 CARRIERS: tuple[Carrier, ...] = ("trades", "cancels", "momentum")
 NEAR_BPS = 0.05
 AGENT = Trained(RidgeTrainer())
-EFFORT = Effort(folds=0)
+EFFORT = Effort(folds=0, latencies=0)
 USES = set(AGENT.uses) - {"guards", "quantities"}
 """The fields of a harness that the searches may change."""
 

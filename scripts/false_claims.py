@@ -37,7 +37,7 @@ from lob_gym.evaluation import Agent, Context
 from lob_gym.evaluation.agent import rowwise
 
 _ROWS_AHEAD = 24
-EFFORT = Effort(train_starts=2_000, validation_starts=1_500, ablations=0)
+EFFORT = Effort(train_starts=2_000, validation_starts=1_500, ablations=0, latencies=0)
 """A smaller search than the default, and the same test."""
 
 

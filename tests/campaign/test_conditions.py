@@ -6,7 +6,7 @@ import json
 import pytest
 
 from baselines.saved import SavedAgent
-from harness_factory import Harness, evaluate, load_policy, train
+from harness_factory import Harness, evaluate, evolve, load_policy, train
 from harness_factory.campaign.brief import make_brief
 from harness_factory.latency_text import parse_latency
 from harness_factory.llm.prompting import rules_text
@@ -52,6 +52,26 @@ def test_a_fee_of_one_kind_replaces_that_of_the_other(saved):
     assert {(task.taker_fee, task.taker_fee_bps) for task in tasks} == {(0.005, None)}
 
 
+def test_a_search_learns_and_scores_under_its_own_conditions_alone(tmp_path, monkeypatch):
+    task = {"decisions": 2, "latency": (0.01, 0.05), "feed_latency": 0.02, "taker_fee": 0.01, "amend": False}
+    built = []
+    searched = []
+    build = Simulator.__init__
+
+    def build_and_note(simulator, *arguments, **settings):
+        build(simulator, *arguments, **settings)
+        built.append(simulator.task)
+
+    def note_search(campaign, generations):
+        searched[:] = built
+
+    monkeypatch.setattr(Simulator, "__init__", build_and_note)
+    start = Harness(features=("IMBALANCE",), guards=("WHEN MID_FORECAST > 0.2 THEN CROSS",))
+    data = Synthetic(seconds=6000)
+    evolve(data=data, out=tmp_path, task=task, harness=start, budget={"generations": 2}, listener=note_search)
+    assert {tuple(getattr(played, name) for name in task) for played in searched} == {tuple(task.values())}
+
+
 def test_an_agent_of_format_2_saw_the_market_at_once(saved):
     values = json.loads((saved / "agent.json").read_text())
     assert values["format"] == 3
@@ -89,6 +109,12 @@ def test_a_brief_takes_a_latency_with_its_unit(tmp_path):
     (tmp_path / "brief.toml").write_text('[task]\nlatency = "10:50ms"\nfeed_latency = "5ms"\namend = false')
     task = make_brief(tmp_path / "brief.toml").task
     assert (task.latency, task.feed_latency, task.amend) == ((0.01, 0.05), 0.005, False)
+
+
+def test_a_table_of_latencies_is_found_beside_its_brief(tmp_path):
+    (tmp_path / "measured.csv").write_text("latency_ms\n10\n30\n20\n")
+    (tmp_path / "brief.toml").write_text('[task]\nlatency = "measured.csv"')
+    assert make_brief(tmp_path / "brief.toml").task.latency == pytest.approx((0.01, 0.02, 0.03))
 
 
 def test_the_commands_take_both_latencies(saved, cli, tmp_path):

@@ -58,7 +58,7 @@ def test_each_part_is_taken_away_and_verify_recomputes_it(tmp_path):
 def test_a_dear_agent_is_explained_from_the_ledger_alone(tmp_path):
     campaign = run(tmp_path, 0, "add_feature TRADE_FLOW")
     assert [part for part, _ in campaign.result.explanation.ranked] == ["feature TRADE_FLOW"]
-    assert len(np.load(campaign.folder.answers("test"))) == 5
+    assert len(np.load(campaign.folder.answers("test"))) == 4 + campaign.manifest.agent.effort.latencies
     assert "Not scored" in campaign.folder.report.read_text()
 
 

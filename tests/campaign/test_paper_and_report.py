@@ -64,7 +64,7 @@ class Page(HTMLParser):
 
 def test_the_report_stands_alone_and_holds_every_part(finished):
     page = Page(finished.folder.report.read_text())
-    assert len(page.links) == 3 and all(link.startswith("data:") for link in page.links)
+    assert len(page.links) == 4 and all(link.startswith("data:") for link in page.links)
     hypotheses = [record.hypothesis for record in finished.lineage]
     for part in (
         finished.result.summary,

@@ -153,7 +153,10 @@ def test_the_test_is_played_again_against_a_static_policy_chosen_under_reaction(
 def test_a_task_with_reaction_is_not_played_again(tmp_path):
     result = run(tmp_path, task={"reaction": True})
     assert result.reaction.rules == ("task",) and result.reaction.costs == result.test
-    assert len(np.load(tmp_path / "answers" / "test.npz")) == 4
+    latencies = [
+        point for point in result.sensitivity.points if "latency" in point.setting and not point.as_given
+    ]
+    assert len(np.load(tmp_path / "answers" / "test.npz")) == 3 + len(latencies)
 
 
 def test_a_gain_from_inside_the_spread_is_not_believed_where_reaction_cannot_be_fitted(tmp_path, monkeypatch):

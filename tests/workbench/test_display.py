@@ -65,7 +65,7 @@ def test_a_harness_repr_makes_it_again(delivered):
 def test_text_is_returned_inside_jupyter(delivered, monkeypatch):
     outside = delivered.explain()
     monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
-    assert delivered.explain() == outside and "vs static" in outside
+    assert delivered.explain() == outside and "saving" in outside
 
 
 def test_every_chart_is_drawn_or_refused_by_name(delivered):

@@ -100,7 +100,7 @@ def summarise(campaign: FolderContents) -> Summary:
         static=_describe_bar(result, saving, manifest.yardstick),
         sureness=f"{_describe_sureness(result, saving)} {_describe_test_days(manifest)}",
         limits=_list_limits(result, saving),
-        conditions=_describe_conditions(manifest),
+        conditions=_describe_conditions(manifest, result),
     )
 
 
@@ -111,8 +111,13 @@ def _write_title(manifest: Manifest, result: Result) -> str:
         instruments += f" and {len(tickers) - _MOST_TICKERS} more"
     task = manifest.brief.task
     size = " to ".join(number_text(size) for size in dict.fromkeys(task.sizes))
-    unit = " shares" if result.order_value and result.order_value.symbol == "$" else ""  # as of US stocks
+    unit = f" {_unit_of(result)}s" if _unit_of(result) else ""
     return f"{instruments}: buying or selling {size}{unit} within {task.horizon:g} s"
+
+
+def _unit_of(result: Result) -> str | None:
+    """Name what is traded, if that is known. Only a US stock's order is valued in dollars."""
+    return "share" if result.order_value and result.order_value.symbol == "$" else None
 
 
 def _chance_of(result: Result, saving: Saving) -> float:
@@ -217,7 +222,7 @@ def _list_limits(result: Result, saving: Saving) -> dict[str, str]:
     return {"Latency, fees": " ".join(state_limits(saving, result.sensitivity))}
 
 
-def _describe_conditions(manifest: Manifest) -> str:
+def _describe_conditions(manifest: Manifest, result: Result) -> str:
     task = manifest.brief.task
     fees = dict.fromkeys(
         str(Fees(tape.maker_fee, tape.taker_fee, tape.maker_fee_bps, tape.taker_fee_bps))
@@ -226,4 +231,6 @@ def _describe_conditions(manifest: Manifest) -> str:
     latencies = (
         f"Order latency {format_latency(task.latency)}, feed latency {format_latency(task.feed_latency)}"
     )
-    return f"{latencies}, {' or '.join(fees)}."
+    in_bps = any(tape.maker_fee_bps or tape.taker_fee_bps for tape in manifest.tapes)
+    unit = "" if in_bps else f" a {_unit_of(result) or 'unit'}"
+    return f"{latencies}, {' or '.join(fees)}{unit}."

@@ -73,8 +73,18 @@ def describe_guard(text: str) -> str:
     """Word a guard, as in ``crosses the spread when less than 20% of the time is left``."""
     guard = Guard.parse(text)
     action = _describe_action(f"{guard.action}_{guard.quantity}" if guard.quantity else guard.action)
+    if (
+        guard.action == Action.IMPROVE.name
+        and not guard.quantity
+        and any(map(_leads_by_ticks, guard.conditions))
+    ):
+        action = "steps back to a lead of one tick"
     conditions = [_describe_condition(condition) for condition in guard.conditions if not _always(condition)]
     return f"{action} when {' and '.join(conditions)}" if conditions else f"always {action}"
+
+
+def _leads_by_ticks(condition: Condition) -> bool:
+    return condition.operand == "ORDER_OFFSET" and not condition.above and condition.threshold < -1
 
 
 def _always(condition: Condition) -> bool:
@@ -95,7 +105,7 @@ def _describe_condition(condition: Condition) -> str:
             return "others are ahead of it in the queue"
         case "ORDER_OFFSET" if condition.above and 0 <= threshold < 1:
             return "it is outbid"
-        case "ORDER_OFFSET" if not condition.above and threshold < -1:
+        case "ORDER_OFFSET" if _leads_by_ticks(condition):
             return f"it leads the next price by over {-threshold:g} ticks"
         case "MID_FORECAST" if condition.above and threshold > 0:
             return f"the price is forecast to move away by over {threshold:.0%} of the spread plus a tick"
