@@ -9,6 +9,7 @@ from harness_factory.wrappers.vector import HarnessVectorWrapper
 
 if TYPE_CHECKING:
     from harness_factory.campaign.campaign import Campaign
+    from harness_factory.campaign.opening import OpenSearch, open_search
     from harness_factory.campaign.run import evolve, resume
     from harness_factory.comparing import compare, evaluate, train
     from harness_factory.integrations.minari import record_minari
@@ -24,12 +25,14 @@ __all__ = [
     "HarnessVectorWrapper",
     "HarnessWrapper",
     "Mutation",
+    "OpenSearch",
     "compare",
     "evaluate",
     "evolve",
     "language_model",
     "legal_mutations",
     "load_policy",
+    "open_search",
     "record_minari",
     "resume",
     "train",
@@ -39,6 +42,8 @@ __all__ = [
 _LAZY = {
     "Campaign": "campaign.campaign",
     "HarnessParallelWrapper": "wrappers.parallel",
+    "OpenSearch": "campaign.opening",
+    "open_search": "campaign.opening",
     "compare": "comparing",
     "evaluate": "comparing",
     "evolve": "campaign.run",

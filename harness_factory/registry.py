@@ -24,7 +24,7 @@ from harness_factory.agents.source import AgentSource
 from harness_factory.agents.trained import SB3Algorithm, Trained
 from harness_factory.budget import Budget
 from harness_factory.factories.evidence import EvidenceFactory
-from harness_factory.factories.proposal import Factory, OwnFactory
+from harness_factory.factories.proposal import Factory, NoFactory, OwnFactory
 from harness_factory.factories.random import RandomFactory
 from harness_factory.llm.function import ModelFunction
 from harness_factory.llm.settings import LLMSettings
@@ -47,7 +47,11 @@ MoreNames: TypeAlias = Callable[[Sequence[AgentSource]], Iterable[str]]
 """Gives further agents' names, from the sources of those that the user named."""
 
 PROVIDERS = ("openai", "anthropic", "local")
-FACTORIES: dict[str, Callable[[], Factory]] = {"evidence": EvidenceFactory, "random": RandomFactory}
+FACTORIES: dict[str, Callable[[], Factory]] = {
+    "evidence": EvidenceFactory,
+    "random": RandomFactory,
+    NoFactory.name: NoFactory,
+}
 RECIPES = tuple(PARENT_RECIPES)
 
 _CONSTANTS = [rules.Rule(Constant(action)) for action in Action]

@@ -43,7 +43,7 @@ _THEN: /THEN(?=\s)/
 
 // The negative priorities let a keyword, or a word of a grammar that includes these rules, be tried first.
 COMPARISON.-1: "<" | ">"
-THRESHOLD.-1: /[-+]?\d{0,9}\.?\d{1,24}(E[-+]?\d\d?)?(?=\s+(AND|THEN)\s)/
+THRESHOLD.-1: /([-+]?\d{0,9}\.?\d{1,24}(E[-+]?\d\d?)?|\?)(?=\s+(AND|THEN)\s)/
 ACTION.-1: /\w+/
 OPERAND.-2: /[^\s<>]((?!\s(AND|THEN)\s)[^<>])*/
 BAD_THRESHOLD.-2: /\S((?!\s(AND|THEN)\s).)*/s

@@ -63,7 +63,7 @@ class Problem(HeldOut):
         assert isinstance(score, Score)
         return score
 
-    def assess(self, harness: Harness, lineage: Sequence[Generation]) -> Score:
+    def assess(self, harness: Harness, lineage: Sequence[Generation], tuned: Sequence[object] = ()) -> Score:
         return self.score(harness)
 
     def _fresh_cost(self, harness: Harness) -> float:

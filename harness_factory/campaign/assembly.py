@@ -1,15 +1,18 @@
 """Puts a brief's search together, and turns a finished search into its result."""
 
+from collections.abc import Callable
+
 from harness_factory.agents.source import AgentSource
 from harness_factory.campaign.brief import Brief
 from harness_factory.campaign.classic import ClassicEvaluator, ClassicSearch
 from harness_factory.campaign.held_out.concluding import HeldOut
 from harness_factory.campaign.held_out.gated_search import GatedSearch
+from harness_factory.campaign.held_out.operations import SearchOperations
 from harness_factory.campaign.results.findings import Findings
 from harness_factory.campaign.results.result import Result
 from harness_factory.campaign.search.evaluator import KeepPolicy
 from harness_factory.campaign.search.loop import Search
-from harness_factory.factories.lineage import Lineage, Status
+from harness_factory.factories.lineage import Generation, Lineage, Status
 from harness_factory.factories.proposal import Factory
 from harness_factory.llm.meter import Meter
 from harness_factory.trainers.effort import Effort
@@ -29,6 +32,15 @@ def assemble_search(
     if brief.classic:
         return ClassicSearch(brief, ClassicEvaluator(*settings), factory, meter)
     return GatedSearch(brief, HeldOut(*settings), factory, meter)
+
+
+def run_search(
+    search: Search, lineage: list[Generation], keep: Callable[[Generation], None] = lambda record: None
+) -> str:
+    """Let a search's Factory extend ``lineage``, hand each new record to ``keep``, and say why it stopped."""
+    if isinstance(search, GatedSearch):
+        return SearchOperations(search, lineage, keep).run(search.factory)
+    return search.run(lineage, keep)
 
 
 def conclude(

@@ -13,11 +13,12 @@ from harness_factory.agents.pretrained import Pretrained
 from harness_factory.audit import AGENT
 from harness_factory.campaign.assembly import assemble_search
 from harness_factory.campaign.brief import Brief
+from harness_factory.campaign.held_out.gated_search import GatedSearch, Submission
 from harness_factory.campaign.store.answers import Playback
 from harness_factory.campaign.store.contents import FolderContents
 from harness_factory.campaign.store.manifest import PinnedAgent
 from harness_factory.factories.experience import Experience
-from harness_factory.factories.lineage import Lineage, Status
+from harness_factory.factories.lineage import Generation, Lineage, Status, reopen
 from harness_factory.factories.proposal import Proposal
 from harness_factory.language import Harness
 from harness_factory.registry import Registry
@@ -104,16 +105,38 @@ class Recomputation:
             where = f"generation {stored.generation}"
             try:
                 self.playback.cue(campaign.folder.answers(stored.generation), stored.score)
-                again = self.search.next_record(campaign.lineage[: stored.generation])
+                again = self._recompute(stored)
             except (LobGymError, StopIteration) as error:  # the last means that there is no incumbent
                 yield f"{where}: {str(error) or 'no record before it was promoted'}"
                 return
             ignored = {"spend"}
+            if stored.changed is None:  # an earlier release did not work it out
+                ignored.add("changed")
             if stored.status in (Status.INVALID, Status.VOID):
                 ignored |= {"reason", "leak"}
             recomputed = again.model_dump(exclude=ignored) if again else None
             outdated = campaign.manifest.outdated_figures
             yield from differences(where, stored.model_dump(exclude=ignored), recomputed, outdated)
+
+    def _recompute(self, stored: Generation) -> Generation | None:
+        """Make a record again. Tuned numbers are taken as they were stored, as an agent's answers are."""
+        search = self.search
+        before = self._campaign.lineage[: stored.generation]
+        if stored.draft is None or not isinstance(search, GatedSearch):
+            return search.next_record(before)
+        experience = search.experience(before)
+        if stored.parent not in experience.parents:
+            raise StorageError("its parent is not a harness that was scored before it")
+        parent = experience.harness_of(experience.tried[stored.parent])
+        harness = parent
+        for mutation in stored.mutations:
+            harness = mutation.apply(harness)
+        folds = max(1, search.evaluator.effort.folds)
+        if any(len(guard.by_fold) != folds for guard in stored.tuned):
+            raise StorageError("a tuned guard lacks its numbers for some fold")
+        draft = stored.draft if stored.leak else reopen(harness, stored.tuned).text
+        submission = Submission(parent, draft, harness, stored.tuned, stored.hypothesis)
+        return search.make_record(before, search.judge_submission(submission, experience))
 
 
 def differences(

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ from baselines.comparison.exposure import refuse_leak
 from baselines.rewards import TrainingReward
 from harness_factory.agents.rules import LEAD_KEEPER
 from harness_factory.agents.sb3_checkpoint import BARE, SB3Checkpoint, zip_files
-from harness_factory.campaign.assembly import assemble_search, conclude
+from harness_factory.campaign.assembly import assemble_search, conclude, run_search
 from harness_factory.campaign.brief import Brief, BriefLike, merge_brief
 from harness_factory.campaign.campaign import Campaign
 from harness_factory.campaign.recompute import Recomputation
@@ -25,6 +26,7 @@ from harness_factory.campaign.search.loop import Search
 from harness_factory.campaign.store.contents import ChangedError
 from harness_factory.campaign.store.folder import Folder, new_run_path
 from harness_factory.campaign.store.manifest import Manifest, PinnedAgent
+from harness_factory.campaign.store.notebook import Notebook
 from harness_factory.factories.lineage import Generation, Status
 from harness_factory.plugins import instance_of
 from harness_factory.policies.checks import require_fit
@@ -86,6 +88,19 @@ def begin(
     yardstick: Yardstick = Yardstick.SIGNAL_FREE,
 ) -> Campaign:
     """Run a checked brief. A campaign whose test is ``pooled`` with others need not have blocks enough of its own."""
+    with begun(brief, out, objects, pooled, yardstick) as (campaign, search):
+        return _carry_on(campaign, search, listener)
+
+
+@contextmanager
+def begun(
+    brief: Brief,
+    out: str | os.PathLike[str] | None,
+    objects: Objects,
+    pooled: bool = False,
+    yardstick: Yardstick = Yardstick.SIGNAL_FREE,
+) -> Iterator[tuple[Campaign, Search]]:
+    """Make a campaign's folder and its search, and hold the folder's lock."""
     if out is not None:
         Folder(out).require_empty()
     dataset = brief.dataset(objects.data)
@@ -98,7 +113,9 @@ def begin(
     manifest = Manifest.of(brief, dataset, PinnedAgent.of(evaluator.source, evaluator.effort))
     with folder.created():
         manifest.model_copy(update={"yardstick": yardstick}).save(folder.manifest)
-        return _carry_on(Campaign.open(folder.path), search, listener)
+        campaign = Campaign.open(folder.path)
+        _attach(search, campaign)
+        yield campaign, search
 
 
 def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **settings: Any) -> Campaign:
@@ -115,6 +132,15 @@ def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **
     Raises:
         StorageError: If its data, its files or any other setting has changed.
     """
+    with reopened(path, settings) as (campaign, search):
+        return _carry_on(campaign, search, listener) if search else campaign
+
+
+@contextmanager
+def reopened(
+    path: str | os.PathLike[str], settings: dict[str, Any]
+) -> Iterator[tuple[Campaign, Search | None]]:
+    """Check a campaign against what it pinned, make its search unless it has finished, and hold the folder's lock."""
     folder = Campaign.open(path).folder
     with folder.locked():
         campaign = Campaign.open(path)  # again, as another process may have written until the lock was taken
@@ -133,7 +159,8 @@ def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **
         if campaign.result:
             if brief.budget != manifest.brief.budget:
                 raise StorageError(f"{path} has finished and opened its test split, so it cannot go further")
-            return campaign
+            yield campaign, None
+            return
 
         search = search_of(brief, dataset, objects, folder.path, manifest.agent.effort)
         agent = manifest.agent.model_copy(update={"name": search.evaluator.source.name})
@@ -141,7 +168,9 @@ def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **
             update={"brief": brief, "format": present.format, "agent": agent, "plugins": present.plugins}
         )
         manifest.save(folder.manifest)
-        return _carry_on(dataclasses.replace(campaign, manifest=manifest), search, listener)
+        campaign = dataclasses.replace(campaign, manifest=manifest)
+        _attach(search, campaign)
+        yield campaign, search
 
 
 @dataclasses.dataclass(frozen=True)
@@ -258,30 +287,44 @@ def search_of(
     return search
 
 
-def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> Campaign:
-    """Take a campaign whose lock is held from wherever it stands to its end."""
+def _attach(search: Search, campaign: Campaign) -> None:
+    """Give a search what its campaign has stored."""
     search.evaluator.yardstick = campaign.manifest.yardstick
+    search.evaluator.notebook = Notebook(campaign.folder)
     lineage = campaign.lineage
     if search.meter and lineage and lineage[-1].spend:
         search.meter.restore(lineage[-1].spend)
+
+
+def _carry_on(campaign: Campaign, search: Search, listener: Listener | None) -> Campaign:
+    """Take a campaign whose lock is held from wherever it stands to its end."""
     if listener:
-        listener(dataclasses.replace(campaign, lineage=list(lineage)), search.generations)
-    seal = campaign.seal or _search_and_seal(campaign, search, listener)
-    return _test_and_report(campaign, search, seal)
+        listener(dataclasses.replace(campaign, lineage=list(campaign.lineage)), search.generations)
+    seal = campaign.seal
+    if seal is None:
+        stopped = run_search(search, campaign.lineage, ledger_writer(campaign, search, listener))
+        seal = seal_search(campaign, search, stopped)
+    return conclude_and_report(campaign, search, seal)
 
 
-def _search_and_seal(campaign: Campaign, search: Search, listener: Listener | None) -> Seal:
-    """Run the generations that are left, extending the campaign's lineage and its ledger."""
-    folder = campaign.folder
-    lineage = campaign.lineage
+def ledger_writer(
+    campaign: Campaign, search: Search, listener: Listener | None
+) -> Callable[[Generation], None]:
+    """Make the function that stores a record, which must be the next after the campaign's lineage."""
 
     def keep(record: Generation) -> None:
-        search.evaluator.recorder.flush(folder.answers(record.generation))
-        record.append_to(folder.ledger)
+        search.evaluator.recorder.flush(campaign.folder.answers(record.generation))
+        record.append_to(campaign.folder.ledger)
         if listener:
-            listener(dataclasses.replace(campaign, lineage=[*lineage, record]), search.generations)
+            listener(dataclasses.replace(campaign, lineage=[*campaign.lineage, record]), search.generations)
 
-    stopped = search.run(lineage, keep)
+    return keep
+
+
+def seal_search(campaign: Campaign, search: Search, stopped: str) -> Seal:
+    """End a search for good, and count the opening of the test split that follows."""
+    folder = campaign.folder
+    lineage = campaign.lineage
     openings = 0
     if lineage[0].status != Status.VOID:
         openings = note_opening(search.evaluator.dataset, campaign.manifest.id)
@@ -290,7 +333,8 @@ def _search_and_seal(campaign: Campaign, search: Search, listener: Listener | No
     return seal
 
 
-def _test_and_report(campaign: Campaign, search: Search, seal: Seal) -> Campaign:
+def conclude_and_report(campaign: Campaign, search: Search, seal: Seal) -> Campaign:
+    """Deliver a sealed search's harness, test it, and write the campaign's last files."""
     from harness_factory.campaign.report.page import write_report  # matplotlib imports slowly
 
     folder = campaign.folder

@@ -255,11 +255,23 @@ class Experience:
             return mutation in self._list_offered(parent, {field} & set(self.uses))
         if self.online and field == "guards":  # a guard could leave the offsets on offer
             return False
+        return not self.unsupported(child)
+
+    def unsupported(self, harness: Harness) -> list[str]:
+        """List what a harness reads that the data cannot give.
+
+        Args:
+            harness: Any harness.
+
+        Returns:
+            The names of those features and expressions.
+        """
         lacks_trades = "TRADE_FLOW" in self.withheld
-        for feature in child.compile().used_features:
-            if feature.name in self.withheld or (lacks_trades and feature.needs == "trades"):
-                return False
-        return True
+        return [
+            feature.name
+            for feature in harness.compile().used_features
+            if feature.name in self.withheld or (lacks_trades and feature.needs == "trades")
+        ]
 
     def is_new(self, harness: Harness) -> bool:
         """Tell whether scoring a harness would teach anything.

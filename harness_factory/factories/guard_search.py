@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baselines.feature_models.fitting import FittingData
-from harness_factory.factories.replays import read_operand, sample_states
 from lob_gym import Action, Quantity, View
 from lob_gym.evaluation import Arena, Estimate, estimate
+from lob_gym.evaluation.operands import read_operand, sample_states
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD, PEGS, Peg
 from lob_gym.evaluation.sampling import thinned
 from lob_gym.evaluation.static import StaticPolicy

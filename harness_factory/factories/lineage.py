@@ -13,7 +13,7 @@ from pydantic import Field
 
 from harness_factory.audit import Leak
 from harness_factory.budget import Spend
-from harness_factory.language import Mutation
+from harness_factory.language import Harness, Mutation
 from lob_gym.evaluation import NO_ACTION, Arena, Estimate, Risk, Run, risk_of
 from lob_gym.evaluation.statistics import block_means, from_blocks
 from lob_gym.storage import Model, Stored
@@ -129,6 +129,32 @@ class Score(Model):
         return from_blocks(gains, np.take(self.block_sizes, own_places))
 
 
+class TunedGuard(Model):
+    """A guard whose numbers the search chose.
+
+    Attributes:
+        draft: The guard, with ``?`` for those numbers.
+        by_fold: The guard that played each scored fold. It was tuned on the data before that fold.
+        final: The one that was tuned on all the data before the test split, which the harness has.
+    """
+
+    draft: str
+    by_fold: tuple[str, ...]
+    final: str
+
+
+def harness_in_fold(harness: Harness, tuned: Sequence[TunedGuard], fold: int) -> Harness:
+    """Give a harness the numbers that were tuned before a fold, in place of its final ones."""
+    earlier = {guard.final: guard.by_fold[fold] for guard in tuned}
+    return dataclasses.replace(harness, guards=tuple(earlier.get(text, text) for text in harness.guards))
+
+
+def reopen(harness: Harness, tuned: Sequence[TunedGuard]) -> Harness:
+    """Put ``?`` back for each of these tuned numbers. Left fixed, it would be scored on data that it has seen."""
+    drafts = {guard.final: guard.draft for guard in tuned}
+    return dataclasses.replace(harness, guards=tuple(drafts.get(text, text) for text in harness.guards))
+
+
 class Generation(Stored):
     """One line of the ledger. The first is the starting harness.
 
@@ -139,11 +165,15 @@ class Generation(Stored):
         parent: The hash of the harness that was mutated.
         harness: The hash of the mutated harness, or ``None`` if the proposal was invalid.
         text: The mutated harness's text.
-        mutation: What was proposed, if that could be read.
+        mutation: What was proposed, if that could be read. Of several mutations, it is the first.
+        further_mutations: The others, in order.
+        draft: If the harness was submitted to the open search: its text, with ``?`` for each number to tune.
+        tuned: The guards whose numbers the search chose.
         hypothesis: Why the Factory proposed it.
         score: How the harness did.
         effect: Its gain over the parent.
         gain: Its gain over the best harness so far, which is what the gate judges.
+        changed: The share of episodes whose cost differs from the parent's.
         leak: The audit's evidence against it.
         spend: What language models had used by then.
     """
@@ -155,15 +185,29 @@ class Generation(Stored):
     harness: str | None = None
     text: str | None = None
     mutation: Mutation | None = None
+    further_mutations: tuple[Mutation, ...] = ()
+    draft: str | None = None
+    tuned: tuple[TunedGuard, ...] = ()
     hypothesis: str = ""
     score: Score | None = None
     effect: Estimate | None = None
     gain: Estimate | None = None
+    changed: float | None = None
     leak: Leak | None = None
     spend: Spend | None = None
 
+    @property
+    def mutations(self) -> tuple[Mutation, ...]:
+        """All the mutations that turn the parent into its harness, in order."""
+        return (self.mutation, *self.further_mutations) if self.mutation else ()
+
+    @property
+    def change(self) -> str:
+        """Those mutations, in a line."""
+        return "; ".join(map(str, self.mutations))
+
     def __repr__(self) -> str:
-        return f"Generation({self.generation}, {self.mutation or self.harness}, {self.status})"
+        return f"Generation({self.generation}, {self.change or self.harness}, {self.status})"
 
     def __str__(self) -> str:
         return repr(self)
@@ -184,6 +228,12 @@ def promotion_of(harness: str | None, lineage: Lineage) -> Generation | None:
         if record.status == Status.PROMOTED and record.harness == harness:
             return record
     return None
+
+
+def tuned_guards_of(harness: Harness, lineage: Lineage) -> tuple[TunedGuard, ...]:
+    """Find how a harness's guards were tuned, from its first record."""
+    wanted = harness.hash
+    return next((record.tuned for record in lineage if record.harness == wanted), ())
 
 
 def parent_generation(record: Generation, lineage: Lineage) -> int | None:

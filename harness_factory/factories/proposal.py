@@ -67,17 +67,28 @@ class Factory(Protocol):
         """
 
 
+class NoFactory:
+    """Stands in the brief of a search whose proposals are all submitted from outside."""
+
+    name = "open"
+
+    def propose(self, experience: Experience) -> None:
+        """Propose nothing."""
+
+
 class OwnFactory:
     """Makes a :class:`Factory` of what a user gives.
 
     Args:
-        given: An object with a method ``propose``, its class, or a function of the experience.
+        given: An object with a method ``propose`` or ``drive``, its class, or a function of the experience.
     """
 
     def __init__(self, given: Any) -> None:
         instance, self.name = instance_of(given, "Factory")
+        if hasattr(instance, "drive"):
+            self.drive = instance.drive
         self.propose = getattr(instance, "propose", instance)
-        if not callable(self.propose):
+        if not callable(self.propose) and not hasattr(self, "drive"):
             raise SettingError(
                 f"{self.name} is no Factory: add a method propose(experience) that returns a Mutation"
             )

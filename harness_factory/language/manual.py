@@ -14,7 +14,7 @@ from lob_gym.features.expressions import (
     MarketVariable,
 )
 from lob_gym.sim import Features
-from lob_gym.sim.guards import GUARD_ACTIONS, GUARD_QUANTITIES, MAX_GUARDS
+from lob_gym.sim.guards import GUARD_ACTIONS, GUARD_QUANTITIES, MAX_CONDITIONS, MAX_GUARDS
 from lob_gym.tasks import TaskKind
 
 
@@ -57,7 +57,7 @@ def _describe_values(heading: str, setting: Setting, features: Features | None) 
 
 def _describe_guards(has_quantities: bool) -> str:
     text = (
-        f"Up to {MAX_GUARDS} of `WHEN condition THEN action` or `WHEN condition AND condition THEN action`. "
+        f"Up to {MAX_GUARDS} of `WHEN condition THEN action`, with up to {MAX_CONDITIONS} conditions joined by `AND`. "
         "A condition is a slot of the own state or of a feature that is not fitted, a bank or `VOLUME`; "
         f"`{FORECAST}`; or an expression; then `>` or `<`, then a number. "
         f"The action is one of {_as_code(GUARD_ACTIONS)}. "

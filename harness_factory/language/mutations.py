@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from harness_factory.language.guard_edits import GUARD_EDITS, edit_guards, is_place, plan_guard_edits
 from harness_factory.language.harness import Harness
 from harness_factory.language.spec import SETTINGS, HarnessError, Setting
 
@@ -16,7 +17,8 @@ def _name_kinds(setting: Setting) -> tuple[str, ...]:
     return (f"set_{setting.field}",)
 
 
-KINDS = {kind: setting for setting in SETTINGS.values() for kind in _name_kinds(setting)}
+_LISTED_KINDS = {kind: setting for setting in SETTINGS.values() for kind in _name_kinds(setting)}
+KINDS = _LISTED_KINDS | dict.fromkeys(GUARD_EDITS, SETTINGS["guards"])
 """Each kind of mutation, with the field that it changes."""
 
 
@@ -27,7 +29,9 @@ class Mutation:
     Attributes:
         kind: For a field with one value, ``set_`` and its name, as in ``set_lookback``. For a field with several,
             ``add_`` or ``remove_`` and the word for one of them, as in ``add_feature`` or ``remove_guard``.
-        value: The value, as the language writes it.
+            Guards also have ``insert_guard``, ``replace_guard`` and ``move_guard``.
+        value: The value, as the language writes it. To insert or replace a guard, it is a place from 1 and then the
+            guard. To move one, it is its place and its new place. A guard may be removed by its place too.
 
     Example:
         >>> from harness_factory import Harness, Mutation
@@ -65,6 +69,8 @@ class Mutation:
 
     def _list_changes(self, harness: Harness) -> dict[str, Any]:
         """Give the new value of its own field, and of any other that must change with it."""
+        if self.kind in GUARD_EDITS or (self.kind == "remove_guard" and is_place(str(self.value))):
+            return {"guards": edit_guards(harness.guards, self.kind, str(self.value))}
         setting = KINDS[self.kind]
         (value,) = setting.canonical([str(self.value)], harness.feature_set)
         present = harness.words(setting.field)
@@ -106,7 +112,7 @@ def legal_mutations(harness: Harness, uses: Collection[str] = SETTINGS.keys()) -
     """
     has_window = harness.raw_events or any(feature.windowed for feature in harness.compile().used_features)
     legal = []
-    for kind, setting in KINDS.items():
+    for kind, setting in _LISTED_KINDS.items():
         if setting.field not in uses or (setting.field == "lookback" and not has_window):
             continue
         # The harness's own expressions and guards are not among the listed values, but can be removed.
@@ -136,6 +142,8 @@ def mutations_between(start: Harness, goal: Harness) -> Iterator[Mutation]:
 def _plan_field_change(setting: Setting, harness: Harness, goal: Harness) -> list[Mutation]:
     present = harness.words(setting.field)
     wanted = goal.words(setting.field)
+    if setting.field == "guards":
+        return [Mutation(kind, value) for kind, value in plan_guard_edits(present, wanted)]
     missing = [word for word in wanted if word not in present]
     if not setting.member:
         (set_kind,) = _name_kinds(setting)
@@ -144,5 +152,5 @@ def _plan_field_change(setting: Setting, harness: Harness, goal: Harness) -> lis
     add_kind, remove_kind = _name_kinds(setting)
     additions = [Mutation(add_kind, word) for word in missing]
     removals = [Mutation(remove_kind, word) for word in present if word not in wanted]
-    # Expressions and guards have an upper limit on their number, whereas offsets and quantities have a lower one.
+    # Expressions have an upper limit on their number, whereas offsets and quantities have a lower one.
     return removals + additions if setting.written else additions + removals

@@ -11,7 +11,7 @@ from typing import Any
 from harness_factory.language.mutations import KINDS, Mutation
 from harness_factory.language.spec import HarnessError, object_schema
 from lob_gym.features.expressions import BOOK_VALUES, PAIR_OPERATORS, SCALES, SIDES, STREAMS
-from lob_gym.sim.guards import ACTIONS_WITHOUT_QUANTITY, GUARD_ACTIONS, GUARD_QUANTITIES, MAX_CONDITIONS
+from lob_gym.sim.guards import ACTIONS_WITHOUT_QUANTITY, GUARD_ACTIONS, GUARD_QUANTITIES
 
 ADD_EXPRESSION = "add_expression"
 """The schema's name for an ``add_feature`` whose value is an expression."""
@@ -28,8 +28,8 @@ _NO_CONDITION = "NONE"
 _SINGLE_TERM = "TERM"
 _AGENTS_QUANTITY = "AGENTS"
 _OPERATORS = (_SINGLE_TERM, *PAIR_OPERATORS)
-_CONDITION_PREFIXES = tuple("and_" * number for number in range(MAX_CONDITIONS))
-"""What goes before the keys of each of a guard's conditions, as in ``threshold`` and ``and_threshold``."""
+_CONDITION_PREFIXES = ("", "and_")
+"""What goes before the keys of each of a guard's conditions. A third would lengthen every reply of a small model."""
 _TERM_SUFFIXES = ("", "_b")
 """What goes after the keys of each of an expression's terms, as in ``side`` and ``side_b``."""
 

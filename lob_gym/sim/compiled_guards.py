@@ -77,7 +77,8 @@ class CompiledGuards:
         rule["conditions"] = len(guard.conditions)
         for k, condition in enumerate(guard.conditions):
             rule["above"][k] = condition.above
-            rule["threshold"][k] = np.clip(condition.threshold, -_LARGEST_THRESHOLD, _LARGEST_THRESHOLD)
+            threshold = condition.require_threshold()
+            rule["threshold"][k] = np.clip(threshold, -_LARGEST_THRESHOLD, _LARGEST_THRESHOLD)
             feature, slot = self.view.operand(condition.operand)
             if feature:
                 rule["operand"][k] = len(self._slots_read)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 MAX_GUARDS = GUARDS
 MAX_CONDITIONS = CONDITIONS
+OPEN = "?"
+"""What stands for a threshold that a search is to tune."""
 MESSAGE_GAP_NS = 10_000_000
 """The least time between two messages of one order's guards. A ``CROSS`` of all that is left never waits."""
 GUARD_ACTIONS = (*Action.__members__, "CANCEL", "REPEG")
@@ -34,21 +36,28 @@ class Condition:
         operand: A slot of the own state or of a feature, in capitals, or an expression.
         above: Whether the condition holds above the threshold, rather than below it.
         threshold: In the slot's unit. For an expression it is in the expression's own unit, and not the asinh that
-            its slot holds.
+            its slot holds. It is ``None`` if it is open: written ``?``, for a search to tune.
     """
 
     operand: str
     above: bool
-    threshold: float
+    threshold: float | None
 
     def __str__(self) -> str:
         comparison = ">" if self.above else "<"
-        return f"{self.operand} {comparison} {self.threshold:g}"
+        number = OPEN if self.threshold is None else f"{self.threshold:g}"
+        return f"{self.operand} {comparison} {number}"
+
+    def require_threshold(self) -> float:
+        """Give the threshold, and refuse one that is open."""
+        if self.threshold is None:
+            raise SettingError(f"{self} cannot be played: write a number, or submit it to a search to tune")
+        return self.threshold
 
 
 @dataclass(frozen=True)
 class Guard:
-    """``WHEN condition [AND condition] THEN action``. While it holds, it overrides the agent and later guards.
+    """``WHEN condition [AND ...] THEN action``. While it holds, it overrides the agent and later guards.
 
     Attributes:
         conditions: All of these must hold.
@@ -65,6 +74,11 @@ class Guard:
         conditions = " AND ".join(str(condition) for condition in self.conditions)
         text = f"WHEN {conditions} THEN {self.action}"
         return f"{text} {self.quantity}" if self.quantity else text
+
+    @property
+    def open_conditions(self) -> tuple[Condition, ...]:
+        """Those of its conditions whose threshold is ``?``."""
+        return tuple(condition for condition in self.conditions if condition.threshold is None)
 
     @staticmethod
     @functools.lru_cache(maxsize=4096)
@@ -109,6 +123,8 @@ def _read_condition(clause: Tree[Any], guard_text: str) -> Condition:
     operand, comparison, number = (token.value.strip() for token in tokens)
     if "." in operand:
         operand = str(Expression.parse(operand))
+    if number == OPEN:
+        return Condition(operand, comparison == ">", None)
     # Keep only the digits that the canonical text shows. Adding zero turns -0 into 0.
     threshold = float(f"{float(number) + 0.0:g}")
     return Condition(operand, comparison == ">", threshold)

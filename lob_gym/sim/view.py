@@ -99,6 +99,9 @@ class View:
         Raises:
             SettingError: If it names actions or slots that the task does not have.
         """
+        for guard in self.guards:
+            for condition in guard.conditions:
+                condition.require_threshold()
         kind = task.kind
         if not self._suits(kind):
             needed = next(other for other in KINDS if self._suits(other))

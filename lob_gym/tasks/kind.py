@@ -12,6 +12,7 @@ from lob_gym.jit import Array, step_kernel
 from lob_gym.tasks.actions import Action, NamedAction, Quantity
 from lob_gym.tasks.schedules import ScheduleRule
 from lob_gym.tasks.slots import BARE_NAMES, OWN_NAMES, Slot
+from lob_gym.tasks.templates import Playbook
 
 
 class TaskKind(ABC):
@@ -46,6 +47,8 @@ class TaskKind(ABC):
     """Its static policies that repeat one action."""
     schedules: ClassVar[tuple[ScheduleRule, ...]] = ()
     """Its static policies that have settings, as they are before tuning."""
+    playbook: ClassVar[Playbook]
+    """Its templates, from which the built-in Factory starts."""
 
     def __repr__(self) -> str:
         return f"<task kind: {self.name}>"

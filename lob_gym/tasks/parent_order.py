@@ -22,6 +22,15 @@ from lob_gym.tasks.grades import continuous_numbers
 from lob_gym.tasks.kind import TaskKind
 from lob_gym.tasks.schedules import DESK_SCHEDULES
 from lob_gym.tasks.slots import Slot
+from lob_gym.tasks.templates import KEEP_THE_LEAD, Playbook, Template
+
+_CROSS_BEFORE_A_MOVE = "GUARD WHEN MID_FORECAST > ? THEN CROSS QUADRUPLE"
+_PLAYBOOK = Playbook(
+    forecast=f"CONSTRAIN OFFSETS [IMPROVE] QUANTITIES [ALL] FALLBACK IMPROVE\n{_CROSS_BEFORE_A_MOVE}{KEEP_THE_LEAD}",
+    reflexes=(Template("Cross a few slices before the price runs away.", _CROSS_BEFORE_A_MOVE),),
+    choices=(),
+    guard_actions=("CROSS QUADRUPLE",),
+)
 
 
 class ParentOrder(TaskKind):
@@ -51,6 +60,7 @@ class ParentOrder(TaskKind):
     figures = ("size", "impact_bps", "vwap_slippage_bps", "participation")
     follows_volume = True
     schedules = DESK_SCHEDULES
+    playbook = _PLAYBOOK
 
     def usual_action(self, price: Action) -> NamedAction:
         """Give a child of one slice at this price."""

@@ -5,6 +5,15 @@ from collections.abc import Sequence
 from lob_gym.errors import SettingError
 from lob_gym.tasks.actions import Action, NamedAction, ParentAction, price_of
 from lob_gym.tasks.kind import TaskKind
+from lob_gym.tasks.templates import KEEP_THE_LEAD, Playbook, Template
+
+_CROSS_BEFORE_A_MOVE = "GUARD WHEN MID_FORECAST > ? THEN CROSS"
+_PLAYBOOK = Playbook(
+    forecast=f"CONSTRAIN OFFSETS [IMPROVE] FALLBACK IMPROVE\n{_CROSS_BEFORE_A_MOVE}{KEEP_THE_LEAD}",
+    reflexes=(Template("Cross before the price runs away.", _CROSS_BEFORE_A_MOVE),),
+    choices=(),
+    guard_actions=("CROSS",),
+)
 
 
 class Placement(TaskKind):
@@ -15,6 +24,7 @@ class Placement(TaskKind):
     number = 0
     actions = tuple(Action)
     constants = tuple(Action)
+    playbook = _PLAYBOOK
 
     def usual_action(self, price: Action) -> NamedAction:
         """Give the price itself."""

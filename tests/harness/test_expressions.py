@@ -166,7 +166,10 @@ def test_expressions_and_guards_as_people_type_them():
         ("GUARD WHEN SPREAD > 1 THEN CROSS AUGMENT DECAY(SAME.MOVE", "a bracket is not closed"),
         ("GUARD WHEN SPREAD > 1 THEN SELL", "CANCEL"),
         ("GUARD WHEN SPREAD > 1", "WHEN condition THEN action"),
-        ("GUARD WHEN SPREAD > 1 AND SPREAD < 5 AND RESTING > 0 THEN MID", "at most 2 conditions"),
+        (
+            "GUARD WHEN SPREAD > 1 AND SPREAD < 5 AND RESTING > 0 AND TIME_LEFT < 1 THEN MID",
+            "at most 3 conditions",
+        ),
         ("".join(f"GUARD WHEN SPREAD > {k} THEN MID\n" for k in range(7)), "at most 6 guards"),
     ],
 )

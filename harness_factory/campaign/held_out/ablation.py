@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harness_factory.campaign.held_out.expanding_window import ExpandingWindow
 from harness_factory.campaign.results.explanation import ALL_FEATURES, Worth
-from harness_factory.factories.lineage import Lineage, Score
+from harness_factory.factories.lineage import Lineage, Score, tuned_guards_of
 from harness_factory.language import OFFSET_OF, Harness, Mutation
 from harness_factory.language.mutations import KINDS
 from lob_gym.tasks.actions import price_of
@@ -44,7 +44,10 @@ def worth_of_parts(
             chosen.append(part)
             budget -= work
     chosen.sort(key=lambda part: part.work)  # so that the learner still holds what they share
-    gains = {part.name: whole.gain_over(evaluator.look_up_score(part.without, lineage)) for part in chosen}
+    tuned = tuned_guards_of(harness, lineage)
+    gains = {
+        part.name: whole.gain_over(evaluator.look_up_score(part.without, lineage, tuned)) for part in chosen
+    }
     return tuple(Worth(part=part.name, gain=gains.get(part.name)) for part in parts)
 
 

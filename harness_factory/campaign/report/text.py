@@ -58,8 +58,11 @@ def _generation_lines(record: Generation, lineage: Lineage, style: Style, hypoth
     colour = _COLOURS[record.status]
     parent = parent_generation(record, lineage)
     numbers = f"{record.generation:>3} {'' if parent is None else parent:>4}"
-    if record.mutation:
-        mutation = str(record.mutation)[:_LONGEST_MUTATION]
+    if record.mutations:
+        *earlier, mutation = (str(step)[:_LONGEST_MUTATION] for step in record.mutations)
+        for step in earlier:
+            yield Text(f"{numbers}  {step}", colour)
+            numbers = " " * len(numbers)
     else:
         mutation = "(unreadable)" if record.generation else "start"
     if len(mutation) > _MUTATION_WIDTH:  # it gets a line of its own, so that the columns hold

@@ -15,6 +15,7 @@ from harness_factory.campaign.results.findings import Findings
 from harness_factory.campaign.results.verdict import Goal
 from harness_factory.campaign.results.yardstick import Yardstick
 from harness_factory.campaign.store.answers import Recorder
+from harness_factory.campaign.store.notebook import Notebook
 from harness_factory.factories.experience import StateTable
 from harness_factory.factories.lineage import Lineage, Score, incumbent_of
 from harness_factory.language import Harness
@@ -38,6 +39,7 @@ class Evaluator(ABC):
         goal: The starting harness, and what the brief asks.
         seed: That of the episodes and of the training.
         recorder: Plays each scored run and keeps the agent's answers, so that it can be checked without the agent.
+        notebook: Keeps what the ledger does not.
         yardstick: What the saving is measured against.
         judges_reaction: Whether the test is played under reaction too.
         simulator: Where harnesses are scored.
@@ -53,6 +55,7 @@ class Evaluator(ABC):
     goal: Goal
     seed: int = 0
     recorder: Recorder = field(default_factory=Recorder)
+    notebook: Notebook = field(default_factory=Notebook, kw_only=True)
     yardstick: Yardstick = field(default=Yardstick.SIGNAL_FREE, kw_only=True)
     judges_reaction: bool = field(default=True, kw_only=True)
 

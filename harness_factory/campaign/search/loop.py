@@ -21,6 +21,7 @@ from lob_gym import SettingError
 
 Fields: TypeAlias = dict[str, Any]
 """Some of the fields of a :class:`Generation`."""
+NOTHING_MORE = "the Factory had nothing more to propose"
 _LONGEST_TEXT = 2000
 
 
@@ -54,12 +55,11 @@ class Search(ABC):
 
     def _extend(self, limit: InvalidProposalLimit) -> str:
         lineage = limit.lineage
-        deadline = time.monotonic() + 60 * (self.brief.budget.minutes or float("inf"))
-        while len(lineage) <= self.generations:
-            if lineage and lineage[0].status == Status.VOID:
-                return "the starting harness failed its audit"
-            if lineage and not self.meter and time.monotonic() > deadline:  # a meter keeps the time itself
-                return "the budget of minutes was spent"
+        deadline = self.start_clock()
+        while True:
+            stopped = self.why_stop(lineage, deadline)
+            if stopped:
+                return stopped
             try:
                 record = self.next_record(lineage, limit.note)
             except BudgetExhaustedError as error:
@@ -67,11 +67,24 @@ class Search(ABC):
                     raise
                 return str(error)
             if record is None:
-                return "the Factory had nothing more to propose"
+                return NOTHING_MORE
             limit.add(record)
-        if self.generations == 1:
-            return "its one generation was used"
-        return f"all {self.generations} generations were used"
+
+    def start_clock(self) -> float:
+        """Give the ``time.monotonic`` at which the budget of minutes runs out, counted from now."""
+        return time.monotonic() + 60 * (self.brief.budget.minutes or float("inf"))
+
+    def why_stop(self, lineage: Lineage, deadline: float) -> str | None:
+        """Say why no further generation may run, or give ``None`` if one may."""
+        if len(lineage) > self.generations:
+            if self.generations == 1:
+                return "its one generation was used"
+            return f"all {self.generations} generations were used"
+        if lineage and lineage[0].status == Status.VOID:
+            return "the starting harness failed its audit"
+        if lineage and not self.meter and time.monotonic() > deadline:  # a meter keeps the time itself
+            return "the budget of minutes was spent"
+        return None
 
     def next_record(
         self, lineage: Lineage, note: Callable[[Proposal], None] = lambda proposal: None
@@ -92,8 +105,10 @@ class Search(ABC):
             start = self.evaluator.goal.start
             fields = {"status": Status.PROMOTED, "hypothesis": "The starting harness."}
             fields |= describe_assessment(start, self.evaluator.assess(start, lineage))
-        if fields is None:
-            return None
+        return None if fields is None else self.make_record(lineage, fields)
+
+    def make_record(self, lineage: Lineage, fields: Fields) -> Generation:
+        """Make the record that comes after a lineage."""
         return Generation(generation=len(lineage), spend=self.meter.spend if self.meter else None, **fields)
 
     def experience(self, lineage: Lineage) -> Experience:
@@ -135,13 +150,13 @@ def describe_proposal(proposal: Proposal, parent: Harness) -> Fields:
     """Record what was proposed."""
     mutation = None
     if proposal.mutation:
-        mutation = Mutation(_clean(proposal.mutation.kind), _clean(proposal.mutation.value))
-    return {"parent": parent.hash, "mutation": mutation, "hypothesis": _clean(proposal.hypothesis)}
+        mutation = Mutation(clean_text(proposal.mutation.kind), clean_text(proposal.mutation.value))
+    return {"parent": parent.hash, "mutation": mutation, "hypothesis": clean_text(proposal.hypothesis)}
 
 
 def describe_refusal(error: HarnessError) -> Fields:
     """Record why a proposal was invalid."""
-    return {"status": Status.INVALID, "reason": _clean(str(error))}
+    return {"status": Status.INVALID, "reason": clean_text(str(error))}
 
 
 def describe_assessment(harness: Harness, found: Score | Leak | None) -> Fields:
@@ -165,6 +180,6 @@ def apply_proposal(proposal: Proposal, parent: Harness, experience: Experience) 
     return child
 
 
-def _clean(text: str) -> str:
+def clean_text(text: str) -> str:
     """Cut a model's words to length, and blank out what a terminal would obey or UTF-8 cannot hold."""
     return printable(str(text)[:_LONGEST_TEXT])

@@ -24,6 +24,8 @@ class Folder:
         self.path = Path(path)
         self.manifest = self.path / "manifest.json"
         self.ledger = self.path / "ledger.jsonl"
+        self.queries = self.path / "queries.jsonl"
+        self.references = self.path / "references.json"
         self.seal = self.path / "seal.json"
         self.harness = self.path / "best.harness"
         self.agents = self.path / "agents"
@@ -37,6 +39,10 @@ class Folder:
     def answers(self, stage: int | str) -> Path:
         """Give the file of the agent's answers in a generation, or in the ``test``."""
         return self.path / "answers" / f"{stage}.npz"
+
+    def costs(self, harness: str) -> Path:
+        """Give the file of each scored episode's cost under the harness with this hash."""
+        return self.path / "costs" / f"{harness}.npy"
 
     @contextmanager
     def locked(self) -> Iterator[None]:

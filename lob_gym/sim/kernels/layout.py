@@ -51,7 +51,7 @@ LONGEST_STAY_NS = 30 * NS
 MOST_TICKS = 1000
 
 GUARDS = 6
-CONDITIONS = 2
+CONDITIONS = 3
 """The most conditions of one guard."""
 
 # The slots of the own state, in the order of ``slots.OWN``. A task kind's own follow them.

@@ -1,0 +1,134 @@
+"""What a search's queries give. Printing a result gives compact text, and ``model_dump()`` gives plain data."""
+
+from harness_factory.factories.scoreboard import format_gain
+from lob_gym.evaluation import Estimate
+from lob_gym.storage import Model
+
+
+class GainBin(Model):
+    """The states in which an operand lies in one range.
+
+    Attributes:
+        low: The operand's least value in them, in the unit of a guard's threshold.
+        high: Its greatest.
+        share: Their share of all the states.
+        gain: How much the action lowers the cost of an episode that is in such a state.
+    """
+
+    low: float
+    high: float
+    share: float
+    gain: Estimate
+
+
+class GainTable(Model):
+    """What an action gains, by the value of an operand.
+
+    Attributes:
+        operand: A slot or an expression.
+        action: What was played once, in place of the usual action and the guards.
+        generation: The generation whose guards played before and after that.
+        usual: The name of the action or the schedule that stood in for the agent.
+        unit: That of the gains.
+        states: How many states were tried.
+        bins: From the lowest values to the highest. Those at each end are narrow.
+    """
+
+    operand: str
+    action: str
+    generation: int
+    usual: str
+    unit: str
+    states: int
+    bins: tuple[GainBin, ...]
+
+    def __str__(self) -> str:
+        lines = [
+            f"Gain in {self.unit} of {self.action} now, over {self.usual} under the guards of generation "
+            f"{self.generation}, by {self.operand}, in {self.states:,} states. Above 0, {self.action} is better."
+        ]
+        for row in self.bins:
+            values = f"{row.low:.3g}" if row.low == row.high else f"{row.low:.3g} to {row.high:.3g}"
+            lines.append(f"{values}: {100 * row.share:.1f}% of states, {format_gain(row.gain)}")
+        return "\n".join(lines)
+
+
+class Moment(Model):
+    """Something that happened in an episode.
+
+    Attributes:
+        seconds: The time since the episode began.
+        event: What happened, in a few words.
+        guard: The place of the guard that began to hold then, from 1, if one did.
+        spread: The spread then, in ticks.
+        mid_move: The ticks by which the mid had moved against us since the episode began.
+    """
+
+    seconds: float
+    event: str
+    guard: int | None = None
+    spread: float
+    mid_move: float
+
+
+class EpisodeTrace(Model):
+    """One whole episode.
+
+    Attributes:
+        cost: What it cost.
+        parent_cost: What it cost under the generation's parent, if that is known.
+        fill_ratio: The share of the order that filled passively.
+        moments: Each decision, each firing of a guard and each fill, in order.
+    """
+
+    cost: float
+    parent_cost: float | None
+    fill_ratio: float
+    moments: tuple[Moment, ...]
+
+
+class EpisodeTraces(Model):
+    """Whole episodes of one generation.
+
+    Attributes:
+        generation: Its number.
+        guards: Its guards, with the numbers under which these episodes were played.
+        unit: That of the costs.
+        episodes: From the best to the worst.
+    """
+
+    generation: int
+    guards: tuple[str, ...]
+    unit: str
+    episodes: tuple[EpisodeTrace, ...]
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def text(self, moments: int = 24) -> str:
+        """Write them as text.
+
+        Args:
+            moments: The most to show of each episode. Those in the middle are left out.
+
+        Returns:
+            The text.
+        """
+        lines = [
+            f"Episodes of generation {self.generation}. Spreads and moves of the mid against us are in ticks."
+        ]
+        lines += [f"guard {place}: {guard}" for place, guard in enumerate(self.guards, 1)]
+        for episode in self.episodes:
+            parent = "" if episode.parent_cost is None else f" (the parent's: {episode.parent_cost:.3f})"
+            lines.append(
+                f"Cost {episode.cost:.3f} {self.unit}{parent}, {episode.fill_ratio:.0%} filled passively:"
+            )
+            events = [
+                f"  {moment.seconds:.3f} s: {moment.event} (spread {moment.spread:g}, mid {moment.mid_move:+g})"
+                for moment in episode.moments
+            ]
+            if len(events) > moments:
+                kept = moments // 2
+                events[kept : len(events) - kept] = [f"  ... {len(events) - 2 * kept} more"]
+            lines += events
+        return "\n".join(lines)

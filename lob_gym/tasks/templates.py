@@ -1,0 +1,42 @@
+"""What is known to pay in a kind of task, written in the harness language for a search to try."""
+
+from dataclasses import dataclass
+
+KEEP_THE_LEAD = """
+GUARD WHEN ORDER_OFFSET > 0.5 THEN IMPROVE
+GUARD WHEN ORDER_OFFSET < -1.5 THEN IMPROVE
+GUARD WHEN QUEUE_AHEAD > 0 AND SPREAD > 1.5 THEN IMPROVE
+GUARD WHEN RESTING > 0.5 THEN HOLD
+"""
+"""The order moves only when it is outbid, stranded, or queued with room to lead."""
+
+
+@dataclass(frozen=True)
+class Template:
+    """Some lines of a harness, which a search lays over another. A guard's threshold may be ``?``.
+
+    Attributes:
+        hypothesis: Why they should pay, in a sentence.
+        lines: The lines.
+    """
+
+    hypothesis: str
+    lines: str
+
+
+@dataclass(frozen=True)
+class Playbook:
+    """All that the built-in Factory knows of a kind of task.
+
+    Attributes:
+        forecast: The ``CONSTRAIN`` and ``GUARD`` lines of the reference policy ``forecast``, which plays its fallback
+            at every decision.
+        reflexes: Guards to try over the best static policy.
+        choices: Features and actions from which an agent may learn to do better than that policy.
+        guard_actions: The actions for which queries seek further guards, as a guard writes them.
+    """
+
+    forecast: str
+    reflexes: tuple[Template, ...]
+    choices: tuple[Template, ...]
+    guard_actions: tuple[str, ...]
