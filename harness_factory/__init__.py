@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from harness_factory.comparing import compare, evaluate, train
     from harness_factory.integrations.minari import record_minari
     from harness_factory.llm.function import language_model
+    from harness_factory.own_orders import check_orders
     from harness_factory.policies.making import load_policy
     from harness_factory.wrappers.parallel import HarnessParallelWrapper
 
@@ -26,6 +27,7 @@ __all__ = [
     "HarnessWrapper",
     "Mutation",
     "OpenSearch",
+    "check_orders",
     "compare",
     "evaluate",
     "evolve",
@@ -44,6 +46,7 @@ _LAZY = {
     "HarnessParallelWrapper": "wrappers.parallel",
     "OpenSearch": "campaign.opening",
     "open_search": "campaign.opening",
+    "check_orders": "own_orders",
     "compare": "comparing",
     "evaluate": "comparing",
     "evolve": "campaign.run",

@@ -111,6 +111,9 @@ def test_a_tape_keeps_its_receive_times(day):
     [
         "0.012\n0.010\n0.030\n",
         "0\n0.012\n0.010\n0.030\n",
+        "latency_ms\nNaN\n12\n10\n30\n",
+        "latency_ms,\n12,\n10,\n30,\n",
+        "host,latency_ms\na,12\nb,10\nc,30\nTotal,52\n",
         "Latency (ms)\r\n12\r\n\r\n10\r\n30",
         "Latency, as measured\n\nseconds\n0,012\n0,01\n0,03\n",
         ",latency_us\n0,12000\n1,10000\n2,30000\n3,\n",

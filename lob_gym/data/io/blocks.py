@@ -28,6 +28,7 @@ _BLOCK_BYTES = 8 << 20
 _BLOCK_ROWS = 1 << 17
 _ROUNDED_NUMBER = re.compile(rb"\d[.,]\d{1,5}E\+0*([6-9]|[1-9]\d+)")
 """A large number as a spreadsheet shortens it, such as ``1.23457E+12``."""
+_TOTAL_LABEL = r"(?i)^\s*((grand |sub)?totals?|sum|mean|average):?\s*$"
 _MISSING_WORDS = ["", "nan", "na", "null"]
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
@@ -95,6 +96,11 @@ class Block:
         indexed = cells.str.strip_chars().to_frame().with_row_index()
         for (value,), rows in indexed.group_by(column, maintain_order=True):
             yield str(value), self.take(rows["index"].to_numpy())
+
+    def without_totals(self, column: str) -> "Block":
+        """Leave out the rows in which a spreadsheet sums up the others, given the table's first column."""
+        is_total = self.frame[column].cast(pl.String).str.contains(_TOTAL_LABEL).fill_null(False)
+        return self.take((~is_total).arg_true().to_numpy())
 
     def read_codes(self, column: str, codes: Mapping[str, int]) -> NDArray[np.int8]:
         """Read the code of each word in a column, in any letter case. An empty cell has that of the empty word."""

@@ -1,8 +1,10 @@
 """Detects how a table was saved, from its first lines: its separator, its header and its decimal mark."""
 
 import csv
+import dataclasses
 import re
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -135,8 +137,11 @@ def detect_text_table(
     return None
 
 
-def detect_column(head: bytes) -> TableLayout | None:
-    """Detect a text table of one column of numbers, with or without a heading. Any other file gives ``None``."""
+def detect_column(head: bytes, is_heading: Callable[[str], bool]) -> TableLayout | None:
+    """Detect a text table of one column of numbers, with or without a heading. Any other file gives ``None``.
+
+    The heading is the last line above the numbers for whose snake_case ``is_heading`` holds, or else the very last.
+    """
     if b"\0" in head:
         return None
     lines = _split_head(head)
@@ -148,13 +153,18 @@ def detect_column(head: bytes) -> TableLayout | None:
     number_lines = [line for line in filled_lines if _NUMBER.fullmatch(rows[line][0])]
     if not number_lines or any(_measure_width(rows[line]) > 1 for line in number_lines):
         return None
-    titles = [rows[line] for line in filled_lines if line < number_lines[0]]
-    headings = titles[-1][:1] if titles else [""]
-    if "," in headings[0] and "," in rows[number_lines[0]][0]:  # two columns of whole numbers
+    titles = [line for line in filled_lines if line < number_lines[0]]
+    if not titles:
+        is_unnamed = rows[number_lines[0]][0] == "0" and len(number_lines) > 1  # pandas heads such a column 0
+        return _make_layout(separator, rows, number_lines[is_unnamed:], [""] * len(rows[number_lines[-1]]))
+    heading_line = max(
+        (line for line in titles if is_heading(to_snake_case(rows[line][0]))), default=titles[-1]
+    )
+    heading = rows[heading_line][0]
+    if "," in heading and "," in rows[number_lines[0]][0]:  # two columns of whole numbers
         return None
-    if not titles and rows[number_lines[0]][0] == "0" and len(number_lines) > 1:
-        del number_lines[0]  # the heading that pandas gives a column with no name
-    return _make_layout(separator, rows, number_lines, headings)
+    layout = _make_layout(separator, rows, number_lines, [heading] + [""] * (len(rows[number_lines[0]]) - 1))
+    return dataclasses.replace(layout, skipped_lines=heading_line + 1)
 
 
 def list_cells(head: bytes) -> list[str]:
@@ -163,7 +173,7 @@ def list_cells(head: bytes) -> list[str]:
     for line in _split_head(head):
         for separator in _SEPARATORS:
             row = split_line(line, separator)
-            if len(row) > 1:
+            if len(row) > 1 and not any(map(_NUMBER.fullmatch, row)):
                 cells += map(to_snake_case, row)
     return list(dict.fromkeys(cells))
 

@@ -40,7 +40,11 @@ def read_latencies(path: Path, is_feed: bool) -> NDArray[np.float64]:
     heading = table.header[position]
     name = heading or "the latency"
     parts = []
-    for block in read_blocks(file, table, {name: Column(position, pl.Float64, optional=True)}):
+    columns = {name: Column(position, pl.Float64, optional=True)}
+    if position:
+        columns["first column"] = Column(0, pl.String, optional=True)
+    for whole_block in read_blocks(file, table, columns):
+        block = whole_block.without_totals("first column") if position else whole_block
         block.refuse(block.frame[name] < 0, name, "below zero, so the two clocks that measured it disagree")
         parts.append(block.frame[name].drop_nulls().to_numpy())
     if not sum(map(len, parts)):
@@ -59,7 +63,7 @@ def _detect_layout(file: File) -> TableLayout:
     head = file.head()
     if head.startswith(PARQUET_MAGIC) or b"\0" in head or not head.strip():
         return require_table(file)
-    column = detect_column(head)
+    column = detect_column(head, lambda heading: _read_unit(heading) is not None)
     if column:
         return column
     # A title may speak of latency too, so the table is the one under the last such line.
