@@ -1,6 +1,6 @@
 """Routines: functions that a kernel calls by address, and that are compiled only when a call is first reached.
 
-This is the one file that reaches below numba's documented API. It overrides nothing, but it calls numba's calling
+This file reaches below numba's documented API. It overrides nothing, but it calls numba's calling
 convention and reads a compiled function's address. With numba's ordinary calls, every kernel compiles every rule
 again: a first step takes a minute, and each further kernel half as long. ``tests/sim/test_kernel_cache.py`` fails if a
 new numba changes what is used here.

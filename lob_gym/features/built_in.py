@@ -81,13 +81,19 @@ BASIC = (
     _feature_of_signal(
         "IMBALANCE",
         signals.update_imbalance,
-        Slot("imbalance", "(our side - other side) / total, of the shares at the best prices", True),
-        Slot("deep_imbalance", "the same over the best five levels", True),
+        Slot(
+            "imbalance", "(our side - other side) / total, of the shares at the best prices", directional=True
+        ),
+        Slot("deep_imbalance", "the same over the best five levels", directional=True),
     ),
     _feature_of_signal(
         "MICROPRICE",
         signals.update_microprice,
-        Slot("microprice", "the size-weighted mid less the mid, in ticks; positive is against us", True),
+        Slot(
+            "microprice",
+            "the size-weighted mid less the mid, in ticks; positive is against us",
+            directional=True,
+        ),
     ),
     _feature_of_signal(
         "ORDER_FLOW",
@@ -95,7 +101,7 @@ BASIC = (
         Slot(
             "order_flow",
             "asinh of the net shares joining our touch less the other, over the mean depth",
-            True,
+            directional=True,
         ),
         sums=2,
     ),
@@ -103,7 +109,7 @@ BASIC = (
         "CANCEL_RATE",
         signals.update_cancel_rate,
         Slot("cancel_rate", "cancelled shares as a fraction of those added, cancelled and traded"),
-        Slot("cancel_skew", "(other side - our side) / total, of the cancelled shares", True),
+        Slot("cancel_skew", "(other side - our side) / total, of the cancelled shares", directional=True),
         sums=3,
         needs="order ids",  # a level's net change hides the orders that came and went
     ),
@@ -117,15 +123,15 @@ BASIC = (
     _feature_of_signal(
         "TRADE_FLOW",
         signals.update_trade_flow,
-        Slot("trade_flow", "net fraction of traded volume that was taken in our direction", True),
-        Slot("trade_signs", "the same by number of market orders", True),
+        Slot("trade_flow", "net fraction of traded volume that was taken in our direction", directional=True),
+        Slot("trade_signs", "the same by number of market orders", directional=True),
         sums=4,
         needs="trades",
     ),
     _feature_of_signal(
         "MOMENTUM",
         signals.update_momentum,
-        Slot("momentum", "ticks that the mid moved against us over the window", True),
+        Slot("momentum", "ticks that the mid moved against us over the window", directional=True),
         sums=1,
     ),
 )
@@ -154,7 +160,7 @@ _ADVICE_SLOTS = tuple(
 _FORECAST_SLOT = Slot(
     "mid_forecast",
     "the mid's expected move against us over the next seconds, as a fraction of the spread plus a tick",
-    True,
+    directional=True,
 )
 BANKS_AND_FITTED = (
     BuiltInFeature(MICRO, (_MICRO_SLOT,), by_event=False),

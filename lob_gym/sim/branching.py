@@ -115,19 +115,19 @@ def _roll_out(batch: Batch, first_move: Base, base: Base) -> tuple[NDArray[np.fl
     """Play one move and then the base to the end, and give each lane's return and drift from here."""
     traders = batch.traders
     account = traders["account"]
-    from_ns = traders["now_ns"].copy()
+    from_ns = traders["clock_ns"].copy()
     returns, drifts = np.zeros((2, len(batch)))
     move = first_move
     live = batch.live
     while len(live):
         filled_before = account["filled"][live]
         passive_before = account["passive"][live]
-        decided_ns = traders["now_ns"][live]
+        decided_ns = traders["clock_ns"][live]
         actions = follow(move, batch, live)
         batch.step(actions, lanes=live)
         returns[live] += batch.outcomes["reward"][live]
         if batch.simulator.task.reward == "shortfall":
-            taken_ns = np.where(actions % PRICE_COUNT == Action.CROSS, decided_ns, traders["now_ns"][live])
+            taken_ns = np.where(actions % PRICE_COUNT == Action.CROSS, decided_ns, traders["clock_ns"][live])
             hindsight.add_drifts(
                 batch.simulator.configs,
                 batch.records,

@@ -14,6 +14,7 @@ from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.sim import terms
 from lob_gym.sim.compiled_guards import UNGUARDED, CompiledGuards, LaneGuards
+from lob_gym.sim.delays import CompiledDelays
 from lob_gym.sim.kernels import hindsight, play
 from lob_gym.sim.kernels.layout import AGENT_STATE, BARE_SLOTS, CONFIG, FILL, OUTCOME, TAPE
 from lob_gym.sim.kernels.state import LANE
@@ -82,6 +83,7 @@ class Simulator(Starts):
         )
         # The kernels reach these arrays by address, so this object keeps them alive.
         self._kept_alive: list[object] = [self.stretches, *market.tapes]
+        self._delays = CompiledDelays(self.task, market.tapes)
         self.tape_records = self._make_tape_records()
         self.configs = self._make_config()
 
@@ -101,6 +103,7 @@ class Simulator(Starts):
         records = np.concatenate(parts, dtype=TAPE)
         records["from_ns"] = [segment.from_ns for segment in market.segments]
         records["until_ns"] = [segment.until_ns for segment in market.segments]
+        records["received"] = self._delays.received
         records["never_inside"] = self.never_inside
         if task.refill or task.impact:
             for number, tape in enumerate(market.tapes):
@@ -129,7 +132,7 @@ class Simulator(Starts):
             decisions=task.decisions,
             step_ns=task.horizon_ns // task.decisions,
             spare_ns=task.horizon_ns % task.decisions,
-            latency_ns=task.latency_ns,
+            **self._delays.config_fields,
             markout=task.reward == "markout",
             kind=task.kind.number,
             kind_slots=len(task.kind.slots),

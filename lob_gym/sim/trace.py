@@ -25,7 +25,7 @@ class Trace:
     """One episode, up to some decision, in the detail that a picture needs.
 
     Attributes:
-        tape: The episode's tape, cut at ``now_ns``.
+        tape: The episode's tape, cut at what the trader has heard of.
         task: The task that was played.
         sign: 1 for a buy, and -1 for a sell.
         start_ns: When the episode began.
@@ -85,7 +85,7 @@ def trace(simulator: Simulator, episode: Records, actions: Sequence[int], view: 
         task=simulator.task,
         sign=int(trader["sign"]),
         start_ns=int(trader["start_ns"]),
-        now_ns=now_ns,
+        now_ns=max(now_ns, int(trader["start_ns"])),
         actions=tuple(played),
         moments=moments[:-1],
         last=moments[-1],
@@ -98,7 +98,7 @@ def trace(simulator: Simulator, episode: Records, actions: Sequence[int], view: 
 def _step_traced(batch: Batch, tape: Tape, action: int) -> Records:
     """Step a batch of one lane, and give that step's moments."""
     trader = batch.traders[0]
-    event_count = tape.count_until(int(trader["step_end_ns"])) - tape.count_until(int(trader["now_ns"]))
+    event_count = tape.count_until(int(trader["step_known_ns"])) - tape.count_until(int(trader["now_ns"]))
     # An event can lead to a message that is held back, and that to an arrival.
     moments = np.zeros(3 * (event_count + IN_FLIGHT), MOMENT)
     count = tracing.step_traced(

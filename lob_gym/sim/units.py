@@ -141,6 +141,7 @@ def tape_record(tape: Tape, task: Task, answers: Records | None = None) -> Recor
         buckets=len(tape.clock),
         shift=tape.clock_shift,
         origin_ns=tape.events[0]["time"],
+        first_quote_ns=tape.quoted_ns[0, 0] if len(tape.quoted_ns) else tape.events[0]["time"],
         wide=tape.events.dtype == WIDE_EVENT,
         event_bytes=tape.events.itemsize,
         side_bytes=tape.book[0, 0].nbytes,

@@ -7,6 +7,7 @@ from collections import Counter
 from lob_gym import Action, Quantity
 from lob_gym.data.layout import ADD, AUCTION, CANCEL, DELETE, EXECUTE, HIDDEN, NS
 from lob_gym.sim.units import CANCEL_POWER
+from tests.sim.reference_latency import Network
 
 BUY, SELL = 1, -1
 TICKS_BEHIND = {Action.JOIN: 0, Action.BEHIND_1: 1, Action.BEHIND_2: 2, Action.BEHIND_4: 4}
@@ -54,9 +55,12 @@ class Episode:
             {BUY: [level for level in bids if level[1]], SELL: [level for level in asks if level[1]]}
             for bids, asks in tape.book.tolist()
         ]
-        self.start_ns = self.now_ns = start_ns
-        self.i = self.index(start_ns)
-        self.arrival_mid = self.mid(self.i)
+        self.network, self.start_ns = Network(tape, task, start_ns), start_ns
+        self.clock_ns = max(start_ns, self.network.received(self.network.first_quote_ns))
+        self.now_ns = self.network.known(start_ns)  # the exchange's time, as far as the trader has heard
+        self.i = self.first_heard = self.index(self.now_ns)
+        self.arrival_mid, self.seen_mid = self.mid(self.index(start_ns)), self.mid(self.i)
+        self.wanted_order, self.cancelling = (None, False, 0, 0), False
         self.orders, self.messages, self.fills, self.used = [], [], [], Counter()
         self.decisions = self.at_deadline = self.beyond_book = self.met = self.guessed = 0
         self.value, self.done, self.crossed_price = 0.0, False, -side * math.inf
@@ -142,7 +146,9 @@ class Episode:
         return "CANCEL" if held == self.unfilled else Action(action % 8).name, held
 
     def market_volume(self, last=None):
-        events = self.events[self.index(self.start_ns) + 1 : (self.i if last is None else last) + 1]
+        """The trades from the true start up to an event; or, by default, those that the trader has heard of."""
+        first, last = (self.first_heard, self.i) if last is None else (self.index(self.start_ns), last)
+        events = self.events[first + 1 : last + 1]
         return [(size, price) for _, kind, _, size, price, _ in events if kind in (EXECUTE, HIDDEN)]
 
     def held_by(self, quantity):
@@ -358,21 +364,51 @@ class Episode:
         while self.i + 1 < len(self.events) and self.events[self.i + 1][0] <= until_ns:
             self.next_event()
 
-    def play(self, action, delay_ns):
-        """Decide, and let time pass until the next decision."""
-        task = self.task
-        name, held = self.child_of(action)
-        if name != "HOLD":
-            arrives_ns = self.acts_ns(self.now_ns + round(task.latency * NS) + delay_ns)
-            arrives_ns = max([arrives_ns, *(at for at, *_ in self.messages)])
-            self.messages.append((arrives_ns, *self.priced(name), held))
-        self.decisions += 1
-        self.now_ns = self.start_ns + task.horizon_ns * self.decisions // task.decisions
-        while self.messages and self.messages[0][0] <= self.now_ns:
+    def transmit(self, sent_ns, limit, inside, held):
+        arrives_ns = self.acts_ns(self.network.arrives(sent_ns))
+        self.messages.append((max([arrives_ns, *(at for at, *_ in self.messages)]), limit, inside, held))
+
+    def request(self, sent_ns, limit, inside, held):
+        """Amend the order; or cancel it, and leave the new one for when that is confirmed."""
+        if self.task.amend:
+            return self.transmit(sent_ns, limit, inside, held)
+        old_limit, _, old_held, _ = self.wanted_order
+        if limit == old_limit and (held == old_held or limit is None):
+            return None
+        self.wanted_order = limit, inside, held, sent_ns
+        if not self.cancelling and old_limit is not None and self.unfilled > old_held:
+            self.cancelling = True
+            self.transmit(sent_ns, None, False, held)
+        elif not self.cancelling and limit is not None:
+            self.transmit(sent_ns, limit, inside, held)
+        return None
+
+    def hear(self, until_ns):
+        """Play the exchange's events and our arriving messages, up to a time."""
+        while self.messages and self.messages[0][0] <= until_ns:
             arrives_ns, limit, inside, held = self.messages.pop(0)
             self.wait(arrives_ns)
             self.arrive(limit, arrives_ns, inside, held)
-        self.wait(self.now_ns)
+            if self.cancelling and limit is None:
+                self.cancelling = False
+                limit, inside, held, asked_ns = self.wanted_order
+                if limit is not None and self.unfilled > held:
+                    self.transmit(max(asked_ns, self.network.received(arrives_ns)), limit, inside, held)
+        self.wait(until_ns)
+        self.now_ns = until_ns
+
+    def end_step(self):
+        end_ns = self.start_ns + self.task.horizon_ns * self.decisions // self.task.decisions
+        self.hear(end_ns if self.decisions == self.task.decisions else self.network.known(end_ns))
+        self.clock_ns = max(self.clock_ns, end_ns)
+
+    def play(self, action, delay_ns):
+        """Decide, and let time pass until the next decision."""
+        name, held = self.child_of(action)
+        if name != "HOLD":
+            self.request(self.clock_ns + delay_ns, *self.priced(name), held)
+        self.decisions += 1
+        self.end_step()
 
     def step(self, action, delay_ns=0):
         """Returns the reward."""
@@ -453,7 +489,7 @@ class Episode:
                 offset,
                 math.log1p(self.ahead_seen() * self.info.size_step if order.ahead < math.inf else deepest),
             )
-        row.append(self.side * (mid + self.shift(self.now_ns) - self.arrival_mid) / tick)
+        row.append(self.side * (mid + self.shift(self.now_ns) - self.seen_mid) / tick)
         for level in range(10):
             for side in (self.side, -self.side):
                 price, size = (self.levels_seen(side)[level:] or [(mid, 0)])[0]

@@ -11,7 +11,7 @@ class Pushing(Episode):
     def __init__(self, footprint, usual_volume, *arguments):
         super().__init__(*arguments)
         self.footprint, self.usual_volume = footprint, usual_volume
-        self.pushes, self.owed, self.refilled_ns, self.barred = [], 0.0, self.start_ns, None
+        self.pushes, self.owed, self.refilled_ns, self.barred = [], 0.0, self.now_ns, None
 
     def moved_by(self, shares, bps):
         return self.task.impact * shares * self.info.size_step * bps / 1e4 * self.arrival_mid
@@ -63,7 +63,7 @@ class Pushing(Episode):
         step_end_ns = task.horizon_ns * min(self.decisions + 1, task.decisions) // task.decisions
         return [
             *row,
-            (self.now_ns - self.start_ns) / task.horizon_ns - 1 + self.unfilled / self.size,
+            (self.clock_ns - self.start_ns) / task.horizon_ns - 1 + self.unfilled / self.size,
             sum(order.shares for order in self.orders) / self.size,
             min(10_000, sum(size for size, _ in self.market_volume()) / self.size),
             step_end_ns / task.horizon_ns,
@@ -98,7 +98,7 @@ class Pushing(Episode):
         if self.task.parent:
             whole = self.market_volume(self.index(self.start_ns + self.task.horizon_ns))
             figures["participation"] = filled and filled / (
-                filled + sum(one for one, _ in self.market_volume())
+                filled + sum(size for size, _ in self.market_volume(self.i))
             )
             figures["vwap_slippage_bps"] = math.nan
             if self.done and whole:

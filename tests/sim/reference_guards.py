@@ -14,7 +14,7 @@ MOST_IN_FLIGHT = 16
 
 
 class Guarding:
-    """``market(operand, time_ns, side)`` gives the value of a feature or an expression."""
+    """``market(operand, time_ns, side, stall_ns)`` gives the value of a feature or an expression."""
 
     def __init__(self, guards, gap_ns, market, *arguments):
         super().__init__(*arguments)
@@ -26,13 +26,14 @@ class Guarding:
     def holds(self, condition):
         name = condition.operand.lower()
         if name == "time_left":
-            value = 1 - (self.now_ns - self.start_ns) / self.task.horizon_ns
+            value = 1 - (self.clock_ns - self.start_ns) / self.task.horizon_ns
         elif name in OWN_NAMES:
             value = self.observation()[OWN_NAMES.index(name)]
         elif name in PARENT_ORDER.slot_names:
             value = self.observation()[PARENT_ORDER.slot_names.index(name) - len(PARENT_ORDER.slot_names)]
         else:
-            value = self.market(condition.operand, self.now_ns, self.side)
+            stall_ns = self.network.stall(self.now_ns, self.clock_ns, self.i)
+            value = self.market(condition.operand, self.now_ns, self.side, stall_ns)
         value, threshold = np.float32(value), np.float32(condition.threshold)
         return value > threshold if condition.above else value < threshold
 
@@ -52,7 +53,7 @@ class Guarding:
         return *self.priced(name), held * (name != "CANCEL")
 
     def send(self, limit, inside, held):
-        self.messages.append((self.acts_ns(self.now_ns + self.task.latency_ns), limit, inside, held))
+        self.request(self.clock_ns, limit, inside, held)
         self.last_sent = limit, held
 
     def check(self):
@@ -64,7 +65,7 @@ class Guarding:
         if holding not in (None, self.holding):
             self.fires[holding] += 1
         self.holding, self.overridden = holding, self.overridden or holding is not None
-        while self.thoughts and self.thoughts[0][0] <= self.now_ns:
+        while self.thoughts and self.thoughts[0][0] <= self.clock_ns:
             _, self.latest_action, self.latest_held, message = self.thoughts.pop(0)
             if holding is None and not self.finished:
                 self.send(*message)
@@ -75,13 +76,13 @@ class Guarding:
         if (limit, held) != self.last_sent:
             limited = (limit, held) != (self.side * math.inf, 0)
             if limited and len(self.messages) >= MOST_IN_FLIGHT:
-                self.retry_ns = self.messages[0][0]
+                self.retry_ns = self.network.received(self.messages[0][0])
                 return
-            if limited and self.sent_ns and self.now_ns < self.sent_ns[-1] + self.gap_ns:
+            if limited and self.sent_ns and self.clock_ns < self.sent_ns[-1] + self.gap_ns:
                 self.retry_ns = self.sent_ns[-1] + self.gap_ns
                 return
             self.send(limit, inside, held)
-            self.sent_ns.append(self.now_ns)
+            self.sent_ns.append(self.clock_ns)
         self.overridden = holding is not None
 
     def play(self, action, delay_ns):
@@ -91,23 +92,19 @@ class Guarding:
         self.guards_held = [one.quantity and self.held_by(Quantity[one.quantity]) for one in self.guards]
         if name != "HOLD":
             message = *self.priced(name), held * (name != "CANCEL")
-            self.thoughts.append((self.now_ns + delay_ns, name, held, message))
+            self.thoughts.append((self.clock_ns + delay_ns, name, held, message))
         self.decisions += 1
         until_ns = self.start_ns + self.task.horizon_ns * self.decisions // self.task.decisions
-        self.check()
+        due_ns = self.clock_ns
         while True:
             stamp_ns = self.events[self.i + 1][0] if self.i + 1 < len(self.events) else math.inf
-            check_ns = min(stamp_ns, self.retry_ns, self.thoughts[0][0] if self.thoughts else math.inf)
-            time_ns = min([check_ns, *(at for at, *_ in self.messages)])
-            self.now_ns = min(time_ns, until_ns)
-            if time_ns > until_ns:
-                return
-            self.wait(time_ns)
-            while self.messages and self.messages[0][0] == time_ns:
-                _, limit, inside, held = self.messages.pop(0)
-                self.arrive(limit, time_ns, inside, held)
-            if time_ns == check_ns:
-                self.check()
+            heard_ns = self.network.received(stamp_ns) if stamp_ns < math.inf else math.inf
+            if min(heard_ns, due_ns) > until_ns:
+                return self.end_step()
+            self.hear(stamp_ns if heard_ns <= due_ns else self.network.known(due_ns))
+            self.clock_ns = max(self.clock_ns, min(heard_ns, due_ns))
+            self.check()
+            due_ns = min(self.retry_ns, self.thoughts[0][0] if self.thoughts else math.inf)
 
     def figures(self):
         fires = {f"fires_{k + 1}": count for k, count in enumerate(self.fires)}

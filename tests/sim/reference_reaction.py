@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lob_gym.data.layout import EXECUTE, NS
 from tests.sim.reference import Episode, is_valid
+from tests.sim.reference_latency import splitmix
 
 QUIET, MOVING, CONTESTED = range(3)
 
@@ -16,13 +17,6 @@ class Rival:
     size: int
     from_ns: int
     until_ns: int
-
-
-def splitmix(state):
-    bits = (state + 0x9E3779B97F4A7C15) % 2**64
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
-    return bits ^ bits >> 31
 
 
 class Reacting(Episode):

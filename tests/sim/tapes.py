@@ -143,7 +143,9 @@ def random_tape(seed, step=1):
             else:
                 del script.orders[order]
                 script.print(RESET, 0, 0, 0)
-    return script.tape(until=20)
+    tape = script.tape(until=20)
+    delays_ns = np.random.default_rng(seed).choice([0, NS // 10, NS // 4, NS // 4, NS], len(tape))
+    return dataclasses.replace(tape, received_ns=tape.events["time"] + delays_ns)
 
 
 def without_ids(tape):

@@ -67,8 +67,8 @@ def shown_by(simulator, episodes):
         found = Observer(simulator, View(features=(feature.name,)))
         return found, found.names.index(feature.slots[slot].name)
 
-    def market(operand, time_ns, side):
-        state["start_ns"], state["now_ns"], state["sign"] = time_ns, time_ns, side
+    def market(operand, time_ns, side, stall_ns=0):
+        state["now_ns"], state["stall_ns"], state["sign"] = time_ns, stall_ns, side
         value = observer(operand)[0].observe(state)[0, observer(operand)[1]]
         return np.sinh(value) if "." in operand else value
 
@@ -113,6 +113,7 @@ def assert_same(outcomes, expected, but=()):
 def test_guards_that_never_hold_change_nothing(seed, task):
     simulator, episodes, actions, _ = random_reaction(seed, task, 6)
     delays = np.random.default_rng(seed).choice([0, 0, 0.25, 3], actions.shape)
+    delays *= task.amend  # without guards, a cancel is planned when the agent begins to think, and not when it ends
     batches = [simulator.begin(episodes, one) for one in (None, view_of("WHEN RESTING > 1 THEN CROSS"))]
     for column, late in zip(actions.T, delays.T, strict=True):
         for batch in batches:

@@ -9,7 +9,7 @@ from lob_gym.jit import kernel
 from lob_gym.sim.kernels.event_loop import run_until
 from lob_gym.sim.kernels.exchange import open_book
 from lob_gym.sim.kernels.orders import open_order
-from lob_gym.sim.kernels.pricing import send
+from lob_gym.sim.kernels.sending import send
 from lob_gym.sim.kernels.state import SHARED_BOOK, trader_type
 from lob_gym.sim.kernels.tape_access import index_at, tape_of, touch_at
 from lob_gym.sim.kernels.traders import begin_trader
@@ -27,7 +27,7 @@ def rest_orders(configs, books, traders, turns, start_ns, signs, ticks_behind):
     open_book(tape, book, index_at(tape, start_ns), start_ns)
     for k in range(len(traders)):
         traders[k].number, traders[k].sign, traders[k].start_ns = k, 1, start_ns
-        begin_trader(config, tape, traders[k], book.cursor)
+        begin_trader(config, tape, traders[k])
     for number in range(len(signs)):
         trader, slot = traders[number % len(traders)], number // len(traders)
         open_order(trader.orders[slot], signs[number], trader.size)

@@ -41,7 +41,7 @@ def _term_at(column: Record, term: int, tape: Record, i: int, now_ns: int, sign:
     lagged = float(np.float32(0))  # in a kernel, float() leaves a float32 as it is
     age_ns = 0
     if column.lag_ns[term]:
-        lagged = _stored_value(column, which, index_at(tape, now_ns - column.lag_ns[term]))
+        lagged = _stored_value(column, which, min(i, index_at(tape, now_ns - column.lag_ns[term])))
     elif latest and column.decay_a_ns[term]:
         age_ns = now_ns - event_at(tape, i).time
     return term_value(latest, lagged, age_ns, column.decay_a_ns[term], column.scale[term])

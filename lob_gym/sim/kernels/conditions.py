@@ -4,6 +4,7 @@ import numpy as np
 
 from lob_gym.jit import Record, inline
 from lob_gym.sim.kernels.columns import COLUMN, PLAIN, expression_at, slot_at
+from lob_gym.sim.kernels.latency import received_ns, stall_ns
 from lob_gym.sim.kernels.layout import CROSS, GUARDS, IMPROVE, REPEG, RULE, TAPE, TIME_LEFT_OPERAND
 from lob_gym.sim.kernels.memory import array_at
 from lob_gym.sim.kernels.scanning import relevant_to
@@ -44,17 +45,18 @@ def _read_operand(
 ) -> float:
     """Give the value now of an own slot, or of a column in its own unit."""
     if operand == TIME_LEFT_OPERAND:
-        return _time_left(config, trader, trader.now_ns)
+        return _time_left(config, trader, trader.clock_ns)
     if operand < 0:
         return float(guards.seen.own[-1 - operand])
     column = _column_of(config, book, guards, operand)
     i = book.cursor
+    now_ns = trader.now_ns + stall_ns(tape, trader, i)
     if guards.placebo:
         tape = array_at(guards.placebo, (config.tape_count,), TAPE)[book.tape]
         i = index_at(tape, trader.now_ns)
     if column.operator == PLAIN:
-        return slot_at(column, tape, i, trader.now_ns, trader.sign)
-    return expression_at(column, tape, i, trader.now_ns, trader.sign)
+        return slot_at(column, tape, i, now_ns, trader.sign)
+    return expression_at(column, tape, i, now_ns, trader.sign)
 
 
 @inline
@@ -129,7 +131,8 @@ def next_change(config: Record, tape: Record, book: Record, trader: Record, guar
             if operand >= 0:
                 end = _next_flip(rule, k, _column_of(config, book, guards, operand), trader.sign, i, end)
             elif operand == TIME_LEFT_OPERAND:
-                passes_now = _passes(rule, k, _time_left(config, trader, trader.now_ns))
-                if _passes(rule, k, _time_left(config, trader, event_at(tape, end).time)) != passes_now:
+                passes_now = _passes(rule, k, _time_left(config, trader, trader.clock_ns))
+                end_ns = received_ns(config, tape, trader, event_at(tape, end).time)
+                if _passes(rule, k, _time_left(config, trader, end_ns)) != passes_now:
                     return int(i + 1)
     return int(end)

@@ -6,7 +6,7 @@ from lob_gym.sim.kernels.kinds.dispatch import begin_task
 from lob_gym.sim.kernels.layout import STRETCH
 from lob_gym.sim.kernels.memory import array_at
 from lob_gym.sim.kernels.randomness import random_below
-from lob_gym.sim.kernels.tape_access import index_at, tape_of
+from lob_gym.sim.kernels.tape_access import tape_of
 from lob_gym.sim.kernels.traders import begin_trader
 from lob_gym.tasks.task import MARKOUT_NS
 
@@ -49,7 +49,6 @@ def begin_episode(config: Record, lane: Record) -> None:
     """Start the episode that a lane's tape, start and side name."""
     tape = tape_of(config, lane.book.tape)
     trader = lane.trader
-    i = index_at(tape, trader.start_ns)
-    open_book(tape, lane.book, i, trader.start_ns)
-    begin_trader(config, tape, trader, i)
+    i = begin_trader(config, tape, trader)
+    open_book(tape, lane.book, i, trader.now_ns)
     begin_task(config, tape, trader, i)

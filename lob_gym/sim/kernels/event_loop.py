@@ -8,12 +8,14 @@ from lob_gym.jit import Array, Record, inline, routine
 from lob_gym.sim.kernels.exchange import deliver, move_to
 from lob_gym.sim.kernels.guards import queue_decision, report_guards, watch_market
 from lob_gym.sim.kernels.kinds.dispatch import close_step, instruction_of
+from lob_gym.sim.kernels.latency import known_ns
 from lob_gym.sim.kernels.layout import HOLD, UNBOUNDED
-from lob_gym.sim.kernels.messages import next_due_ns
+from lob_gym.sim.kernels.messages import next_due_ns, pop_message
 from lob_gym.sim.kernels.orders import unlist_finished
-from lob_gym.sim.kernels.pricing import limit_of, seen_touch, send
-from lob_gym.sim.kernels.tape_access import event_at, index_from, tape_of
-from lob_gym.sim.kernels.traders import count_decision
+from lob_gym.sim.kernels.pricing import limit_of, seen_touch
+from lob_gym.sim.kernels.sending import follow_cancel, send
+from lob_gym.sim.kernels.tape_access import event_at, index_at, index_from, tape_of
+from lob_gym.sim.kernels.traders import count_decision, end_step
 
 
 @inline
@@ -22,12 +24,24 @@ def step(config: Record, book: Record, traders: Array, turns: Array, actions: Ar
     until_ns = 0
     for k in range(len(traders)):
         if not traders[k].done:
-            until_ns = traders[k].step_end_ns
+            until_ns = traders[k].step_known_ns
             decide(config, book, traders, traders[k], actions[k])
     run_until(config, book, traders, turns, until_ns)
     for k in turns:
         if not traders[k].done:
             settle(config, book, traders, traders[k], outcomes[k])
+    if config.hears_late and until_ns == traders[0].start_ns + config.horizon_ns:
+        _hide_the_unheard(config, book, traders, until_ns)
+
+
+@routine
+def _hide_the_unheard(config: Record, book: Record, traders: Array, deadline_ns: int) -> None:
+    """Once the deadline is settled, go back to what had been heard by then, which the last observation shows."""
+    tape = tape_of(config, book.tape)
+    heard_ns = known_ns(config, tape, traders[0], deadline_ns)
+    book.cursor = index_at(tape, heard_ns)
+    for trader in traders:
+        trader.now_ns = min(trader.now_ns, heard_ns)
 
 
 @inline
@@ -39,7 +53,7 @@ def decide(config: Record, book: Record, traders: Array, trader: Record, action:
     tape = tape_of(config, book.tape)
     near, far = seen_touch(tape, book, traders, trader, trader.sign, trader.now_ns)
     price, quantity = instruction_of(config, book, trader, action)
-    ready_ns = count_decision(config, trader, action)
+    ready_ns = count_decision(trader, action)
     if price != HOLD:
         limit = limit_of(tape, price, near, far)
         send(config, tape, trader, ready_ns, 0, limit, quantity, limit > near)
@@ -48,6 +62,7 @@ def decide(config: Record, book: Record, traders: Array, trader: Record, action:
 @inline
 def settle(config: Record, book: Record, traders: Array, trader: Record, outcome: Record) -> None:
     """Close a trader's step, and write its outcome."""
+    end_step(config, tape_of(config, book.tape), trader)
     close_step(config, book, trader, outcome)
     report_guards(trader, outcome)
     if trader.done:
@@ -74,20 +89,25 @@ def _last_event_by(tape: Record, book: Record, traders: Array, time_ns: int) -> 
 
 
 @inline
-def _deliver_due(tape: Record, book: Record, traders: Array, turns: Array, time_ns: int) -> None:
+def _deliver_due(
+    config: Record, tape: Record, book: Record, traders: Array, turns: Array, time_ns: int
+) -> None:
     """Deliver every message that is due, with one of each trader's in turn."""
     delivered = True
     while delivered:
         delivered = False
         for k in turns:
             if next_due_ns(traders[k].wire) == time_ns:
-                deliver(tape, book, traders, traders[k], time_ns)
+                message = pop_message(traders[k].wire)
+                deliver(tape, book, traders, traders[k], message, time_ns)
+                if not config.amends:
+                    follow_cancel(config, tape, traders[k], message, time_ns)
                 delivered = True
 
 
 @routine
 def run_until(config: Record, book: Record, traders: Array, turns: Array, until_ns: int) -> None:
-    """Let time pass. At any one time the tape's events come first, then arriving messages, and then the guards."""
+    """Let the exchange's time pass. At any one time come the tape's events, then arriving messages, then the guards."""
     tape = tape_of(config, book.tape)
     while True:
         stop_ns = next_stop_ns(traders)
@@ -95,11 +115,8 @@ def run_until(config: Record, book: Record, traders: Array, turns: Array, until_
         move_to(tape, book, traders, _last_event_by(tape, book, traders, min(stop_ns, until_ns)))
         if stop_ns > until_ns:
             break
-        _deliver_due(tape, book, traders, turns, stop_ns)
+        _deliver_due(config, tape, book, traders, turns, stop_ns)
         for k in turns:
             if traders[k].guard_state:
                 at_event = book.cursor > cursor_before and event_at(tape, book.cursor).time == stop_ns
                 watch_market(config, book, traders, traders[k], stop_ns, at_event)
-    for trader in traders:
-        if not trader.done:
-            trader.now_ns = until_ns

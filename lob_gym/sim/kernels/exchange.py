@@ -8,7 +8,6 @@ from lob_gym.sim.kernels.accounts import book_fill
 from lob_gym.sim.kernels.fills import fill_passively, meet_event
 from lob_gym.sim.kernels.impact import clear_impact, shift_at
 from lob_gym.sim.kernels.layout import UNBOUNDED, WITHDRAWN
-from lob_gym.sim.kernels.messages import pop_message
 from lob_gym.sim.kernels.orders import (
     list_order,
     number_after,
@@ -55,9 +54,10 @@ def rest_order(tape: Record, book: Record, traders: Array, number: int, price: i
 
 
 @inline
-def deliver(tape: Record, book: Record, traders: Array, trader: Record, time_ns: int) -> None:
-    """Carry out a trader's next message. An order that keeps its price keeps its place, and any other is replaced."""
-    message = pop_message(trader.wire)
+def deliver(
+    tape: Record, book: Record, traders: Array, trader: Record, message: Record, time_ns: int
+) -> None:
+    """Carry out a trader's message. An order that keeps its price keeps its place, and any other is replaced."""
     number = order_number(trader, message.slot)
     order = order_at(traders, number)
     limit = message.limit

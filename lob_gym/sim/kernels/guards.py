@@ -12,11 +12,13 @@ from lob_gym.jit import Array, Record, inline, routine
 from lob_gym.sim.kernels.accounts import unfilled
 from lob_gym.sim.kernels.conditions import action_asked, first_holding, next_change, rule_of
 from lob_gym.sim.kernels.kinds.dispatch import instruction_of
+from lob_gym.sim.kernels.latency import known_ns, received_ns
 from lob_gym.sim.kernels.layout import GUARDS, HOLD, OUTCOME, UNBOUNDED, WITHDRAW, WITHDRAWN
 from lob_gym.sim.kernels.memory import address_of, array_at
 from lob_gym.sim.kernels.messages import clear_messages, message_count, next_due_ns, pop_message, push_message
 from lob_gym.sim.kernels.own_state import write_state
-from lob_gym.sim.kernels.pricing import limit_of, seen_touch, send
+from lob_gym.sim.kernels.pricing import limit_of, seen_touch
+from lob_gym.sim.kernels.sending import send
 from lob_gym.sim.kernels.slot_values import blank
 from lob_gym.sim.kernels.state import GUARD_STATE
 from lob_gym.sim.kernels.tape_access import event_at, tape_of
@@ -57,11 +59,12 @@ def queue_decision(config: Record, book: Record, traders: Array, trader: Record,
         named_quantity = rule_of(guards, number).quantity
         if named_quantity >= 0:
             guards.quantities[number] = instruction_of(config, book, trader, PRICE_COUNT * named_quantity)[1]
-    ready_ns = count_decision(config, trader, action)
+    ready_ns = count_decision(trader, action)
     if price != HOLD:
         limit = limit_of(tape, price, near, far)
         push_message(guards.decisions, ready_ns, 0, limit, quantity, limit > near).action = price
-    guards.due_ns = trader.now_ns
+    guards.due_ns = trader.clock_ns
+    guards.due_known_ns = trader.now_ns
     watch_market(config, book, traders, trader, trader.now_ns, False)
 
 
@@ -73,7 +76,7 @@ def _begin_guards(trader: Record, guards: Record, first_quantity: int) -> None:
     guards.holding = 0
     guards.overridden = 0
     guards.messages = 0
-    guards.free_ns = trader.now_ns
+    guards.free_ns = trader.clock_ns
     guards.latest_action = HOLD
     # Until the agent has been heard, a guard that names no quantity trades nothing, unless all was asked for.
     guards.latest_quantity = trader.size if first_quantity == trader.size else order.filled
@@ -95,34 +98,54 @@ def _is_open(trader: Record, guards: Record) -> bool:
 def watch_market(
     config: Record, book: Record, traders: Array, trader: Record, time_ns: int, at_event: bool
 ) -> None:
-    """Check a trader's guards if a time stamp has just ended or something is due, and plan their next check."""
+    """Check a trader's guards if a time stamp has just ended or something is due, and plan their next check.
+
+    ``time_ns`` is the exchange's. The guards act when the trader hears of it, unless that is after the deadline.
+    """
     tape = tape_of(config, book.tape)
     guards = guards_of(trader)
-    is_due = guards.due_ns <= time_ns
-    if (at_event or is_due) and _is_open(trader, guards):
-        trader.now_ns = time_ns
-        if guards.reads_own:
-            write_state(config, book, traders, trader, guards.seen)
-        near, far = seen_touch(tape, book, traders, trader, trader.sign, time_ns)
-        holding = first_holding(config, tape, book, trader, guards)
-        has_moved = near != guards.near or far != guards.far
-        if is_due or holding != guards.holding or (guards.overridden and has_moved):
-            _enforce(config, tape, trader, guards, holding, near, far)
+    if at_event or guards.due_known_ns <= time_ns:
+        clock_ns = received_ns(config, tape, trader, time_ns) if at_event else guards.due_ns
+        if clock_ns <= trader.step_end_ns:
+            trader.now_ns = time_ns
+            trader.clock_ns = max(trader.clock_ns, clock_ns)
+            check_guards(config, book, traders, trader)
     if not _is_open(trader, guards):
         trader.check_ns = UNBOUNDED
+        guards.due_known_ns = UNBOUNDED
         return
 
-    trader.check_ns = guards.due_ns
+    guards.due_known_ns = UNBOUNDED
+    if guards.due_ns <= trader.step_end_ns:  # anything later is planned at the next decision
+        guards.due_known_ns = known_ns(config, tape, trader, guards.due_ns)
+    trader.check_ns = guards.due_known_ns
     trader.check_event = book.cursor
     i = book.cursor + 1
     if i == tape.count:
         return
     can_skip = at_event and guards.skips and len(traders) == 1  # others' orders move the touch unforeseen
-    if can_skip and event_at(tape, i).time < min(guards.due_ns, next_due_ns(trader.wire)):
+    if can_skip and event_at(tape, i).time < min(guards.due_known_ns, next_due_ns(trader.wire)):
         i = next_change(config, tape, book, trader, guards)
-    if event_at(tape, i).time < guards.due_ns:
+    if event_at(tape, i).time < guards.due_known_ns:
         trader.check_ns = event_at(tape, i).time
         trader.check_event = i
+
+
+@inline
+def check_guards(config: Record, book: Record, traders: Array, trader: Record) -> None:
+    """Find the guard that holds now, by the trader's own times, and send whatever that calls for."""
+    tape = tape_of(config, book.tape)
+    guards = guards_of(trader)
+    if not _is_open(trader, guards):
+        return
+    if guards.reads_own:
+        write_state(config, book, traders, trader, guards.seen)
+    near, far = seen_touch(tape, book, traders, trader, trader.sign, trader.now_ns)
+    holding = first_holding(config, tape, book, trader, guards)
+    has_moved = near != guards.near or far != guards.far
+    is_due = guards.due_ns <= trader.clock_ns
+    if is_due or holding != guards.holding or (guards.overridden and has_moved):
+        _enforce(config, tape, trader, guards, holding, near, far)
 
 
 @routine
@@ -145,11 +168,14 @@ def _enforce(
     if limit != guards.sent_limit or quantity != guards.sent_quantity:
         is_crowded = message_count(trader.wire) >= IN_FLIGHT // 2  # the other half is kept for the agent
         is_last = limit == UNBOUNDED and quantity == trader.size
-        if not is_last and (is_crowded or trader.now_ns < guards.free_ns):
-            guards.due_ns = min(guards.due_ns, next_due_ns(trader.wire) if is_crowded else guards.free_ns)
+        if not is_last and is_crowded:
+            guards.due_ns = min(guards.due_ns, received_ns(config, tape, trader, next_due_ns(trader.wire)))
+            return
+        if not is_last and trader.clock_ns < guards.free_ns:
+            guards.due_ns = min(guards.due_ns, guards.free_ns)
             return
         _send_now(config, tape, trader, guards, limit, quantity, limit > near)
-        guards.free_ns = trader.now_ns + guards.gap_ns
+        guards.free_ns = trader.clock_ns + guards.gap_ns
         guards.messages += 1
     guards.overridden = holding > 0
 
@@ -157,7 +183,7 @@ def _enforce(
 @inline
 def _take_ready_decisions(config: Record, tape: Record, trader: Record, guards: Record) -> None:
     """Note each decision that the agent has finished, and send it unless a guard holds."""
-    while next_due_ns(guards.decisions) <= trader.now_ns:
+    while next_due_ns(guards.decisions) <= trader.clock_ns:
         decision = pop_message(guards.decisions)
         guards.latest_action = decision.action
         guards.latest_quantity = decision.quantity
@@ -185,7 +211,7 @@ def _wanted(tape: Record, trader: Record, guards: Record, near: int, far: int) -
 def _send_now(
     config: Record, tape: Record, trader: Record, guards: Record, limit: int, quantity: int, inside: bool
 ) -> None:
-    send(config, tape, trader, trader.now_ns, 0, limit, quantity, inside)
+    send(config, tape, trader, trader.clock_ns, 0, limit, quantity, inside)
     guards.sent_limit = limit
     guards.sent_quantity = quantity
 

@@ -10,7 +10,7 @@ def coming_moves(configs: Array, lanes: Array, moves_bps: Array) -> None:
     for k, lane in enumerate(lanes):
         trader = lane.trader
         tape = tape_of(configs[0], lane.book.tape)
-        move2 = mid2_at(tape, index_at(tape, trader.step_end_ns)) - mid2_at(tape, lane.book.cursor)
+        move2 = mid2_at(tape, index_at(tape, trader.step_known_ns)) - mid2_at(tape, lane.book.cursor)
         moves_bps[k] = trader.sign * move2 / abs(trader.arrival_mid2) * 1e4
 
 
@@ -45,7 +45,7 @@ def add_drifts(
         end_ns = trader.start_ns + configs[0].horizon_ns
         rested = account.passive - passive_before[k]
         taken = account.filled - filled_before[k] - rested - account.at_deadline
-        trades = ((rested, account.last_fill_ns), (taken, taken_ns[k]), (account.at_deadline, trader.now_ns))
+        trades = ((rested, account.last_fill_ns), (taken, taken_ns[k]), (account.at_deadline, end_ns))
         for shares, time_ns in trades:
             if shares <= 0:
                 continue

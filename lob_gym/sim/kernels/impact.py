@@ -39,8 +39,8 @@ def _copy_moved(source: Record, target: Record, sign: int) -> None:
 @routine
 def shift_at(tape: Record, impact: Record, time_ns: int) -> float:
     """Decay an ``IMPACT`` to a time, and give how far it then raises every signed price."""
-    elapsed_ns = time_ns - impact.time_ns
-    impact.time_ns = time_ns
+    elapsed_ns = max(0, time_ns - impact.time_ns)
+    impact.time_ns += elapsed_ns
     shift = 0.0
     for k in range(IMPACTS):
         if elapsed_ns and impact.shifts[k] and tape.impact_rates[k]:

@@ -114,6 +114,8 @@ TAPE = record_type(
     traded=ADDRESS,  # the shares traded up to each event, and their value
     curve=ADDRESS,  # the usual shares traded up to each time of day
     curve_points=INT,
+    received=ADDRESS,  # when each event was received, under a recorded feed latency
+    first_quote_ns=INT,
     size_step=REAL,
     step_quantity=REAL,  # `step_units` shares are this much of the instrument, so that 50 can become exactly 0.05
     step_units=REAL,
@@ -130,6 +132,9 @@ TAPE = record_type(
 )
 """A tape, and the task in that tape's units."""
 
+DELAYS = record_type(least_ns=INT, most_ns=INT, count=INT, values=ADDRESS)
+"""A latency: a constant if ``count`` is 1, a range if it is 2, and otherwise a table of so many ``values``."""
+
 CONFIG = record_type(
     tapes=ADDRESS,
     tape_count=INT,
@@ -140,7 +145,11 @@ CONFIG = record_type(
     decisions=INT,
     step_ns=INT,  # the horizon over the decisions, rounded down
     spare_ns=INT,  # what that division leaves over
-    latency_ns=INT,
+    order_delays=DELAYS,
+    feed_delays=DELAYS,
+    feed_shift=INT,  # a drawn feed latency holds for a period of 2 to this power nanoseconds
+    hears_late=INT,  # whether there is any feed latency
+    amends=INT,  # whether the venue can change an order
     markout=INT,  # whether that is the reward
     kind=INT,  # the task kind's number
     kind_slots=INT,  # how many slots the kind adds to the own state
@@ -195,7 +204,8 @@ AGENT_STATE = record_type(
     tape=INT,
     sign=INT,
     start_ns=INT,
-    now_ns=INT,
+    now_ns=INT,  # the exchange's time up to which the trader has heard
+    stall_ns=INT,  # how long it has heard nothing later, because a recorded feed is held up
     key=INT,  # the tape's, by which a state from another market is refused
     cursor=INT,
     rival=(ADDED_LEVEL, (1,)),  # its size is 0 if there is none

@@ -134,7 +134,7 @@ def _write_events(tape: Record, i: int, state: Record, count: int, row: Array) -
     for age in range(min(count, i + 1)):
         event = event_at(tape, i - age)
         slots = row[EVENT_SLOTS * age :]
-        slots[0] = log1p_of(tape.logs, max(0, state.now_ns - event.time) // 1_000_000)
+        slots[0] = log1p_of(tape.logs, max(0, state.now_ns + state.stall_ns - event.time) // 1_000_000)
         if event.kind <= HIDDEN:
             slots[1] = event.kind - (
                 event.kind >= DELETE
@@ -169,7 +169,7 @@ def write_selected_row(
     write_own_slots(state, selection.kind_slots, row)
     _write_book(tape, i, state, selection.levels, row)
     for column in columns[state.tape]:
-        row[column.slot] = slot_at(column, tape, i, state.now_ns, state.sign)
+        row[column.slot] = slot_at(column, tape, i, state.now_ns + state.stall_ns, state.sign)
 
 
 @inline
@@ -177,7 +177,8 @@ def _is_in_split(config: Record, state: Record) -> bool:
     if not (0 <= state.tape < config.tape_count and abs(state.sign) == 1):
         return False
     tape = tape_of(config, state.tape)
-    return bool(state.key == tape.key and tape.from_ns <= state.start_ns <= state.now_ns <= tape.until_ns)
+    starts_in_split = tape.from_ns <= state.start_ns <= tape.until_ns
+    return bool(state.key == tape.key and starts_in_split and tape.origin_ns <= state.now_ns <= tape.until_ns)
 
 
 @step_kernel

@@ -4,6 +4,7 @@ from lob_gym.jit import Array, Record, inline, routine
 from lob_gym.sim.kernels.accounts import unfilled
 from lob_gym.sim.kernels.impact import shift_at
 from lob_gym.sim.kernels.kinds.dispatch import write_kind_slots
+from lob_gym.sim.kernels.latency import stall_ns
 from lob_gym.sim.kernels.layout import (
     MID_MOVE,
     ORDER_OFFSET,
@@ -34,6 +35,7 @@ def write_state(config: Record, book: Record, traders: Array, trader: Record, st
     state.sign = trader.sign
     state.start_ns = trader.start_ns
     state.now_ns = trader.now_ns
+    state.stall_ns = stall_ns(tape, trader, book.cursor)
     state.key = tape.key
     state.cursor = book.cursor
     rival = state.rival[0]
@@ -48,7 +50,7 @@ def write_state(config: Record, book: Record, traders: Array, trader: Record, st
     own = state.own
     own[TIME_LEFT] = 1 - trader.decision / config.decisions
     own[QUANTITY_LEFT] = unfilled(trader) / trader.size
-    own[MID_MOVE] = clip((near + far - trader.arrival_mid2) / (2 * tick))
+    own[MID_MOVE] = clip((near + far - trader.seen_mid2) / (2 * tick))
     _write_order_slots(tape, book, traders, trader, state)
     shift_ticks = 0.0
     if tape.impact:

@@ -57,7 +57,7 @@ def _prefetch_side(tape: Record, i: int, sign: int) -> None:
 def prefetch_lane(lane: Record) -> None:
     """Ask for the parts of a lane's own record that nearly every step touches."""
     trader = lane.trader
-    for offset in range(0, 6 * LINE_BYTES, LINE_BYTES):  # up to the end of the first order's place
+    for offset in range(0, 7 * LINE_BYTES, LINE_BYTES):  # up to the end of the first order's place
         prefetch(address_of(trader) + offset)
     prefetch(address_of(trader.wire))
     prefetch(address_of(trader.wire.ring[0]) + _MESSAGE_BYTES - 1)
@@ -88,11 +88,11 @@ def prefetch_steps(config: Record, lanes: Array) -> None:
     """Ask for each lane's record, and for the events at both ends of its next step."""
     for lane in lanes:
         tape = tape_of(config, lane.book.tape)
-        _prefetch_clock(tape, lane.trader.step_end_ns)
+        _prefetch_clock(tape, lane.trader.step_known_ns)
         _prefetch_side(tape, lane.book.cursor, lane.trader.sign)
         prefetch_lane(lane)
     for lane in lanes:
-        _prefetch_bucket(tape_of(config, lane.book.tape), lane.trader.step_end_ns)
+        _prefetch_bucket(tape_of(config, lane.book.tape), lane.trader.step_known_ns)
 
 
 @inline
@@ -101,7 +101,7 @@ def prefetch_bounds(config: Record, lane: Record, action: int, half: int) -> Non
     if action % PRICE_COUNT < CROSS:
         tape = tape_of(config, lane.book.tape)
         cursor = lane.book.cursor
-        count = min(_bucket_events(tape, lane.trader.step_end_ns)[1] - cursor, _MOST_SCANNED)
+        count = min(_bucket_events(tape, lane.trader.step_known_ns)[1] - cursor, _MOST_SCANNED)
         first = bounds_at(tape, lane.trader.sign, half * BOUNDS // 2, cursor)
         for address in range(first, first + 4 * (count + BLOCK), LINE_BYTES):
             prefetch(address)
@@ -112,4 +112,4 @@ def prefetch_bounds(config: Record, lane: Record, action: int, half: int) -> Non
 def prefetch_end(config: Record, lane: Record) -> None:
     """Ask for the book at the end of a lane's next step."""
     tape = tape_of(config, lane.book.tape)
-    prefetch_book(tape, index_at(tape, lane.trader.step_end_ns))
+    prefetch_book(tape, index_at(tape, lane.trader.step_known_ns))

@@ -1,11 +1,9 @@
-"""From the price that an agent or a guard asks for to a message on the wire."""
+"""From the price that an agent or a guard asks for to a limit."""
 
 from lob_gym.jit import Array, Record, inline, routine
 from lob_gym.sim.kernels.layout import BEHIND_4, CROSS, IMPROVE, MID, UNBOUNDED, WITHDRAW, WITHDRAWN
-from lob_gym.sim.kernels.messages import last_due_ns, push_message
 from lob_gym.sim.kernels.orders import number_after, order_at, owner_of, side_of
 from lob_gym.sim.kernels.reaction import rival_shares
-from lob_gym.sim.kernels.samples import next_sample_ns
 from lob_gym.sim.kernels.state import NO_ORDER
 from lob_gym.sim.kernels.tape_access import touch_at
 from lob_gym.tick_grid import tick_above
@@ -67,21 +65,3 @@ def limit_of(tape: Record, action: int, near: int, far: int) -> int:
     for _ in range(ticks_behind):
         near -= tick_above(tape, near - 1)
     return near
-
-
-@inline
-def send(
-    config: Record,
-    tape: Record,
-    trader: Record,
-    sent_ns: int,
-    slot: int,
-    limit: int,
-    quantity: int,
-    inside: bool,
-) -> None:
-    """Put a message for one of a trader's orders on the wire. It never overtakes an earlier one."""
-    due_ns = sent_ns + config.latency_ns
-    if tape.sample_ns:
-        due_ns = next_sample_ns(tape, due_ns)
-    push_message(trader.wire, max(due_ns, last_due_ns(trader.wire)), slot, limit, quantity, inside)

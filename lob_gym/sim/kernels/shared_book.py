@@ -17,7 +17,7 @@ def start(configs: Array, books: Array, lanes: Array) -> None:
     """Open the shared book for the episode that every lane has just begun."""
     own_book = lanes[0].book
     books[0].tape = own_book.tape
-    open_book(tape_of(configs[0], own_book.tape), books[0], own_book.cursor, lanes[0].trader.start_ns)
+    open_book(tape_of(configs[0], own_book.tape), books[0], own_book.cursor, lanes[0].trader.now_ns)
 
 
 @step_kernel

@@ -35,6 +35,16 @@ QUEUE_PLACE = record_type(
 )
 """Where some of our shares stand among the tape's orders at their price."""
 
+MESSAGE = record_type(
+    due_ns=INT,
+    limit=INT,  # signed; UNBOUNDED crosses, and WITHDRAWN cancels
+    quantity=INT,
+    slot=np.int16,  # which of the trader's orders it is for
+    action=np.int16,  # the price that was asked for; only a guarded trader's decisions need it
+    inside=np.int16,  # whether it was priced inside the spread that its sender saw
+)
+"""An instruction to place, amend or cancel an order."""
+
 ORDER = record_type(
     sign=INT,
     price=INT,
@@ -45,18 +55,11 @@ ORDER = record_type(
     addition_count=INT,
     place=QUEUE_PLACE,
     additions=(QUEUE_PLACE, ADDITIONS),
+    # On a venue without amendment: what the trader last asked for, and whether that waits for a cancel.
+    wanted=MESSAGE,
+    cancelling=INT,
 )
 """An order at the exchange, through all its amendments."""
-
-MESSAGE = record_type(
-    due_ns=INT,
-    limit=INT,  # signed; UNBOUNDED crosses, and WITHDRAWN cancels
-    quantity=INT,
-    slot=np.int16,  # which of the trader's orders it is for
-    action=np.int16,  # the price that was asked for; only a guarded trader's decisions need it
-    inside=np.int16,  # whether it was priced inside the spread that its sender saw
-)
-"""An instruction to place, amend or cancel an order."""
 
 MESSAGE_QUEUE = record_type(pushed=INT, popped=INT, ring=(MESSAGE, IN_FLIGHT))
 """Messages that wait for their time, first in and first out."""
@@ -88,18 +91,22 @@ def trader_type(order_count: int) -> np.dtype[np.void]:
         sign=INT,  # the side from which it sees the market
         size=INT,
         start_ns=INT,
-        now_ns=INT,
+        clock_ns=INT,
+        now_ns=INT,  # the exchange's time up to which it has heard by then
         step_end_ns=INT,
+        step_known_ns=INT,  # how far the exchange's time runs in this step
         decision=INT,  # how many it has made
         done=INT,
         first_action=INT,
         delay_ns=INT,  # the thinking time of its next decision
         arrival_mid2=INT,  # twice the signed mid at the start
+        seen_mid2=INT,  # the same, as the trader then saw it
         episode_return=REAL,
         arrival_volume=REAL,  # the shares that the tape had traded by the start
         arrival_value=REAL,
+        seen_volume=REAL,
         guard_state=ADDRESS,
-        check_ns=INT,  # when its guards must next be checked
+        check_ns=INT,  # the exchange's time at which its guards must next be checked
         check_event=INT,  # an event that is no later than that
         account=ACCOUNT,
         orders=(ORDER, (order_count,)),
@@ -127,6 +134,7 @@ GUARD_STATE = record_type(
     far=INT,
     free_ns=INT,  # when they may next send
     due_ns=INT,  # when something that waits falls due
+    due_known_ns=INT,  # the exchange's time that is known by then
     messages=INT,
     fires=(INT, GUARDS),
     quantities=(INT, GUARDS),  # what each asks for until the next decision

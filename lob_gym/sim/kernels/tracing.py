@@ -11,9 +11,9 @@ from lob_gym.sim.kernels.tape_access import event_at, tape_of
 
 
 @inline
-def _write_moment(tape: Record, trader: Record, moment: Record) -> None:
+def _write_moment(tape: Record, trader: Record, time_ns: int, moment: Record) -> None:
     order = trader.orders[0]
-    moment.time_ns = trader.now_ns
+    moment.time_ns = max(time_ns, trader.start_ns)
     moment.resting = order.resting
     moment.price = order.price
     moment.ahead = queue_ahead(tape, order)
@@ -33,14 +33,14 @@ def step_traced(
     book = lanes[0].book
     trader = lanes[0].trader
     tape = tape_of(config, book.tape)
-    until_ns = trader.step_end_ns
+    until_ns = trader.step_known_ns
     time_ns = trader.now_ns
     attach_guards(trader, guard_states, 0)
     decide(config, book, (trader,), trader, action)
     count = 0
     while True:
         run_until(config, book, (trader,), (0,), time_ns)
-        _write_moment(tape, trader, moments[count])
+        _write_moment(tape, trader, time_ns, moments[count])
         count += 1
         if time_ns == until_ns:
             break

@@ -2,18 +2,25 @@
 
 from lob_gym.jit import Record, inline
 from lob_gym.sim.kernels.accounts import clear_account
+from lob_gym.sim.kernels.latency import known_ns, received_ns
 from lob_gym.sim.kernels.layout import UNBOUNDED
 from lob_gym.sim.kernels.messages import clear_messages
 from lob_gym.sim.kernels.randomness import scrambled
-from lob_gym.sim.kernels.tape_access import mid2_at
+from lob_gym.sim.kernels.tape_access import index_at, index_from, mid2_at
 from lob_gym.tasks.actions import PRICE_COUNT, QUANTITY_COUNT
 
 
 @inline
-def begin_trader(config: Record, tape: Record, trader: Record, i: int) -> None:
-    """Start the episode that a trader's side and start time name. ``i`` is the last event by then."""
-    trader.now_ns = trader.start_ns
-    trader.arrival_mid2 = trader.sign * mid2_at(tape, i)
+def begin_trader(config: Record, tape: Record, trader: Record) -> int:
+    """Start the episode that a trader's side and start time name, and return the last event that it has heard of."""
+    trader.now_ns = known_ns(config, tape, trader, trader.start_ns)
+    trader.clock_ns = trader.start_ns
+    i = index_at(tape, trader.now_ns)
+    trader.seen_mid2 = trader.sign * mid2_at(tape, i)
+    trader.arrival_mid2 = trader.seen_mid2
+    if config.hears_late:
+        trader.clock_ns = max(trader.start_ns, received_ns(config, tape, trader, tape.first_quote_ns))
+        trader.arrival_mid2 = trader.sign * mid2_at(tape, index_from(tape, i, trader.start_ns))
     trader.size = tape.size
     if tape.least_size < tape.size:  # the draw follows from the episode, so that runs repeat and pair
         luck = scrambled(trader.start_ns ^ tape.key) & (UNBOUNDED - 1)
@@ -26,29 +33,44 @@ def begin_trader(config: Record, tape: Record, trader: Record, i: int) -> None:
     trader.check_ns = UNBOUNDED
     clear_account(trader.account)
     clear_messages(trader.wire)
-    _set_step_end(config, trader)
+    _set_step_end(config, tape, trader)
+    return i
 
 
 @inline
-def _set_step_end(config: Record, trader: Record) -> None:
-    """Note when the step that follows the next decision ends. The last one ends at the deadline."""
+def next_step_end_ns(config: Record, trader: Record) -> int:
+    """Give the time at which the step that follows the next decision ends. The last one ends at the deadline."""
     steps = trader.decision + 1
     # This is the horizon times `steps` over the decisions, with a division that is small and so many times as quick.
-    trader.step_end_ns = (
-        trader.start_ns + config.step_ns * steps + config.spare_ns * steps // config.decisions
-    )
+    return int(trader.start_ns + config.step_ns * steps + config.spare_ns * steps // config.decisions)
 
 
 @inline
-def count_decision(config: Record, trader: Record, action: int) -> int:
+def _set_step_end(config: Record, tape: Record, trader: Record) -> None:
+    """Plan the step that follows the next decision. The last one runs to the deadline, heard of or not."""
+    trader.step_end_ns = next_step_end_ns(config, trader)
+    trader.step_known_ns = trader.step_end_ns
+    if trader.decision + 1 < config.decisions:
+        trader.step_known_ns = known_ns(config, tape, trader, trader.step_end_ns)
+
+
+@inline
+def count_decision(trader: Record, action: int) -> int:
     """Note that the agent has decided, and return when it will have finished thinking."""
     if trader.decision == 0:
         trader.first_action = listed_action(action)
     trader.decision += 1
-    _set_step_end(config, trader)
-    ready_ns = trader.now_ns + trader.delay_ns
+    ready_ns = trader.clock_ns + trader.delay_ns
     trader.delay_ns = 0
     return int(ready_ns)
+
+
+@inline
+def end_step(config: Record, tape: Record, trader: Record) -> None:
+    """Move a trader's times to the end of its step, and plan the next."""
+    trader.now_ns = trader.step_known_ns
+    trader.clock_ns = max(trader.clock_ns, trader.step_end_ns)
+    _set_step_end(config, tape, trader)
 
 
 @inline

@@ -9,7 +9,7 @@ _PARENT_ORDER = PARENT_ORDER.number
 
 @inline
 def begin_task(config: Record, tape: Record, trader: Record, i: int) -> None:
-    """Open a trader's orders, at the start of its episode. ``i`` is the last event by then."""
+    """Open a trader's orders, at the start of its episode. ``i`` is the last event that it has heard of."""
     if config.kind == _PARENT_ORDER:
         parent_order.begin(tape, trader, i)
     else:

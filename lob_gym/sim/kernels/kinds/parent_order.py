@@ -14,7 +14,8 @@ from lob_gym.sim.kernels.layout import CURVE_NS, WITHDRAW
 from lob_gym.sim.kernels.memory import array_at
 from lob_gym.sim.kernels.orders import open_shares
 from lob_gym.sim.kernels.slot_values import clip
-from lob_gym.sim.kernels.tape_access import index_at, tape_of, traded_by
+from lob_gym.sim.kernels.tape_access import index_at, index_from, tape_of, traded_by
+from lob_gym.sim.kernels.traders import next_step_end_ns
 from lob_gym.tasks.actions import FIRST_GRADE, GRADE_STEPS, LAST_GRADE, PRICE_COUNT, QUANTITY_COUNT, Quantity
 
 _ALL = int(Quantity.ALL)
@@ -27,7 +28,8 @@ _BEHIND_SCHEDULE, _CHILD_LEFT, _MARKET_VOLUME, _VOLUME_DUE, _ORDER_SIZE, _OWN_IM
 def begin(tape: Record, trader: Record, i: int) -> None:
     """Open the trader's order, and note what the tape has traded so far."""
     placement.begin(trader)
-    trader.arrival_volume, trader.arrival_value = traded_by(tape, i)
+    trader.seen_volume = traded_by(tape, i)[0]
+    trader.arrival_volume, trader.arrival_value = traded_by(tape, index_from(tape, i, trader.start_ns))
 
 
 @inline
@@ -61,8 +63,8 @@ def _child_shares(config: Record, book: Record, trader: Record, quantity: int) -
 
 @inline
 def _market_volume(tape: Record, book: Record, trader: Record) -> float:
-    """Count the shares that the tape has traded since the episode began."""
-    return float(traded_by(tape, book.cursor)[0] - trader.arrival_volume)
+    """Count the shares of the trades that the trader has heard of since the episode began."""
+    return float(traded_by(tape, book.cursor)[0] - trader.seen_volume)
 
 
 @inline
@@ -78,7 +80,7 @@ def _volume_due(config: Record, tape: Record, trader: Record) -> float:
     """Give the fraction of the horizon's usual volume that comes before the end of the next step."""
     end_ns = trader.start_ns + config.horizon_ns
     by_start = _usual_volume_by(tape, trader.start_ns)
-    by_step_end = _usual_volume_by(tape, min(trader.step_end_ns, end_ns))
+    by_step_end = _usual_volume_by(tape, min(next_step_end_ns(config, trader), end_ns))
     return (by_step_end - by_start) / (_usual_volume_by(tape, end_ns) - by_start)
 
 
@@ -88,7 +90,7 @@ def write_slots(
 ) -> None:
     """Write a parent order's own slots."""
     child = trader.orders[0]
-    time_passed = (trader.now_ns - trader.start_ns) / config.horizon_ns
+    time_passed = (trader.clock_ns - trader.start_ns) / config.horizon_ns
     slots[_BEHIND_SCHEDULE] = unfilled(trader) / trader.size - 1 + time_passed
     slots[_CHILD_LEFT] = open_shares(child) / trader.size if child.resting else 0.0
     slots[_MARKET_VOLUME] = clip(_market_volume(tape, book, trader) / trader.size)
@@ -106,7 +108,8 @@ def write_figures(config: Record, book: Record, trader: Record, outcome: Record)
     tape = tape_of(config, book.tape)
     account = trader.account
     filled = account.filled
-    outcome.participation = filled / (filled + _market_volume(tape, book, trader)) if filled else 0.0
+    volume = max(0.0, traded_by(tape, book.cursor)[0] - trader.arrival_volume)
+    outcome.participation = filled / (filled + volume) if filled else 0.0
     if not trader.done:
         return
     end_ns = trader.start_ns + config.horizon_ns

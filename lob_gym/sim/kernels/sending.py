@@ -1,0 +1,84 @@
+"""Putting what a trader wants on the wire: as an amendment or, where there is none, as a cancel and a new order."""
+
+from lob_gym.jit import Record, inline, routine
+from lob_gym.sim.kernels.latency import arrival_ns, received_ns
+from lob_gym.sim.kernels.layout import WITHDRAWN
+from lob_gym.sim.kernels.messages import last_due_ns, push_message
+
+
+@inline
+def send(
+    config: Record,
+    tape: Record,
+    trader: Record,
+    sent_ns: int,
+    slot: int,
+    limit: int,
+    quantity: int,
+    inside: bool,
+) -> None:
+    """Ask for one of a trader's orders to have a limit and a quantity, which includes what has filled."""
+    if config.amends:
+        _transmit(config, tape, trader, sent_ns, slot, limit, quantity, inside)
+    else:
+        _replace(config, tape, trader, sent_ns, slot, limit, quantity, inside)
+
+
+@inline
+def _transmit(
+    config: Record,
+    tape: Record,
+    trader: Record,
+    sent_ns: int,
+    slot: int,
+    limit: int,
+    quantity: int,
+    inside: bool,
+) -> None:
+    """Put a message on the wire. It never overtakes an earlier one."""
+    due_ns = max(arrival_ns(config, tape, trader, sent_ns), last_due_ns(trader.wire))
+    push_message(trader.wire, due_ns, slot, limit, quantity, inside)
+
+
+@routine
+def _replace(
+    config: Record,
+    tape: Record,
+    trader: Record,
+    sent_ns: int,
+    slot: int,
+    limit: int,
+    quantity: int,
+    inside: bool,
+) -> None:
+    """Cancel an order that may be live, and note what is to take its place. With no such order, send that now."""
+    order = trader.orders[slot]
+    wanted = order.wanted
+    if limit == wanted.limit and (quantity == wanted.quantity or limit == WITHDRAWN):
+        return
+    may_be_live = wanted.limit != WITHDRAWN and order.filled < wanted.quantity
+    wanted.due_ns = sent_ns
+    wanted.limit = limit
+    wanted.quantity = quantity
+    wanted.inside = inside
+    if order.cancelling:
+        return
+    if may_be_live:
+        order.cancelling = 1
+        _transmit(config, tape, trader, sent_ns, slot, WITHDRAWN, quantity, False)
+    elif limit != WITHDRAWN:
+        _transmit(config, tape, trader, sent_ns, slot, limit, quantity, inside)
+
+
+@routine
+def follow_cancel(config: Record, tape: Record, trader: Record, message: Record, time_ns: int) -> None:
+    """If a message that has just arrived was the cancel that a replacement waits for, send that once it is heard of."""
+    slot = message.slot
+    order = trader.orders[slot]
+    if message.limit != WITHDRAWN:
+        return
+    order.cancelling = 0
+    wanted = order.wanted
+    if wanted.limit != WITHDRAWN and wanted.quantity > order.filled:
+        sent_ns = max(wanted.due_ns, received_ns(config, tape, trader, time_ns))
+        _transmit(config, tape, trader, sent_ns, slot, wanted.limit, wanted.quantity, wanted.inside != 0)
