@@ -27,7 +27,7 @@ from lob_gym.data.layout import (
     SIZE,
     TOP,
 )
-from lob_gym.jit import Array, inline, kernel
+from lob_gym.jit import Array, Record, inline, kernel
 
 _SHORTEST_SILENCE_NS = 60 * NS
 _SILENCE_IN_PACES = 50
@@ -46,20 +46,26 @@ def stamp_best_prices(events: Array, book: Array) -> None:
     bid = 0
     ask = 0
     for row in range(len(events)):
-        is_quoted = (
-            book[row, BIDS, 0, SIZE] > 0
-            and book[row, ASKS, 0, SIZE] > 0
-            and 0 < book[row, BIDS, 0, PRICE] < book[row, ASKS, 0, PRICE]
-        )
-        if is_quoted:
-            bid = book[row, BIDS, 0, PRICE]
-            ask = book[row, ASKS, 0, PRICE]
-        event = events[row]
-        event.bid = bid
-        event.ask = ask
-        event.quoted = is_quoted
-        if event.kind == HIDDEN:
-            event.side = np.sign(bid + ask - 2 * event.price) if bid else 0
+        bid, ask = stamp_event(events[row], book[row], bid, ask)
+
+
+@inline
+def stamp_event(event: Record, book: Array, bid: int, ask: int) -> tuple[int, int]:
+    """Stamp one event, given the book after it and the last valid best prices. Return those after it."""
+    is_quoted = (
+        book[BIDS, 0, SIZE] > 0
+        and book[ASKS, 0, SIZE] > 0
+        and 0 < book[BIDS, 0, PRICE] < book[ASKS, 0, PRICE]
+    )
+    if is_quoted:
+        bid = book[BIDS, 0, PRICE]
+        ask = book[ASKS, 0, PRICE]
+    event.bid = bid
+    event.ask = ask
+    event.quoted = is_quoted
+    if event.kind == HIDDEN:
+        event.side = np.sign(bid + ask - 2 * event.price) if bid else 0
+    return bid, ask
 
 
 def link_events_to_adds(events: NDArray[Any], order_ids: NDArray[np.int64]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from lob_gym.features import signals
 from lob_gym.features.expressions import MAX_EXPRESSIONS, STREAMS, Expression, bank
 from lob_gym.features.feature import Feature, Need
-from lob_gym.features.states import Signal, SignalUpdate
+from lob_gym.features.states import Signal
 from lob_gym.tasks.actions import Action
 from lob_gym.tasks.slots import Slot
 
@@ -59,28 +59,28 @@ def _need_of(expressions: Sequence[Expression]) -> Need | None:
 
 def _feature_of_signal(
     name: str,
-    update: SignalUpdate,
+    number: int,
     *slots: Slot,
     sums: int = 0,
     keeps_trades: bool = False,
     needs: Need | None = None,
 ) -> Feature:
-    """Make the feature that a kernel of ``signals`` computes. ``sums`` and ``keeps_trades`` are as for ``Signal``."""
-    signal = Signal(update, len(slots), sums, keeps_trades)
+    """Make the feature that an update of ``signals`` computes. ``sums`` and ``keeps_trades`` are as for ``Signal``."""
+    signal = Signal(number, len(slots), sums, keeps_trades)
     return BuiltInFeature(name, slots, signal, windowed=sums > 0, needs=needs)
 
 
 BASIC = (
     _feature_of_signal(
         "SPREAD",
-        signals.update_spread,
+        signals.SPREAD,
         Slot("spread", "the spread in ticks"),
         Slot("spread_excess", "the spread less its mean over the window"),
         sums=1,
     ),
     _feature_of_signal(
         "IMBALANCE",
-        signals.update_imbalance,
+        signals.IMBALANCE,
         Slot(
             "imbalance", "(our side - other side) / total, of the shares at the best prices", directional=True
         ),
@@ -88,7 +88,7 @@ BASIC = (
     ),
     _feature_of_signal(
         "MICROPRICE",
-        signals.update_microprice,
+        signals.MICROPRICE,
         Slot(
             "microprice",
             "the size-weighted mid less the mid, in ticks; positive is against us",
@@ -97,7 +97,7 @@ BASIC = (
     ),
     _feature_of_signal(
         "ORDER_FLOW",
-        signals.update_order_flow,
+        signals.ORDER_FLOW,
         Slot(
             "order_flow",
             "asinh of the net shares joining our touch less the other, over the mean depth",
@@ -107,7 +107,7 @@ BASIC = (
     ),
     _feature_of_signal(
         "CANCEL_RATE",
-        signals.update_cancel_rate,
+        signals.CANCEL_RATE,
         Slot("cancel_rate", "cancelled shares as a fraction of those added, cancelled and traded"),
         Slot("cancel_skew", "(other side - our side) / total, of the cancelled shares", directional=True),
         sums=3,
@@ -115,14 +115,14 @@ BASIC = (
     ),
     _feature_of_signal(
         "VOLATILITY",
-        signals.update_volatility,
+        signals.VOLATILITY,
         Slot("volatility", "root of the summed squared moves of the mid, in ticks"),
         Slot("window_length", "ln(1 + seconds that the window spans)"),
         sums=2,
     ),
     _feature_of_signal(
         "TRADE_FLOW",
-        signals.update_trade_flow,
+        signals.TRADE_FLOW,
         Slot("trade_flow", "net fraction of traded volume that was taken in our direction", directional=True),
         Slot("trade_signs", "the same by number of market orders", directional=True),
         sums=4,
@@ -130,7 +130,7 @@ BASIC = (
     ),
     _feature_of_signal(
         "MOMENTUM",
-        signals.update_momentum,
+        signals.MOMENTUM,
         Slot("momentum", "ticks that the mid moved against us over the window", directional=True),
         sums=1,
     ),
@@ -139,7 +139,7 @@ BASIC = (
 
 VOLUME = _feature_of_signal(
     "VOLUME",
-    signals.update_volume,
+    signals.VOLUME,
     Slot("window_volume", "ln(1 + shares traded in the window)"),
     Slot("minute_volume", "ln(1 + shares traded in the minute up to the latest event)"),
     sums=1,

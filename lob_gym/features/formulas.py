@@ -1,7 +1,4 @@
-"""How an expression's value at any moment follows from its terms' series, which have values only at events.
-
-The simulator reads the series from a tape's columns, and ``LiveFeatures`` from its states. Both use these formulas.
-"""
+"""How an expression's value at any moment follows from its terms' series, which have values only at events."""
 
 from __future__ import annotations
 

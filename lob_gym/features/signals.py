@@ -15,9 +15,11 @@ import numpy as np
 
 from lob_gym.data.layout import ASKS, BIDS, CANCEL, DELETE, EXECUTE, NS, SIZE
 from lob_gym.features.changes import is_trade, note_market_order, note_quotes, note_time, note_touch
-from lob_gym.jit import Array, Record, inline, kernel
+from lob_gym.jit import Array, Record, inline, kernel, routine
 from lob_gym.tick_grid import tick_above
 
+SPREAD, IMBALANCE, MICROPRICE, ORDER_FLOW, CANCEL_RATE, VOLATILITY, TRADE_FLOW, MOMENTUM, VOLUME = range(9)
+"""The numbers by which :func:`update_signal` knows the updates."""
 TRADE_TIME, TRADE_SHARES = range(2)
 _MINUTE_NS = 60 * NS
 _DEEP_LEVELS = 5
@@ -56,7 +58,7 @@ def _imbalance(book: Array, levels: int) -> float:
     return (bid_shares - ask_shares) / max(bid_shares + ask_shares, 1)
 
 
-@kernel
+@routine
 def update_spread(
     states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
 ) -> None:
@@ -72,7 +74,7 @@ def update_spread(
         rows[i, 1] = (spread - mean_spread) / tick
 
 
-@kernel
+@routine
 def update_imbalance(
     states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
 ) -> None:
@@ -86,7 +88,7 @@ def update_imbalance(
         rows[i, 1] = _imbalance(book, _DEEP_LEVELS)
 
 
-@kernel
+@routine
 def update_microprice(
     states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
 ) -> None:
@@ -98,7 +100,7 @@ def update_microprice(
         rows[i, 0] = _imbalance(books[i], 1) * spread / (2 * tick_above(state, event.bid))
 
 
-@kernel
+@routine
 def update_order_flow(
     states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
 ) -> None:
@@ -120,7 +122,7 @@ def update_order_flow(
         )
 
 
-@kernel
+@routine
 def update_cancel_rate(
     states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
 ) -> None:
@@ -139,7 +141,7 @@ def update_cancel_rate(
         rows[i, 1] = asks_less_bids / max(cancelled_shares, 1)
 
 
-@kernel
+@routine
 def update_volatility(
     states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
 ) -> None:
@@ -156,7 +158,7 @@ def update_volatility(
         rows[i, 1] = np.log1p(np.float32(length_ns / NS))
 
 
-@kernel
+@routine
 def update_trade_flow(
     states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
 ) -> None:
@@ -176,7 +178,7 @@ def update_trade_flow(
         rows[i, 1] = net_orders / (all_orders + 1)
 
 
-@kernel
+@routine
 def update_momentum(
     states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
 ) -> None:
@@ -204,7 +206,7 @@ def _slide_minute(state: Record, trades: Array, time_ns: int, shares: int) -> No
         state.trades_start += 1
 
 
-@kernel
+@routine
 def update_volume(
     states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
 ) -> None:
@@ -217,3 +219,36 @@ def update_volume(
         _slide_minute(state, trades, event.time, shares)
         rows[i, 0] = np.log1p(state.sums[0] * state.size_step)
         rows[i, 1] = np.log1p(state.minute_shares * state.size_step)
+
+
+@inline
+def update_signal(
+    number: int, states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Run the update that has this number."""
+    if number == SPREAD:
+        update_spread(states, window, trades, events, books, rows)
+    elif number == IMBALANCE:
+        update_imbalance(states, window, trades, events, books, rows)
+    elif number == MICROPRICE:
+        update_microprice(states, window, trades, events, books, rows)
+    elif number == ORDER_FLOW:
+        update_order_flow(states, window, trades, events, books, rows)
+    elif number == CANCEL_RATE:
+        update_cancel_rate(states, window, trades, events, books, rows)
+    elif number == VOLATILITY:
+        update_volatility(states, window, trades, events, books, rows)
+    elif number == TRADE_FLOW:
+        update_trade_flow(states, window, trades, events, books, rows)
+    elif number == MOMENTUM:
+        update_momentum(states, window, trades, events, books, rows)
+    elif number == VOLUME:
+        update_volume(states, window, trades, events, books, rows)
+
+
+@kernel
+def advance_signal(
+    number: int, states: Array, window: Array, trades: Array, events: Array, books: Array, rows: Array
+) -> None:
+    """Do as :func:`update_signal` does, for a caller in Python."""
+    update_signal(number, states, window, trades, events, books, rows)

@@ -6,21 +6,17 @@ as it comes.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.data import Tape
 from lob_gym.data.tape import Ticks
-from lob_gym.features import streams
+from lob_gym.features import signals, streams
 from lob_gym.features.cache import Column, cached_column
 from lob_gym.features.expressions import STREAMS, Term
-
-SignalUpdate: TypeAlias = Callable[..., None]
-"""A kernel of ``signals``."""
 
 _MOST_SUMS = 4
 STATE = np.dtype(
@@ -76,7 +72,7 @@ class Units(NamedTuple):
         return cls(tape.ticks, tape.info.lot, tape.info.size_step)
 
 
-def _new_state(units: Units) -> NDArray[Any]:
+def new_state(units: Units) -> NDArray[Any]:
     """Make an array of one ``STATE`` record that has seen no event."""
     states = np.zeros(1, STATE)
     for name, value in units.ticks._asdict().items():
@@ -91,13 +87,13 @@ class Signal:
     """How a built-in feature is computed. It serves as that feature's ``compute``.
 
     Attributes:
-        update: Its kernel.
+        number: That of its update in ``signals``.
         slots: How many values the kernel writes for each event.
         sums: How many sums the kernel keeps over the window.
         keeps_trades: Whether the kernel needs the queue of trades.
     """
 
-    update: SignalUpdate
+    number: int
     slots: int
     sums: int
     keeps_trades: bool
@@ -105,37 +101,13 @@ class Signal:
     def __call__(self, tape: Tape, lookback: int) -> Column:
         """Compute the values on a tape, as [event, slot]."""
         # A window that is longer than the tape never fills, so the tape's length will do for its ring.
-        state = SignalState(self, Units.of(tape), min(lookback, len(tape)))
-        return state.advance(tape.events, tape.book)
-
-
-class SignalState:
-    """All that a built-in feature remembers of the events so far."""
-
-    def __init__(self, signal: Signal, units: Units, lookback: int) -> None:
-        self._signal = signal
-        self._states = _new_state(units)
-        self._window = np.zeros((lookback, signal.sums), np.int64)
-        self._trades = np.empty((0, 2), np.int64)
-
-    def advance(self, events: NDArray[Any], books: NDArray[Any]) -> Column:
-        """Take in some events and the book after each, and give the values after each as [event, slot]."""
-        if self._signal.keeps_trades:
-            self._reserve_trades(len(events))
-        rows = np.empty((len(events), self._signal.slots), np.float32)
-        self._signal.update(self._states, self._window, self._trades, events, books, rows)
+        window = np.zeros((min(lookback, len(tape)), self.sums), np.int64)
+        trades = np.empty((len(tape) if self.keeps_trades else 0, 2), np.int64)
+        rows = np.empty((len(tape), self.slots), np.float32)
+        signals.advance_signal(
+            self.number, new_state(Units.of(tape)), window, trades, tape.events, tape.book, rows
+        )
         return rows
-
-    def _reserve_trades(self, count: int) -> None:
-        """Make room for more trades at the queue's end, as a kernel cannot allocate. Expired ones are dropped."""
-        state = self._states[0]
-        if state["trades_end"] + count <= len(self._trades):
-            return
-        kept = self._trades[state["trades_start"] : state["trades_end"]]
-        self._trades = np.empty((2 * len(kept) + count, 2), np.int64)
-        self._trades[: len(kept)] = kept
-        state["trades_start"] = 0
-        state["trades_end"] = len(kept)
 
 
 class Series(NamedTuple):
@@ -154,28 +126,20 @@ class Series(NamedTuple):
         """Give a term's series. Terms that differ only in their side or their lag share one."""
         return cls(term.source, term.seconds if term.source in STREAMS else 0.0)
 
+    @property
+    def number(self) -> int:
+        """The number by which the kernels know its source."""
+        return streams.SOURCES.index(self.source)
 
-class SeriesState:
-    """All that a series remembers of the events so far."""
-
-    def __init__(self, series: Series, units: Units) -> None:
-        self._source = streams.SOURCES.index(series.source)
-        self._decay_seconds = float(series.decay_seconds)
-        self._states = _new_state(units)
-
-    def advance(self, events: NDArray[Any], books: NDArray[Any]) -> Column:
-        """Take in some events and the book after each, and give the values after each as [event, bids | asks]."""
-        rows = np.empty((len(events), 2), np.float32)
-        if self._decay_seconds:
-            streams.update_stream(self._states, self._source, self._decay_seconds, events, books, rows)
-        else:
-            streams.update_book_value(self._states, self._source, events, books, rows)
+    def compute(self, tape: Tape) -> Column:
+        """Compute the values on a tape, as [event, bids | asks]."""
+        rows = np.empty((len(tape), 2), np.float32)
+        state = new_state(Units.of(tape))
+        streams.advance_series(state, self.number, float(self.decay_seconds), tape.events, tape.book, rows)
         return rows
 
 
 def series_column(tape: Tape, term: Term) -> Column:
     """Give a term's series on a tape as [event, bids | asks], from the cache if it is there."""
     series = Series.of(term)
-    return cached_column(
-        tape, series, lambda: SeriesState(series, Units.of(tape)).advance(tape.events, tape.book)
-    )
+    return cached_column(tape, series, lambda: series.compute(tape))

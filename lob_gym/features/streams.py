@@ -8,7 +8,7 @@ import numpy as np
 
 from lob_gym.data.layout import ADD, ASKS, BIDS, BUY, DELETE, EXECUTE, HIDDEN, NS, PRICE, SELL, SIZE
 from lob_gym.features.changes import note_market_order, note_quotes, note_time, note_touch
-from lob_gym.jit import Array, Record, inline, kernel
+from lob_gym.jit import Array, Record, inline, kernel, routine
 from lob_gym.tick_grid import tick_above
 
 SOURCES = ("MOVE", "ORDER_FLOW", "TRADED", "HIDDEN", "TRADES", "NET_ADDS", "SIZE", "DEPTH", "GAP")
@@ -51,7 +51,7 @@ def _flush(value: float) -> float:
     return value * (abs(value) > _NEGLIGIBLE)
 
 
-@kernel
+@routine
 def update_stream(
     states: Array, source: int, seconds: float, events: Array, books: Array, rows: Array
 ) -> None:
@@ -92,7 +92,7 @@ def _gap_ticks(state: Record, event: Record, levels: Array) -> float:
     return float(abs(levels[1, PRICE] - levels[0, PRICE]) / tick_above(state, event.bid))
 
 
-@kernel
+@routine
 def update_book_value(states: Array, source: int, events: Array, books: Array, rows: Array) -> None:
     """Give a value of the book, which owes nothing to earlier events."""
     if source == _GAP:
@@ -104,3 +104,22 @@ def update_book_value(states: Array, source: int, events: Array, books: Array, r
     for i in range(len(events)):
         rows[i, BIDS] = _shares_shown(books[i, BIDS], count)
         rows[i, ASKS] = _shares_shown(books[i, ASKS], count)
+
+
+@inline
+def update_series(
+    states: Array, source: int, decay_seconds: float, events: Array, books: Array, rows: Array
+) -> None:
+    """Give a stream's sum or, if there is no decay, a book value."""
+    if decay_seconds:
+        update_stream(states, source, decay_seconds, events, books, rows)
+    else:
+        update_book_value(states, source, events, books, rows)
+
+
+@kernel
+def advance_series(
+    states: Array, source: int, decay_seconds: float, events: Array, books: Array, rows: Array
+) -> None:
+    """Do as :func:`update_series` does, for a caller in Python."""
+    update_series(states, source, decay_seconds, events, books, rows)

@@ -113,7 +113,9 @@ def assert_same(outcomes, expected, but=()):
 def test_guards_that_never_hold_change_nothing(seed, task):
     simulator, episodes, actions, _ = random_reaction(seed, task, 6)
     delays = np.random.default_rng(seed).choice([0, 0, 0.25, 3], actions.shape)
-    delays *= task.amend  # without guards, a cancel is planned when the agent begins to think, and not when it ends
+    delays *= (
+        task.amend
+    )  # without guards, a cancel is planned when the agent begins to think, and not when it ends
     batches = [simulator.begin(episodes, one) for one in (None, view_of("WHEN RESTING > 1 THEN CROSS"))]
     for column, late in zip(actions.T, delays.T, strict=True):
         for batch in batches:

@@ -54,21 +54,29 @@ def rest_order(tape: Record, book: Record, traders: Array, number: int, price: i
 
 
 @inline
+def amend_in_place(tape: Record, order: Record, limit: int, quantity: int, i: int) -> bool:
+    """Resize a resting order that keeps its price, and so its place. Withdraw any other, and return false."""
+    if order.resting and order.price == limit and quantity > order.filled:
+        if quantity != order.quantity:
+            resize(tape, order, quantity, i)
+        return True
+    order.resting = 0
+    order.quantity = max(quantity, order.filled)
+    return False
+
+
+@inline
 def deliver(
     tape: Record, book: Record, traders: Array, trader: Record, message: Record, time_ns: int
 ) -> None:
-    """Carry out a trader's message. An order that keeps its price keeps its place, and any other is replaced."""
+    """Carry out a trader's message."""
     number = order_number(trader, message.slot)
     order = order_at(traders, number)
     limit = message.limit
-    if order.resting and order.price == limit and message.quantity > order.filled:
-        if message.quantity != order.quantity:
-            resize(tape, order, message.quantity, book.cursor)
+    if amend_in_place(tape, order, limit, message.quantity, book.cursor):
         return
 
     side = side_of(book, order.sign)
-    order.resting = 0
-    order.quantity = max(message.quantity, order.filled)
     unlist_finished(book, traders)
     lift_bar(tape, side.used, order, time_ns)
     if limit == WITHDRAWN or not open_shares(order):

@@ -6,14 +6,7 @@ from lob_gym.sim.kernels.accounts import book_fill
 from lob_gym.sim.kernels.impact import add_impact, jump_of, shift_at
 from lob_gym.sim.kernels.layout import CONSERVATIVE
 from lob_gym.sim.kernels.orders import open_shares, side_of
-from lob_gym.sim.kernels.queues import (
-    cap_queue,
-    forget_unseen,
-    go_to_front,
-    pass_additions,
-    pass_event,
-    promote_additions,
-)
+from lob_gym.sim.kernels.queues import cap_queue, move_queue, note_first_in_line
 from lob_gym.sim.kernels.reaction import intercept
 from lob_gym.sim.kernels.tape_access import bound_of, event_at, index_at, mid2_at, size_at
 from lob_gym.sim.kernels.used_shares import bar_refill, count_reposted, lift_bar, release, use_up
@@ -21,8 +14,6 @@ from lob_gym.tasks.task import MARKOUT_NS
 
 SMALL_ORDER_LOTS = 5
 """Up to about this size, a real order that begins to fill nearly always fills whole."""
-_UNTOUCHED = -1
-"""In place of the shares that reach an order, where the event neither trades at its price nor passes it."""
 
 
 @inline
@@ -47,11 +38,8 @@ def _apply_event(tape: Record, book: Record, trader: Record, order: Record, i: i
     side = side_of(book, order.sign)
     place = order.place
     price = order.sign * event.price
-    reaching = _UNTOUCHED
     spent = 0
-    at_price = False
-
-    forget_unseen(tape, order, place, i)
+    reposted = 0
     if price <= order.price and event.kind <= EXECUTE:
         is_bid = event.side == order.sign
         is_ask = event.side == -order.sign
@@ -60,23 +48,13 @@ def _apply_event(tape: Record, book: Record, trader: Record, order: Record, i: i
         if is_bid and event.kind == EXECUTE and side.met_until < i:
             side.met += size_at(tape, i)
             side.met_until = i
-        if is_bid and price == order.price:
-            reaching = pass_event(tape, order, place, i, size)
-            at_price = True
-        elif (
-            is_bid and event.kind == EXECUTE
-        ):  # Rule 3: a trade with a bid below P has passed the whole queue,
-            go_to_front(place)
-            reaching = size
-        elif is_ask and event.kind == ADD:  # and so has a new ask at or below P.
-            spent = count_reposted(tape, side.used, order, i, size)
-            go_to_front(place)
-            reaching = size - spent
+        if is_ask and event.kind == ADD:
+            reposted = count_reposted(tape, side.used, order, i, size)
+            spent = reposted
         elif is_ask and event.kind == EXECUTE:  # An ask that has traded cannot come back.
             release(side.used, price, size)
             spent = size
-    if order.addition_count:
-        reaching = pass_additions(tape, order, i, size, reaching, at_price)
+    reaching = move_queue(tape, order, i, size - reposted)
 
     if reaching > 0 and tape.reaction:
         lost = intercept(tape, side.rival, order, i, reaching)
@@ -129,6 +107,4 @@ def fill_passively(
     mid2_later = mid2_at(tape, index_at(tape, time_ns + MARKOUT_NS))
     account.markout_sum += float(shares) * order.sign * (mid2_later - mid2_before) / mid2_before
     book_fill(tape, account, order, shares, float(order.price), impact, mid2_before, time_ns, False)
-    go_to_front(order.place)
-    if order.addition_count:
-        promote_additions(order)
+    note_first_in_line(order)

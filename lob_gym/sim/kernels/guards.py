@@ -50,19 +50,40 @@ def guards_of(trader: Record) -> Record:
 def queue_decision(config: Record, book: Record, traders: Array, trader: Record, action: int) -> None:
     """Take a guarded trader's decision, priced from the touch that the agent saw, and then check its guards."""
     tape = tape_of(config, book.tape)
-    guards = guards_of(trader)
     near, far = seen_touch(tape, book, traders, trader, trader.sign, trader.now_ns)
     price, quantity = instruction_of(config, book, trader, action)
+    ready_ns = open_decision(config, book, trader, action, quantity)
+    queue_answer(tape, trader, ready_ns, price, quantity, near, far)
+    wake_guards(config, book, traders, trader)
+
+
+@inline
+def open_decision(config: Record, book: Record, trader: Record, action: int, quantity: int) -> int:
+    """Count a decision, size what the guards may ask for until the next, and return when the agent will be ready."""
+    guards = guards_of(trader)
     if trader.decision == 0 or not guards.begun:
         _begin_guards(trader, guards, quantity)
     for number in range(guards.rule_count):
         named_quantity = rule_of(guards, number).quantity
         if named_quantity >= 0:
             guards.quantities[number] = instruction_of(config, book, trader, PRICE_COUNT * named_quantity)[1]
-    ready_ns = count_decision(trader, action)
+    return count_decision(trader, action)
+
+
+@inline
+def queue_answer(
+    tape: Record, trader: Record, ready_ns: int, price: int, quantity: int, near: int, far: int
+) -> None:
+    """Let an agent's answer, priced from the touch that it saw, wait until it is ready."""
     if price != HOLD:
         limit = limit_of(tape, price, near, far)
-        push_message(guards.decisions, ready_ns, 0, limit, quantity, limit > near).action = price
+        push_message(guards_of(trader).decisions, ready_ns, 0, limit, quantity, limit > near).action = price
+
+
+@inline
+def wake_guards(config: Record, book: Record, traders: Array, trader: Record) -> None:
+    """Check a trader's guards now, whether or not the market has moved."""
+    guards = guards_of(trader)
     guards.due_ns = trader.clock_ns
     guards.due_known_ns = trader.now_ns
     watch_market(config, book, traders, trader, trader.now_ns, False)

@@ -114,6 +114,7 @@ TAPE = record_type(
     traded=ADDRESS,  # the shares traded up to each event, and their value
     curve=ADDRESS,  # the usual shares traded up to each time of day
     curve_points=INT,
+    midnight_ns=INT,  # the time from which that curve counts
     received=ADDRESS,  # when each event was received, under a recorded feed latency
     first_quote_ns=INT,
     size_step=REAL,

@@ -9,6 +9,9 @@ from lob_gym.sim.kernels.layout import CONSERVATIVE, FIFO, UNBOUNDED
 from lob_gym.sim.kernels.state import ADDITIONS
 from lob_gym.sim.kernels.tape_access import bound_of, displayed, event_at, size_at
 
+_UNTOUCHED = -1
+"""In place of the shares that reach an order, where the event neither trades at its price nor passes it."""
+
 
 @inline
 def _go_to_back(tape: Record, order: Record, place: Record, i: int) -> None:
@@ -64,6 +67,14 @@ def promote_additions(order: Record) -> None:
         for k in range(1, order.addition_count):
             order.additions[k - 1] = order.additions[k]
         order.addition_count -= 1
+
+
+@inline
+def note_first_in_line(order: Record) -> None:
+    """Note what a passive fill shows: that nothing is ahead of the order."""
+    go_to_front(order.place)
+    if order.addition_count:
+        promote_additions(order)
 
 
 @inline
@@ -170,4 +181,27 @@ def pass_additions(tape: Record, order: Record, i: int, size: int, reaching: int
         elif reaching >= 0:
             go_to_front(place)
         cap_queue(tape, order, place, i)
+    return reaching
+
+
+@inline
+def move_queue(tape: Record, order: Record, i: int, size: int) -> int:
+    """Move an order's queues for ``size`` shares of event ``i``, and return how many reach it, or less than 1."""
+    event = event_at(tape, i)
+    price = order.sign * event.price
+    is_bid = event.side == order.sign
+    is_ask = event.side == -order.sign
+    reaching = _UNTOUCHED
+    at_price = False
+    forget_unseen(tape, order, order.place, i)
+    if price <= order.price and event.kind <= EXECUTE:
+        at_price = is_bid and price == order.price
+        if at_price:
+            reaching = pass_event(tape, order, order.place, i, size)
+        elif (is_bid and event.kind == EXECUTE) or (is_ask and event.kind == ADD):
+            # Rule 3: a trade with a bid below P has passed the whole queue, and so has a new ask at or below P.
+            go_to_front(order.place)
+            reaching = size
+    if order.addition_count:
+        reaching = pass_additions(tape, order, i, size, reaching, at_price)
     return reaching

@@ -71,6 +71,7 @@ def _market_volume(tape: Record, book: Record, trader: Record) -> float:
 def _usual_volume_by(tape: Record, time_ns: int) -> float:
     """Interpolate the shares that usually trade up to a time of day."""
     curve = array_at(tape.curve, (tape.curve_points,), np.float64)
+    time_ns -= tape.midnight_ns
     k = max(0, min(time_ns // CURVE_NS, len(curve) - 2))
     return float(curve[k] + (curve[k + 1] - curve[k]) * (time_ns / CURVE_NS - k))
 

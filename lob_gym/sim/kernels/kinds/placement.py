@@ -34,9 +34,7 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
         known_ns = _cross_the_rest(tape, book, trader)
     if tape.refill_rate:
         refill(tape, side.used, trader.now_ns)
-    shift = shift_at(tape, side.impact, trader.now_ns) if tape.impact else 0.0
-    fees = fees_paid(tape, trader.account)
-    gain_bps = _write_shortfall(tape, book, trader, fees, shift, outcome)
+    gain_bps = write_costs(tape, book, trader, outcome)
 
     episode_return = markout if config.markout else gain_bps
     outcome.reward = episode_return - trader.episode_return
@@ -50,7 +48,7 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
         known_ns = max(known_ns, trader.account.last_fill_ns + MARKOUT_NS)
     outcome.known_ns = known_ns
     outcome.tape = book.tape
-    _write_figures(tape, trader, fees, outcome)
+    write_figures(tape, trader, outcome)
 
 
 @inline
@@ -78,14 +76,14 @@ def _cross_the_rest(tape: Record, book: Record, trader: Record) -> int:
 
 
 @inline
-def _write_shortfall(
-    tape: Record, book: Record, trader: Record, fees: float, shift: float, outcome: Record
-) -> float:
+def write_costs(tape: Record, book: Record, trader: Record, outcome: Record) -> float:
     """Write the implementation shortfall (Perold, 1988) and its parts, and return it negated.
 
-    What is unfilled is marked at the mid, which our impact has moved by ``shift``.
+    What is unfilled is marked at the mid, which our impact has moved.
     """
     account = trader.account
+    fees = fees_paid(tape, account)
+    shift = shift_at(tape, side_of(book, trader.sign).impact, trader.now_ns) if tape.impact else 0.0
     marked2 = float(unfilled(trader)) * trader.sign * mid2_at(tape, book.cursor)
     marked_impact = unfilled(trader) * shift
     arrival2 = float(trader.size) * trader.arrival_mid2
@@ -102,7 +100,7 @@ def _write_shortfall(
 
 
 @inline
-def _write_figures(tape: Record, trader: Record, fees: float, outcome: Record) -> None:
+def write_figures(tape: Record, trader: Record, outcome: Record) -> None:
     """Write which episode it is, and what has filled, in the instrument's units. An unknown figure is NaN."""
     account = trader.account
     outcome.sign = trader.sign
@@ -121,7 +119,7 @@ def _write_figures(tape: Record, trader: Record, fees: float, outcome: Record) -
     if tape.inverse:
         outcome.fees = quantity_of(tape, inverse_fees_paid(tape, account)) * tape.multiplier
     else:
-        outcome.fees = quantity_of(tape, fees) * tape.multiplier / tape.price_scale
+        outcome.fees = quantity_of(tape, fees_paid(tape, account)) * tape.multiplier / tape.price_scale
     outcome.mean_price = (
         trader.sign * account.paid / account.filled / tape.price_scale if account.filled else np.nan
     )
