@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from baselines.learners.regression import Matrix
 from baselines.learners.trees import TreePolicy, TreeTrainer
-from lob_gym import Simulator, Task, View
+from lob_gym import Task, View
 from lob_gym.data import Tape
 from lob_gym.features.built_in import ADVICE
 from lob_gym.features.expressions import STREAMS
@@ -65,16 +65,14 @@ class Advice:
         """The view whose observations are its inputs, once that has been fitted to the task."""
         return _make_view(self.features)
 
-    def __call__(
-        self, rows: NDArray[np.float32], states: Records, simulator: Simulator
-    ) -> NDArray[np.floating]:
+    def predict(self, rows: NDArray[np.float32], states: Records, task: Task) -> NDArray[np.floating]:
         """Give each price, and then each of the task's quantities, the extra cost of the best action that has it.
 
         An action that is forbidden, or no different from the base, is given the base's cost.
         """
         gains = self.model.predict_gains(rows)
-        if simulator.task.kind.quantities:
-            gains = self._reduce_to_prices_and_quantities(gains, rows, states, simulator.task)
+        if task.kind.quantities:
+            gains = self._reduce_to_prices_and_quantities(gains, rows, states, task)
         gains = np.nan_to_num(gains, neginf=0.0)
         costs_per_unit = gains.max(axis=1, keepdims=True) - gains
         return np.asarray(np.minimum(costs_per_unit * rows[:, _QUANTITY_LEFT, None], SLOT_BOUND))

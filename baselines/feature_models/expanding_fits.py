@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, TypeAlias
 from weakref import WeakKeyDictionary
@@ -19,6 +20,7 @@ from baselines.feature_models.mid_forecast import MidForecast
 from baselines.spans import Span, day_of
 from lob_gym import Market, SettingError, Simulator, View
 from lob_gym.data import Tape
+from lob_gym.data.builder.conventions import midnight_ns
 from lob_gym.features.built_in import ADVICE, FORECAST, MICRO
 from lob_gym.features.cache import cached_column
 from lob_gym.sim import BUILT_IN, Records
@@ -103,7 +105,7 @@ class ExpandingFits:
         for number in np.unique(latest_fits[latest_fits >= 0]).tolist():
             chosen = latest_fits == number
             inputs = rows[chosen][:, self._find_input_columns(kind)[number]]
-            values[chosen] = self._state_models[number](inputs, states[chosen], simulator)
+            values[chosen] = self._state_models[number].predict(inputs, states[chosen], simulator.task)
         return values
 
     def column(self, tape: Tape) -> NDArray[np.float32]:
@@ -121,6 +123,19 @@ class ExpandingFits:
 
         cache_key = (*bounds, *(model.cache_key for model in models))
         return cached_column(tape, cache_key, compute, fitted=True)
+
+    def timeline(self, timezone: str | None, tapes: Sequence[Tape] = ()) -> list[tuple[int, FeatureModel]]:
+        """List its models for a live trader, each with the time since the epoch after which it may be shown.
+
+        Args:
+            timezone: That of the data that it was fitted on. If it is unknown, only the last model is given.
+            tapes: Any that will be played. Synthetic days share a calendar only with themselves.
+        """
+        days = {day_of(tape) for tape in tapes}
+        shares_a_calendar = any(span.date or span.day in days for span in self.spans)
+        if timezone is None or not shares_a_calendar or not all(fit.date for fit in self.links):
+            return [(0, fit.model) for fit in self.links[-1:]]
+        return [(midnight_ns(fit.date, timezone) + fit.until_ns, fit.model) for fit in self.links]
 
     def require_earlier_than(self, market: Market) -> None:
         """Refuse a market on which none of its models could ever be shown."""

@@ -1,6 +1,7 @@
 """Tells the kernels where to find the values of features' slots, on each tape of a market."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -8,18 +9,15 @@ import numpy as np
 from lob_gym.data import Tape
 from lob_gym.data.layout import ASKS, BIDS
 from lob_gym.features.cache import Column
-from lob_gym.features.expressions import Expression
+from lob_gym.features.expressions import Expression, Term
 from lob_gym.features.feature import Feature
 from lob_gym.features.formulas import OPERATOR_NUMBERS, TermSettings
-from lob_gym.features.states import Series
-from lob_gym.features.states import series_column as both_sides
+from lob_gym.features.states import Series, series_column
 from lob_gym.jit import Record
 from lob_gym.sim.kernels.columns import COLUMN
 from lob_gym.sim.units import size_units
 from lob_gym.sim.view import View
 from lob_gym.tasks.task import Task
-
-__all__ = ["Columns", "EventFeatureModel", "both_sides"]
 
 
 class EventFeatureModel(Protocol):
@@ -64,36 +62,46 @@ class Columns:
             order_size = size_units(self._task.quantity, self._tapes[number].info)
             for record, (feature, slot) in zip(self.records[number], self._slots, strict=True):
                 if feature.expressions:
-                    self._bind_expression(record, number, feature.expressions[slot], order_size)
+                    column_of = functools.partial(self._series_column, number)
+                    point_at_expression(record, feature.expressions[slot], column_of, order_size)
                 else:
-                    self._bind_slot(record, number, feature, slot)
+                    point_at_slot(record, feature, slot, self._feature_column(number, feature))
             self.unbound.remove(number)
 
-    def _bind_slot(self, record: Record, tape_number: int, feature: Feature, slot: int) -> None:
+    def _feature_column(self, tape_number: int, feature: Feature) -> Column:
         key = (tape_number, feature)
         if key not in self._kept:
             tape = self._tapes[tape_number]
             model = self._models.get(feature)
             self._kept[key] = model.column(tape) if model else feature.column(tape, self._lookback)
-        column = self._kept[key]
-        record["address"][0] = column[:, slot].ctypes.data
-        record["stride"] = column.strides[0]
-        record["directional"] = feature.slots[slot].directional
+        return self._kept[key]
 
-    def _bind_expression(
-        self, record: Record, tape_number: int, expression: Expression, order_size: int
-    ) -> None:
-        record["operator"] = OPERATOR_NUMBERS[expression.operator]
-        for place, term in enumerate(expression.terms):
-            key = (tape_number, Series.of(term))
-            if key not in self._kept:
-                self._kept[key] = both_sides(self._tapes[tape_number], term)
-            column = self._kept[key]
-            buyers_half, sellers_half = (BIDS, ASKS) if term.side == "SAME" else (ASKS, BIDS)
-            record["address"][2 * place] = column[:, buyers_half].ctypes.data
-            record["address"][2 * place + 1] = column[:, sellers_half].ctypes.data
-            record["stride"] = column.strides[0]
-            settings = TermSettings.of(term, order_size)
-            record["lag_ns"][place] = settings.lag_ns
-            record["decay_a_ns"][place] = settings.decay_per_ns
-            record["scale"][place] = settings.scale
+    def _series_column(self, tape_number: int, term: Term) -> Column:
+        key = (tape_number, Series.of(term))
+        if key not in self._kept:
+            self._kept[key] = series_column(self._tapes[tape_number], term)
+        return self._kept[key]
+
+
+def point_at_slot(record: Record, feature: Feature, slot: int, column: Column) -> None:
+    """Make a ``COLUMN`` record read one slot of a feature from its column, which the caller keeps alive."""
+    record["address"][0] = column[:, slot].ctypes.data
+    record["stride"] = column.strides[0]
+    record["directional"] = feature.slots[slot].directional
+
+
+def point_at_expression(
+    record: Record, expression: Expression, column_of: Callable[[Term], Column], order_size: int
+) -> None:
+    """Make a ``COLUMN`` record read an expression from its terms' columns, which the caller keeps alive."""
+    record["operator"] = OPERATOR_NUMBERS[expression.operator]
+    for place, term in enumerate(expression.terms):
+        column = column_of(term)
+        buyers_half, sellers_half = (BIDS, ASKS) if term.side == "SAME" else (ASKS, BIDS)
+        record["address"][2 * place] = column[:, buyers_half].ctypes.data
+        record["address"][2 * place + 1] = column[:, sellers_half].ctypes.data
+        record["stride"] = column.strides[0]
+        settings = TermSettings.of(term, order_size)
+        record["lag_ns"][place] = settings.lag_ns
+        record["decay_per_ns"][place] = settings.decay_per_ns
+        record["scale"][place] = settings.scale

@@ -30,46 +30,37 @@ def _is_stored(feature: Feature, slot: int) -> bool:
     return len(terms) <= 1 and all(term.source in STREAMS or not term.seconds for term in terms)
 
 
-class CompiledGuards:
-    """A view's guards, for one task on one market. They read the ``placebo`` instead, if there is one.
+class GuardRules:
+    """A view's guards as ``RULE`` records.
 
     Attributes:
-        columns: Where the kernels find the features' slots that the conditions read.
-        initial_state: The ``GUARD_STATE`` of a lane that has just been given these guards.
+        slots_read: The features' slots that the conditions read, each as its feature and its number there.
     """
 
-    def __init__(self, view: View, task: Task, market: Market, placebo: Market | None) -> None:
-        self.view = view
-        self._arguments = (view, task, market, placebo)
-        tapes = (placebo or market).tapes
-        self._slots_read: list[tuple[Feature, int]] = []
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self.slots_read: list[tuple[Feature, int]] = []
         self._rules = np.zeros(MAX_GUARDS, RULE)
         for rule, guard in zip(self._rules, view.guards, strict=False):
             self._write_rule(rule, guard)
-        for feature, _ in self._slots_read:
-            feature.require(tapes)
-        self.columns = Columns(tapes, task, view, self._slots_read)
-        self.initial_state = record(
-            GUARD_STATE,
-            rules=self.address,
-            rule_count=len(view.guards),
-            columns=self.columns.records.ctypes.data,
-            column_count=len(self._slots_read),
-            reads_own=(self._rules["operand"] < TIME_LEFT_OPERAND).any(),
-            skips=not placebo and all(_is_stored(feature, slot) for feature, slot in self._slots_read),
-            gap_ns=MESSAGE_GAP_NS,
-        )
-        if placebo:
-            self._placebo_records = np.concatenate([bare_record(tape) for tape in tapes], dtype=TAPE)
-            self.initial_state["placebo"] = self._placebo_records.ctypes.data
-
-    def __reduce__(self) -> tuple[type[CompiledGuards], tuple[object, ...]]:
-        return CompiledGuards, self._arguments
 
     @property
     def address(self) -> int:
         """The address at which the kernels read the rules."""
         return self._rules.ctypes.data
+
+    def initial_state(self, columns: Records) -> Records:
+        """Make the ``GUARD_STATE`` of a trader who has just been given these guards, and their slots' columns."""
+        return record(
+            GUARD_STATE,
+            rules=self.address,
+            rule_count=len(self._view.guards),
+            columns=columns.ctypes.data,
+            column_count=len(self.slots_read),
+            reads_own=(self._rules["operand"] < TIME_LEFT_OPERAND).any(),
+            skips=all(_is_stored(feature, slot) for feature, slot in self.slots_read),
+            gap_ns=MESSAGE_GAP_NS,
+        )
 
     def _write_rule(self, rule: Any, guard: Guard) -> None:
         rule["action"] = GUARD_ACTIONS.index(guard.action)
@@ -79,12 +70,40 @@ class CompiledGuards:
             rule["above"][k] = condition.above
             threshold = condition.require_threshold()
             rule["threshold"][k] = np.clip(threshold, -_LARGEST_THRESHOLD, _LARGEST_THRESHOLD)
-            feature, slot = self.view.operand(condition.operand)
+            feature, slot = self._view.operand(condition.operand)
             if feature:
-                rule["operand"][k] = len(self._slots_read)
-                self._slots_read.append((feature, slot))
+                rule["operand"][k] = len(self.slots_read)
+                self.slots_read.append((feature, slot))
             else:
                 rule["operand"][k] = -1 - slot
+
+
+class CompiledGuards:
+    """A view's guards, for one task on one market. They read the ``placebo`` instead, if there is one.
+
+    Attributes:
+        address: That at which the kernels read the rules.
+        columns: Where the kernels find the features' slots that the conditions read.
+        initial_state: The ``GUARD_STATE`` of a lane that has just been given these guards.
+    """
+
+    def __init__(self, view: View, task: Task, market: Market, placebo: Market | None) -> None:
+        self.view = view
+        self._arguments = (view, task, market, placebo)
+        tapes = (placebo or market).tapes
+        self._rules = GuardRules(view)
+        self.address = self._rules.address
+        for feature, _ in self._rules.slots_read:
+            feature.require(tapes)
+        self.columns = Columns(tapes, task, view, self._rules.slots_read)
+        self.initial_state = self._rules.initial_state(self.columns.records)
+        if placebo:
+            self._placebo_records = np.concatenate([bare_record(tape) for tape in tapes], dtype=TAPE)
+            self.initial_state["placebo"] = self._placebo_records.ctypes.data
+            self.initial_state["skips"] = False
+
+    def __reduce__(self) -> tuple[type[CompiledGuards], tuple[object, ...]]:
+        return CompiledGuards, self._arguments
 
 
 class LaneGuards:

@@ -56,7 +56,7 @@ class Observer:
             feature.require(simulator.observed.market.tapes)
         self.names = self._checked_names(names)
         self._column_of = {name: number for number, name in enumerate(self.names)}
-        self.selection = self._select_slots()
+        self.selection = select_slots(self.view, self.names, simulator.observed.tape_records)
         """Tells the kernel which slots of the book, the events and the feedback to write, and where."""
         self.columns = self._find_feature_columns()
         """Tells the kernel where to read each feature that follows from the tape alone."""
@@ -80,25 +80,8 @@ class Observer:
             raise SettingError("an observer's slots must be the view's own, or start as Features.slots does")
         return names
 
-    def _select_slots(self) -> Records:
-        view = self.view
-        column_of = self._column_of
-        past_slots = view.past_slots if view.history else ()
-        return record(
-            SELECTION,
-            tapes=self.simulator.observed.tape_records.ctypes.data,
-            levels=view.levels,
-            events=view.events,
-            events_at=column_of.get("event_age_1", 0),
-            history=view.history,
-            history_stride=column_of.get("past_action_2", 0) - column_of.get("past_action_1", 0),
-            history_at=[column_of[f"{slot.name}_1"] if slot in past_slots else -1 for slot in slots.PAST],
-            kind_slots=len(view.kind.slots),
-        )
-
     def _find_feature_columns(self) -> Columns:
-        features = [feature for feature in self.view.shown_features if feature.by_event]
-        read = [(feature, number) for feature in features for number in range(len(feature.slots))]
+        read = slots_by_event(self.view)
         observed = self.simulator.observed
         columns = Columns(observed.market.tapes, observed.task, self.view, read)
         columns.records["slot"] = [self._column_of[feature.slots[number].name] for feature, number in read]
@@ -106,12 +89,8 @@ class Observer:
 
     def _model(self, feature: Feature) -> _ModelledFeature:
         model: StateFeatureModel = self.view.model_of(feature)
-        names = [slot.name for slot in feature.slots]
-        if feature.name == ADVICE:
-            names += self.view.kind.advice_slots
-        return _ModelledFeature(
-            model, Observer(self.simulator, model.reads), [self._column_of[name] for name in names]
-        )
+        columns = [self._column_of[name] for name in modelled_slots(self.view, feature)]
+        return _ModelledFeature(model, Observer(self.simulator, model.reads), columns)
 
     @property
     def ready(self) -> bool:
@@ -147,6 +126,37 @@ class Observer:
         for model, inputs, columns in self._modelled:
             begun = lanes[states["sign"][lanes] != 0]
             rows[np.ix_(begun, columns)] = model(inputs.observe(states[begun]), states[begun], self.simulator)
+
+
+def select_slots(view: View, names: Sequence[str], tapes: Records) -> Records:
+    """Make the ``SELECTION`` record of a view, for rows of these slots and a market of these ``TAPE`` records."""
+    column_of = {name: number for number, name in enumerate(names)}
+    past_slots = view.past_slots if view.history else ()
+    return record(
+        SELECTION,
+        tapes=tapes.ctypes.data,
+        levels=view.levels,
+        events=view.events,
+        events_at=column_of.get("event_age_1", 0),
+        history=view.history,
+        history_stride=column_of.get("past_action_2", 0) - column_of.get("past_action_1", 0),
+        history_at=[column_of[f"{slot.name}_1"] if slot in past_slots else -1 for slot in slots.PAST],
+        kind_slots=len(view.kind.slots),
+    )
+
+
+def slots_by_event(view: View) -> list[tuple[Feature, int]]:
+    """List the shown slots that follow from the tape alone, each as its feature and its number there."""
+    features = [feature for feature in view.shown_features if feature.by_event]
+    return [(feature, number) for feature in features for number in range(len(feature.slots))]
+
+
+def modelled_slots(view: View, feature: Feature) -> list[str]:
+    """Name the slots that the model of a feature of the agent's state gives."""
+    names = [slot.name for slot in feature.slots]
+    if feature.name == ADVICE:
+        names += view.kind.advice_slots
+    return names
 
 
 def check_states(states: Records, count: int) -> Records:

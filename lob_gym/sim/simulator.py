@@ -24,7 +24,7 @@ from lob_gym.sim.models.volumes import default_sizes, volumes_of
 from lob_gym.sim.reaction import answer_tables, spread_is_one_tick, why_no_reaction
 from lob_gym.sim.starts import Starts
 from lob_gym.sim.threads import in_parts, thread_count
-from lob_gym.sim.units import default_size, fill_columns, one_size, record, tape_record
+from lob_gym.sim.units import contract_fields, default_size, fill_columns, one_size, record, tape_record
 from lob_gym.sim.view import View
 from lob_gym.tasks.actions import NO_ACTION
 from lob_gym.tasks.task import Queue, Task
@@ -120,7 +120,6 @@ class Simulator(Starts):
         return records
 
     def _make_config(self) -> Records:
-        task = self.task
         return record(
             CONFIG,
             tapes=self.tape_records.ctypes.data,
@@ -128,15 +127,8 @@ class Simulator(Starts):
             stretches=self.stretches.ctypes.data,
             stretch_count=len(self.stretches),
             positions=self.positions,
-            horizon_ns=task.horizon_ns,
-            decisions=task.decisions,
-            step_ns=task.horizon_ns // task.decisions,
-            spare_ns=task.horizon_ns % task.decisions,
+            **contract_fields(self.task),
             **self._delays.config_fields,
-            markout=task.reward == "markout",
-            kind=task.kind.number,
-            kind_slots=len(task.kind.slots),
-            cap=task.participation / (1 - task.participation) if task.participation else 0.0,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -120,6 +120,20 @@ def record(dtype: np.dtype[np.void], **values: Any) -> Records:
     return records
 
 
+def contract_fields(task: Task) -> dict[str, Any]:
+    """Give the fields of a ``CONFIG`` record that say what a trader is asked to do."""
+    return {
+        "horizon_ns": task.horizon_ns,
+        "decisions": task.decisions,
+        "step_ns": task.horizon_ns // task.decisions,
+        "spare_ns": task.horizon_ns % task.decisions,
+        "markout": task.reward == "markout",
+        "kind": task.kind.number,
+        "kind_slots": len(task.kind.slots),
+        "cap": task.participation / (1 - task.participation) if task.participation else 0.0,
+    }
+
+
 def tape_record(tape: Tape, task: Task, answers: Records | None = None) -> Records:
     """Make the ``TAPE`` record of a task on a tape. The caller keeps the tape and reaction's ``answers`` alive."""
     info = tape.info

@@ -147,7 +147,7 @@ def test_recorded_times_must_exist_and_must_not_precede_the_exchanges():
     with pytest.raises(DataError, match="receive"):
         Simulator(Market(DAY, "all"), Task(feed_latency="recorded"))
     early = dataclasses.replace(DAY, received_ns=DAY.events["time"] - NS)
-    with pytest.raises(DataError, match="ahead|behind"):
+    with pytest.raises(DataError, match="ran ahead"):
         Simulator(Market(early, "all"), Task(feed_latency="recorded"))
 
 

@@ -21,7 +21,7 @@ COLUMN = np.dtype(
         ("address", np.int64, 4),  # one if PLAIN; otherwise two for each term: a buyer's, then a seller's
         # Each term's TermSettings.
         ("lag_ns", np.int64, 2),
-        ("decay_a_ns", np.float64, 2),
+        ("decay_per_ns", np.float64, 2),
         ("scale", np.float64, 2),
     ],
     align=True,
@@ -42,9 +42,9 @@ def _term_at(column: Record, term: int, tape: Record, i: int, now_ns: int, sign:
     age_ns = 0
     if column.lag_ns[term]:
         lagged = _stored_value(column, which, min(i, index_at(tape, now_ns - column.lag_ns[term])))
-    elif latest and column.decay_a_ns[term]:
+    elif latest and column.decay_per_ns[term]:
         age_ns = now_ns - event_at(tape, i).time
-    return term_value(latest, lagged, age_ns, column.decay_a_ns[term], column.scale[term])
+    return term_value(latest, lagged, age_ns, column.decay_per_ns[term], column.scale[term])
 
 
 @routine

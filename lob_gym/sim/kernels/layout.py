@@ -117,6 +117,7 @@ TAPE = record_type(
     midnight_ns=INT,  # the time from which that curve counts
     received=ADDRESS,  # when each event was received, under a recorded feed latency
     first_quote_ns=INT,
+    shows_impact=INT,  # whether its prices include our impact already, as a real feed's do
     size_step=REAL,
     step_quantity=REAL,  # `step_units` shares are this much of the instrument, so that 50 can become exactly 0.05
     step_units=REAL,

@@ -55,7 +55,8 @@ def write_state(config: Record, book: Record, traders: Array, trader: Record, st
     shift_ticks = 0.0
     if tape.impact:
         shift_ticks = shift_at(tape, side.impact, trader.now_ns) / tick
-        own[MID_MOVE] = clip(own[MID_MOVE] + shift_ticks)
+        if not tape.shows_impact:
+            own[MID_MOVE] = clip(own[MID_MOVE] + shift_ticks)
     write_kind_slots(config, tape, book, trader, shift_ticks, own[OWN_SLOTS:])
 
 
