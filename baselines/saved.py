@@ -21,6 +21,7 @@ from lob_gym.data.venues import Fees
 from lob_gym.errors import StorageError
 from lob_gym.evaluation.schedules import Schedule
 from lob_gym.features.external import Pin, pins_of
+from lob_gym.live.instrument import Instrument
 from lob_gym.storage import Model, Stored
 from lob_gym.tasks.task import FEE_SETTINGS
 
@@ -44,6 +45,7 @@ class Origin(Model):
         selected_on: The spans on which it was chosen among others.
         training_reward: The label of the user's reward, if it learnt from one.
         tables: For each feature of its harness that is a table, the hash of the rows that it saw.
+        instruments: What a live trader must know of each ticker. Agents of formats 1 and 2 have none.
     """
 
     algorithm: str
@@ -57,6 +59,7 @@ class Origin(Model):
     selected_on: tuple[Span, ...] = ()
     training_reward: str | None = None
     tables: dict[str, Pin] = Field(default_factory=dict)
+    instruments: tuple[Instrument, ...] = ()
 
     @classmethod
     def of(
@@ -97,6 +100,7 @@ class Origin(Model):
             selected_on=spans_of(validation) if validation else (),
             training_reward=reward.label if reward else None,
             tables=pins_of(view.used_features if view else (), tapes),
+            instruments=Instrument.all_of(train),
         )
 
     def _task_differences(self, now: Origin) -> Iterator[str]:

@@ -87,6 +87,14 @@ def inline(function: Function) -> Function:
     return cast(Function, _wrap(function, forceinline=True, **ROUTINE_OPTIONS))
 
 
+def array_view(function: Function) -> Function:
+    """Compile a function that gives a kernel an array at some address.
+
+    Without numba's runtime no function can return an array, so its code is put in place of each call.
+    """
+    return cast(Function, _wrap(function, inline="always", **ROUTINE_OPTIONS))
+
+
 def _note_version(function: Callable[..., Any]) -> None:
     """Hash a function's source now, as the file may have changed by the first call."""
     kernel_cache.source_version(Path(inspect.getfile(function)))
@@ -117,7 +125,7 @@ def _numba_setting(name: str, value: object) -> Iterator[None]:
             setattr(numba.config, name, usual)
 
 
-def _wrap(function: Callable[..., Any], **options: bool) -> Any:
+def _wrap(function: Callable[..., Any], **options: bool | str) -> Any:
     """Wrap a function for numba, even under ``NUMBA_DISABLE_JIT``, as Python cannot run a kernel's intrinsics."""
     njit: Any = numba.njit
     with _numba_setting("DISABLE_JIT", 0):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, get_args
 
 import gymnasium as gym
@@ -14,17 +15,22 @@ from numpy.typing import ArrayLike, NDArray
 from baselines.comparison import Entry
 from baselines.comparison.conditions import override
 from baselines.saved import DataAgent
+from harness_factory.agents.language_model import LanguageModel
 from harness_factory.agents.source import AgentSource
 from harness_factory.audit import Audit, Leak, audit_agent
 from harness_factory.language import Harness
-from harness_factory.policies.checks import require_fit, require_no_look_ahead
+from harness_factory.policies.checks import choose_task, require_fit, require_no_look_ahead
 from harness_factory.policies.contract import Contract
+from harness_factory.policies.going_live import find_instrument, make_playbook, with_known_fees
 from harness_factory.wrappers.single import HarnessWrapper
 from harness_factory.wrappers.vector import HarnessVectorWrapper
 from lob_gym import SettingError, Simulator, Task, View
 from lob_gym.data import Data, Split
 from lob_gym.evaluation import NO_ACTION, Agent, Arena, Context, Schedule
+from lob_gym.live import LiveSettings, LiveTrader
+from lob_gym.live.rehearsal import rehearse
 from lob_gym.sim.context import EARLIER_ACTIONS
+from lob_gym.storage import settings_of
 
 
 class Policy:
@@ -50,6 +56,7 @@ class Policy:
         self.slots = self.view.shown
         self.entry = entry
         self.source = source
+        self._has_wrapped = False
 
     def __repr__(self) -> str:
         trained = f", trained on {self.entry.saved[0].origin.data}" if self.entry.saved else ""
@@ -61,19 +68,43 @@ class Policy:
         return self.entry.agents[0]
 
     def act(self, observation: ArrayLike | Mapping[str, float], context: Context | None = None) -> Any:
-        """Choose an action. One that the harness forbids becomes its fallback.
+        """Choose an action in an environment that runs the policy's guards. To trade, call :meth:`trader`.
+
+        An action that the harness forbids becomes its fallback.
 
         Args:
-            observation: A row of :meth:`make_env` or :meth:`wrap`, several such rows, or a value for each name in
-                ``slots``.
-            context: ``env.context``. Only a language model and an agent of your own need it.
+            observation: A row of :meth:`make_env` or :meth:`wrap`, or several such rows. For a policy without guards,
+                it may be a value for each name in ``slots``.
+            context: ``env.context``. A language model and an agent of your own need it, and so does a policy with
+                guards in an environment that you have wrapped yourself.
 
         Returns:
             The action's number, or an array with one for each row. A parent order's may be graded: see
             :mod:`lob_gym.tasks.actions`.
 
         Raises:
-            SettingError: If the observation or the context does not fit the policy.
+            SettingError: If the observation or the context does not fit the policy, or nothing runs its guards.
+        """
+        is_guarded = context is not None or (self._has_wrapped and not isinstance(observation, Mapping))
+        if self.view.guards and not is_guarded:
+            raise SettingError(
+                f"{self.name} was tested with guards that act between its decisions, and act() alone leaves them out. "
+                "To trade it, call policy.trader(). To simulate it, take rows from policy.make_env(), or pass "
+                "env.context. For the agent's part alone, which is not the tested policy, call act_without_guards()"
+            )
+        return self.act_without_guards(observation, context)
+
+    def act_without_guards(
+        self, observation: ArrayLike | Mapping[str, float], context: Context | None = None
+    ) -> Any:
+        """Give the agent's action, whether or not anything runs the guards. Without them, no tested cost holds.
+
+        Args:
+            observation: As for :meth:`act`, or a value for each name in ``slots``.
+            context: As for :meth:`act`.
+
+        Returns:
+            As :meth:`act` does.
         """
         if isinstance(observation, Mapping):
             names = self.slots
@@ -163,7 +194,75 @@ class Policy:
         require_fit(self.source, self.harness, simulator)
         require_no_look_ahead(self.view, Audit(simulator.market))
         wrapper: Any = HarnessVectorWrapper if isinstance(env, gym.vector.VectorEnv) else HarnessWrapper
+        self._has_wrapped = True
         return wrapper(env, self.harness, feature_models=self.view.feature_models)
+
+    def trader(
+        self,
+        tick: float | None = None,
+        *,
+        size_step: float | None = None,
+        lot: float | None = None,
+        ticker: str | None = None,
+        timezone: str | None = None,
+        data: Data = None,
+        task: Mapping[str, Any] | None = None,
+        background: bool | None = None,
+        state: str | bytes | None = None,
+        **settings: Any,
+    ) -> LiveTrader:
+        """Make a trader that runs the whole policy on a live feed. All that it needs is compiled before it returns.
+
+        Args:
+            tick: The step of prices. It and the next four are by default those of the data that the policy was made on.
+            size_step: The step of sizes.
+            lot: A US stock's round lot, or a typical trade of anything else.
+            ticker: Which instrument it trades, if it was made on several.
+            timezone: The one in which the market's day begins at midnight.
+            data: Market data of the instrument, whose train split then gives all of those, and the usual volume.
+            task: Other conditions than the policy's own, such as fees, ``participation``, or ``{"amend": False}``.
+            background: Whether the agent thinks on another thread while the guards go on. By default, a language
+                model does.
+            state: What ``trader.save()`` gave, to go on from.
+            settings: Those of :class:`~lob_gym.live.LiveSettings`, such as ``collar_bps`` and ``feed_shows_orders``.
+
+        Returns:
+            The trader.
+
+        Raises:
+            SettingError: If the policy needs what the feed lacks, or what is not known of the instrument.
+            StorageError: If ``state`` is damaged, or is of another policy.
+
+        Example:
+            >>> import tempfile
+            >>> from harness_factory import Harness, load_policy, train
+            >>> from lob_gym import Synthetic
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     data = Synthetic(seconds=2000)
+            ...     _ = train(["ridge"], data, harness=Harness(book_levels=1), starts=20, out=folder)
+            ...     trader = load_policy(f"{folder}/agents/ridge-seed-0").trader(tick=0.01)
+            >>> now_ns = 1_800_000_000 * 10**9
+            >>> trader.on_book(now_ns, [(99.99, 300)], [(100.01, 200)])
+            []
+            >>> [(command.kind, command.size) for command in trader.start(now_ns, "buy", 100)]
+            [('place', 100)]
+        """
+        origin = self.entry.saved[0].origin if self.entry.saved else None
+        played = choose_task(task, None, [self.source]) if origin else self.task
+        if Contract.of(played) != self.contract:
+            raise SettingError(f"{self.name} was made for its own horizon and decisions, which cannot change")
+        known = find_instrument(origin, played, ticker, data)
+        instrument = known.but(tick, size_step, lot, timezone)
+        played = with_known_fees(played, instrument, origin)
+        playbook = make_playbook(self.agent, self.view, played, known.known_timezone)
+        if background is None:
+            background = isinstance(self.source, LanguageModel)
+        executor = ThreadPoolExecutor(1, "lob-gym-agent") if background else None
+        trader = LiveTrader(
+            playbook, instrument, settings_of(LiveSettings, settings, "trader"), executor, state
+        )
+        rehearse(playbook, instrument)
+        return trader
 
     def audit_memory(self, simulator: Simulator) -> Leak | None:
         """Look for an agent that does better on episodes which it has played before.

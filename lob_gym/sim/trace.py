@@ -11,7 +11,7 @@ from lob_gym.data.layout import ADD
 from lob_gym.errors import SettingError
 from lob_gym.sim.guards import Guard
 from lob_gym.sim.kernels import tracing
-from lob_gym.sim.kernels.layout import MOMENT, UNBOUNDED
+from lob_gym.sim.kernels.layout import MOMENT, SENT, UNBOUNDED
 from lob_gym.sim.kernels.state import LANE
 from lob_gym.sim.market import Records
 from lob_gym.sim.simulator import Batch, Simulator
@@ -38,6 +38,8 @@ class Trace:
             ``guard`` is the number of the guard that held at the latest check, from 1, or 0.
         last: The same fields now, after any final crossing, with the queue that the agent sees.
         outcome: That of the latest step.
+        messages: Each that was sent to the exchange, with its ``sent_ns``, ``due_ns``, signed ``limit``, and
+            ``quantity``, which includes what has filled. A limit of 2**60 crosses, and one of -2**60 cancels.
         guards: Those under which it was played.
         rival: Under reaction, the price and size of the order that has stepped ahead of ours, if one stands now.
     """
@@ -51,6 +53,7 @@ class Trace:
     moments: Records
     last: Records
     outcome: Records
+    messages: Records
     guards: tuple[Guard, ...] = ()
     rival: tuple[int, int] | None = None
 
@@ -71,12 +74,15 @@ def trace(simulator: Simulator, episode: Records, actions: Sequence[int], view: 
     first_moment["time_ns"] = trader["start_ns"]
     first_moment["unfilled"] = trader["size"]
     parts = [first_moment]
+    messages = [np.zeros(0, SENT)]
     played = []
     for action in simulator.task.kind.check_actions(np.array(actions, np.int64), len(actions)).tolist():
         if trader["done"]:
             break
         played.append(action)
-        parts.append(_step_traced(batch, tape, action))
+        step_moments, step_messages = _step_traced(batch, tape, action)
+        parts.append(step_moments)
+        messages.append(step_messages)
     moments = np.concatenate([*parts, _moment_now(batch, parts[-1][-1:])], dtype=MOMENT)
     moments["ahead"][moments["ahead"] >= UNBOUNDED // 2] = -1
     now_ns = int(trader["now_ns"])
@@ -90,21 +96,25 @@ def trace(simulator: Simulator, episode: Records, actions: Sequence[int], view: 
         moments=moments[:-1],
         last=moments[-1],
         outcome=batch.outcomes[0],
+        messages=np.concatenate(messages, dtype=SENT),
         guards=view.guards if view else (),
         rival=_rival_after(simulator.begin(episode, view), played) if simulator.task.reaction else None,
     )
 
 
-def _step_traced(batch: Batch, tape: Tape, action: int) -> Records:
-    """Step a batch of one lane, and give that step's moments."""
+def _step_traced(batch: Batch, tape: Tape, action: int) -> tuple[Records, Records]:
+    """Step a batch of one lane, and give that step's moments and messages."""
     trader = batch.traders[0]
     event_count = tape.count_until(int(trader["step_known_ns"])) - tape.count_until(int(trader["now_ns"]))
     # An event can lead to a message that is held back, and that to an arrival.
     moments = np.zeros(3 * (event_count + IN_FLIGHT), MOMENT)
+    messages = np.zeros(2 * len(moments), SENT)
+    trader["sent_log"] = messages.ctypes.data
     count = tracing.step_traced(
         batch.simulator.configs, batch.records, batch.guard_states, action, batch.outcomes, moments
     )
-    return moments[:count]
+    sent_count = (trader["sent_log"] - messages.ctypes.data) // SENT.itemsize
+    return moments[:count], messages[:sent_count]
 
 
 def _moment_now(batch: Batch, latest: Records) -> Records:

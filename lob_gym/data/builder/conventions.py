@@ -36,6 +36,12 @@ def midnight_ns(date: str, timezone: str) -> int:
     return int(midnight.timestamp()) * NS
 
 
+def day_start_ns(time_ns: int, timezone: str) -> int:
+    """Return the start of the day, in a time zone, that holds a time. Both are in nanoseconds since 1970."""
+    local = datetime.datetime.fromtimestamp(time_ns // NS, ZoneInfo(timezone))
+    return midnight_ns(local.date().isoformat(), timezone)
+
+
 def find_us_hours_ns(date: str) -> tuple[int, int]:
     """Return the open and the close of US stocks on a date, which may be empty.
 

@@ -189,6 +189,9 @@ MARKET_ORDER = record_type(
 FILL = record_type(time_ns=INT, shares=INT, passive=INT, fee_tier=INT, price=REAL, mid=REAL, impact=REAL)
 """One fill. Its prices are signed: ``mid`` is the tape's just before, and ``price`` includes ``impact``."""
 
+SENT = record_type(sent_ns=INT, due_ns=INT, limit=INT, quantity=INT)
+"""One message to the exchange, as a trace lists it."""
+
 RULE = record_type(
     action=INT,
     quantity=INT,  # a `Quantity`, or -1 for that of the agent's own action

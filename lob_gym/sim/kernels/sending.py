@@ -2,8 +2,11 @@
 
 from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.latency import arrival_ns, received_ns
-from lob_gym.sim.kernels.layout import WITHDRAWN
+from lob_gym.sim.kernels.layout import SENT, WITHDRAWN
+from lob_gym.sim.kernels.memory import array_at
 from lob_gym.sim.kernels.messages import last_due_ns, push_message
+
+_SENT_BYTES = SENT.itemsize
 
 
 @inline
@@ -38,6 +41,13 @@ def _transmit(
     """Put a message on the wire. It never overtakes an earlier one."""
     due_ns = max(arrival_ns(config, tape, trader, sent_ns), last_due_ns(trader.wire))
     push_message(trader.wire, due_ns, slot, limit, quantity, inside)
+    if trader.sent_log:
+        entry = array_at(trader.sent_log, (1,), SENT)[0]
+        entry.sent_ns = sent_ns
+        entry.due_ns = due_ns
+        entry.limit = limit
+        entry.quantity = quantity
+        trader.sent_log += _SENT_BYTES
 
 
 @routine

@@ -110,6 +110,7 @@ def trader_type(order_count: int) -> np.dtype[np.void]:
         check_event=INT,  # an event that is no later than that
         account=ACCOUNT,
         orders=(ORDER, (order_count,)),
+        sent_log=ADDRESS,  # where to write the next SENT
         wire=MESSAGE_QUEUE,
     )
 

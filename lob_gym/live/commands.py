@@ -1,0 +1,36 @@
+"""What a live trader asks its venue to do."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+Side: TypeAlias = Literal["buy", "sell"]
+Kind: TypeAlias = Literal["place", "amend", "cancel"]
+
+NEVER_NS = 2**63 - 1
+"""A time that does not come."""
+
+
+class Command(NamedTuple):
+    """One message for the venue.
+
+    Attributes:
+        kind: ``place``, ``amend`` or ``cancel``.
+        order_id: The venue order that it is about. Each ``place`` has a new one.
+        side: ``buy`` or ``sell``.
+        price: The limit, or ``None`` to cross. A cancel repeats the order's last price and size.
+        size: The order's whole size, with what has already filled, as in FIX. So a fill that races an amendment counts
+            towards the new size.
+        time_ns: When the trader decided on it.
+        request_id: What an acknowledgement or a rejection must name. That of a ``place`` is its ``order_id``.
+        parent_id: The order of yours that it works, as a key of ``trader.orders``.
+        worst_price: The collar. Send a crossing as a limit order at this price.
+    """
+
+    kind: Kind
+    order_id: int
+    side: Side
+    price: float | None
+    size: float
+    time_ns: int
+    request_id: int
+    parent_id: int
+    worst_price: float

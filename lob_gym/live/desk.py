@@ -1,0 +1,364 @@
+"""Working a trader's orders: their decisions and deadlines, their messages to the venue, and its reports."""
+
+from __future__ import annotations
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+
+from lob_gym.data.layout import NS, PRICE, SIZE
+from lob_gym.errors import DataError, SettingError
+from lob_gym.live.commands import NEVER_NS, Command, Side
+from lob_gym.live.deciding import Decider
+from lob_gym.live.engine import Engine
+from lob_gym.live.instrument import Instrument
+from lob_gym.live.kernels import working
+from lob_gym.live.orders import NO_LANE, Fill, Markout, ParentOrder, Progress
+from lob_gym.live.own_shares import OwnShares
+from lob_gym.live.playbook import Playbook
+from lob_gym.live.settings import LiveSettings
+from lob_gym.live.venue_orders import NO_TERMS, Request, Terms, Wire
+from lob_gym.sim.kernels.layout import UNBOUNDED, WITHDRAWN
+from lob_gym.sim.units import size_units
+from lob_gym.tasks.task import MARKOUT_NS
+
+MOST_WORKING = 1000
+MOST_REMEMBERED = 200
+"""So many ended orders are kept, for reports that come late."""
+_STOPPED = "It was stopped."
+_LEAST_COLLAR_TICKS = 5
+_POLL_NS = 10_000_000
+"""How often the trader asks to be called while the agent thinks on another thread."""
+
+
+@dataclass(slots=True)
+class Books:
+    """All that a desk remembers, apart from its engine.
+
+    Attributes:
+        wire: The link to the venue.
+        own_bids: Our shares among the feed's bids.
+        own_asks: Our shares among its asks.
+        orders: Every order that is being worked, and the latest that have ended, by id.
+        active: The ids of those that still have a lane.
+        parents: The order that each request was for, by the request's id.
+        last_id: That of the latest order.
+    """
+
+    wire: Wire
+    own_bids: OwnShares
+    own_asks: OwnShares
+    orders: dict[int, ParentOrder] = field(default_factory=dict)
+    active: list[int] = field(default_factory=list)
+    parents: dict[int, int] = field(default_factory=dict)
+    last_id: int = 0
+
+
+class Desk:
+    """Works orders by a policy. It is told the time, and whether the feed can be trusted.
+
+    Attributes:
+        commands: Those that have been decided, and not yet handed to the user.
+    """
+
+    def __init__(
+        self, playbook: Playbook, instrument: Instrument, settings: LiveSettings, executor: Executor | None
+    ) -> None:
+        task = playbook.task
+        info = instrument.info
+        self.engine = Engine(playbook, instrument)
+        self.decider = Decider(playbook, instrument, self.engine, executor)
+        self.commands: list[Command] = []
+        wire = Wire(task.amend, round(settings.patience * NS), round(task.total_latency * NS))
+        tolerance = instrument.ticks.low_tick / info.price_scale / 2
+        self.books = Books(
+            wire, OwnShares(tolerance, info.size_step / 2), OwnShares(tolerance, info.size_step / 2)
+        )
+        self._playbook = playbook
+        self._instrument = instrument
+        self._settings = settings
+        self._scale = info.price_scale
+
+    @property
+    def hides_own_shares(self) -> bool:
+        """Whether our orders are being taken out of the feed."""
+        return self._settings.feed_shows_orders and self.books.wire.acknowledges
+
+    def adopt(self, books: Books) -> None:
+        """Go on from a saved desk's books, under this desk's own settings."""
+        books.wire.amends = self.books.wire.amends
+        books.wire.patience_ns = self.books.wire.patience_ns
+        self.books = books
+
+    def start(self, time_ns: int, side: Side, size: float) -> ParentOrder:
+        """Begin an order on the book as it stands. Its first decision is due at once."""
+        books = self.books
+        task = self._playbook.task
+        if len(books.active) >= MOST_WORKING:
+            raise SettingError(f"a trader works at most {MOST_WORKING:,} orders at once")
+        shares = size_units(size, self._instrument.info)
+        least, most = task.sizes
+        unit_size = max(1, round(most / self._instrument.info.size_step)) if least <= size <= most else shares
+        sign = 1 if side == "buy" else -1
+        bid, ask = self.engine.tape.touch
+        progress = Progress(
+            sign=sign,
+            size=shares,
+            collar=self._collar(sign, ask if sign > 0 else bid),
+            lane=self.engine.begin(sign, shares, unit_size, time_ns),
+            decision_ns=time_ns,
+            give_up_ns=time_ns + task.horizon_ns + round(self._settings.grace * NS),
+        )
+        books.last_id += 1
+        order = ParentOrder(books.last_id, side, size, time_ns, (bid + ask) / 2 / self._scale, progress)
+        books.orders[order.id] = order
+        books.active.append(order.id)
+        return order
+
+    def _collar(self, sign: int, far: int) -> int:
+        ticks = self._instrument.ticks
+        tick = int(ticks.at(far))
+        room = max(_LEAST_COLLAR_TICKS * tick, int(far * self._settings.collar_bps / 1e4))
+        price = max(ticks.low_tick, far + sign * room)
+        return sign * (price - price % int(ticks.at(price)))
+
+    def stop(self, order: ParentOrder, time_ns: int) -> None:
+        """Withdraw an order for good."""
+        if order.status == "working":
+            order.progress.give_up_ns = min(order.progress.give_up_ns, time_ns)
+            order.note(_STOPPED)
+
+    def assume_answers(self, time_ns: int) -> None:
+        """On a venue that acknowledges nothing, count the requests that are due as carried out."""
+        wire = self.books.wire
+        for order_id in () if wire.acknowledges else self.books.active:
+            progress = self.books.orders[order_id].progress
+            while progress.venue.assume_next(wire, time_ns):
+                self._show_terms(progress)
+
+    def reprice(self, time_ns: int) -> None:
+        """Price every order anew, once the feed can be trusted again."""
+        engine = self.engine
+        for order_id in self.books.active:
+            progress = self.books.orders[order_id].progress
+            if progress.decisions and engine.lanes["is_working"][progress.lane]:
+                working.reprice(engine.feeds, progress.lane, time_ns - engine.origin_ns)
+
+    def attend(self, time_ns: int, fault: str) -> int:
+        """Do all that is due for each order, and return when more will be. While there is a ``fault``, none rests."""
+        if self.decider.is_thinking:
+            self.decider.collect(time_ns)
+        next_ns = NEVER_NS
+        for order_id in list(self.books.active):
+            order = self.books.orders[order_id]
+            if order.status == "working":
+                next_ns = min(next_ns, self._work(order, time_ns, fault))
+            if order.status != "working" or order.progress.markouts:
+                next_ns = min(next_ns, self._settle(order, time_ns))
+        if self.decider.is_thinking:
+            next_ns = min(next_ns, time_ns + _POLL_NS)
+        return min(next_ns, self.engine.due_ns)
+
+    def _work(self, order: ParentOrder, time_ns: int, fault: str) -> int:
+        progress = order.progress
+        venue = progress.venue
+        is_over = time_ns >= progress.give_up_ns or venue.filled >= progress.size
+        if is_over and progress.decision_ns < NEVER_NS:
+            self._end_policy(progress)
+        self._send(order, time_ns, fault, is_over)
+        if time_ns >= progress.decision_ns:
+            if progress.decisions < self._playbook.task.decisions:
+                self.decider.decide(order, time_ns)
+            else:
+                self._end_policy(progress)
+                self._want(progress, Terms(UNBOUNDED, progress.size))
+            self._send(order, time_ns, fault, is_over)
+        if is_over and not venue.open_id:
+            self._end(order, time_ns)
+        give_up_ns = NEVER_NS if is_over else progress.give_up_ns
+        return min(progress.decision_ns, give_up_ns, venue.next_timer_ns(self.books.wire, time_ns))
+
+    def _end_policy(self, progress: Progress) -> None:
+        progress.decision_ns = NEVER_NS
+        working.stop_guards(self.engine.feeds, progress.lane)
+
+    def _want(self, progress: Progress, terms: Terms) -> None:
+        if terms != progress.wanted:
+            progress.wanted = terms
+            progress.is_collared = terms.limit == UNBOUNDED and self._passes_collar(progress, terms.size)
+
+    def _passes_collar(self, progress: Progress, size: int) -> bool:
+        """Tell whether the book shows a price beyond the collar before it shows enough to fill a crossing."""
+        tape = self.engine.tape
+        left = size - progress.venue.filled
+        for level in tape.arrays["books"][-2, (1 + progress.sign) // 2].tolist():
+            if left <= 0 or not level[SIZE]:
+                return False
+            if progress.sign * level[PRICE] > progress.collar:
+                return True
+            left -= level[SIZE]
+        return False
+
+    def _send(self, order: ParentOrder, time_ns: int, fault: str, is_over: bool) -> None:
+        """Send what brings the venue closer to what the policy wants, within the collar."""
+        progress = order.progress
+        wish = self.engine.take_wish(progress.lane)
+        if wish:
+            self._want(progress, wish)
+        terms = progress.wanted
+        if is_over or fault:
+            terms = NO_TERMS
+            if fault:
+                order.note(f"It was withdrawn for a while, as {fault}.")
+        elif progress.is_collared or progress.collar < terms.limit < UNBOUNDED:
+            terms = Terms(progress.collar, terms.size)
+            order.note("The collar held its price back.")
+        request = progress.venue.next_request(self.books.wire, terms, time_ns)
+        if request:
+            self.books.parents[request.id] = order.id
+            self.commands.append(self._command(order, request))
+        if self.hides_own_shares:
+            self._claim(progress, time_ns)
+
+    def _command(self, order: ParentOrder, request: Request) -> Command:
+        progress = order.progress
+        limit, size = request.terms
+        return Command(
+            request.kind,
+            request.order_id,
+            order.side,
+            None if limit == UNBOUNDED else progress.sign * limit / self._scale,
+            self._instrument.quantity(size),
+            request.sent_ns,
+            request.id,
+            order.id,
+            progress.sign * progress.collar / self._scale,
+        )
+
+    def _claim(self, progress: Progress, time_ns: int) -> None:
+        """Tell the feed's filter of any change in the shares that an order has asked to rest."""
+        old = progress.claimed
+        new = progress.venue.asked_for
+        if new == old:
+            return
+        progress.claimed = new
+        own = self.books.own_bids if progress.sign > 0 else self.books.own_asks
+        changes = (
+            [(new.limit, new.size - old.size)] if new.limit == old.limit else [(old.limit, -old.size), new]
+        )
+        for limit, shares in changes:
+            if WITHDRAWN < limit < UNBOUNDED:
+                size = shares * self._instrument.info.size_step
+                own.claim(progress.sign * limit / self._scale, size, time_ns + self.books.wire.patience_ns)
+
+    def _show_terms(self, progress: Progress) -> None:
+        """Let the policy see any change in the terms that the venue is known to have."""
+        terms = progress.venue.in_force
+        if terms != progress.shown and progress.lane != NO_LANE:
+            progress.shown = terms
+            working.note_terms(self.engine.feeds, progress.lane, terms.limit, terms.size)
+
+    def _end(self, order: ParentOrder, time_ns: int) -> None:
+        progress = order.progress
+        order.status = "stopped" if _STOPPED in order.notes else "incomplete"
+        if progress.venue.filled >= progress.size:
+            order.status = "filled"
+        progress.settle_ns = time_ns + round(self._settings.grace * NS)
+        self._write_figures(order)
+
+    def _write_figures(self, order: ParentOrder) -> None:
+        outcome = self.engine.outcome(order.progress.lane, order.progress.markout_sum)
+        order.cost_bps = float(outcome["shortfall_bps"][0])
+        order.fees = float(outcome["fees"][0])
+
+    def _settle(self, order: ParentOrder, time_ns: int) -> int:
+        """Read the markouts that are due. Free the lane of an order whose figures are final. Return the next time."""
+        progress = order.progress
+        while progress.markouts and progress.markouts[0].due_ns <= time_ns:
+            markout = progress.markouts.pop(0)
+            move = sum(self.engine.tape.touch) / markout.mid2 - 1
+            progress.markout_sum += markout.shares * progress.sign * move
+        if progress.markouts:
+            return progress.markouts[0].due_ns
+        if order.status == "working":
+            return NEVER_NS
+        if progress.booked < min(progress.size, progress.venue.filled) and time_ns < progress.settle_ns:
+            return progress.settle_ns
+        if self._playbook.view.history:
+            self.engine.remember(self.engine.outcome(progress.lane, progress.markout_sum))
+        self.engine.free(progress.lane)
+        progress.lane = NO_LANE
+        self.books.active.remove(order.id)
+        self._forget_old_orders()
+        return NEVER_NS
+
+    def _forget_old_orders(self) -> None:
+        books = self.books
+        if len(books.orders) > len(books.active) + MOST_REMEMBERED:
+            oldest = next(order for order in books.orders.values() if order.progress.lane == NO_LANE)
+            del books.orders[oldest.id]
+            for request_id in oldest.progress.venue.requests:
+                del books.parents[request_id]
+
+    def order_of(self, request_id: int, is_place: bool) -> ParentOrder | None:
+        """Find the order that a request was for, or give ``None`` if that has been forgotten."""
+        books = self.books
+        order = books.orders[books.parents[request_id]] if request_id in books.parents else None
+        was_sent = request_id in range(1, books.wire.last_id + 1)
+        if not was_sent or (is_place and order and request_id not in order.progress.venue.orders):
+            name = "order_id" if is_place else "request_id"
+            raise DataError(f"this trader has sent no command with the {name} {request_id!r}")
+        return order
+
+    def note_answer(self) -> None:
+        """Note that the venue answers requests."""
+        if not self.books.wire.acknowledges:
+            self.books.wire.acknowledges = True
+            self.engine.tape.feed["tape"]["shows_impact"] = self._settings.feed_shows_orders
+
+    def accept(self, order: ParentOrder, request_id: int) -> None:
+        """Take an acknowledgement."""
+        order.progress.venue.accept(request_id)
+        self._show_terms(order.progress)
+
+    def reject(self, order: ParentOrder, request_id: int, time_ns: int, reason: str) -> None:
+        """Take a rejection."""
+        order.progress.venue.reject(self.books.wire, request_id, time_ns)
+        order.note(f"The venue rejected a request{': ' + reason[:200] if reason else ''}.")
+        self._show_terms(order.progress)
+
+    def close(self, order: ParentOrder, order_id: int, filled: int, time_ns: int) -> None:
+        """Take the venue's word that it no longer has an order."""
+        order.progress.venue.close(self.books.wire, order_id, filled, time_ns)
+        order.filled = self._instrument.quantity(order.progress.venue.filled)
+        self._show_terms(order.progress)
+
+    def fill(self, order: ParentOrder, order_id: int, fill: Fill, shares: int, fill_id: str | None) -> None:
+        """Take a fill of ``shares`` integer size units."""
+        progress = order.progress
+        engine = self.engine
+        if not progress.venue.fill(order_id, shares, fill_id):
+            return
+        order.fills.append(fill)
+        order.filled = self._instrument.quantity(progress.venue.filled)
+        if progress.venue.filled > progress.size:
+            order.note(
+                "Its fills add up to more than its size. Give each a fill_id, so that a repeat counts once."
+            )
+        shares = min(shares, progress.size - progress.booked)
+        if progress.lane == NO_LANE or not shares:
+            return
+        progress.booked += shares
+        price = progress.sign * fill.price * self._scale
+        now_ns = fill.time_ns - engine.origin_ns
+        mid2 = working.note_fill(engine.feeds, progress.lane, float(price), shares, fill.passive, now_ns)
+        if fill.passive and self._playbook.view.history:
+            progress.markouts.append(Markout(fill.time_ns + MARKOUT_NS, shares, mid2))
+        self._show_terms(progress)
+        if order.status != "working":
+            self._write_figures(order)
+
+    def seems_passive(self, order: ParentOrder, order_id: int, price: float) -> bool:
+        """Tell whether a fill is at a limit that its venue order has had, and so most likely one that rested."""
+        venue_order = order.progress.venue.orders[order_id]
+        limits = [venue_order.accepted.limit, *(request.terms.limit for request in venue_order.unanswered)]
+        return round(order.progress.sign * price * self._scale) in limits
