@@ -22,17 +22,24 @@ import gymnasium as gym
 import numpy as np
 import typer
 from benchmark_data import csv_pair, first_load, lengthened, long_load, private_cache
-from benchmark_driver import TICKS_INSIDE, Peer, peer_on
+from benchmark_driver import TICKS_INSIDE, Peer, peer_on, plan_passes
 
 from harness_factory import Harness, HarnessVectorWrapper, HarnessWrapper
 from lob_gym import Action, DataError, Dataset, LobGymError, ParentAction, Tape, load_tape
 from lob_gym.data.cache import cached_tape, entry_path
 from lob_gym.data.layout import NS
 from lob_gym.data.readers.lobster.pairs import LobsterPair
+from lob_gym.evaluation.pegs import REPEGGED
 from lob_gym.evaluation.twins import validate_tape
 from lob_gym.sim import BUILT_IN
 
 ENV = "LOBPlacement-v0"
+REPEG_SETTINGS: dict[str, dict[str, Any]] = {
+    "by a guard": {"latency": 0.003, "feed_latency": 0.005},
+    "every 100 ms": {"latency": 0.02, "feed_latency": 0.03, "decisions": 300},
+    "every 200 ms by cancelling": {"latency": 0.02, "feed_latency": 0.03, "decisions": 150, "amend": False},
+}
+"""hftbacktest amends an order only once its last message is answered, so each round trip is shorter than the gap."""
 LANES = 4096
 WORKERS = 3
 LONG_TAPE = "long"
@@ -128,6 +135,33 @@ def compare_first_fills(peer: Peer, name: str) -> None:
     count = len(episodes) * len(TICKS_INSIDE)
     measure = f"first fill at the same nanosecond as hftbacktest {reply['version']}, {name}"
     report(measure, f"{same:,} of {count:,} orders ({filled:,} fill)", "100%", same == count)
+
+
+def compare_repegged_fills(peer: Peer, name: str) -> None:
+    """Do the same for orders that follow the touch, with a feed that is late too."""
+    for rule, settings in REPEG_SETTINGS.items():
+        simulator = peer.simulator.but(**settings)
+        task = simulator.task
+        view = REPEGGED.view if task.decisions == 1 else None
+        passes = plan_passes(simulator, NS)
+        episodes = np.concatenate(passes)
+        same = 0
+        filled = 0
+        for action in TICKS_INSIDE:
+            fills = simulator.fills(episodes, action, view)
+            deadlines_ns = episodes["start_ns"][fills["episode"]] + task.horizon_ns
+            is_before_crossing = fills["passive"] | (fills["time_ns"] < deadlines_ns)
+            numbers, firsts = np.unique(fills["episode"][is_before_crossing], return_index=True)
+            our_fills_ns = np.full(len(episodes), -1)
+            our_fills_ns[numbers] = fills["time_ns"][is_before_crossing][firsts]
+            same += int((our_fills_ns == peer.play_repegged(action, task, passes)["fills_ns"]).sum())
+            filled += len(numbers)
+        count = len(episodes) * len(TICKS_INSIDE)
+        latencies = f"latency {task.order_delays} and feed latency {task.feed_delays}"
+        result = f"{same:,} of {count:,} orders ({filled:,} fill)"
+        report(
+            f"the same, re-pegged {rule}, with {latencies}, {name}", result, "99.9%", same >= 0.999 * count
+        )
 
 
 def compare_speed(peer: Peer, tape: Tape, rounds: int) -> None:
@@ -332,6 +366,7 @@ def main(
             if peer and tape.levels > -min(TICKS_INSIDE.values()):
                 with peer_on(tape, peer, Path(folder)) as running:
                     compare_first_fills(running, name)
+                    compare_repegged_fills(running, name)
                     if tape is tapes[0]:
                         compare_speed(running, tape, rounds)
         compare_threads(tapes[0], rounds)

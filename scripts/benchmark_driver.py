@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from lob_gym import Action, Market, Simulator, Tape
+from lob_gym import Action, Market, Simulator, Tape, Task
 from lob_gym.data.layout import NS, PRICE
 from lob_gym.sim import Records
+from lob_gym.sim.guards import MESSAGE_GAP_NS
 
 TICKS_INSIDE = {Action.IMPROVE: 1, Action.JOIN: 0, Action.BEHIND_1: -1, Action.BEHIND_2: -2}
 """The actions that both simulators play, each with its price in ticks inside the best on our side."""
@@ -35,14 +36,23 @@ class Peer:
 
     def play(self, action: Action, guard: float = 0.0) -> Any:
         """Play every pass, and return the reply. If ``guard`` is not 0, orders cross at an imbalance above it."""
-        task = self.simulator.task
+        return self._ask(self.simulator.task, self.passes, action, guard=guard)
+
+    def play_repegged(self, action: Action, task: Task, passes: list[Records]) -> Any:
+        """Play orders that follow the touch: at each of a task's decisions or, if it has only one, as a guard does."""
+        watches = task.decisions == 1
+        gap_ns = MESSAGE_GAP_NS if watches else task.horizon_ns // task.decisions
+        return self._ask(task, passes, action, gap_ns=gap_ns, watches=watches, amends=task.amend)
+
+    def _ask(self, task: Task, passes: list[Records], action: Action, **rule: float) -> Any:
         job = {
-            "passes": [(part["start_ns"].tolist(), int(part[0]["sign"])) for part in self.passes],
+            "passes": [(part["start_ns"].tolist(), int(part[0]["sign"])) for part in passes],
             "inside": TICKS_INSIDE[action],
             "size": task.size,
-            "guard": guard,
             "horizon_ns": task.horizon_ns,
             "latency_ns": task.latency_ns,
+            "feed_latency_ns": int(task.feed_delays.values_ns[0]),
+            **rule,
         }
         assert self.process.stdin and self.process.stdout
         print(json.dumps(job), file=self.process.stdin, flush=True)
@@ -58,7 +68,7 @@ def peer_on(tape: Tape, python: Path, folder: Path) -> Iterator[Peer]:
     tape_file = folder / "tape.npz"
     _save_in_ticks(tape, tape_file)
     simulator = Simulator(Market(tape, "all"))
-    passes = _plan_passes(simulator)
+    passes = plan_passes(simulator, NS // 100)
     command = [python, Path(__file__).with_name("benchmark_peer.py"), tape_file]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         yield Peer(process, simulator, passes)
@@ -79,9 +89,9 @@ def _save_in_ticks(tape: Tape, path: Path) -> None:
     )
 
 
-def _plan_passes(simulator: Simulator) -> list[Records]:
-    """Fill the tape with episodes 10 ms apart, several times. The passes are staggered, and buy and sell in turn."""
-    period_ns = simulator.task.horizon_ns + NS // 100
+def plan_passes(simulator: Simulator, pause_ns: int) -> list[Records]:
+    """Fill the tape with episodes a pause apart, several times. The passes are staggered, and buy and sell in turn."""
+    period_ns = simulator.task.horizon_ns + pause_ns
     passes = []
     for number in range(PASSES):
         first_ns = NS + number * period_ns // PASSES

@@ -22,6 +22,7 @@ GTC = hft.GTC
 LIMIT = hft.LIMIT
 MARKET = hft.MARKET
 FILLED = hft.FILLED
+END_OF_DATA = 1
 CROSSING = 2**32
 """This is added to an order's id to give the id of the market order that replaces it."""
 njit: Any = numba.njit
@@ -87,12 +88,7 @@ def play(
     backtest.elapse(1)
     for k in range(len(starts_ns)):
         backtest.elapse(starts_ns[k] - backtest.current_timestamp)
-        depth = backtest.depth(0)
-        offset = min(inside, depth.best_ask_tick - depth.best_bid_tick - 1)
-        if sign > 0:
-            backtest.submit_buy_order(0, k, depth.best_bid_tick + offset, size, GTC, LIMIT, False)
-        else:
-            backtest.submit_sell_order(0, k, depth.best_ask_tick - offset, size, GTC, LIMIT, False)
+        submit(backtest, k, sign, pegged_tick(backtest, sign, inside), size)
         if guard:
             watch(backtest, k, sign, size, starts_ns[k] + horizon_ns, guard)
         else:
@@ -106,13 +102,84 @@ def play(
     return fills_ns
 
 
-def new_backtest(feed: Any, latency_ns: int) -> Any:
-    """Set hftbacktest up in its fastest form. Prices are whole ticks, and replies take no time."""
+@njit  # type: ignore[untyped-decorator]
+def pegged_tick(backtest: Any, sign: int, inside: int) -> int:
+    """Give the price that lies ``inside`` ticks inside the touch as last heard, without crossing it."""
+    depth = backtest.depth(0)
+    offset = min(inside, depth.best_ask_tick - depth.best_bid_tick - 1)
+    return int(depth.best_bid_tick + offset if sign > 0 else depth.best_ask_tick - offset)
+
+
+@njit  # type: ignore[untyped-decorator]
+def submit(backtest: Any, number: int, sign: int, tick: int, size: int) -> None:
+    """Send a limit order, and do not wait for its reply."""
+    if sign > 0:
+        backtest.submit_buy_order(0, number, tick, size, GTC, LIMIT, False)
+    else:
+        backtest.submit_sell_order(0, number, tick, size, GTC, LIMIT, False)
+
+
+@njit  # type: ignore[untyped-decorator]
+def play_repegged(
+    backtest: Any,
+    starts_ns: Any,
+    sign: int,
+    inside: int,
+    size: int,
+    horizon_ns: int,
+    gap_ns: int,
+    watches: bool,
+    amends: bool,
+) -> Any:
+    """Do as :func:`play` does, but amend the order's price to follow the touch.
+
+    If it ``watches`` the feed, it amends as soon as it hears of a move, but ``gap_ns`` after its last message at the
+    earliest. Otherwise it looks once every ``gap_ns``. hftbacktest cannot amend an order whose last message is
+    unanswered, so that gap must be longer than the round trip. Unless the venue ``amends``, a change is a cancel, and
+    a new order once that is confirmed.
+    """
+    fills_ns = np.full(len(starts_ns), -1)
+    backtest.elapse(1)
+    for k in range(len(starts_ns)):
+        backtest.elapse(starts_ns[k] - backtest.current_timestamp)
+        deadline_ns = starts_ns[k] + horizon_ns
+        sent_tick = pegged_tick(backtest, sign, inside)
+        submit(backtest, k, sign, sent_tick, size)
+        backtest.elapse(gap_ns)
+        while backtest.current_timestamp < deadline_ns and backtest.orders(0).get(k).status != FILLED:
+            tick = pegged_tick(backtest, sign, inside)
+            has_moved = tick != sent_tick
+            next_look_ns = backtest.current_timestamp + gap_ns
+            if has_moved and not amends:
+                backtest.cancel(0, k, True)
+                if backtest.orders(0).get(k).status != FILLED:
+                    backtest.clear_inactive_orders(0)
+                    submit(backtest, k, sign, tick, size)
+            elif has_moved and backtest.modify(0, k, tick, size, False) != 0:
+                raise RuntimeError("hftbacktest refused an amendment")
+            sent_tick = tick
+            if has_moved or not watches:
+                backtest.elapse(next_look_ns - backtest.current_timestamp)
+            elif backtest.wait_next_feed(False, deadline_ns - backtest.current_timestamp) == END_OF_DATA:
+                break
+        backtest.elapse(gap_ns)  # a fill before the deadline may be heard of after it
+        order = backtest.orders(0).get(k)
+        if order.status != FILLED:
+            backtest.cancel(0, k, True)
+        elif order.exch_timestamp <= deadline_ns:
+            fills_ns[k] = order.exch_timestamp
+        backtest.clear_inactive_orders(0)
+    return fills_ns
+
+
+def new_backtest(feed: Any, latency_ns: int, feed_latency_ns: int = 0) -> Any:
+    """Set hftbacktest up in its fastest form. Prices are whole ticks, and replies are as late as the feed."""
+    feed["local_ts"] = feed["exch_ts"] + feed_latency_ns
     asset = (
         hft.BacktestAsset()
         .data([feed])
         .linear_asset(1.0)
-        .constant_order_latency(latency_ns, 0)
+        .constant_order_latency(latency_ns, feed_latency_ns)
         .risk_adverse_queue_model()
         .no_partial_fill_exchange()
         .trading_value_fee_model(0.0, 0.0)
@@ -130,23 +197,18 @@ def main() -> None:
         rows = convert(*(tape[name] for name in ("times", "kinds", "sizes", "ticks", "sides", "book")))
     feed = np.zeros(len(rows), hft.event_dtype)
     feed["ev"], feed["exch_ts"], feed["px"], feed["qty"] = rows.T
-    feed["local_ts"] = feed["exch_ts"]
     for line in sys.stdin:
         job = json.loads(line)
         seconds = 0.0
         fills_ns = []
         for starts_ns, sign in job["passes"]:
-            backtest = new_backtest(feed, job["latency_ns"])
+            backtest = new_backtest(feed, job["latency_ns"], job["feed_latency_ns"])
+            orders = np.array(starts_ns), sign, job["inside"], job["size"], job["horizon_ns"]
             began = time.process_time()
-            fills = play(
-                backtest,
-                np.array(starts_ns),
-                sign,
-                job["inside"],
-                job["size"],
-                job["horizon_ns"],
-                job["guard"],
-            )
+            if "gap_ns" in job:
+                fills = play_repegged(backtest, *orders, job["gap_ns"], job["watches"], job["amends"])
+            else:
+                fills = play(backtest, *orders, job["guard"])
             seconds += time.process_time() - began
             backtest.close()
             fills_ns += fills.tolist()

@@ -58,7 +58,6 @@ def read_feed(files: list[str], tick: float, size_step: float) -> Any:
     feed = np.zeros(len(rows), hft.event_dtype)
     feed["ev"] = flags
     feed["exch_ts"] = np.maximum(times_ns, first_ns)
-    feed["local_ts"] = feed["exch_ts"]
     feed["px"] = np.rint(np.array(prices, float) / tick)
     feed["qty"] = np.rint(np.array(sizes, float) / size_step)
     return feed
