@@ -152,9 +152,11 @@ Date;Order ID;Sent At;Buy/Sell;Qty;Price;Cancelled At;Fill Time;Filled;Avg Price
 """
 
 
-def read(tmp_path, text, zone="America/New_York"):
+def read(tmp_path, text, zone="America/New_York", dates=()):
     (tmp_path / "orders.csv").write_text(text)
-    return [dataclasses.replace(order, row=0) for order in read_own_orders(tmp_path / "orders.csv", zone)]
+    return [
+        dataclasses.replace(order, row=0) for order in read_own_orders(tmp_path / "orders.csv", zone, dates)
+    ]
 
 
 def test_a_blotter_reads_as_a_clean_table(tmp_path):
@@ -169,6 +171,8 @@ def test_a_blotter_reads_as_a_clean_table(tmp_path):
     assert [fill.size for fill in first.fills] == [100, 50]
     assert second.terms.limit is None
     assert read(tmp_path, BLOTTER, "UTC") == [first, second]
+    for spelling in ("01/02/2025", "2.1.2025", "02-Jan-2025"):
+        assert read(tmp_path, CLEAN.replace("2025-01-02", spelling), dates=["2025-01-02"]) == [first, second]
 
 
 @pytest.mark.parametrize(
@@ -177,7 +181,7 @@ def test_a_blotter_reads_as_a_clean_table(tmp_path):
         (",50,", ",250,", "row 3: the order's fills come to more than its size"),
         ("sell", "hold", "row 4: side is 'hold'"),
         ("09:30:09", "09:29:09", "row 2: cancel_time is before"),
-        ("2025-01-02 09:31:00,", "01/02/2025 09:31:00,", "row 4: time is .* with the year first"),
+        ("2025-01-02 09:31:00,", "01/02/2025 09:31:00,", "row 4: time is .* day and month are in doubt"),
         ("fill_size", "done", "lacks these columns: fill_size"),
     ],
 )

@@ -1,6 +1,7 @@
 """Reads a table of the user's own real orders, with a row for each order or for each fill."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,6 +41,8 @@ _SIDES = {
 }
 _MARKET_WORDS = ["market", "mkt"]
 _MISSING_WORDS = ["", "-", "nan", "nat", "na", "n/a", "null", "none"]
+_YEAR_LAST = r"^(\d\d?[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{4}),?"
+_YEAR_LAST_SPELLINGS = ("%d/%m/%Y", "%m/%d/%Y", "%d/%b/%Y")
 _SIZE_ROUNDING = 1 + 1e-9
 
 
@@ -84,13 +87,14 @@ class OwnOrder:
         return sum(fill.size for fill in self.fills) + size <= self.terms.size * _SIZE_ROUNDING
 
 
-def read_own_orders(table: Any, timezone: str, date: str | None = None) -> list[OwnOrder]:
+def read_own_orders(table: Any, timezone: str, dates: Sequence[str] = ()) -> list[OwnOrder]:
     """Read orders, in the order of their times.
 
     Args:
         table: A polars or pandas frame, or the path of a CSV or Parquet file.
         timezone: The zone of any times that have none.
-        date: The ISO date of any times of day, if the table has no column of dates.
+        dates: The ISO dates of the market data. They decide whether 01/02/2025 has its day or its month first. If there
+            is only one, it is also that of any times of day with no date.
 
     Raises:
         DataError: If the table is malformed. The message names the row and the column.
@@ -108,7 +112,7 @@ def read_own_orders(table: Any, timezone: str, date: str | None = None) -> list[
     for name in _AMOUNTS:
         block.refuse(block.frame[name].cast(pl.Float64) < 0, name, "below zero; side gives the direction")
     block = block.with_columns(
-        *(_read_time_column(block, name, timezone, date) for name in ("time", "cancel_time", "fill_time")),
+        *(_read_time_column(block, name, timezone, dates) for name in ("time", "cancel_time", "fill_time")),
         pl.Series("side", block.read_codes("side", _SIDES)),
         _read_limits(block),
         block.read_ids("order_id"),
@@ -159,22 +163,42 @@ def _clean_text(cells: pl.Series) -> pl.Series:
     return stripped.set(stripped.str.to_lowercase().is_in(_MISSING_WORDS).fill_null(True), None)
 
 
-def _read_time_column(block: Block, name: str, timezone: str, date: str | None) -> pl.Series:
+def _read_time_column(block: Block, name: str, timezone: str, dates: Sequence[str]) -> pl.Series:
     """Read a column of times that may have empty cells, as nanoseconds since 1970."""
     if block.frame[name].dtype in (pl.String, pl.Time):
         cells = block.frame[name]
         if cells.dtype == pl.Time:
             cells = cells.dt.to_string("%H:%M:%S%.f")
         lacks_date = cells.str.contains(r"^\d\d?:\d\d").fill_null(False)
-        dates = block.frame["date"].cast(pl.String).forward_fill().fill_null(date or "")
-        block.refuse(lacks_date & (dates == ""), name, "with no date; add a column named date")
-        days = dates.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3").str.replace(r"[ T].*", "")
+        days = (
+            block.frame["date"].cast(pl.String).forward_fill().fill_null(dates[0] if len(dates) == 1 else "")
+        )
+        block.refuse(lacks_date & (days == ""), name, "with no date; add a column named date")
+        days = days.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3").str.replace(r"[ T]\d\d?:.*", "")
         block = block.with_columns((days + " " + cells).zip_with(lacks_date, cells).alias(name))
+        block = block.with_columns(_put_year_first(block, name, dates))
     rows = block.frame[name].is_not_null().arg_true().to_numpy()
     times_ns = pl.Series(name, [None] * len(block.frame), pl.Int64)
     if len(rows):
         times_ns.scatter(rows, read_times(block.take(rows), timezone, name)[0])
     return times_ns
+
+
+def _put_year_first(block: Block, name: str, dates: Sequence[str]) -> pl.Series:
+    """Respell the dates that have their year last, in the one way that fits them all, or else that fits the data."""
+    cells = block.frame[name]
+    written = cells.str.extract(_YEAR_LAST).str.replace_all(r"[-/. ]+", "/")
+    if written.is_null().all():
+        return cells
+    readings = [
+        written.str.to_date(spelling, strict=False).cast(pl.String) for spelling in _YEAR_LAST_SPELLINGS
+    ]
+    readings = [days for days in readings if days.null_count() == written.null_count()]
+    if len(readings) > 1 and not readings[0].equals(readings[1]):
+        readings = [days for days in readings if days.is_in(list(dates)).any()]
+    if not readings or not readings[0].equals(readings[-1]):
+        block.refuse(written.is_not_null(), name, "whose day and month are in doubt; write the year first")
+    return (readings[0] + cells.str.replace(_YEAR_LAST, "")).fill_null(cells).alias(name)
 
 
 def _read_limits(block: Block) -> pl.Series:
@@ -190,6 +214,9 @@ def _read_limits(block: Block) -> pl.Series:
     limits = text.cast(pl.Float64, strict=False).fill_nan(None)
     is_wrong = text.is_not_null() & ~is_market & ~limits.is_between(0, 1e15).fill_null(False)
     block.refuse(is_wrong, "limit", "which is neither a plain price nor the word market")
+    block.refuse(
+        text.is_null() & kinds.is_in(["limit", "lmt"]), "limit", "but the type is that of a limit order"
+    )
     return limits.set(is_market | (limits == 0).fill_null(True), None)
 
 

@@ -100,7 +100,9 @@ class _Finder:
                 if self._tape.order_ids[add] == order.order_id and self._events["size"][add] <= order.size:
                     return [self._follow_by_id(order, add)]
         later_adds = [add for add in adds if self._events["time"][add] >= order.sent_ns - _ROUNDING_NS]
-        return list(self._follow_each(order, later_adds))
+        matches = list(self._follow_each(order, later_adds))
+        # In a burst of trades, many a smaller add could pass for the rest of an order that partly crossed.
+        return [sighting for sighting in matches if not sighting.taken] or matches
 
     def _follow_each(self, order: PlacedOrder, adds: Sequence[int]) -> Iterator[Sighting]:
         """Follow each add that could be the order's, and yield those that filled as much as it did."""

@@ -168,6 +168,8 @@ def _find_fault(order: PlacedOrder, tape: Tape) -> str:
         return "priced over 50% from the mid, as if in other units"
     if order.limit is not None and order.limit % tape.tick_at(order.limit):
         return "with a limit between two ticks"
+    if order.limit is None and order.filled < order.size:
+        return "with no limit, but not filled whole as a market order is"
     if order.fills and order.fills[0].time_ns < order.sent_ns - NS:
         return "filled before being sent, as if in another time zone"
     pauses_ns = np.append(tape.halts_ns[:, 0], tape.breaks_ns[:, 0])

@@ -33,8 +33,7 @@ class RealOrders:
 
     def __init__(self, table: Any, dataset: Dataset, timezone: str | None = None) -> None:
         check_timezone(timezone)
-        only_date = dataset.dates[0] if len(dataset.dates) == 1 else None
-        stated = read_own_orders(table, timezone or dataset[0].info.timezone, only_date)
+        stated = read_own_orders(table, timezone or dataset[0].info.timezone, dataset.dates)
         placed, self.left_out = place_orders(stated, dataset)
         self.dataset = dataset
         self.orders = sorted(placed, key=lambda order: order.tape)

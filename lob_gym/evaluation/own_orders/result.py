@@ -148,6 +148,8 @@ class OrderCheck:
                 f"{len(delays_ns):,} were found in the data, and taken out of its book. They reached the exchange in "
                 f"a median of {median}, and nine in ten in {low} to {high}."
             )
+            if any(real.dataset[tape].info.sample_ns for tape, _ in real.by_tape()):
+                yield "That includes the wait for the book's next sample."
             if np.median(delays_ns) <= 0:
                 yield "So the table's times are the exchange's, or from a clock that is ahead, and show no latency."
         if len(delays_ns) < _LEAST_FOUND_SHARE * len(real):
