@@ -149,3 +149,28 @@ def test_a_doubtful_table_is_refused(tmp_path, text, cause):
         (tmp_path / "measured.csv").write_text(text)
     with pytest.raises(SettingError, match=cause):
         Task.of("LOBExecution-v0", latency=str(tmp_path / "measured.csv"))
+
+
+def test_tardis_and_hftbacktest_give_their_local_times(tmp_path):
+    times_ns = START_NS + np.array([0, 0, 1, 2]) * NS
+    local_ns = times_ns + np.array([2, 2, 3, 5]) * MS
+    rows = {
+        "exchange": "x",
+        "symbol": "X",
+        "timestamp": times_ns // 1000,
+        "local_timestamp": local_ns // 1000,
+    }
+    levels = {"side": ["bid", "ask", "bid", "buy"], "price": [9.0, 10, 9, 10], "amount": [5.0, 5, 7, 1]}
+    table = pl.DataFrame(rows | {"is_snapshot": [True, True, False, False]} | levels)
+    (tmp_path / "tardis").mkdir()
+    table[:3].write_csv(tmp_path / "tardis/x_incremental_book_L2_2025-01-02_X.csv")
+    table[3:].rename({"is_snapshot": "id"}).write_csv(tmp_path / "tardis/x_trades_2025-01-02_X.csv")
+
+    fields = {"ev": "u8", "exch_ts": "i8", "local_ts": "i8", "px": "f8", "qty": "f8", "order_id": "u8"}
+    events = np.zeros(4, list(fields.items()))
+    events["ev"] = (3 << 30) + np.array([1 << 29 | 1, 1 << 28 | 1, 1 << 29 | 1, 1 << 29 | 2])
+    events["exch_ts"], events["local_ts"] = times_ns, local_ns
+    events["px"], events["qty"] = levels["price"], levels["amount"]
+    np.savez(tmp_path / "x_20250102.npz", data=events)
+    for name in ("tardis", "x_20250102.npz"):
+        assert (delays_of(load_tape(tmp_path / name)) // MS).tolist() == [2, 3, 5]
