@@ -86,6 +86,17 @@ def test_the_test_is_affordable_after_a_search_that_spends_all_it_may(budget, se
     assert list(result.stress) == ["fifo fills"]
 
 
+def test_other_latencies_ask_the_model_only_within_a_new_budget(server, evolve):
+    campaign = evolve(llm=SMALL, budget={"generations": 0})
+    calls = len(server.seen)
+    with pytest.raises(SettingError, match="give it a budget"):
+        campaign.sensitivity(latency=[0.5])
+    assert len(server.seen) == calls
+    found = campaign.sensitivity(latency=[0.5], budget={"calls": 100})
+    assert found["value"].to_list() == [0.001, 0.5]
+    assert found["saving_bps"][0] == pytest.approx(campaign.result.saving.gain_bps.mean)
+
+
 def test_a_budget_too_small_is_refused_before_anything_is_made(server, evolve, tmp_path):
     with pytest.raises(SettingError, match=r"may need (\d+) calls.*--max-calls") as refusal:
         evolve(budget={"calls": 50})

@@ -153,7 +153,7 @@ def _list_figures(result: Result, saving: Saving) -> Iterator[KeyFigure]:
     symbol = order.symbol if order else ""
     traded = {f"per {symbol}1 million traded": float(_MILLION)}
     if order:
-        traded = {f"on an order of {_format_money(order.amount, symbol)}": order.amount, **traded}
+        traded = {f"per {_format_money(order.amount, symbol)} order": order.amount, **traded}
     for caption, amount in traded.items():
         value, *ends = (_format_saving(bps * _BPS * amount, symbol) for bps in (gain.mean, *ends_bps))
         yield KeyFigure(value, " to ".join(ends), caption)
