@@ -18,7 +18,7 @@ from lob_gym import Market, Simulator
 from lob_gym.data import Split
 from lob_gym.evaluation import Run
 from lob_gym.evaluation.pegs import PEGS, Peg
-from lob_gym.evaluation.static import StaticPolicy
+from lob_gym.evaluation.static import ScheduleTuner, StaticPolicy
 from lob_gym.sim import Records
 
 CHOSEN_ON: dict[str, tuple[Split, ...]] = {
@@ -42,9 +42,12 @@ class Player(Protocol):
 
 def choose_static(scored: Simulator, pegs: Sequence[Peg] = PEGS) -> StaticPolicy:
     """Choose the best static policy for a simulator's task, on other splits than the one that it scores."""
+    return StaticPolicy.chosen_on(*_other_splits(scored), pegs=pegs)
+
+
+def _other_splits(scored: Simulator) -> list[Simulator]:
     market = scored.market
-    others = [Simulator(Market(market.dataset, split), scored.task) for split in CHOSEN_ON[market.split]]
-    return StaticPolicy.chosen_on(*others, pegs=pegs)
+    return [Simulator(Market(market.dataset, split), scored.task) for split in CHOSEN_ON[market.split]]
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,28 @@ class Bar:
         if condition == AS_GIVEN:
             return self.usual
         return self.usual.or_cheaper(choose_static(simulator, self.pegs), simulator, episodes)
+
+
+class QuickBar(Bar):
+    """A bar for many conditions. Constants are chosen in full under each, but schedules from a shortlist.
+
+    Args:
+        bar: The usual bar.
+        as_given: The split that is scored, under the task's own conditions. The shortlist is tuned for those.
+    """
+
+    def __init__(self, bar: Bar, as_given: Simulator) -> None:
+        super().__init__(bar.usual, bar.pegs)
+        self._as_given = as_given
+
+    def choose_under(self, condition: Condition, simulator: Simulator, episodes: Records) -> StaticPolicy:
+        """Do as :meth:`Bar.choose_under` does."""
+        if condition == AS_GIVEN or not simulator.task.kind.schedules:
+            return super().choose_under(condition, simulator, episodes)
+        earlier = ScheduleTuner(*_other_splits(self._as_given))
+        tuner = ScheduleTuner(*_other_splits(simulator))
+        by_ticker = {ticker: tuner.best_after(earlier, ticker, self.pegs) for ticker in tuner.tickers}
+        return self.usual.or_cheaper(StaticPolicy(by_ticker, self.usual.pooled), simulator, episodes)
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,23 @@ class ScheduleTuner:
         return self._best_tuned(untuned, ticker, peg)
 
     def best_static(self, ticker: str | None, pegs: Sequence[Peg]) -> Static:
-        """Find the cheapest schedule under any of these pegs.
+        """Find the cheapest schedule under any of these pegs."""
+        return Static(*self._cheapest(self._shortlist(ticker, pegs), ticker))
+
+    def best_after(self, earlier: ScheduleTuner, ticker: str | None, pegs: Sequence[Peg]) -> Static:
+        """Take the cheapest of another tuner's shortlist, and tune it again. That is far quicker than starting anew."""
+        schedule, peg = self._cheapest(earlier._shortlist(ticker, pegs), ticker)
+        tuned = self._best_tuned([schedule], ticker, peg)
+        return Static(*self._cheapest([(schedule, peg), (tuned, peg)], ticker))
+
+    def _cheapest(
+        self, candidates: Sequence[tuple[Schedule, Peg]], ticker: str | None
+    ) -> tuple[Schedule, Peg]:
+        costs = [self.cost(schedule, ticker, peg) for schedule, peg in candidates]
+        return candidates[costs.index(min(costs))]
+
+    def _shortlist(self, ticker: str | None, pegs: Sequence[Peg]) -> list[tuple[Schedule, Peg]]:
+        """List the best schedules for each of these pegs.
 
         Tuning every schedule under every peg would take minutes. So only a few are tuned to keep the lead, and the
         remaining pegs are tried on two schedules as they are.
@@ -187,8 +203,7 @@ class ScheduleTuner:
             for peg in (UNMOVED, KEEP_THE_LEAD, *LEAD_VARIATIONS):
                 if peg in pegs:
                     candidates += [(lead_keeping, peg), (unpegged, peg)]
-        costs = [self.cost(schedule, ticker, peg) for schedule, peg in candidates]
-        return Static(*candidates[costs.index(min(costs))])
+        return candidates
 
     def _best_lead_keeping(self, ticker: str | None, winners: Sequence[Schedule]) -> Schedule:
         """Tune the resting TWAP to keep the lead, and likewise the curves that won under other pegs."""

@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
+from baselines.comparison.conditions import Condition
+from baselines.comparison.scoring import Bar, QuickBar, choose_static
 from harness_factory import Campaign, evaluate, evolve
 from harness_factory.campaign.held_out.sweep import list_usual_values
 from harness_factory.campaign.report.summary import summarise
@@ -17,7 +19,8 @@ from harness_factory.campaign.results.sensitivity import NOTHING_TO_LOSE, Point,
 from harness_factory.campaign.verify import mismatches
 from harness_factory.campaign.walk import _pool_sensitivities
 from lob_gym import Market, SettingError, Simulator, Task
-from lob_gym.evaluation import Estimate
+from lob_gym.evaluation import Estimate, spread_episodes
+from lob_gym.evaluation.pegs import UNPEGGED
 from tests.campaign.conftest import SHORT
 from tests.conftest import smaller_samples
 
@@ -148,6 +151,16 @@ def test_the_command_writes_a_table_and_a_chart(saving, cli, tmp_path):
     assert "order latency 10 ms" in out and "test that choice on later data" in " ".join(out.split())
     assert pl.read_csv(tmp_path / "sensitivity.csv")["value"].to_list() == [0.001, 0.01]
     assert (tmp_path / "sensitivity.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_schedule_is_chosen_again_for_another_fee():
+    simulator = Simulator(Market(SHORT, "test"), Task(parent=True, decisions=2, horizon=10.0, size=200))
+    episodes = spread_episodes(simulator, 200)
+    usual = choose_static(simulator, [UNPEGGED])
+    dear_to_rest = Condition(maker_fee=1.0)
+    changed = dear_to_rest.apply(simulator)
+    chosen = QuickBar(Bar(usual, [UNPEGGED]), simulator).choose_under(dear_to_rest, changed, episodes)
+    assert chosen.run(changed, episodes).costs.mean() < usual.run(changed, episodes).costs.mean()
 
 
 def test_folds_pool_their_points_only_if_all_have_them():

@@ -11,7 +11,7 @@ import numpy as np
 
 from baselines.comparison import Entry
 from baselines.comparison.conditions import AS_GIVEN, REACTION, Condition
-from baselines.comparison.scoring import Bar, Player, Scored, score_policies
+from baselines.comparison.scoring import Bar, Player, QuickBar, Scored, score_policies
 from harness_factory.campaign.held_out.players import RepeatingPlayer
 from harness_factory.campaign.held_out.reaction_bound import charge_for_reaction
 from harness_factory.campaign.results.findings import EVOLVED, ReactionRule
@@ -130,9 +130,10 @@ class Sweep:
                 self.simulator
             )  # refuses a bad one before any is paid for
         if as_given is None:
-            as_given = self._score(self._base, self.player)
+            as_given = self._score(self._base, self.player, self.bar)
         repeating = RepeatingPlayer(as_given.played_by(EVOLVED).runs[0])
 
+        bar = QuickBar(self.bar, self.simulator)
         own_values = self._own_values()
         points = []
         for setting in values:
@@ -143,7 +144,9 @@ class Sweep:
             if not self._is_own(setting, value):
                 player = self.player if setting in LATENCIES else repeating
                 points.append(
-                    self._make_point(setting, value, self._score(self._condition_of(setting, value), player))
+                    self._make_point(
+                        setting, value, self._score(self._condition_of(setting, value), player, bar)
+                    )
                 )
         return Sensitivity(points=tuple(points))
 
@@ -170,8 +173,8 @@ class Sweep:
             changes = {side: own[side], f"{side}_bps": own[f"{side}_bps"], **changes}
         return self._base | Condition(**changes)
 
-    def _score(self, condition: Condition, player: Player) -> Scored:
-        (scored,) = score_policies([self.evolved.copy()], [condition], self.simulator, player, self.bar)
+    def _score(self, condition: Condition, player: Player, bar: Bar) -> Scored:
+        (scored,) = score_policies([self.evolved.copy()], [condition], self.simulator, player, bar)
         return scored
 
     def _make_point(self, setting: str, value: float, scored: Scored) -> Point:

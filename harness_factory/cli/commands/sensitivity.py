@@ -36,6 +36,7 @@ def sensitivity(
     """Show the delivered policy's saving at other latencies and fees: those that you give, or else the usual ones."""
     from harness_factory.campaign.campaign import Campaign
     from harness_factory.campaign.results.sensitivity import NOT_A_SEARCH
+    from harness_factory.campaign.results.yardstick import Yardstick
 
     settings: dict[str, Any] = {
         "latency": _read_times(latency),
@@ -47,11 +48,16 @@ def sensitivity(
         "plugins": plugin,
         "budget": context.obj["caps"] or None,
     }
+    campaign = Campaign.open(folder)
     with console.status("Scoring"):
-        found = Campaign.open(folder).find_sensitivity(data, **settings)
+        found = campaign.find_sensitivity(data, **settings)
     console.print(f"{found.table().text(console.width)}\n", soft_wrap=True)
     for sentence in (*found.sentences(), NOT_A_SEARCH):
         console.print(sentence)
+    if campaign.manifest.yardstick is Yardstick.CONSTANTS:
+        console.print(
+            "They are against today's static policies, which are stronger than those of its verdict."
+        )
     if out:
         from harness_factory.campaign.report.charts import draw_sensitivity  # matplotlib imports slowly
         from lob_gym.figures import save_figure
