@@ -11,6 +11,7 @@ from lob_gym import Action
 from lob_gym.evaluation import Arena, Context
 from lob_gym.evaluation.agent import rowwise
 from lob_gym.sim import Records
+from lob_gym.tasks.actions import price_of, quantity_of
 
 _THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 
@@ -71,6 +72,24 @@ class QueueImbalance:
         actions[imbalance < -self.threshold] = kind.usual_action(Action.BEHIND_1)
         actions[imbalance > self.threshold] = kind.usual_action(Action.CROSS)
         return actions
+
+
+@rowwise
+class AdviceFollower:
+    """It plays the allowed action that ``ADVICE`` calls the cheapest, or the fallback if there is no advice."""
+
+    name = "advice"
+
+    def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
+        """Choose an action for each row."""
+        view = context.view
+        price_slots = [f"advice_{price_of(action).name.lower()}" for action in view.actions]
+        costs = observations[:, context.columns(price_slots)]
+        if view.kind.quantities:
+            quantity_slots = [view.kind.advice_slots[quantity_of(action)] for action in view.actions]
+            costs = costs + observations[:, context.columns(quantity_slots)]
+        cheapest = np.array(view.actions, np.int64)[costs.argmin(axis=1)]
+        return np.where(costs.any(axis=1), cheapest, int(view.fallback))
 
 
 def fit_imbalance(arena: Arena, episodes: Records) -> QueueImbalance:

@@ -16,6 +16,7 @@ from baselines.network import Network
 from baselines.rewards import TrainingReward
 from baselines.rules import QueueImbalance, RandomAgent
 from baselines.spans import Span, spans_of
+from baselines.typical_outcomes import TypicalOutcome
 from lob_gym import Market, Simulator, Task, View, older_formats
 from lob_gym.data.venues import Fees
 from lob_gym.errors import StorageError
@@ -156,12 +157,14 @@ class Named(Model):
         spec: Its name as ``--agent`` takes it. An object that was passed in Python has none, and must be passed again.
         file_hash: The hash of the files that ``spec`` names.
         prompts: The user's templates, for a language model.
+        typical_outcomes: How each price did on earlier data, which a language model is told.
     """
 
     kind: Literal["named"] = "named"
     spec: str | None
     file_hash: str | None = None
     prompts: dict[str, str] = Field(default_factory=dict)
+    typical_outcomes: dict[str, TypicalOutcome] = Field(default_factory=dict)
 
 
 class SavedAgent(Stored):

@@ -22,6 +22,7 @@ from baselines.sb3.recipes import require_sb3
 from baselines.spans import spans_of
 from baselines.training_job import OnRound, TrainingJob, train_agent
 from harness_factory.agents.pretrained import Pretrained
+from harness_factory.agents.rules import ADVICE_RULE
 from harness_factory.agents.saving import can_save, choose_folder, describe_origin, read_harness, save_agent
 from harness_factory.agents.sb3_checkpoint import SB3Checkpoint
 from harness_factory.agents.schedules import note_schedules
@@ -52,6 +53,7 @@ from lob_gym.data import Data, Split, as_dataset
 from lob_gym.errors import whole_number
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.evaluation.sampling import MAX_STARTS, coarse_to_fine
+from lob_gym.features.built_in import ADVICE
 from lob_gym.features.external import pins_of
 from lob_gym.sim import Features, Records
 from lob_gym.storage import settings_of
@@ -147,6 +149,8 @@ class ComparisonRun:
         self._named = built_in_names(agents)
         self._unnamed_references = built_in_names(references_for(task)) - self._named
         self.harness = self._choose_harness(harness, sources, features, feature_files).on(task)
+        if self._models and ADVICE in self.harness.features and ADVICE_RULE not in sources:
+            sources.append(ADVICE_RULE)
         self._check_agents(sources)
         self.episodes = spread_episodes(self.scored, self.starts, seed)
         self.folder = self._usual_folder() if out is None else Path(out)
@@ -258,7 +262,7 @@ class ComparisonRun:
         sealed = Simulator(self.train.market.sealed(), self.train.task)
         by_split = {"train": self.train, "validation": self.validation}
         tuned_on = [by_split[split] for split in CHOSEN_ON[self.scored.market.split]]
-        return ComparisonData(sealed, tuned_on, self.seeds)
+        return ComparisonData(sealed, tuned_on, self.seeds, scores_train=self.scored.market.split == "train")
 
     def _train_networks(self, mapper: Mapper, on_round: OnRound | None) -> Iterator[Pretrained]:
         """Finish every job, and yield each algorithm's seeds."""
@@ -355,6 +359,8 @@ class ComparisonRun:
                     f"Bad replies of {agent.name}: {dict(agent.bad_replies)}, counted in every play of an episode. "
                     f"The last: {agent.bad_sample}"
                 )
+        if ADVICE in self.harness.features:
+            yield f"The agent {ADVICE_RULE.name} only follows ADVICE, so it is the bar for a model that is shown that."
         starts = sum(len(group) for group in rounds) // 2
         if starts < self.starts:
             yield f"Every agent played the {starts:,} start times that the budget allowed."

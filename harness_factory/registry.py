@@ -69,6 +69,7 @@ REFERENCES: dict[str, Sequence[AgentSource]] = {
 }
 _BUILT_IN: dict[str, Sequence[AgentSource]] = {
     **REFERENCES,
+    rules.ADVICE_RULE.name: [rules.ADVICE_RULE],
     "desk": [*DESK, _SUBMIT_AND_LEAVE],
     **{source.name.lower(): [source] for source in (*_CONSTANTS, *_CHILDREN, *DESK)},
 }
@@ -255,9 +256,8 @@ class Registry:
         file_hash = hash_files_of(given)
         if file_hash and named.file_hash not in (None, file_hash):
             raise SettingError(f"{file_of(given) or given} has changed since the agent in {folder} was saved")
-        source = copy.copy(self._find_all([given])[0])
-        source.prompts = named.prompts
-        return source.load(read_harness(saved, self.features), folder)
+        source = self._find_all([given])[0]
+        return source.load_named(named, read_harness(saved, self.features), folder)
 
     def factory(self, factory: FactoryLike, minutes: float | None = None) -> Factory:
         """Make a Factory from its name or a user's object. A language model stops after ``minutes`` on the clock."""
@@ -327,7 +327,16 @@ def _refuse_name(name: str) -> NoReturn:
             f"has a quantity too, as in constant:JOIN_SLICE: {', '.join(Quantity.__members__)}"
         )
     schedules = [schedule.name for schedule in DESK]
-    forms = ["constant:ACTION", *REFERENCES, "desk", *schedules, *RECIPES, *_OTHER_FORMS, "MODEL.zip"]
+    forms = [
+        "constant:ACTION",
+        *REFERENCES,
+        "advice",
+        "desk",
+        *schedules,
+        *RECIPES,
+        *_OTHER_FORMS,
+        "MODEL.zip",
+    ]
     raise SettingError(
         f"no agent is named {name!r}; use {', '.join(forms)}, or a saved agent's folder. An object must be passed "
         "each time"

@@ -22,7 +22,7 @@ from lob_gym.features.built_in import FORECAST
 from lob_gym.features.cache import cached_column
 from lob_gym.features.forecast import INPUT_COUNT, list_sources, units_of_terms, write_forecasts, write_inputs
 
-_HORIZONS_NS = (NS // 2, 2 * NS, 6 * NS)
+HORIZONS_NS = (NS // 2, 2 * NS, 6 * NS)
 """The move that is forecast is the mean of those over these times."""
 _EVENTS_AT_ONCE = 2**13
 _MOST_ROWS = 40_000
@@ -83,7 +83,7 @@ def fit_mid_forecast(fitter: TreeTrainer, view: View) -> MidForecast:
     inputs = []
     moves = []
     for tape, segment in zip(simulator.observed.market.tapes, segments, strict=False):
-        events = find_quoted_events(tape, segment.from_ns, segment.until_ns, latency_ns + _HORIZONS_NS[-1])
+        events = find_quoted_events(tape, segment.from_ns, segment.until_ns, latency_ns + HORIZONS_NS[-1])
         events = events[:: 1 + len(events) * len(segments) // _MOST_ROWS]
         sources = np.stack([column[events] for column in list_sources(tape)])
         inputs.append(np.empty((len(events), INPUT_COUNT)))
@@ -105,7 +105,7 @@ def _measure_coming_moves(tape: Tape, events: NDArray[np.intp], latency_ns: int)
     arrivals_ns = times_ns[events] + latency_ns
     at_arrival = np.searchsorted(times_ns, arrivals_ns, "right") - 1
     by_horizon = []
-    for horizon_ns in _HORIZONS_NS:
+    for horizon_ns in HORIZONS_NS:
         at_horizon = np.searchsorted(times_ns, arrivals_ns + horizon_ns, "right") - 1
         by_horizon.append(measure_mid_moves(tape, at_arrival, at_horizon))
     return np.asarray(np.mean(by_horizon, axis=0))

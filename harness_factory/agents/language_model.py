@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from baselines.comparison import Entry
+from baselines.saved import Named
+from baselines.typical_outcomes import TYPICAL_STARTS, measure_typical_outcomes
 from harness_factory.agents.source import AgentSource, ComparisonData
 from harness_factory.language import SETTINGS, Harness
 from harness_factory.llm.agent import LLMAgent
@@ -15,7 +17,9 @@ from harness_factory.llm.meter import UNITS, Use, amount
 from harness_factory.llm.models import MOST_STARTS, Models
 from harness_factory.llm.procedures import PROCEDURES
 from harness_factory.trainers.effort import Effort, Plan
+from harness_factory.trainers.trainer import TrainingData
 from lob_gym import SettingError
+from lob_gym.evaluation import Agent
 from lob_gym.evaluation.statistics import FEWEST_BLOCKS
 
 _TEST_SHARE = 0.4
@@ -27,7 +31,7 @@ _PROPOSAL_TOKENS = 8_000
 
 
 class LanguageModel(AgentSource):
-    """A language model. It learns nothing from training data: all that it knows comes through the harness.
+    """A language model. Of the training data it is told only how each price did. The rest comes through the harness.
 
     Args:
         model: Its name, such as ``openai:MODEL``, or a user's function.
@@ -46,9 +50,32 @@ class LanguageModel(AgentSource):
         """Make the agent that prompts the model as the harness says."""
         return self._models.agent(self.name, harness, self.prompts)
 
+    def load_named(self, named: Named, harness: Harness, folder: Path) -> LLMAgent:
+        """Make the agent, with the templates and the figures that were saved."""
+        agent = self._models.agent(self.name, harness, named.prompts)
+        agent.typical_outcomes = named.typical_outcomes
+        return agent
+
+    def describe(self, agent: Agent) -> Named:
+        """Keep all that its prompts need, so that the saved agent can play with no data behind it."""
+        assert isinstance(agent, LLMAgent)
+        return Named(
+            spec=self.spec, prompts=dict(agent.prompts), typical_outcomes=dict(agent.typical_outcomes)
+        )
+
+    def fit(self, harness: Harness, data: TrainingData) -> LLMAgent:
+        """Make the agent, and tell it how each price did on this data."""
+        agent = self.load(harness, Path())
+        agent.typical_outcomes = measure_typical_outcomes(data.simulator, data.episodes)
+        return agent
+
     def enter(self, harness: Harness, data: ComparisonData) -> Entry:
-        """Enter the agent once, whatever the seeds."""
-        return Entry(self.name, (self.load(harness, Path()),), harness.compile(), portable=False)
+        """Enter the agent once, whatever the seeds. It is told nothing of the split that it is scored on."""
+        if data.scores_train:
+            agent = self.load(harness, Path())
+        else:
+            agent = self.fit(harness, data.sample(TYPICAL_STARTS, seed=0))
+        return Entry(self.name, (agent,), harness.compile(), portable=False)
 
     def effort_for(self, plan: Plan) -> Effort:
         """Size the samples to the budget, and set the test's cost aside."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from baselines.comparison import Entry
 from baselines.comparison.rows import BOUND
 from baselines.constant import Constant
-from baselines.rules import QueueImbalance, RandomAgent, fit_imbalance
+from baselines.rules import AdviceFollower, QueueImbalance, RandomAgent, fit_imbalance
 from harness_factory.agents.source import AgentSource, ComparisonData
 from harness_factory.language import OFFSETS, Harness
 from harness_factory.trainers.built_in import limit_states
@@ -16,6 +16,7 @@ from harness_factory.trainers.trainer import Trainer, TrainingData, refuse_untra
 from lob_gym import Action, ParentAction, SettingError, Task, View
 from lob_gym.evaluation import Agent
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD
+from lob_gym.features.built_in import ADVICE
 from lob_gym.sim.guards import MAX_GUARDS
 
 _EVERY_ACTION = Harness(offsets=tuple(OFFSETS))
@@ -123,6 +124,21 @@ class ImbalanceRule(Rule):
         return [0]
 
 
+class AdviceRule(Rule):
+    """Follows ``ADVICE``. A language model that is shown the advice adds nothing unless it beats this."""
+
+    def __init__(self) -> None:
+        super().__init__(AdviceFollower())
+
+    def harness_for(self, harness: Harness) -> Harness:
+        """Show the advice."""
+        return dataclasses.replace(harness, features=(*harness.features, ADVICE))
+
+    def harness_as_reference(self, harness: Harness, task: Task) -> Harness:
+        """Keep the whole harness, as the model's advice is for its actions, and its guards help the model too."""
+        return harness
+
+
 class Hindsight(AgentSource):
     """Plays each episode's best constant action, knowing the future. It is a bound for comparisons alone."""
 
@@ -149,3 +165,4 @@ class Hindsight(AgentSource):
 
 
 LEAD_KEEPER = LeadKeeper()
+ADVICE_RULE = AdviceRule()

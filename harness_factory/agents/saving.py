@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from baselines.feature_models.expanding_fits import ExpandingFits
-from baselines.saved import FILE, DataAgent, Named, Origin, SavedAgent
+from baselines.saved import FILE, DataAgent, Origin, SavedAgent
 from harness_factory.agents.pretrained import EverySlot
 from harness_factory.agents.sb3_checkpoint import zip_files
 from harness_factory.agents.source import AgentSource
@@ -57,7 +57,7 @@ def save_agent(
         stored = source.saved[0].policy
         origin = _add_earlier_training(origin, source.saved[0].origin)
     elif not _is_data(stored):
-        stored = Named(spec=source.spec, file_hash=hash_files_of(source.spec), prompts=dict(source.prompts))
+        stored = source.describe(stored).model_copy(update={"file_hash": hash_files_of(source.spec)})
     every_slot = isinstance(agent, EverySlot)
     saved = SavedAgent(origin=origin, policy=stored, every_slot=every_slot, calculators=feature_models)
     saved.save(folder / FILE)

@@ -12,7 +12,7 @@ from types import MappingProxyType
 from baselines.comparison import Entry
 from baselines.feature_models.expanding_fits import ExpandingFits
 from baselines.feature_models.fitting import model_key
-from baselines.saved import SavedAgent
+from baselines.saved import Named, SavedAgent
 from harness_factory.language import Harness
 from harness_factory.trainers.effort import Effort, Plan
 from harness_factory.trainers.trainer import Trainer, TrainingData
@@ -28,11 +28,13 @@ class ComparisonData:
         train: The train split, which cannot reach any later data.
         tuned_on: The splits on which the best static policy is chosen, and so any schedule is tuned.
         seeds: One agent is trained with each.
+        scores_train: Whether the train split is also the one that is scored.
     """
 
     train: Simulator
     tuned_on: Sequence[Simulator]
     seeds: Sequence[int]
+    scores_train: bool = False
 
     def sample(self, starts: int, seed: int) -> TrainingData:
         """Spread this many start times over the train split."""
@@ -70,6 +72,14 @@ class AgentSource(ABC):
     @abstractmethod
     def load(self, harness: Harness, folder: Path) -> Agent:
         """Give the agent without fitting it. ``folder`` holds whatever its trainer saved."""
+
+    def load_named(self, named: Named, harness: Harness, folder: Path) -> Agent:
+        """Give the agent that was saved as ``named``."""
+        return self.load(harness, folder)
+
+    def describe(self, agent: Agent) -> Named:
+        """Give what is saved in place of one of its agents that is not data."""
+        return Named(spec=self.spec)
 
     def fit(self, harness: Harness, data: TrainingData) -> Agent:
         """Give the agent that plays a harness in a campaign. The same harness and data give the same one."""

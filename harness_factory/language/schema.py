@@ -4,6 +4,7 @@ The schema has no recursion, reference, array or bound, as Anthropic refuses mos
 """
 
 import contextlib
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,9 @@ _CONDITION_PREFIXES = ("", "and_")
 """What goes before the keys of each of a guard's conditions. A third would lengthen every reply of a small model."""
 _TERM_SUFFIXES = ("", "_b")
 """What goes after the keys of each of an expression's terms, as in ``side`` and ``side_b``."""
+_FIRST_OPERAND = re.compile(
+    r"(?:WHEN )?(?:(?:DIFFERENCE|RATIO)\()?(?:(?P<operator>DECAY|CHANGE)\()?(?:\w+\.)?(?P<name>\w*)"
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Offer:
         guard_sources: The keys of ``SOURCES`` that a new guard may read. With none, none is on offer.
         guard_slots: The slots that a new guard may read.
         guard_quantities: The quantities that a new guard may name.
+        used_by_expressions: The sources with which a new expression may not begin, so that it repeats none.
+        used_by_guards: The sources and the slots with which a new guard may not begin.
     """
 
     mutations: Sequence[Mutation]
@@ -51,6 +57,8 @@ class Offer:
     guard_sources: Sequence[str] = ()
     guard_slots: Sequence[str] = ()
     guard_quantities: Sequence[str] = ()
+    used_by_expressions: Collection[str] = frozenset()
+    used_by_guards: Collection[str] = frozenset()
 
     def __bool__(self) -> bool:
         return bool(self.mutations or self.expression_sources or self.guard_sources)
@@ -73,6 +81,7 @@ class Offer:
         by_kind = {kind: {"value": _enum(values)} for kind, values in self.values.items()}
         if self.expression_sources:
             terms = _term_properties("", self.expression_sources)
+            terms["source"] = _enum_without(self.expression_sources, self.used_by_expressions)
             by_kind[ADD_EXPRESSION] = {"operator": _enum(_OPERATORS), **terms}
         if self.guard_sources:
             by_kind[ADD_GUARD] = self._guard_properties()
@@ -89,6 +98,8 @@ class Offer:
             properties.update(_term_properties(prefix, self.guard_sources))
             properties[f"{prefix}comparison"] = _enum((">", "<"))
             properties[f"{prefix}threshold"] = {"type": "number"}
+        properties["operand"] = _enum_without([*self.guard_slots, *_OPERATORS], self.used_by_guards)
+        properties["source"] = _enum_without(self.guard_sources, self.used_by_guards)
         properties["action"] = _enum(GUARD_ACTIONS)
         if self.guard_quantities:
             properties["quantity"] = _enum([_AGENTS_QUANTITY, *self.guard_quantities])
@@ -97,6 +108,10 @@ class Offer:
 
 def _enum(words: Collection[str]) -> dict[str, Any]:
     return {"type": "string", "enum": list(words)}
+
+
+def _enum_without(words: Sequence[str], left_out: Collection[str]) -> dict[str, Any]:
+    return _enum([word for word in words if word not in left_out])
 
 
 def _term_properties(prefix: str, sources: Sequence[str]) -> dict[str, Any]:
@@ -147,6 +162,13 @@ def read_mutation(fields: Mapping[str, str]) -> Mutation:
         with contextlib.suppress(HarnessError):
             (value,) = KINDS[kind].canonical([value])
     return Mutation(kind, value)
+
+
+def read_first_operand(text: str) -> str:
+    """Name the source or the slot with which an expression or a guard begins. The text need not be legal."""
+    found = _FIRST_OPERAND.match(text)
+    assert found  # each part of the pattern may be empty
+    return f"{found['name']}_CHANGE" if found["operator"] == "CHANGE" else found["name"]
 
 
 def _write_guard(words: Mapping[str, str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from baselines.typical_outcomes import TypicalOutcome
 from harness_factory.language import Harness
 from harness_factory.llm.backends import Request
 from harness_factory.llm.client import LanguageModel, Purpose
@@ -31,6 +32,7 @@ class LLMAgent:
         prompts: The user's own templates, by name.
 
     Attributes:
+        typical_outcomes: How each price did on earlier data, by name. The prompt gives these, if there are any.
         thinking_seconds: For each row of the latest ``act``, how long its replies took when they were first made.
         bad_replies: How many decisions became the fallback, by cause.
         bad_sample: The start of the latest bad reply, quoted.
@@ -42,6 +44,7 @@ class LLMAgent:
         self.name = model.name
         self.harness = harness
         self.prompts = prompts
+        self.typical_outcomes: Mapping[str, TypicalOutcome] = {}
         self.thinking_seconds: NDArray[np.float64] = np.zeros(0)
         self.bad_replies: Counter[str] = Counter()
         self.bad_sample = ""
@@ -62,7 +65,7 @@ class LLMAgent:
         """
         observed = observation_text(observation, context, self.prompts)
         instruction = instruction_text(self._steps[0], context.view, self.prompts)
-        return "\n\n".join((rules_text(context, self.prompts), observed, instruction))
+        return "\n\n".join((rules_text(context, self.prompts, self.typical_outcomes), observed, instruction))
 
     def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
         """Choose an action for each row. With only one action allowed, the model is not asked.
@@ -80,7 +83,7 @@ class LLMAgent:
             return np.full(len(observations), view.actions[0], np.int64)
 
         actions = np.full(len(observations), NO_ACTION, np.int64)
-        rules = rules_text(context, self.prompts)
+        rules = rules_text(context, self.prompts, self.typical_outcomes)
         conversations: dict[int, tuple[str, ...]] = dict.fromkeys(range(len(observations)), ())
         for step in self._steps:
             shape = make_reply_shape(step, *choices_of(view))

@@ -26,7 +26,7 @@ MOST_STARTS = 5_000
 """The most start times to play, however large the budget. Within a day, more would overlap too much to add anything."""
 
 # These guesses only size a run before its first call. The meter counts what is really used.
-_RULES_TOKENS = 600
+_RULES_TOKENS = 700
 _QUANTITY_RULES_TOKENS = 250
 _TOKENS_PER_SLOT = 8
 _LOCAL_CALL_SECONDS = 3.0

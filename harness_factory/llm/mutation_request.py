@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from harness_factory.factories.experience import Experience, StateTable
 from harness_factory.factories.replays import QUANTILES, Episode, Replays
 from harness_factory.language import OFFSETS, HarnessError, Mutation, reference
-from harness_factory.language.schema import ADD_GUARD, SOURCES, TIMES, Offer
+from harness_factory.language.schema import ADD_GUARD, SOURCES, TIMES, Offer, read_first_operand
 from harness_factory.language.spec import object_schema
 from harness_factory.llm.backends import Request
 from harness_factory.llm.prompting import observation_text, rules_text
@@ -43,13 +43,33 @@ class _OperandRange(NamedTuple):
 def make_offer(experience: Experience) -> Offer:
     """List the untried mutations of the best harness, and what the campaign would let a new expression or guard use."""
     quantities = {quantity.name for quantity in _get_kind(experience).quantities}
+    expression_sources = [source for source in SOURCES if _expression_may_read(experience, source)]
+    guard_sources = [source for source in SOURCES if _guard_may_read(experience, _list_terms(source)[0])]
+    harness = experience.harness
+    used_by_expressions = _list_first_operands(experience, "add_feature", harness.features)
+    used_by_guards = _list_first_operands(experience, ADD_GUARD, harness.guards)
     return Offer(
         mutations=experience.untried(),
-        expression_sources=[source for source in SOURCES if _expression_may_read(experience, source)],
-        guard_sources=[source for source in SOURCES if _guard_may_read(experience, _list_terms(source)[0])],
+        expression_sources=expression_sources if set(expression_sources) - used_by_expressions else [],
+        guard_sources=guard_sources if set(guard_sources) - used_by_guards else [],
         guard_slots=[name for name in _list_guard_slots(experience) if _guard_may_read(experience, name)],
         guard_quantities=tuple(name for name in GUARD_QUANTITIES if name in quantities),
+        used_by_expressions=used_by_expressions,
+        used_by_guards=used_by_guards,
     )
+
+
+def _list_first_operands(experience: Experience, kind: str, present: Sequence[str]) -> set[str]:
+    """List what begins each of these features or guards, and each that has been proposed for the same harness.
+
+    A small model answers a like prompt alike, and so would repeat itself for ever. A flat schema cannot leave out one
+    whole expression, but it can leave out the source or the slot with which that begins.
+    """
+    texts = list(present)
+    for record in experience.lineage:
+        if record.parent == experience.harness.hash and record.mutation and record.mutation.kind == kind:
+            texts.append(record.mutation.value)
+    return {read_first_operand(text) for text in texts}
 
 
 def make_request(

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from baselines.typical_outcomes import TypicalOutcome
 from harness_factory.llm.templates import render
-from harness_factory.llm.units import PlainUnits, describe_slot, format_number
+from harness_factory.llm.units import FORECAST_SLOT, PlainUnits, describe_slot, format_number
 from lob_gym import Action, Task
 from lob_gym.data.tape import number_text
 from lob_gym.evaluation import NO_ACTION, Context
@@ -42,12 +43,17 @@ def choices_of(view: View) -> tuple[tuple[Action, ...], tuple[Quantity, ...]]:
     return tuple(prices), tuple(quantity for quantity in quantities if quantity in view.kind.quantities)
 
 
-def rules_text(context: Context, prompts: Mapping[str, str] | None = None) -> str:
+def rules_text(
+    context: Context,
+    prompts: Mapping[str, str] | None = None,
+    typical_outcomes: Mapping[str, TypicalOutcome] | None = None,
+) -> str:
     """Write the part that no decision changes: the task, the reward, the actions, and what each figure means.
 
     Args:
         context: It gives the task and the view.
         prompts: The user's own templates, by name.
+        typical_outcomes: How each price did on earlier data, by name.
 
     Returns:
         The agent's system prompt.
@@ -57,6 +63,7 @@ def rules_text(context: Context, prompts: Mapping[str, str] | None = None) -> st
     prices, quantities = choices_of(view)
     sizes = [number_text(size).replace(",", "") for size in dict.fromkeys(context.task.sizes)]
     has_window = any(feature.windowed for feature in view.shown_features)
+    typical = typical_outcomes or {}
     return render(
         "agent",
         prompts,
@@ -67,9 +74,12 @@ def rules_text(context: Context, prompts: Mapping[str, str] | None = None) -> st
         fees_ticks=context.fees_ticks,
         actions={price.name: ACTION_MEANINGS[price] for price in prices},
         quantities={quantity.name: QUANTITY_MEANINGS[quantity] for quantity in quantities},
+        typical={price.name: typical[price.name] for price in prices if price.name in typical},
+        usual_quantity=quantity_of(view.kind.usual_action(Action.JOIN)).name,
         legend=_write_legend(view, groups, context.unit),
         window=view.lookback if has_window else False,
         expressions=any(feature.expressions for feature in groups.listed),
+        ratios=any(feature.name.startswith("RATIO(") for feature in groups.listed),
         banks=groups.banks,
         advice=groups.advice,
     )
@@ -91,10 +101,10 @@ def _describe_latency(task: Task) -> str:
 
 
 def _describe_delays(delays: Delays) -> str:
-    least_ms = format_number(1000 * delays.least)
+    least = format_number(delays.least)
     if delays.least == delays.most:
-        return f"{least_ms} ms"
-    return f"{least_ms} to {format_number(1000 * delays.most)} ms ({format_number(1000 * delays.mean)} on average)"
+        return f"{least} s"
+    return f"{least} to {format_number(delays.most)} s ({format_number(delays.mean)} on average)"
 
 
 def observation_text(
@@ -114,12 +124,18 @@ def observation_text(
     groups = _group_features(view)
     units = PlainUnits(context)
     values = dict(zip(view.shown, observation[context.columns(view.shown)].tolist(), strict=True))
+    spread_change = _find_spread_change(values)
+    values = _in_terms_of_the_book(values, spread_change)
+    tick_bps = context.tick_bps[0] if len(context.tick_bps) else None
+    pays_fees = context.task.reward == "shortfall"
     decisions_left = max(1, int(context.task.decisions_left(values["time_left"])))
     earliest_first = reversed(context.earlier_actions[:1].ravel().tolist())
     return render(
         "observation",
         prompts,
-        tick_bps=context.tick_bps[0] if len(context.tick_bps) else None,
+        tick_bps=tick_bps,
+        fees_bps=[fee * tick_bps for fee in context.fees_ticks] if tick_bps and pays_fees else None,
+        spread_change=spread_change,
         own={slot.name: units.format_slot(slot, values[slot.name]) for slot in slots.OWN},
         filled=format_number(round(1 - values["quantity_left"], 6) * units.order_size),
         progress={slot.name: units.format_slot(slot, values[slot.name]) for slot in view.kind.slots},
@@ -129,6 +145,36 @@ def observation_text(
         tables=_make_tables(view, groups.banks, values, units),
         **_read_advice(view, groups.advice, values),
     )
+
+
+def _read_book_spread(values: _SlotValues) -> float | None:
+    """Give the spread of the book that is shown, in ticks, unless one side of it is empty."""
+    if not (values["same_size_1"] and values["opposite_size_1"]):
+        return None
+    return values["opposite_price_1"] - values["same_price_1"]
+
+
+def _find_spread_change(values: _SlotValues) -> float:
+    """Give the ticks by which the book's spread exceeds the feature's, or 0 if either is not shown.
+
+    The book has a rival who outbid us, and lacks the shares that we took. Features come from the tape alone.
+    """
+    book_spread = _read_book_spread(values)
+    if book_spread is None or "spread" not in values:
+        return 0.0
+    return round(book_spread - values["spread"], 2)
+
+
+def _in_terms_of_the_book(values: _SlotValues, spread_change: float) -> dict[str, float]:
+    """Put the forecast in ticks, and make the features' spread that of the book. Nothing is lost or added."""
+    changed = dict(values)
+    if FORECAST_SLOT.name in values:
+        spread = values.get("spread", _read_book_spread(values) or 0.0)
+        changed[FORECAST_SLOT.name] *= max(spread, 0.0) + 1
+    if spread_change:
+        changed["spread"] += spread_change
+        changed["spread_excess"] += spread_change
+    return changed
 
 
 def instruction_text(step: str, view: View, prompts: Mapping[str, str] | None = None) -> str:
@@ -178,15 +224,21 @@ def _write_legend(view: View, groups: _FeatureGroups, unit: str) -> dict[str, st
 
     for feature in groups.listed:
         if feature.expressions:
-            legend[feature.name] = feature.expressions[0].meaning
+            expression = feature.expressions[0]
+            in_unit = f", in {_name_unit(expression.unit, unit)}" if expression.unit else ""
+            legend[feature.name] = expression.meaning + in_unit
         else:
             legend |= {_label(slot): describe_slot(slot, view.kind, unit) for slot in feature.slots}
     for bank in groups.banks:
         term = bank.expressions[0].terms[0]
         meaning = term.about.meaning
-        stream_unit = f"{unit}s" if term.about.unit == "orders" else term.about.unit
+        stream_unit = _name_unit(term.about.unit, unit)
         legend[term.source.lower()] = meaning if meaning == stream_unit else f"{meaning}, in {stream_unit}"
     return legend
+
+
+def _name_unit(expressions_unit: str, instruments_unit: str) -> str:
+    return f"{instruments_unit}s" if expressions_unit == "orders" else expressions_unit
 
 
 def _format_features(features: Sequence[Feature], values: _SlotValues, units: PlainUnits) -> dict[str, str]:
@@ -240,7 +292,7 @@ def _make_flow_table(banks: Sequence[Feature], values: _SlotValues, units: Plain
         stream = bank.expressions[0].terms[0].source
         rows = {side: [stream.lower(), side.lower()] for side in SIDES}
         for expression, slot in zip(bank.expressions, bank.slots, strict=True):
-            rows[expression.terms[0].side].append(units.format_flow(expression, values[slot.name]))
+            rows[expression.terms[0].side].append(units.format_expression(expression, values[slot.name]))
         table += rows.values()
     return table
 

@@ -100,6 +100,8 @@ def _list_variables(name: str, environment: jinja2.Environment) -> set[str]:
     variables = meta.find_undeclared_variables(environment.parse(template_text(name)))
     if _FILES[name].startswith("steps/") and "quantities" in variables:
         variables.add("parent")  # the docs give a step's template this one too
+    if name == "agent":
+        variables |= {"fees_ticks", "expressions"}  # users' templates have always had these
     return variables
 
 

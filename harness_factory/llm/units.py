@@ -5,14 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from baselines.feature_models.mid_forecast import HORIZONS_NS
 from lob_gym import Action
+from lob_gym.data.layout import NS
 from lob_gym.evaluation import Context
+from lob_gym.features.built_in import FORECAST
 from lob_gym.features.expressions import Expression
 from lob_gym.features.sets import BUILT_IN
 from lob_gym.sim.units import deepest_queue
 from lob_gym.tasks import TaskKind
 from lob_gym.tasks.slots import EVENT, LEVEL, OWN, PAST, Slot
 
+(FORECAST_SLOT,) = BUILT_IN.menu[FORECAST].slots
+FORECAST_HORIZON = f"averaged over the next {', '.join(f'{span_ns / NS:g} s' for span_ns in HORIZONS_NS)}"
 _BUILT_IN_SLOTS = frozenset(OWN + LEVEL + EVENT + PAST).union(
     *(feature.slots for feature in BUILT_IN.menu.values())
 )
@@ -35,6 +40,7 @@ _KIND_SLOTS_IN_ORDERS = {
 }
 """The slots of a task kind that are multiples of the order's size. On another kind, a feature may have such a name."""
 _PLAIN_MEANINGS = _LOGARITHMIC_SLOTS | {
+    FORECAST_SLOT.name: f"ticks that the mid is expected to move against us, {FORECAST_HORIZON}",
     "time_left": "seconds to the deadline",
     "quantity_left": "shares still to trade; filled is what you have traded",
     "resting": "whether an order of ours rests in the book",
@@ -111,22 +117,10 @@ class PlainUnits:
         scales = {"time_left": task.horizon, "quantity_left": self.order_size, "event_age": 0.001}
         return format_number(value * scales.get(name, 1))
 
-    def format_flow(self, expression: Expression, value: float) -> str:
-        """Write an expression's slot as a bare number, with a quantity in the instrument's units.
-
-        A flow that has all but faded is written as 0.
-        """
+    def format_expression(self, expression: Expression, value: float) -> str:
+        """Write an expression's slot, with a quantity in the instrument's units. A flow that has all but faded is 0."""
         scale = self.context.task.quantity if expression.unit == "orders" else 1
         return format_number(round(math.sinh(value), 3) * scale, 3)
-
-    def format_expression(self, expression: Expression, value: float) -> str:
-        """Write an expression's slot in its own unit, as a guard reads it, and a quantity in the instrument's too."""
-        text = format_number(round(math.sinh(value), 3), 3)
-        if expression.unit:
-            text += f" {expression.unit}"
-        if expression.unit == "orders":
-            text += f" ({self.format_flow(expression, value)} {self.context.unit}s)"
-        return text
 
     def _is_unknown_queue(self, value: float) -> bool:
         """Tell whether this is the value that stands for a queue deeper than the data shows, on any instrument."""

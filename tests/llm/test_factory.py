@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_factory import Harness, Mutation
+from harness_factory import Harness, Mutation, language_model
 from harness_factory.campaign import run
 from harness_factory.campaign.brief import make_brief
 from harness_factory.language import HarnessError
@@ -142,6 +142,34 @@ def test_only_what_the_campaign_allows_is_offered(begun):
     assert Mutation("remove_feature", full[0]) in offer.mutations
 
 
+def test_a_model_that_always_gives_its_first_choice_cannot_repeat_itself(tmp_path, monkeypatch):
+    def first_choice(messages, schema):
+        if "mutation" not in schema["properties"]:
+            return "JOIN"
+        forms = schema["properties"]["mutation"]["anyOf"]
+        form = next((form for form in forms if "operator" in form["properties"]), forms[0])
+        mutation = {key: field["enum"][0] for key, field in form["properties"].items()}
+        return {"hypothesis": "The first.", "mutation": mutation}
+
+    monkeypatch.setattr("harness_factory.campaign.report.page.write_report", lambda campaign: None)
+    model = language_model(first_choice, "first")
+    campaign = run.evolve(out=tmp_path / "run", agent=model, factory=model, classic=True)
+    assert campaign.result.classic.promoted == 26
+    assert len({record.mutation.value for record in campaign.lineage[1:9]}) == MAX_EXPRESSIONS
+
+
+def test_a_guard_or_a_refused_expression_cannot_be_proposed_again(server, begun):
+    search, experience = begun(Harness(guards=("WHEN IMBALANCE > 0.9 THEN CROSS",)))
+    twice = {"kind": "add_feature", "value": "RATIO(CHANGE(SAME.GAP, 12s), CHANGE(SAME.GAP, 12s))"}
+    server.script = [Says(json.dumps({"hypothesis": "a guess", "mutation": twice}))]
+    record = search.next_record(experience.lineage)
+    assert record.status == "INVALID"
+    *_, expression, guard = make_offer(search.experience([*experience.lineage, record])).schema()["anyOf"]
+    assert set(SOURCES) - set(expression["properties"]["source"]["enum"]) == {"GAP_CHANGE"}
+    assert "IMBALANCE" not in guard["properties"]["operand"]["enum"]
+    assert "IMBALANCE" in guard["properties"]["and_operand"]["enum"]
+
+
 def test_raw_episodes_are_the_agents_own_and_cost_no_call(server, begun):
     search, experience = begun()
     asked = [seen.text for seen in server.seen]
@@ -155,7 +183,7 @@ def test_raw_episodes_are_the_agents_own_and_cost_no_call(server, begun):
         (number, *_) = np.flatnonzero((-trial.returns == list(episode.costs_by_action.values())).all(axis=1))
         actions = np.resize([Action[decision.action] for decision in episode.decisions], (1, 3))
         assert episode.cost == -trial.simulator.play(trial.episodes[[number]], actions)["episode_return"][0]
-    for characters, observations in ((280, 1), (100, 0)):
+    for characters, observations in ((340, 1), (100, 0)):
         (short,) = make_request(experience, make_offer(experience), characters).turns
         assert (short.count("<episode>"), short.count("Your order:")) == (1, observations)
 

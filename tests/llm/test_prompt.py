@@ -7,17 +7,19 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from baselines.constant import Constant
 from harness_factory import Harness, HarnessVectorWrapper, HarnessWrapper
 from harness_factory.integrations.mcp.session import Session
 from harness_factory.llm.models import Models
 from harness_factory.llm.prompting import observation_text, rules_text
 from lob_gym import Action, Market, Simulator, Task, View
 from lob_gym.data.layout import EXECUTE, HIDDEN, NS
-from lob_gym.evaluation import Arena, spread_episodes
+from lob_gym.evaluation import Arena, Context, spread_episodes
 from tests.llm.server import Says
-from tests.sim.tapes import Script
+from tests.sim.tapes import Script, contested_tape
 
 TIME = 35_000
+FORECASTING = View(1, features=("MID_FORECAST",))
 
 
 def first_text(simulator, view):
@@ -49,7 +51,7 @@ def test_sizes_ages_and_volumes_are_the_tapes_own(simulator):
     assert min(volumes) > 0
 
 
-def test_a_bank_is_one_table_and_an_expression_is_in_its_own_unit(simulator):
+def test_a_bank_is_one_table_and_an_expression_is_in_shares(simulator):
     events = simulator.market.tapes[0].events
     events = events[(events["time"] <= TIME * NS) & (events["kind"] == EXECUTE)]
     view = View(1, features=("SCALES(TRADED)", "SCALES(MOVE)", "DECAY(OPPOSITE.TRADED, 60s)"))
@@ -64,9 +66,10 @@ def test_a_bank_is_one_table_and_an_expression_is_in_its_own_unit(simulator):
             own["size"] @ np.exp((own["time"] / NS - TIME) / scale) for scale in (0.1, 0.5, 2.5, 12, 60)
         ]
         assert list(map(float, row[2:])) == pytest.approx(expected, rel=0.01, abs=0.1)
-    orders, shares = re.search(r"60s\)=(\S+) orders \((\S+) shares\)", text).groups()
-    assert [100 * float(orders), float(shares)] == pytest.approx([expected[-1]] * 2, rel=0.01)
-    assert not re.search(r"ln\(|asinh|\de[-+]\d", text + rules_text(Arena(simulator, view).context))
+    assert float(re.search(r"60s\)=(\S+)\n", text)[1]) == pytest.approx(expected[-1], rel=0.01)
+    assert not re.search(
+        r" orders| ms|ln\(|asinh|\de[-+]\d", text + rules_text(Arena(simulator, view).context)
+    )
 
 
 @pytest.mark.parametrize(
@@ -85,6 +88,40 @@ def test_advice_names_the_best_allowed_action(costs, ending, simulator):
     actions = Action.JOIN, Action.IMPROVE, Action.CROSS
     view = View(1, features=("ADVICE",), actions=actions, feature_models={"ADVICE": advice_model})
     assert first_text(simulator, view).endswith(ending)
+
+
+def test_the_features_and_the_book_show_one_spread_under_reaction():
+    simulator = Simulator(Market(contested_tape(1), "train"), Task(horizon=1.5, decisions=3, reaction=True))
+    arena = Arena(
+        simulator, View(1, features=("SPREAD",), actions=(Action.IMPROVE,), fallback=Action.IMPROVE)
+    )
+    run = arena.run(Constant(Action.IMPROVE), spread_episodes(simulator, 20), trace=True)
+    narrowed = 0
+    for step in run.steps:
+        for number, row in enumerate(step.observations):
+            text = observation_text(row, step.context.rows([number]))
+            same, _, opposite, _ = map(float, rows_under("Book", text)[0])
+            spread = float(re.search(r" spread=(\S+)", text)[1])
+            assert spread == opposite - same
+            change = re.search(r"narrowed the spread by (\S+)", text)
+            narrowed += bool(change)
+            assert spread + (float(change[1]) if change else 0) == row[step.context.columns(["spread"])]
+    assert narrowed
+
+
+def test_the_forecast_is_in_ticks_with_its_horizon_and_the_fees_in_bps(simulator):
+    context = Context.of(simulator.market.tapes, simulator.task, FORECASTING, FORECASTING.shown)
+    row = np.zeros(len(context.slots), np.float32)
+    names = ["same_price_1", "same_size_1", "opposite_price_1", "opposite_size_1", "mid_forecast"]
+    row[context.columns(names)] = [-1.5, 1, 1.5, 1, 0.25]
+    text = observation_text(row, context)
+    assert "mid_forecast=1\n" in text
+    fees_bps = map(float, re.search(r"fee is (\S+) bps when resting, and (\S+) when", text).groups())
+    assert list(fees_bps) == pytest.approx(np.multiply(context.fees_ticks, context.tick_bps), rel=0.05)
+    rules = rules_text(context)
+    assert "averaged over the next 0.5 s, 2 s, 6 s" in rules
+    assert "leave out your own order" in rules
+    assert rules_text(context, {"agent": "Pay {{ fees_ticks[1] }}."}) == f"Pay {context.fees_ticks[1]}."
 
 
 def test_a_queue_deeper_than_the_data_is_unknown(simulator):

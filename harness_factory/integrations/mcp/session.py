@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from baselines.typical_outcomes import TYPICAL_STARTS, TypicalOutcome, measure_typical_outcomes
 from harness_factory.audit import Audit
 from harness_factory.language import Harness
 from harness_factory.llm.prompting import choices_of, observation_text, rules_text
@@ -160,7 +161,10 @@ class Session:
         chosen.played += 1
         # The next may start only when all of this one's outcome, markout included, is in the past.
         self._clock_ns = int(chosen.starts_ns[number]) + self._simulator.task.span_ns
-        return {"rules": rules_text(chosen.context), **self.observe()}
+        return {
+            "rules": rules_text(chosen.context, typical_outcomes=self._typical_outcomes),
+            **self.observe(),
+        }
 
     def _choose_instrument(self, name: str) -> _Instrument:
         """Find the one with this name, or with no name the one that is due. Those that would overlap take turns."""
@@ -266,9 +270,19 @@ class Session:
         return self._running
 
     @functools.cached_property
+    def _train(self) -> Simulator:
+        return Simulator(Market(self._simulator.market.dataset, "train"), self._simulator.task)
+
+    @functools.cached_property
     def _best_static(self) -> StaticPolicy:
-        train = Simulator(Market(self._simulator.market.dataset, "train"), self._simulator.task)
-        return StaticPolicy.chosen_on(train)
+        return StaticPolicy.chosen_on(self._train)
+
+    @functools.cached_property
+    def _typical_outcomes(self) -> dict[str, TypicalOutcome]:
+        """How each price did on the train split, unless that is the one being played."""
+        if self._simulator.market.split == "train":
+            return {}
+        return measure_typical_outcomes(self._train, spread_episodes(self._train, TYPICAL_STARTS))
 
     def _static_costs(self, record: Records) -> Json:
         """Give an episode's cost under the constants or TWAP, and under the best static policy of the train split."""
