@@ -10,9 +10,9 @@ from harness_factory.cli import options as shared
 
 _AGENTS = (
     "ppo, a2c, dqn, maskable-ppo, a saved agent's or a campaign's folder, constant:ACTION, constants, "
-    "submit-and-leave, keep-the-lead, random, imbalance, learner, ridge, hindsight, openai:MODEL, anthropic:MODEL, "
-    "local:MODEL, FILE.py:NAME, or an SB3 MODEL.zip or MODEL.zip#NORMALISER.pkl. For a parent order also sac, desk, "
-    "and twap, vwap, pov or almgren-chriss, each with :resting or without. May be repeated."
+    "submit-and-leave, keep-the-lead, random, imbalance, advice, learner, ridge, hindsight, openai:MODEL, "
+    "anthropic:MODEL, local:MODEL, FILE.py:NAME, or an SB3 MODEL.zip or MODEL.zip#NORMALISER.pkl. For a parent order "
+    "also sac, desk, and twap, vwap, pov or almgren-chriss, each with :resting or without. May be repeated."
 )
 
 
