@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from baselines.learners.regression import Matrix
 from baselines.learners.trees import TreePolicy, TreeTrainer
-from lob_gym import Task, View
+from lob_gym import Simulator, Task, View
 from lob_gym.data import Tape
 from lob_gym.features.built_in import ADVICE
 from lob_gym.features.expressions import STREAMS
@@ -64,6 +64,12 @@ class Advice:
     def reads(self) -> View:
         """The view whose observations are its inputs, once that has been fitted to the task."""
         return _make_view(self.features)
+
+    def __call__(
+        self, rows: NDArray[np.float32], states: Records, simulator: Simulator
+    ) -> NDArray[np.floating]:
+        """Predict for an observer, which is given one fit alone when it plays only later data."""
+        return self.predict(rows, states, simulator.task)
 
     def predict(self, rows: NDArray[np.float32], states: Records, task: Task) -> NDArray[np.floating]:
         """Give each price, and then each of the task's quantities, the extra cost of the best action that has it.

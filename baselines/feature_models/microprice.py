@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from baselines.feature_models.mid_moves import find_quoted_events, measure_mid_moves, number_stretches
 from baselines.learners.regression import Matrix
 from baselines.learners.trees import TreeTrainer
-from lob_gym import Tape, Task, View
+from lob_gym import Simulator, Tape, Task, View
 from lob_gym.features.built_in import MICRO
 from lob_gym.sim import BUILT_IN, Records
 from lob_gym.tasks.slots import SLOT_BOUND
@@ -58,6 +58,12 @@ class MicroPrice:
     def reads(self) -> View:
         """The view whose observations are its inputs."""
         return _VIEW
+
+    def __call__(
+        self, rows: NDArray[np.float32], states: Records, simulator: Simulator
+    ) -> NDArray[np.floating]:
+        """Predict for an observer, which is given one fit alone when it plays only later data."""
+        return self.predict(rows, states, simulator.task)
 
     def predict(self, rows: NDArray[np.float32], states: Records, task: Task) -> NDArray[np.floating]:
         """Look up each row's value, and give them as [row, 1]."""
