@@ -11,7 +11,7 @@ from lob_gym import Action
 from lob_gym.evaluation import Arena, Context
 from lob_gym.evaluation.agent import rowwise
 from lob_gym.sim import Records
-from lob_gym.tasks.actions import price_of, quantity_of
+from lob_gym.tasks.actions import PRICE_COUNT, price_of
 
 _THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 
@@ -86,7 +86,7 @@ class AdviceFollower:
         price_slots = [f"advice_{price_of(action).name.lower()}" for action in view.actions]
         costs = observations[:, context.columns(price_slots)]
         if view.kind.quantities:
-            quantity_slots = [view.kind.advice_slots[quantity_of(action)] for action in view.actions]
+            quantity_slots = [view.kind.advice_slots[action // PRICE_COUNT] for action in view.actions]
             costs = costs + observations[:, context.columns(quantity_slots)]
         cheapest = np.array(view.actions, np.int64)[costs.argmin(axis=1)]
         return np.where(costs.any(axis=1), cheapest, int(view.fallback))

@@ -75,7 +75,7 @@ def rules_text(
         actions={price.name: ACTION_MEANINGS[price] for price in prices},
         quantities={quantity.name: QUANTITY_MEANINGS[quantity] for quantity in quantities},
         typical={price.name: typical[price.name] for price in prices if price.name in typical},
-        usual_quantity=quantity_of(view.kind.usual_action(Action.JOIN)).name,
+        usual_quantity=view.kind.usual_action(Action.JOIN).name.removeprefix("JOIN_"),
         legend=_write_legend(view, groups, context.unit),
         window=view.lookback if has_window else False,
         expressions=any(feature.expressions for feature in groups.listed),
