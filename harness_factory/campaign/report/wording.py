@@ -83,16 +83,21 @@ def describe_guard(text: str) -> str:
     return f"{action} when {' and '.join(conditions)}" if conditions else f"always {action}"
 
 
+def _threshold_of(condition: Condition) -> float:
+    assert condition.threshold is not None  # a guard that has played has been tuned
+    return condition.threshold
+
+
 def _leads_by_ticks(condition: Condition) -> bool:
-    return condition.operand == "ORDER_OFFSET" and not condition.above and condition.threshold < -1
+    return condition.operand == "ORDER_OFFSET" and not condition.above and _threshold_of(condition) < -1
 
 
 def _always(condition: Condition) -> bool:
-    return condition.operand == "TIME_LEFT" and condition.above and condition.threshold < 0
+    return condition.operand == "TIME_LEFT" and condition.above and _threshold_of(condition) < 0
 
 
 def _describe_condition(condition: Condition) -> str:
-    threshold = condition.threshold
+    threshold = _threshold_of(condition)
     more_or_less = "more" if condition.above else "less"
     match condition.operand:
         case "TIME_LEFT":
