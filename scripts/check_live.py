@@ -3,6 +3,7 @@
 python scripts/check_live.py RUN DATA
 """
 
+import functools
 import heapq
 import itertools
 import warnings
@@ -125,14 +126,17 @@ class Venue:
     def _plan(self, time_ns: int, rank: int, call: Callable[..., list[Command]], *arguments: Any) -> None:
         heapq.heappush(self._agenda, (time_ns + self._offset_ns, rank, next(self._numbers), call, arguments))
 
-    def run(self, first: int, end: int) -> None:
-        """Feed the trader these events, and all that follows from them."""
+    def run(self, first: int, end: int, names_events: bool) -> None:
+        """Feed the trader these events, and all that follows from them. It may be left to infer them from the books."""
         trader = self._trader
-        for time_ns, trade, bids, asks in market_messages(self._tape, first, end):
-            self._run_until(time_ns - 1)
-            if trade:
-                self._take(trader.on_trade(time_ns, *trade))
-            self._take(trader.on_book(time_ns, bids, asks))
+        for message in market_messages(self._tape, first, end):
+            self._run_until(message.time_ns - 1)
+            if names_events:
+                self._take(trader.on_event(*message))
+                continue
+            if message.trade:
+                self._take(trader.on_trade(message.time_ns, *message.trade))
+            self._take(trader.on_book(message.time_ns, message.bids, message.asks))
         while self._agenda or trader.is_working:
             self._run_until(min(self._agenda[0][0] if self._agenda else 2**63, trader.wake_ns))
 
@@ -186,7 +190,12 @@ class Venue:
 
 
 def compare(
-    simulator: Simulator, agent: Agent, view: View, episodes: Records, make_trader: Callable[[], LiveTrader]
+    simulator: Simulator,
+    agent: Agent,
+    view: View,
+    episodes: Records,
+    make_trader: Callable[[], LiveTrader],
+    names_events: bool = True,
 ) -> list[Episode]:
     """Play each episode in the simulator, and then all of a tape's at once in one trader."""
     compared = []
@@ -197,7 +206,7 @@ def compare(
         first = max(0, tape.count_until(min(starts_ns) - _WARM_UP_NS) - 1)
         end = tape.count_until(max(starts_ns) + simulator.task.span_ns)
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            Venue(make_trader(), tape, played).run(first, end)
+            Venue(make_trader(), tape, played).run(first, end, names_events)
         compared += played
     return compared
 
@@ -213,22 +222,18 @@ def main(
     policy = load_policy(run)
     simulator = Simulator(Market(data, split), policy.task)  # type: ignore[arg-type]
     episodes = spread_episodes(simulator, starts)
-    compared = compare(
-        simulator,
-        policy.agent,
-        policy.view,
-        episodes,
-        lambda: policy.trader(feed_shows_orders=False, patience=_PATIENCE),
-    )
-    differing = [episode for episode in compared if episode.sent != episode.expected]
-    messages = sum(len(episode.expected) for episode in compared)
-    print(
-        f"{len(compared) - len(differing):,} of {len(compared):,} episodes are equal; they have {messages:,} messages"
-    )
-    for episode in differing[:shown]:
-        pairs = itertools.zip_longest(episode.expected, episode.sent)
-        expected, sent = next(pair for pair in pairs if pair[0] != pair[1])
-        print(f"from {episode.start_ns}: the simulator sent {expected}, and the trader {sent}")
+    make_trader = functools.partial(policy.trader, feed_shows_orders=False, patience=_PATIENCE)
+    for calls, names_events in (("on_event", True), ("on_trade and on_book", False)):
+        compared = compare(simulator, policy.agent, policy.view, episodes, make_trader, names_events)
+        differing = [episode for episode in compared if episode.sent != episode.expected]
+        messages = sum(len(episode.expected) for episode in compared)
+        print(
+            f"{calls}: {len(differing):,} of {len(compared):,} episodes differ; they have {messages:,} messages"
+        )
+        for episode in differing[:shown]:
+            pairs = itertools.zip_longest(episode.expected, episode.sent)
+            expected, sent = next(pair for pair in pairs if pair[0] != pair[1])
+            print(f"  from {episode.start_ns}: the simulator sent {expected}, and the trader {sent}")
 
 
 if __name__ == "__main__":

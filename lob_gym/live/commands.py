@@ -1,9 +1,20 @@
-"""What a live trader asks its venue to do."""
+"""The words of a live trader's calls, and the commands that it gives its venue."""
 
 from typing import Literal, NamedTuple, TypeAlias
 
+from lob_gym.data.layout import ADD, DELETE, EXECUTE, HIDDEN, RESET
+
 Side: TypeAlias = Literal["buy", "sell"]
 Kind: TypeAlias = Literal["place", "amend", "cancel"]
+EventKind: TypeAlias = Literal["add", "cancel", "execute", "hidden", "other"]
+EVENT_KINDS: dict[EventKind, int] = {
+    "add": ADD,
+    "cancel": DELETE,
+    "execute": EXECUTE,
+    "hidden": HIDDEN,
+    "other": RESET,
+}
+"""Each kind of event that a feed can name, and its number on a tape."""
 
 NEVER_NS = 2**63 - 1
 """A time that does not come."""

@@ -143,29 +143,35 @@ class Desk:
             if progress.decisions and engine.lanes["is_working"][progress.lane]:
                 working.reprice(engine.feeds, progress.lane, time_ns - engine.origin_ns)
 
-    def attend(self, time_ns: int, fault: str) -> int:
-        """Do all that is due for each order, and return when more will be. While there is a ``fault``, none rests."""
-        if self.decider.is_thinking:
+    def attend(self, time_ns: int, fault: str, is_closed: bool) -> int:
+        """Do all that is due for each order, and return when more will be.
+
+        Args:
+            time_ns: The time.
+            fault: Why the feed cannot be trusted, if it cannot. No order then rests.
+            is_closed: Whether this time's stamp has been closed. Until then, its decisions wait.
+        """
+        if self.decider.is_thinking and is_closed:
             self.decider.collect(time_ns)
         next_ns = NEVER_NS
         for order_id in list(self.books.active):
             order = self.books.orders[order_id]
             if order.status == "working":
-                next_ns = min(next_ns, self._work(order, time_ns, fault))
+                next_ns = min(next_ns, self._work(order, time_ns, fault, is_closed))
             if order.status != "working" or order.progress.markouts:
                 next_ns = min(next_ns, self._settle(order, time_ns))
         if self.decider.is_thinking:
             next_ns = min(next_ns, time_ns + _POLL_NS)
         return min(next_ns, self.engine.due_ns)
 
-    def _work(self, order: ParentOrder, time_ns: int, fault: str) -> int:
+    def _work(self, order: ParentOrder, time_ns: int, fault: str, is_closed: bool) -> int:
         progress = order.progress
         venue = progress.venue
         is_over = time_ns >= progress.give_up_ns or venue.filled >= progress.size
         if is_over and progress.decision_ns < NEVER_NS:
             self._end_policy(progress)
         self._send(order, time_ns, fault, is_over)
-        if time_ns >= progress.decision_ns:
+        if is_closed and time_ns >= progress.decision_ns:
             if progress.decisions < self._playbook.task.decisions:
                 self.decider.decide(order, time_ns)
             else:
@@ -216,7 +222,7 @@ class Desk:
         if request:
             self.books.parents[request.id] = order.id
             self.commands.append(self._command(order, request))
-        if self.hides_own_shares:
+        if self._settings.feed_shows_orders:
             self._claim(progress, time_ns)
 
     def _command(self, order: ParentOrder, request: Request) -> Command:
@@ -248,7 +254,7 @@ class Desk:
         for limit, shares in changes:
             if WITHDRAWN < limit < UNBOUNDED:
                 size = shares * self._instrument.info.size_step
-                own.claim(progress.sign * limit / self._scale, size, time_ns + self.books.wire.patience_ns)
+                own.claim(progress.sign * limit / self._scale, size, time_ns, self.books.wire.patience_ns)
 
     def _show_terms(self, progress: Progress) -> None:
         """Let the policy see any change in the terms that the venue is known to have."""

@@ -64,8 +64,9 @@ class OwnShares:
     levels: dict[float, _Level] = field(default_factory=dict)
     others: list[tuple[float, float]] = field(default_factory=list)
 
-    def claim(self, price: float, change: float, settled_ns: int) -> None:
-        """Note that we have sent more shares to a price, or fewer."""
+    def claim(self, price: float, change: float, now_ns: int, wait_ns: int) -> None:
+        """Note that we have sent more shares to a price, or fewer. The feed shows that within ``wait_ns``."""
+        self._forget_gone(now_ns)
         if price not in self.levels:
             sizes = [size for other, size in self.others if abs(other - price) < self.tolerance]
             self.levels[price] = _Level(size=sum(sizes))
@@ -73,20 +74,24 @@ class OwnShares:
         level.claimed += change
         level.coming += max(0.0, change)
         level.leaving += max(0.0, -change)
-        level.settled_ns = settled_ns
+        level.settled_ns = now_ns + wait_ns
+
+    def _forget_gone(self, now_ns: int) -> None:
+        for price, level in list(self.levels.items()):
+            if level.claimed < self.least_size and now_ns >= level.settled_ns:
+                del self.levels[price]
 
     def take_out(self, levels: Levels, now_ns: int) -> list[tuple[float, float]]:
         """Give a side of the book without our shares. If they hide all others, those stand as they were last seen."""
         others = [(price, size) for price, size in levels]
-        for price, ours in list(self.levels.items()):
+        self._forget_gone(now_ns)
+        for price, ours in self.levels.items():
             places = [k for k, (other, _) in enumerate(others) if abs(other - price) < self.tolerance]
             ours.follow(others[places[0]][1] if places else 0.0, now_ns)
             if places and ours.size - ours.shown < self.least_size:
                 del others[places[0]]
             elif places:
                 others[places[0]] = (price, ours.size - ours.shown)
-            if ours.claimed < self.least_size and now_ns >= ours.settled_ns:
-                del self.levels[price]
         if others or not len(levels):
             self.others = others
         return self.others

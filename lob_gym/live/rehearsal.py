@@ -79,7 +79,7 @@ def _play(playbook: Playbook, instrument: Instrument, executor: Executor | None)
     bids = [((1000 - level) * tick, lot) for level in range(instrument.levels)]
     asks = [((1004 + level) * tick, lot) for level in range(instrument.levels)]
     time_ns = _LATE_NS
-    trader.on_book(time_ns, bids, asks)
+    trader.on_event(time_ns, "other", None, 0, 0, bids, asks)
     trader.on_order(time_ns, "execute", 1, "buy", bids[0][0], lot / 2)
     for name in playbook.needs.own_features:
         trader.on_feature(time_ns, name, 0.0)

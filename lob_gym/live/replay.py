@@ -7,30 +7,34 @@ import numpy as np
 
 from lob_gym.data import Tape
 from lob_gym.data.builder.conventions import midnight_ns
-from lob_gym.data.layout import EXECUTE, HIDDEN
-from lob_gym.live.commands import Side
+from lob_gym.data.layout import CANCEL
+from lob_gym.live.commands import EVENT_KINDS, EventKind, Side
 
 _EVENTS_AT_ONCE = 4096
 _UNDATED = "2000-01-03"
-_AGGRESSORS: dict[int, Side] = {1: "sell", -1: "buy"}
-"""By the side of the order that rested."""
-
-
-class Trade(NamedTuple):
-    """The arguments of ``on_trade``, after the time."""
-
-    price: float
-    size: float
-    aggressor: Side | None
+_SIDES: dict[int, Side] = {1: "buy", -1: "sell"}
+_KINDS: dict[int, EventKind] = {CANCEL: "cancel", **{number: kind for kind, number in EVENT_KINDS.items()}}
 
 
 class MarketMessage(NamedTuple):
-    """One event of a tape: any trade that it was, and the book after it. Its time is since the epoch."""
+    """One event of a tape and the book after it, as the arguments of ``on_event``."""
 
     time_ns: int
-    trade: Trade | None
+    kind: EventKind
+    side: Side | None
+    price: float
+    size: float
     bids: list[list[float]]
     asks: list[list[float]]
+
+    @property
+    def trade(self) -> tuple[float, float, Side | None] | None:
+        """The arguments of ``on_trade`` after the time, if it is a trade."""
+        if self.kind not in ("execute", "hidden") or not self.size:
+            return None
+        if self.kind == "hidden" or self.side is None:
+            return self.price, self.size, None
+        return self.price, self.size, "sell" if self.side == "buy" else "buy"
 
 
 def epoch_offset_ns(tape: Tape) -> int:
@@ -47,7 +51,7 @@ def market_messages(tape: Tape, first: int = 0, end: int | None = None) -> Itera
         end: That of the event after the last. By default, the tape's end.
 
     Yields:
-        Each event. Give its trade, if it has one, to ``on_trade``, and then its book to ``on_book``.
+        Each event, for ``trader.on_event(*message)``.
 
     Example:
         >>> from lob_gym import Synthetic
@@ -68,8 +72,12 @@ def market_messages(tape: Tape, first: int = 0, end: int | None = None) -> Itera
         counts = np.count_nonzero(tape.book[part, ..., 1], axis=2).tolist()
         for event, (bids, asks), (bid_count, ask_count) in zip(events, books.tolist(), counts, strict=True):
             time_ns, kind, side, price, size = event
-            trade = None
-            if kind in (EXECUTE, HIDDEN) and size:
-                aggressor = _AGGRESSORS.get(side) if kind == EXECUTE else None
-                trade = Trade(price / info.price_scale, size * info.size_step, aggressor)
-            yield MarketMessage(time_ns + offset_ns, trade, bids[:bid_count], asks[:ask_count])
+            yield MarketMessage(
+                time_ns + offset_ns,
+                _KINDS.get(kind, "other"),
+                _SIDES.get(side),
+                max(0, price) / info.price_scale,
+                size * info.size_step,
+                bids[:bid_count],
+                asks[:ask_count],
+            )

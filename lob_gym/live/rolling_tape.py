@@ -18,7 +18,7 @@ from lob_gym.features.feature import Feature
 from lob_gym.features.formulas import lag_of
 from lob_gym.features.states import Series, Signal, Units, new_state
 from lob_gym.live.instrument import Instrument
-from lob_gym.live.kernels import layout, messages
+from lob_gym.live.kernels import layout
 from lob_gym.live.kernels.layout import FEED, MOST_NEW_EVENTS, SOURCE
 from lob_gym.live.playbook import Playbook
 from lob_gym.sim.kernels.layout import CONFIG, CURVE_NS, IMPACTS, UNBOUNDED
@@ -144,8 +144,8 @@ class RollingTape:
         event = self.arrays["events"][max(0, self.count - 1)]
         return int(event["bid"]), int(event["ask"])
 
-    def take_book(self, time_ns: int, bids: Levels, asks: Levels, is_fresh: bool) -> int:
-        """Add the events that lead to a book, and return the kernel's status."""
+    def post(self, time_ns: int, bids: Levels, asks: Levels) -> None:
+        """Put a book in the inbox, for a kernel to take."""
         depth = self.depth
         try:
             if len(bids) > depth or len(asks) > depth:
@@ -158,7 +158,6 @@ class RollingTape:
             )
         except (struct.error, TypeError):
             raise DataError("bids and asks must each be a list of (price, size), best first") from None
-        return messages.take_book(self.feeds, is_fresh)
 
     def refuse(self, status: int) -> NoReturn:
         """Say what a kernel found wrong with a message."""
@@ -260,6 +259,7 @@ class RollingTape:
         feed = self.feed
         arrays = self.arrays
         feed["depth"] = self.depth
+        feed["is_sampled"] = self._instrument.info.sample_ns > 0
         feed["sources"] = arrays["sources"].ctypes.data
         feed["source_count"] = len(arrays["sources"])
         feed["columns"] = arrays["columns"].ctypes.data

@@ -25,7 +25,8 @@ class LiveSettings(Model):
             of several exchanges, or the like.
         patience: The seconds after which a message that has had no answer is followed by a cancel.
         grace: The seconds after the deadline for which the trader goes on trying to complete an order.
-        levels: How many levels the feed shows, if you know. A policy that reads more is then refused at once.
+        levels: How many levels the feed shows, if you know. A policy that reads more is then refused at once. By
+            default it is the most that the feed has shown when an order starts.
         trades: Whether the feed has trades.
         order_events: Whether the feed has single orders, for ``on_order``. ``None`` leaves that to be seen.
     """

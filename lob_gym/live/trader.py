@@ -13,7 +13,7 @@ from lob_gym.data.builder.conventions import check_timezone, day_start_ns
 from lob_gym.errors import DataError, DataWarning, SettingError
 from lob_gym.features.built_in import FORECAST
 from lob_gym.live import readiness
-from lob_gym.live.commands import NEVER_NS, Command, Side
+from lob_gym.live.commands import EVENT_KINDS, NEVER_NS, Command, EventKind, Side
 from lob_gym.live.desk import Desk
 from lob_gym.live.instrument import Instrument
 from lob_gym.live.kernels import advancing, messages
@@ -135,8 +135,7 @@ class LiveTrader:
         """
         self._take_book(self._begin_message(time_ns), bids, asks)
         self._last_book = bids, asks
-        if self._memory.book:
-            self._memory.book = None
+        self._memory.book = None
         return self._hand_over()
 
     def on_trade(
@@ -222,6 +221,52 @@ class LiveTrader:
             self._take_book(time_ns, book.bids.levels, book.asks.levels)
         return self._hand_over()
 
+    def on_event(
+        self,
+        time_ns: int,
+        kind: EventKind,
+        side: Side | None,
+        price: float,
+        size: float,
+        bids: Levels,
+        asks: Levels,
+    ) -> list[Command]:
+        """Take an event together with the book after it, as LOBSTER and Databento's MBP-10 give them.
+
+        Args:
+            time_ns: When it was received.
+            kind: ``add``, ``cancel``, ``execute``, ``hidden`` for a trade that the book did not show, or ``other``.
+            side: That of the resting order, if it is known.
+            price: The event's price.
+            size: Its size.
+            bids: As for :meth:`on_book`.
+            asks: As for :meth:`on_book`.
+
+        Returns:
+            The commands to send.
+        """
+        if kind not in EVENT_KINDS:
+            raise DataError(f"kind is {kind!r}; it must be one of {', '.join(EVENT_KINDS)}")
+        sign = 0 if side is None else _sign_of(side)
+        time_ns = self._begin_message(time_ns)
+        record = self._record
+        is_trade = kind in ("execute", "hidden")
+        if (
+            self._hides_own_shares
+        ):  # the event may be our own, so it is worked out again from the book without us
+            if is_trade:
+                self._take_trade(time_ns, price, size, sign if kind == "execute" else 0)
+            self._take_book(time_ns, bids, asks)
+        else:
+            self._tape.post(time_ns - self._engine.origin_ns, bids, asks)
+            price, size = _as_floats(price, size)
+            self._note_book(time_ns, messages.take_event(self._feeds, EVENT_KINDS[kind], sign, price, size))
+        record.has_trades |= is_trade
+        record.has_order_events = True
+        self._last_book = bids, asks
+        self._memory.book = None
+        return self._hand_over()
+
     def on_gap(self, time_ns: int) -> list[Command]:
         """Note that market messages were lost. Orders are withdrawn until the next :meth:`on_book`.
 
@@ -292,11 +337,15 @@ class LiveTrader:
         self._run_until(time_ns)
         if not self._tape.touch[0]:
             raise SettingError("an order needs a book with a bid and an ask: call on_book first")
-        levels = int(self._tape.feed["tape"]["levels"])
+        levels = self.settings.levels or int(self._tape.feed["tape"]["levels"])
         readiness.require_shown(self.playbook, self.instrument, self._record, levels, self._event_count)
         if self.instrument.volume_curve:
             midnight_ns = day_start_ns(time_ns, self.instrument.info.timezone)
             self._tape.feed["tape"]["midnight_ns"] = midnight_ns - self._engine.origin_ns
+        if not self._hides_own_shares:  # in case this order turns out to be the first that the feed shows
+            book = self._whole_book()
+            self._desk.books.own_bids.others = list(book.bids.levels)
+            self._desk.books.own_asks.others = list(book.asks.levels)
         order = self._desk.start(time_ns, side, size)
         self._attend(time_ns)
         if self.why_cold:
@@ -320,7 +369,7 @@ class LiveTrader:
         for order in self.orders.values():
             if parent_id in (None, order.id):
                 self._desk.stop(order, time_ns)
-        self._attend_to_report(time_ns)
+        self._attend(time_ns, is_closed=False)
         return self._hand_over()
 
     def on_fill(
@@ -357,7 +406,7 @@ class LiveTrader:
             )
             fill = Fill(time_ns, float(price), self.instrument.quantity(shares), is_passive)
             self._desk.fill(order, order_id, fill, shares, None if fill_id is None else str(fill_id))
-        self._attend_to_report(time_ns)
+        self._attend(time_ns, is_closed=False)
         return self._hand_over()
 
     def on_ack(self, time_ns: int, request_id: int) -> list[Command]:
@@ -377,7 +426,7 @@ class LiveTrader:
         time_ns = self._begin_answer(time_ns)
         if order:
             self._desk.accept(order, request_id)
-        self._attend_to_report(time_ns)
+        self._attend(time_ns, is_closed=False)
         return self._hand_over()
 
     def on_reject(self, time_ns: int, request_id: int, reason: str = "") -> list[Command]:
@@ -397,7 +446,7 @@ class LiveTrader:
         time_ns = self._begin_answer(time_ns)
         if order:
             self._desk.reject(order, request_id, time_ns, str(reason))
-        self._attend_to_report(time_ns)
+        self._attend(time_ns, is_closed=False)
         return self._hand_over()
 
     def on_cancel(self, time_ns: int, order_id: int, filled: float) -> list[Command]:
@@ -416,7 +465,7 @@ class LiveTrader:
         time_ns = self._begin_answer(time_ns)
         if order:
             self._desk.close(order, order_id, shares, time_ns)
-        self._attend_to_report(time_ns)
+        self._attend(time_ns, is_closed=False)
         return self._hand_over()
 
     def save(self) -> str:
@@ -484,13 +533,17 @@ class LiveTrader:
         self._clocks.forecast_ns = min(ends_ns, default=NEVER_NS)
 
     def _take_book(self, time_ns: int, bids: Levels, asks: Levels) -> None:
-        record = self._record
         if self._hides_own_shares:
             bids = self._desk.books.own_bids.take_out(bids, time_ns)
             asks = self._desk.books.own_asks.take_out(asks, time_ns)
-        status = self._tape.take_book(time_ns - self._engine.origin_ns, bids, asks, record.lacks_book)
+        self._tape.post(time_ns - self._engine.origin_ns, bids, asks)
+        self._note_book(time_ns, messages.take_book(self._feeds, self._record.lacks_book))
+
+    def _note_book(self, time_ns: int, status: int) -> None:
+        """Note that a kernel has been given a book, and has answered with this status."""
         if status:
             self._handle_status(status)
+        record = self._record
         if record.lacks_book or time_ns - record.heard_ns > self._stale_ns:
             record.begin_anew(time_ns, self._event_count)
             self._clocks.next_ns = time_ns
@@ -501,12 +554,8 @@ class LiveTrader:
         record = self._record
         if record.lacks_book:
             return
-        try:
-            status = messages.take_trade(
-                self._feeds, time_ns - self._engine.origin_ns, float(price), float(size), resting_sign
-            )
-        except (TypeError, ValueError):
-            raise DataError(f"a trade of {size!r} at {price!r} is impossible: both must be numbers") from None
+        price, size = _as_floats(price, size)
+        status = messages.take_trade(self._feeds, time_ns - self._engine.origin_ns, price, size, resting_sign)
         if status:
             self._handle_status(status)
         record.has_trades = True
@@ -543,7 +592,7 @@ class LiveTrader:
     def _note_gap(self, time_ns: int) -> None:
         self._record.has_gap = True
         self._record.lacks_book = True
-        self._attend_to_report(time_ns)
+        self._attend(time_ns, is_closed=False)
 
     def _on_tick(self, price: float, size: float) -> float:
         """Check a level's price and size, and give the price without any error of rounding."""
@@ -580,25 +629,27 @@ class LiveTrader:
             if is_due or status & NEEDS_ATTENTION:
                 self._attend(time_ns)
 
-    def _attend(self, time_ns: int) -> None:
+    def _attend(self, time_ns: int, is_closed: bool = True) -> None:
         """Judge the feed, let the desk do what is due, and note when more will be."""
         record = self._record
         was_faulty = bool(record.fault)
         judge_ns = record.judge(time_ns, self._tape.is_quoted, self._stale_ns, self._crossed_ns)
         if was_faulty and not record.fault:
             self._desk.reprice(time_ns)
-        self._clocks.next_ns = min(judge_ns, self._desk.attend(time_ns, record.fault))
-
-    def _attend_to_report(self, time_ns: int) -> None:
-        """Act on a report at once, unless something is due at this very time. That waits for the stamp to close."""
-        if self._clocks.next_ns > time_ns:
-            self._attend(time_ns)
+        self._clocks.next_ns = min(judge_ns, self._desk.attend(time_ns, record.fault, is_closed))
 
 
 def _sign_of(side: str) -> int:
     if side not in _SIGNS:
         raise DataError(f"side is {side!r}; it must be 'buy' or 'sell'")
     return _SIGNS[side]
+
+
+def _as_floats(price: float, size: float) -> tuple[float, float]:
+    try:
+        return float(price), float(size)
+    except (TypeError, ValueError):
+        raise DataError(f"{size!r} at {price!r} is impossible: a price and a size must be numbers") from None
 
 
 def _is_number(value: Any) -> bool:

@@ -84,6 +84,7 @@ class VenueOrder:
         final: What the venue said had filled when it closed the order.
         fill_ids: Those of its fills that had one.
         refuses_amendment: Whether the venue has rejected an amendment of it.
+        changed_ns: When its last request was sent.
         cancel_ns: When a cancel was last sent.
     """
 
@@ -95,6 +96,7 @@ class VenueOrder:
     final: int = 0
     fill_ids: set[str] = field(default_factory=set)
     refuses_amendment: bool = False
+    changed_ns: int = 0
     cancel_ns: int = NEVER_NS
 
     @property
@@ -197,18 +199,21 @@ class VenueOrders:
         if kind == "cancel":
             order.cancel_ns = now_ns
             order.unanswered = [earlier for earlier in order.unanswered if earlier.kind != "cancel"]
+        order.changed_ns = now_ns
         order.unanswered.append(request)
         self.requests[request.id] = order.id
         return request
 
     @staticmethod
     def _impatient_ns(wire: Wire, order: VenueOrder) -> int:
-        """Give the time at which silence calls for a cancel, or for another."""
+        """Give the time at which silence, or a crossing that has not ended, calls for a cancel or for another."""
         if not wire.acknowledges:
             return NEVER_NS
         if order.cancel_ns < NEVER_NS:
             return order.cancel_ns + wire.patience_ns
-        return order.unanswered[0].sent_ns + wire.patience_ns if order.unanswered else NEVER_NS
+        if order.unanswered:
+            return order.unanswered[0].sent_ns + wire.patience_ns
+        return order.changed_ns + wire.patience_ns if order.accepted.limit == UNBOUNDED else NEVER_NS
 
     def next_timer_ns(self, wire: Wire, now_ns: int) -> int:
         """Give the next time at which something happens without a report."""

@@ -38,7 +38,8 @@ def as_parent(simulator, footprint=None, **changes):
 def random_parent(seed, task, count):
     """A random case with a random footprint, and children of every kind. It stays within the table of prices."""
     rng = random.Random(seed)
-    task = dataclasses.replace(task, decisions=rng.choice([task.decisions, 20]), latency=min(task.latency, 1))
+    latency = np.minimum(task.latency, 1).tolist()
+    task = dataclasses.replace(task, decisions=rng.choice([task.decisions, 20]), latency=latency)
     simulator, episodes, prices, table = random_reaction(seed, task, count)
     size = min(task.size, 12 * simulator.market.tapes[0].info.quantity(simulator.market.tapes[0].info.lot))
     footprint = Footprint(rng.choice([0.13, 1.7, 23]), (0.3, rng.choice([0, 0.1]), 0.05), (0.7, 6, math.inf))

@@ -38,6 +38,7 @@ FEED = record_type(
     is_quoted=INT,  # whether the book was two-sided and not crossed at the last closed time stamp
     has_news=INT,  # whether events have come since then
     advanced=INT,  # how many events the columns and the queues have been advanced by
+    is_sampled=INT,
     capacity=INT,
     depth=INT,  # the levels that a row of the book has room for
     sources=ADDRESS,

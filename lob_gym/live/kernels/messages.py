@@ -150,7 +150,7 @@ def book_trades(feed: Record, has_new_book: bool) -> None:
             left = max(shown - trade.size, _size_at(new_book[half_of(side)], trade.price))
             if side * trade.price < _floor(feed, new_book[half_of(side)], side):
                 left = shown
-        if (not has_new_book or left >= shown) and _explain_fall(feed, trade):
+        if (not has_new_book or (trade.side and left >= shown)) and _explain_fall(feed, trade):
             continue
         if left < shown:
             _set_level(levels, side, trade.price, left)
@@ -207,6 +207,21 @@ def _read_side(feed: Record, first: int, count: int, sign: int, levels: Array) -
     return level
 
 
+@routine
+def _read_inbox(feed: Record) -> int:
+    """Convert the inbox into the new book. Return the number of levels on its deeper side, or what is wrong."""
+    inbox = feed.inbox
+    new_book = books_of(feed)[feed.capacity + 1]
+    bid_count = _read_side(feed, 0, inbox.bid_count, 1, new_book[0])
+    ask_count = _read_side(feed, inbox.bid_count, inbox.ask_count, -1, new_book[1])
+    return min(bid_count, ask_count) if bid_count < 0 or ask_count < 0 else max(bid_count, ask_count)
+
+
+@inline
+def _ends_in_trade(feed: Record) -> bool:
+    return bool(feed.tape.count and events_of(feed)[feed.tape.count - 1].kind == EXECUTE)
+
+
 @inline
 def _is_same_book(book: Array, other: Array) -> bool:
     numbers = array_at(book.ctypes.data, (book.size,), np.int64)
@@ -233,10 +248,9 @@ def take_book(feeds: Array, is_fresh: bool) -> int:
     inbox = feed.inbox
     standing = _standing_book(feed)
     new_book = books_of(feed)[feed.capacity + 1]
-    bid_count = _read_side(feed, 0, inbox.bid_count, 1, new_book[0])
-    ask_count = _read_side(feed, inbox.bid_count, inbox.ask_count, -1, new_book[1])
-    if bid_count < 0 or ask_count < 0:
-        return min(bid_count, ask_count)
+    level_count = _read_inbox(feed)
+    if level_count < 0:
+        return level_count
 
     count_before = feed.tape.count
     bid_floor = max(_floor(feed, standing[0], 1), _floor(feed, new_book[0], 1))
@@ -247,13 +261,36 @@ def take_book(feeds: Array, is_fresh: bool) -> int:
         for kind in (DELETE, ADD):  # in this order, no book on the way is crossed
             _follow_levels(feed, standing[0], new_book[0], 1, bid_floor, kind)
             _follow_levels(feed, standing[1], new_book[1], -1, ask_floor, kind)
-    feed.tape.levels = max(feed.tape.levels, bid_count, ask_count)
+    feed.tape.levels = max(feed.tape.levels, level_count)
     if not _is_same_book(standing, new_book):  # levels have come into view
         _copy_book(new_book, standing)
         if feed.tape.count == count_before or is_fresh:
             _append(feed, inbox.time_ns, RESET, 0, 0, 0)
         else:
             _restate_last(feed)
+    elif feed.is_sampled and feed.tape.count == count_before and _ends_in_trade(feed):
+        _append(
+            feed, inbox.time_ns, RESET, 0, 0, 0
+        )  # as on a tape, a sample that confirms a trade is an event
+    return room_status(feed)
+
+
+@step_kernel
+def take_event(feeds: Array, kind: int, side: int, price: float, size: float) -> int:
+    """Add an event that the feed names, with the book in the inbox as the one after it."""
+    feed = feeds[0]
+    units = price * feed.tape.price_scale
+    shares = size / feed.tape.size_step
+    if not (0 <= units < TOP and 0 <= shares <= MAX_SIZE):
+        return TOO_HIGH if TOP <= units < math.inf else BAD_NUMBER
+    level_count = _read_inbox(feed)
+    if level_count < 0:
+        return level_count
+    if feed.trade_count:
+        book_trades(feed, False)
+    feed.tape.levels = max(feed.tape.levels, level_count)
+    _copy_book(books_of(feed)[feed.capacity + 1], _standing_book(feed))
+    _append(feed, feed.inbox.time_ns, kind, side, int(units + 0.5), int(shares + 0.5))
     return room_status(feed)
 
 

@@ -1,0 +1,330 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import lob_gym
+from lob_gym import Action, DataError, DataWarning, SettingError, Task
+from lob_gym.errors import StorageError
+from lob_gym.evaluation.pegs import KEEP_THE_LEAD
+from lob_gym.live import NEVER_NS
+from lob_gym.live.replay import market_messages
+from tests.live.helpers import DAY, MS, SECOND, START_NS, Plays, quote, started, terms, trader_for, view_with
+
+pytestmark = pytest.mark.filterwarnings("ignore:an order began")
+LEADING = view_with(*map(str, KEEP_THE_LEAD.guards))
+FOLLOWING = view_with("WHEN ORDER_OFFSET > 0.5 THEN REPEG")
+
+
+def test_an_order_rests_follows_the_touch_and_crosses_what_is_left_at_the_deadline():
+    trader, place = started(None, FOLLOWING)
+    assert place[:5] == ("place", 1, "buy", 99.98, 100)
+    assert trader.on_fill(START_NS + SECOND, 1, 99.98, 40) == []
+    assert terms(quote(trader, 2 * SECOND, bid=99.99)) == [("amend", 99.99, 100)]
+    assert trader.on_time(START_NS + 30 * SECOND - 1) == []
+    assert trader.wake_ns == START_NS + 30 * SECOND
+    assert terms(trader.on_time(trader.wake_ns)) == [("amend", None, 100)]
+    trader.on_fill(START_NS + 30 * SECOND + MS, 1, 100.02, 60)
+    (order,) = trader.orders.values()
+    assert (order.status, order.filled, trader.wake_ns) == ("filled", 100, NEVER_NS)
+    assert order.fees == pytest.approx(60 * 0.003 - 40 * 0.002)
+    assert order.cost_bps == pytest.approx((order.mean_price - 100 + order.fees / 100) / 100 * 1e4)
+
+
+def test_without_amendment_it_waits_for_the_cancel_and_sends_only_what_is_left():
+    trader, _ = started(None, FOLLOWING, Task(size=100, decisions=10, amend=False))
+    trader.on_ack(START_NS + MS, 1)
+    assert terms(quote(trader, SECOND, bid=99.99)) == [("cancel", 99.98, 100)]
+    assert quote(trader, SECOND + 50 * MS, bid=100.0) == []
+    assert terms(trader.on_cancel(START_NS + SECOND + 60 * MS, 1, filled=30)) == [("place", 100.0, 70)]
+
+
+@pytest.mark.parametrize("fault", ["stale", "crossed", "one-sided", "gap", "sequence"])
+def test_a_feed_that_cannot_be_trusted_withdraws_the_order_until_it_is_sound(fault):
+    trader, _ = started(stale_after=2)
+    trader.on_ack(START_NS + MS, 1)
+    now_ns = START_NS + 2500 * MS
+    trader.on_level(START_NS + 2 * MS, "buy", 99.97, 100, sequence=7)
+    if fault != "stale":
+        trader.on_level(START_NS + SECOND, "buy", 99.97, 200, sequence=8)
+    commands = {
+        "stale": list,
+        "crossed": lambda: trader.on_book(now_ns, [(100.03, 100)], [(100.02, 100)]),
+        "one-sided": lambda: trader.on_book(now_ns, [(99.98, 100)], []),
+        "gap": lambda: trader.on_gap(now_ns),
+        "sequence": lambda: trader.on_level(now_ns, "buy", 99.97, 300, sequence=10),
+    }[fault]()
+    assert terms(commands + trader.on_time(now_ns)) == [("cancel", 99.98, 100)]
+    assert trader.fault and trader.fault in trader.orders[1].notes[0]
+    assert trader.on_cancel(now_ns + MS, 1, 0) + trader.on_time(START_NS + 3100 * MS) == []
+    assert terms(quote(trader, 3200 * MS, bid=99.9, ask=99.92)) == [("place", 99.9, 100)]
+
+
+@pytest.mark.parametrize(("side", "collar", "away"), [("buy", 102.02, 105.0), ("sell", 97.98, 95.0)])
+def test_no_price_passes_the_collar_and_an_order_that_cannot_complete_is_withdrawn(side, collar, away):
+    trader, place = started(None, FOLLOWING, side=side)
+    assert place.worst_price == pytest.approx(collar, abs=0.011)
+    commands = quote(trader, SECOND, away - 0.01, away + 0.01) + trader.on_time(START_NS + 30 * SECOND)
+    assert terms(commands) == [("amend", place.worst_price, 100)]
+    assert [command.kind for command in trader.on_time(START_NS + 41 * SECOND)] == ["cancel"]
+    assert trader.orders[1].status == "incomplete"
+
+
+def test_stopping_cancels_and_waits_for_the_venue():
+    trader, _ = started()
+    trader.on_ack(START_NS + MS, 1)
+    assert terms(trader.stop(START_NS + SECOND)) == [("cancel", 99.98, 100)]
+    assert trader.is_working
+    trader.on_cancel(START_NS + SECOND + MS, 1, 0)
+    assert trader.orders[1].status == "stopped"
+    assert trader.on_time(START_NS + 99 * SECOND) == []
+
+
+@pytest.mark.parametrize("ack_first", [True, False])
+@pytest.mark.parametrize("depth", [1, 3])
+def test_it_does_not_outbid_its_own_order_in_the_feed(ack_first, depth):
+    trader, place = started(Plays((Action.IMPROVE,)), LEADING, Task(size=100, decisions=30))
+    asks = [(100.02, 500)]
+    calls = [
+        lambda now_ns: trader.on_ack(now_ns, 1),
+        lambda now_ns: trader.on_book(now_ns, [(99.99, 100), (99.98, 500)][:depth], asks),
+    ]
+    commands = []
+    for step, call in enumerate([*(calls if ack_first else calls[::-1]), *calls[1:] * 30], 1):
+        commands += call(START_NS + step * step * 4 * MS) + trader.on_time(START_NS + step * step * 4 * MS)
+    assert (place.price, commands) == (99.99, [])
+    outbid = [(100.0, 200), (99.99, 100)][:depth]
+    assert terms(
+        trader.on_book(START_NS + 5500 * MS, outbid, asks) + trader.on_time(START_NS + 5500 * MS)
+    ) == [("amend", 100.01, 100)]
+
+
+def test_a_slow_agent_thinks_while_the_guards_go_on():
+    may_answer = threading.Event()
+
+    class Slow(Plays):
+        def act(self, observations, context):
+            may_answer.wait(30)
+            return super().act(observations, context)
+
+    with ThreadPoolExecutor(1) as executor:
+        trader = trader_for(Slow(), view_with("WHEN SPREAD < 1.5 THEN BEHIND_1"), executor=executor)
+        for step in range(10):
+            quote(trader, step - 10, size=100 + step)
+        quote(trader, 0)
+        assert trader.start(START_NS, "buy") == []
+        assert terms(quote(trader, 20 * MS, bid=100.01)) == [("place", 100.0, 100)]
+        assert quote(trader, 40 * MS, bid=99.97) == []
+        may_answer.set()
+        executor.submit(int).result()
+        assert terms(trader.on_time(trader.wake_ns) + trader.on_time(trader.wake_ns)) == [
+            ("amend", 99.98, 100)
+        ]
+
+
+def test_an_agent_that_fails_plays_its_fallback():
+    trader, place = started(Plays((99,)))
+    assert place.price == 99.98
+    assert "fallback" in trader.orders[1].notes[0] and isinstance(trader.agent_error, SettingError)
+
+
+def test_it_says_when_its_features_are_not_warm():
+    trader = trader_for(view=view_with("WHEN DECAY(SAME.MOVE, 2.5s) > 99 THEN CROSS"))
+    quote(trader, 0)
+    assert "need 7.5" in trader.why_cold
+    with pytest.warns(DataWarning, match="warm"):
+        trader.start(START_NS, "buy")
+    quote(trader, 8 * SECOND, size=400)
+    assert trader.is_warm
+    trader.on_gap(START_NS + 9 * SECOND)
+    quote(trader, 10 * SECOND)
+    assert not trader.is_warm
+
+
+@pytest.mark.parametrize(
+    ("view", "declared", "cause"),
+    [
+        (view_with(levels=3), {"levels": 2}, "3 levels"),
+        (view_with("WHEN CANCEL_RATE > 0.9 THEN CROSS"), {"order_events": False}, "CANCEL_RATE"),
+        (view_with(features=("TRADE_FLOW",)), {"trades": False}, "trades"),
+    ],
+)
+def test_a_policy_that_needs_what_the_feed_lacks_is_refused(view, declared, cause):
+    with pytest.raises(SettingError, match=cause):
+        trader_for(view=view, **declared)
+    trader = trader_for(view=view)
+    for step in range(3000):
+        quote(trader, step, size=100 + step)
+    with pytest.raises(SettingError, match=cause):
+        trader.start(START_NS + SECOND, "buy")
+
+
+@pytest.mark.usefixtures("own_features")
+def test_a_feature_of_ones_own_is_given_as_it_changes():
+    lob_gym.feature("ALARM", "a test", directional=True)(lambda tape, lookback: np.zeros(len(tape)))
+    trader = trader_for(view=view_with("WHEN ALARM > 1 THEN CROSS"))
+    quote(trader, 0)
+    with pytest.raises(SettingError, match="on_feature"):
+        trader.start(START_NS, "buy")
+    trader.on_feature(START_NS, "ALARM", 0)
+    trader.start(START_NS, "buy")
+    trader.start(START_NS, "sell")
+    trader.on_feature(START_NS + SECOND, "alarm", -2)
+    assert [(command.side, command.price) for command in quote(trader, SECOND, size=1)] == [("sell", None)]
+
+
+def test_feedback_shows_the_orders_that_have_ended():
+    agent = Plays((Action.IMPROVE,))
+    trader, _ = started(
+        agent, view_with(history=2, history_fields=("REWARD", "FILL_RATIO", "SIGNED_MARKOUT"))
+    )
+    trader.on_fill(START_NS + SECOND, 1, 99.99, 100)
+    quote(trader, 2 * SECOND, 100.08, 100.12)
+    trader.start(START_NS + 5 * SECOND, "buy")
+    trader.start(START_NS + 7 * SECOND, "buy")
+    rows = {order_id: (row, context) for order_id, row, context in agent.seen}
+    columns = rows[3][1].columns(
+        ["past_action_1", "past_reward_1", "past_fill_ratio_1", "past_signed_markout_1"]
+    )
+    assert rows[2][0][columns].tolist() == [0, 0, 0, 0]
+    assert rows[3][0][columns] == pytest.approx([1 + Action.IMPROVE, 1.2, 1, 10])
+
+
+@pytest.mark.parametrize("feed", ["levels", "orders"])
+def test_a_feed_of_changes_gives_the_observation_that_its_books_would(feed):
+    view = view_with(levels=3, raw_events=True, features=("ORDER_FLOW", "TRADE_FLOW"))
+    agents = Plays(), Plays()
+    by_books, by_changes = (trader_for(agent, view) for agent in agents)
+    rng = np.random.default_rng(0)
+    sizes = {round(100 + sign * k / 100, 2): 500 for sign in (1, -1) for k in range(1, 13)}
+
+    def book():
+        prices = sorted(price for price in sizes if sizes[price])
+        return [(p, sizes[p]) for p in prices[::-1] if p < 100], [(p, sizes[p]) for p in prices if p > 100]
+
+    by_books.on_book(START_NS, *book())
+    by_changes.on_book(START_NS, *book())
+    for step in range(1, 200):
+        now_ns = START_NS + step * MS
+        price = float(rng.choice(list(sizes)))
+        side = "buy" if price < 100 else "sell"
+        change = int(rng.choice([100, -min(200, sizes[price]) or 100]))
+        action = "add" if change > 0 else rng.choice(["cancel", "execute"])
+        action = "cancel" if action == "execute" and abs(price - 100) > 0.035 else action
+        sizes[price] += change
+        for trader in (by_books, by_changes) if feed == "levels" else (by_books,):
+            if action == "execute":
+                trader.on_trade(now_ns, price, -change, "sell" if side == "buy" else "buy")
+        by_books.on_book(now_ns, *book())
+        if feed == "levels":
+            by_changes.on_level(now_ns, side, price, sizes[price], sequence=step)
+            by_changes.on_level(now_ns, side, price, 1, sequence=step)
+        else:
+            by_changes.on_order(now_ns, action, step, side, price, abs(change))
+    for trader in (by_books, by_changes):
+        trader.start(START_NS + SECOND, "sell")
+    assert agents[0].seen[0][1].tolist() == agents[1].seen[0][1].tolist()
+
+
+@pytest.mark.parametrize("trade_first", [True, False])
+def test_a_trade_is_visible_whether_it_comes_before_its_book_or_after(trade_first):
+    agent = Plays()
+    trader = trader_for(agent, view_with(raw_events=True, lookback=2))
+    quote(trader, 0)
+    calls = [
+        lambda: trader.on_trade(START_NS + MS, 99.98, 200, "sell"),
+        lambda: trader.on_book(START_NS + MS, [(99.98, 300)], [(100.02, 500)]),
+    ]
+    for call in calls if trade_first else calls[::-1]:
+        call()
+    trader.start(START_NS + MS, "buy")
+    _, row, context = agent.seen[0]
+    assert row[context.columns(["event_kind_1", "event_kind_2"])].tolist() == [3, 0]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda trader, t: trader.on_book(t, [(99.985, 1)], [(100.02, 1)]), "tick"),
+        (lambda trader, t: trader.on_book(t, [(99.97, 1), (99.98, 1)], [(100.02, 1)]), "best price first"),
+        (lambda trader, t: trader.on_book(t, [(np.nan, 1)], [(100.02, 1)]), "above 0"),
+        (lambda trader, t: trader.on_book(t, [(99.98, -1)], [(100.02, 1)]), "negative"),
+        (lambda trader, t: trader.on_book(t, [(1e9, 1)], []), "too high"),
+        (lambda trader, t: trader.on_book(t, [("99.98", "1")], []), "list of"),
+        (lambda trader, t: trader.on_book(t, [99.98, 1], []), "list of"),
+        (lambda trader, t: trader.on_book(t / 1e9, [], []), "nanoseconds"),
+        (lambda trader, t: trader.on_time(t * 1000), "nanoseconds"),
+        (lambda trader, t: trader.on_trade(t, 100, 1, "B"), "aggressor"),
+        (lambda trader, t: trader.on_trade(t, None, 1), "numbers"),
+        (lambda trader, t: trader.on_level(t, "long", 100, 1), "side"),
+        (lambda trader, t: trader.on_fill(t, 77, 100, 1), "order_id"),
+        (lambda trader, t: trader.on_fill(t, 1, 100, 0), "above 0"),
+        (lambda trader, t: trader.on_ack(t, "1"), "request_id"),
+    ],
+)
+def test_a_bad_message_is_refused_and_changes_nothing(call, cause):
+    trader, _ = started(None, FOLLOWING)
+    with pytest.raises(DataError, match=cause):
+        call(trader, START_NS + SECOND)
+    assert quote(trader, 2 * SECOND) == []
+    assert terms(quote(trader, 2500 * MS, bid=99.99)) == [("amend", 99.99, 100)]
+
+
+def test_commands_that_fell_due_before_a_bad_message_are_not_lost():
+    trader, _ = started()
+    with pytest.raises(DataError):
+        trader.on_book(START_NS + 31 * SECOND, [(99.985, 1)], [])
+    assert terms(trader.on_time(START_NS + 31 * SECOND)) == [("amend", None, 100)]
+
+
+WIDE = view_with(
+    "WHEN CHANGE(SAME.SIZE, 12s) > 3 THEN BEHIND_1",
+    levels=10,
+    raw_events=True,
+    features=("VOLUME", "SCALES(MOVE)"),
+)
+
+
+def feed(trader, messages, offset_ns=0, every=400):
+    """Give messages, with an order now and then that a venue fills when it crosses. Return the commands."""
+    sent = []
+    for number, message in enumerate(messages):
+        now_ns = message.time_ns + offset_ns
+        commands = trader.on_event(now_ns, *message[1:])
+        if number % every == every - 1:
+            commands += trader.start(now_ns, "buy")
+        for command in commands:
+            if command.price is None:
+                trader.on_fill(now_ns, command.order_id, message.asks[0][0], command.size)
+        sent += commands
+    return sent
+
+
+def test_a_restored_trader_goes_on_as_the_saved_one_would():
+    messages = list(market_messages(DAY))
+    agents = Plays(), Plays()
+    trader = trader_for(agents[0], WIDE)
+    feed(trader, messages[:1250])
+    assert trader.is_working
+    state = trader.save()
+    restored = trader_for(agents[1], WIDE, state=state)
+    agents[0].seen.clear()
+    assert feed(restored, messages[1250:]) == feed(trader, messages[1250:]) != []
+    assert [row.tolist() for _, row, _ in agents[0].seen] == [row.tolist() for _, row, _ in agents[1].seen]
+
+    with pytest.raises(StorageError, match="another policy"):
+        trader_for(view=FOLLOWING, state=state)
+    for damaged in (state[:-9], state.replace('"lanes"', '"lane"'), state[:-30] + "AAAA" + state[-26:]):
+        with pytest.raises(StorageError, match="damaged"):
+            trader_for(agents[1], WIDE, state=damaged)
+
+
+def test_what_it_keeps_does_not_grow_with_time():
+    messages = list(market_messages(DAY))
+    trader = trader_for(view=WIDE, task=Task(size=100, horizon=2.0), levels=10)
+    lengths = []
+    for day in range(12):
+        feed(trader, messages, day * 86_400 * SECOND, every=20)
+        lengths.append(len(trader.save()))
+    assert lengths[-1] < 1.05 * lengths[3]
