@@ -110,7 +110,7 @@ def _type_key(value: Any) -> Hashable:
         return value.dtype, value.ndim, value.flags.num
     if isinstance(value, tuple):
         return type(value), *map(_type_key, value)
-    return type(value), getattr(value, "dtype", None)
+    return cast(Hashable, (type(value), getattr(value, "dtype", None)))
 
 
 @contextlib.contextmanager

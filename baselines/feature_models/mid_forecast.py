@@ -18,9 +18,11 @@ from baselines.learners.regression import Matrix, fit_ridge
 from baselines.learners.trees import TreeTrainer
 from lob_gym import Tape, View
 from lob_gym.data.layout import NS
+from lob_gym.data.receive_times import measure_delays
 from lob_gym.features.built_in import FORECAST
 from lob_gym.features.cache import cached_column
 from lob_gym.features.forecast import INPUT_COUNT, list_sources, units_of_terms, write_forecasts, write_inputs
+from lob_gym.tasks.latency import RECORDED
 
 HORIZONS_NS = (NS // 2, 2 * NS, 6 * NS)
 """The move that is forecast is the mean of those over these times."""
@@ -79,10 +81,12 @@ def fit_mid_forecast(fitter: TreeTrainer, view: View) -> MidForecast:
     """Fit it on a fitter's whole market or, if that has a placebo, on the same times of that. No view matters."""
     simulator = fitter.simulator
     segments = simulator.market.segments
-    latency_ns = round(simulator.task.total_latency * NS)
+    task = simulator.task
     inputs = []
     moves = []
     for tape, segment in zip(simulator.observed.market.tapes, segments, strict=False):
+        recorded = measure_delays(tape) if task.feed_latency == RECORDED else None
+        latency_ns = round(task.total_latency * NS) + (recorded.median_ns if recorded else 0)
         events = find_quoted_events(tape, segment.from_ns, segment.until_ns, latency_ns + HORIZONS_NS[-1])
         events = events[:: 1 + len(events) * len(segments) // _MOST_ROWS]
         sources = np.stack([column[events] for column in list_sources(tape)])

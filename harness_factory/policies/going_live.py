@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from baselines.constant import Constant
 from baselines.saved import Origin
@@ -67,7 +68,7 @@ def with_known_fees(task: Task, instrument: Instrument, origin: Origin | None) -
     """State the fees that an agent was trained with, if its instrument's venue is unknown."""
     if origin is None or task.knows_fees(instrument.info):
         return task
-    fees = dict(zip(FEE_SETTINGS, origin.fees[0], strict=True))
+    fees: dict[str, Any] = dict(zip(FEE_SETTINGS, origin.fees[0], strict=True))
     return dataclasses.replace(
         task, **{name: fee for name, fee in fees.items() if getattr(task, name) is None}
     )

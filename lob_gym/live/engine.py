@@ -68,6 +68,7 @@ class Engine:
     def bind(self) -> None:
         """Point the feed to the lanes, and each lane to its guards and their columns."""
         self._version = self.tape.version
+        self._lane_bytes = self.lanes.view(np.uint8).data
         self._shown_columns.clear()
         self.tape.feed["lanes"] = self.lanes.ctypes.data
         self.tape.feed["lane_count"] = max(self.unit_sizes, default=-1) + 1
@@ -140,10 +141,10 @@ class Engine:
 
     def take_wish(self, lane: int) -> Terms | None:
         """Give what a lane's policy wants, if it has said so since this was last asked."""
-        has_wish, limit, quantity = _READ_WISH(self.lanes, lane * LIVE_LANE.itemsize)
+        has_wish, limit, quantity = _READ_WISH(self._lane_bytes, lane * LIVE_LANE.itemsize)
         if not has_wish:
             return None
-        struct.pack_into("=q", self.lanes, lane * LIVE_LANE.itemsize, 0)
+        struct.pack_into("=q", self._lane_bytes, lane * LIVE_LANE.itemsize, 0)
         return Terms(limit, quantity)
 
     def observe(self, lane: int, start_ns: int) -> tuple[NDArray[np.float32], int]:

@@ -58,7 +58,7 @@ class RollingTape:
         self.version = 0
         self.feeds = np.zeros(1, FEED)
         self.feed = self.feeds[0]
-        self._inbox = memoryview(self.feeds.view(np.uint8))
+        self._inbox = self.feeds.view(np.uint8).data
         self.configs = np.frombuffer(self._inbox, CONFIG, 1, _FIELDS["config"][1])
         self._playbook = playbook
         self._instrument = instrument

@@ -64,7 +64,7 @@ class ByState:
 @pytest.mark.parametrize("seed", range(12))
 def test_a_placement_sends_the_simulators_messages(seed):
     task = Task(size=(100, 900) if seed % 2 else 300, decisions=6, horizon=12, amend=seed % 3 > 0)
-    _, _, played = compared(task, ByState([0, 0, 1, 2, 3, 4, 4, 5, 7]), random_view(seed), 25, seed % 4 > 0)
+    _, _, played = compared(task, ByState([0, 0, 1, 2, 3, 4, 4, 5, 7]), random_view(seed), 25)
     assert sum(len(episode.expected) for episode in played) > len(played) / 2
     for episode in () if task.amend else played:
         # The simulator's last crossing takes no time, while the trader must first have its cancel confirmed.
@@ -85,11 +85,12 @@ def test_a_parent_order_sends_the_simulators_messages(participation):
         assert [sent for sent in episode.sent if sent not in needless] == episode.expected
 
 
-def test_a_guard_on_the_forecast_fires_when_the_simulators_does():
+@pytest.mark.parametrize("names_events", [True, False])
+def test_a_guard_on_the_forecast_fires_when_the_simulators_does(names_events):
     view = dataclasses.replace(
         view_with("WHEN MID_FORECAST > 0.5 THEN CROSS"), feature_models={FORECAST: MODEL}
     )
-    _, _, played = compared(Task(size=100, decisions=3), Plays(), view, 40)
+    _, _, played = compared(Task(size=100, decisions=3), Plays(), view, 40, names_events)
     crossed_early = [
         episode for episode in played if 0 < episode.expected[-1].time_ns - episode.start_ns < 20e9
     ]

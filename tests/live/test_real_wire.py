@@ -123,7 +123,7 @@ class Session:
     def run(self):
         self.trader.on_book(self.now_ns, [(99.9 - k / 100, 100) for k in range(5)], [(100.0, 100)])
         for step in range(150):
-            self.plan(START_NS + 1 + step * (30 * MS if step < 120 else 250 * MS), self.tick)
+            self.plan(START_NS + 1 + step * 30 * MS + max(0, step - 120) * 220 * MS, self.tick)
         self.plan(START_NS, self.call, "start", "buy")
         self.plan(START_NS + SECOND, self.call, "start", "sell", 333)
         while self.agenda or self.trader.is_working:

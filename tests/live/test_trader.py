@@ -296,7 +296,7 @@ def feed(trader, messages, offset_ns=0, every=400):
             commands += trader.start(now_ns, "buy")
         for command in commands:
             if command.price is None:
-                trader.on_fill(now_ns, command.order_id, message.asks[0][0], command.size)
+                trader.on_fill(now_ns, command.order_id, command.worst_price, command.size)
         sent += commands
     return sent
 

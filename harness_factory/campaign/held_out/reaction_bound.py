@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baselines.comparison.scoring import Scored
-from lob_gym import Action, Quantity, Simulator, Tape, View
+from lob_gym import Action, Quantity, Simulator, Tape, Task, View
+from lob_gym.data.receive_times import measure_delays
 from lob_gym.evaluation import NO_ACTION, Run
+from lob_gym.tasks.latency import RECORDED
 
 _INSIDE = (Action.IMPROVE, Action.MID)
 """Only these can be priced inside the spread, and only while it is wider than a tick."""
@@ -38,14 +40,22 @@ def maybe_inside(simulator: Simulator, view: View, run: Run) -> NDArray[np.bool_
         on_tape = run.episodes["tape"] == number
         is_wide = _has_room_inside(tape)
         events = np.searchsorted(tape.events["time"], times_ns[on_tape], "right") - 1
-        at_a_decision = (aimed[on_tape] & is_wide[events[:, :-1]]).any(axis=1)
-
-        first_event = events[:, 0]
-        last_event = events[np.arange(len(events)), steps_played[on_tape]]
+        # Under a feed latency, the book that was seen is any from so long before.
+        earliest_ns = times_ns[on_tape] - _longest_feed_delay_ns(task, tape)
+        earliest = np.maximum(np.searchsorted(tape.events["time"], earliest_ns, "right") - 1, 0)
         wide_so_far = np.append(0, np.cumsum(is_wide))
-        was_ever_wide = wide_so_far[last_event + 1] > wide_so_far[first_event]
+        was_seen_wide = wide_so_far[events + 1] > wide_so_far[earliest]
+        at_a_decision = (aimed[on_tape] & was_seen_wide[:, :-1]).any(axis=1)
+
+        last_event = events[np.arange(len(events)), steps_played[on_tape]]
+        was_ever_wide = wide_so_far[last_event + 1] > wide_so_far[earliest[:, 0]]
         found[on_tape] = at_a_decision | (aimed_at_any_time[on_tape] & was_ever_wide)
     return found
+
+
+def _longest_feed_delay_ns(task: Task, tape: Tape) -> int:
+    recorded = measure_delays(tape) if task.feed_latency == RECORDED else None
+    return recorded.most_ns if recorded else int(task.feed_delays.values_ns[-1])
 
 
 def _aimed_inside(actions: NDArray[np.int16]) -> NDArray[np.bool_]:
