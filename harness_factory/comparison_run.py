@@ -11,13 +11,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from baselines.comparison import Comparison, Mapper, score
+from baselines.comparison import Comparison, Entry, Mapper, score
 from baselines.comparison.exposure import refuse_leak
 from baselines.comparison.running import list_conditions
 from baselines.comparison.scoring import CHOSEN_ON
 from baselines.feature_models.fitting import fit_models_on_train
 from baselines.network import Network
 from baselines.rewards import TrainingReward
+from baselines.rules import AdviceFollower
 from baselines.sb3.recipes import require_sb3
 from baselines.spans import spans_of
 from baselines.training_job import OnRound, TrainingJob, train_agent
@@ -149,8 +150,6 @@ class ComparisonRun:
         self._named = built_in_names(agents)
         self._unnamed_references = built_in_names(references_for(task)) - self._named
         self.harness = self._choose_harness(harness, sources, features, feature_files).on(task)
-        if self._models and ADVICE in self.harness.features and ADVICE_RULE not in sources:
-            sources.append(ADVICE_RULE)
         self._check_agents(sources)
         self.episodes = spread_episodes(self.scored, self.starts, seed)
         self.folder = self._usual_folder() if out is None else Path(out)
@@ -250,6 +249,9 @@ class ComparisonRun:
             for source in self._train_networks(mapper, on_round)
         ]
         entries = [policy.entry for policy in (*self._policies, *networks)]
+        advised = self._find_advised_view()
+        if advised and ADVICE_RULE not in self.sources:
+            entries.append(Entry(ADVICE_RULE.name, (AdviceFollower(),), advised, portable=False))
         comparison = score(self.scored, entries, rounds, self.harness.text, self.both_queues, mapper)
 
         notes = [*note_schedules(entries, self.scored.market), *self._note_agents()]
@@ -315,6 +317,10 @@ class ComparisonRun:
             if isinstance(agent, LLMAgent)
         ]
 
+    def _find_advised_view(self) -> View | None:
+        """Find the view in which a language model is shown ``ADVICE``. Its bar must follow the very same advice."""
+        return next((view for _, view in self._language_agents() if ADVICE in view.features), None)
+
     def _afford_rounds(self, models: Models) -> list[Records]:
         """Let the language models play growing rounds of episodes while the budget lasts, and give those finished.
 
@@ -359,7 +365,7 @@ class ComparisonRun:
                     f"Bad replies of {agent.name}: {dict(agent.bad_replies)}, counted in every play of an episode. "
                     f"The last: {agent.bad_sample}"
                 )
-        if ADVICE in self.harness.features:
+        if self._find_advised_view():
             yield f"The agent {ADVICE_RULE.name} only follows ADVICE, so it is the bar for a model that is shown that."
         starts = sum(len(group) for group in rounds) // 2
         if starts < self.starts:

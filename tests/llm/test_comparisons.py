@@ -48,7 +48,8 @@ def test_a_model_is_advised_and_its_campaign_keeps_the_feature_model(server, tmp
     evolve(agent="openai:m", data=data, harness=harness, out=tmp_path / "run", **sizes)
     monkeypatch.setattr("baselines.feature_models.fitting._FITS", {})
     asked = len(server.seen)
-    evaluate([tmp_path / "run"], Synthetic(seconds=3000, seed=9), starts=2, out=tmp_path / "b")
+    rows = evaluate([tmp_path / "run"], Synthetic(seconds=3000, seed=9), starts=2, out=tmp_path / "b")
+    assert rows["advice"].episodes == 4
     assert len(server.seen) > asked
     assert all("The best action is" in str(request) for request in server.seen)
 
