@@ -95,6 +95,11 @@ def array_view(function: Function) -> Function:
     return cast(Function, _wrap(function, inline="always", **ROUTINE_OPTIONS))
 
 
+def loaded_count() -> int:
+    """Count the kernels and routines that this process has compiled, or loaded from the cache."""
+    return len(_loaded)
+
+
 def _note_version(function: Callable[..., Any]) -> None:
     """Hash a function's source now, as the file may have changed by the first call."""
     kernel_cache.source_version(Path(inspect.getfile(function)))

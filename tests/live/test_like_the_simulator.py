@@ -85,11 +85,16 @@ def test_a_parent_order_sends_the_simulators_messages(participation):
         assert [sent for sent in episode.sent if sent not in needless] == episode.expected
 
 
-@pytest.mark.parametrize("names_events", [True, False])
-def test_a_guard_on_the_forecast_fires_when_the_simulators_does(names_events):
-    view = dataclasses.replace(
-        view_with("WHEN MID_FORECAST > 0.5 THEN CROSS"), feature_models={FORECAST: MODEL}
-    )
+@pytest.mark.parametrize(
+    ("condition", "names_events"),
+    [
+        ("MID_FORECAST > 0.5", True),
+        # Books alone do not show this tape's events behind its ten levels, which the forecast counts.
+        ("DECAY(OPPOSITE.TRADED, 0.5s) > 2 AND DECAY(OPPOSITE.ORDER_FLOW, 2.5s) < -2", False),
+    ],
+)
+def test_a_guard_on_a_signal_fires_when_the_simulators_does(condition, names_events):
+    view = dataclasses.replace(view_with(f"WHEN {condition} THEN CROSS"), feature_models={FORECAST: MODEL})
     _, _, played = compared(Task(size=100, decisions=3), Plays(), view, 40, names_events)
     crossed_early = [
         episode for episode in played if 0 < episode.expected[-1].time_ns - episode.start_ns < 20e9
