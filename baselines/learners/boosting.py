@@ -67,13 +67,18 @@ class Trees:
 
     def __call__(self, columns: NDArray[np.float32]) -> Matrix:
         """Give the sum of the trees for each row, from inputs that are laid out as [input, row]."""
-        inputs_read = self.splits[..., 0]
-        if not 0 <= inputs_read.min() <= inputs_read.max() < len(columns):
+        lowest, highest = self._inputs_read
+        if not 0 <= lowest <= highest < len(columns):
             raise ValueError(f"a tree reads an input that is not among the {len(columns)} given")
         splits, values = self._kernel_arrays
         sums = np.zeros(columns.shape[1])
         _add_trees(splits, values, columns, np.empty(_ROWS_A_BLOCK, np.int32), sums)
         return sums
+
+    @functools.cached_property
+    def _inputs_read(self) -> tuple[float, float]:
+        """The lowest and the highest number of an input that a split reads."""
+        return float(self.splits[..., 0].min()), float(self.splits[..., 0].max())
 
     @functools.cached_property
     def _kernel_arrays(self) -> tuple[NDArray[np.float32], Matrix]:

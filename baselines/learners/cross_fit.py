@@ -61,8 +61,9 @@ def find_places(rows: NDArray[np.float32]) -> NDArray[np.intp]:
     It is 0: not in the book, 1: inside the spread, 2: behind the touch, 3: first at the touch, or 4: queued there.
     """
     offsets = rows[:, _ORDER_OFFSET]
-    tests = [rows[:, _RESTING] == 0, offsets < 0, offsets > 0, rows[:, _QUEUE_AHEAD] == 0]
-    return np.select(tests, range(PLACE_COUNT - 1), PLACE_COUNT - 1)
+    at_the_touch = np.where(rows[:, _QUEUE_AHEAD] == 0, 3, 4)
+    resting_places = np.where(offsets < 0, 1, np.where(offsets > 0, 2, at_the_touch))
+    return np.where(rows[:, _RESTING] == 0, 0, resting_places)
 
 
 class ActionFit(NamedTuple):

@@ -49,7 +49,7 @@ class Ridge:
 
     def __call__(self, inputs: NDArray[np.floating]) -> Matrix:
         """Map [row, input] to [row, output]."""
-        outputs: Matrix = np.clip(inputs, self.low, self.high) @ self.weights + self.intercept
+        outputs: Matrix = inputs.clip(self.low, self.high) @ self.weights + self.intercept
         return outputs
 
 
