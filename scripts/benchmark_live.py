@@ -100,7 +100,9 @@ def main(
         session.feed(messages, (day + 2) * _DAY_NS)
         session.times_ns.clear()
         gc.collect()
-        print(f"After day {day + 1}: {tracemalloc.get_traced_memory()[0] / 1000:,.0f} kB more than at its start")
+        print(
+            f"After day {day + 1}: {tracemalloc.get_traced_memory()[0] / 1000:,.0f} kB more than at its start"
+        )
 
 
 if __name__ == "__main__":

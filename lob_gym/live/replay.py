@@ -56,7 +56,7 @@ def market_messages(tape: Tape, first: int = 0, end: int | None = None) -> Itera
     Example:
         >>> from lob_gym import Synthetic
         >>> from lob_gym.live.replay import market_messages
-        >>> message = next(market_messages(Synthetic(seconds=60).generate(), 500))
+        >>> message = next(market_messages(Synthetic(seconds=60).generate(), 100))
         >>> message.bids[0][0] < message.asks[0][0]
         True
     """

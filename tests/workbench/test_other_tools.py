@@ -28,7 +28,11 @@ def test_a_loaded_policy_plays_as_it_did_in_its_campaigns_test(delivered):
     rows, _ = envs.reset(options={"time": episodes["start_ns"] / 1e9, "side": sides})
     first, costs = policy.act(rows), np.full(count, np.nan)
     for k in range(0, count, 97):
-        assert policy.act(rows[k]) == policy.act(dict(zip(envs.slots, rows[k], strict=True))) == first[k]
+        assert (
+            policy.act(rows[k])
+            == policy.act_without_guards(dict(zip(envs.slots, rows[k], strict=True)))
+            == first[k]
+        )
     for _ in range(3):
         rows, _, ended, _, info = envs.step(policy.act(rows, envs.context))
         costs = np.where(ended & np.isnan(costs), info["shortfall_bps"], costs)
@@ -49,9 +53,9 @@ def test_a_policy_refuses_what_it_would_misread(delivered):
     policy, bare = delivered.policy(), gym.make("LOBExecution-v0", data=DATA)
     other = HarnessWrapper(gym.make("LOBExecution-v0", data=DATA))
     for call, message in (
-        (lambda: policy.act(bare.reset()[0]), "shape"),
-        (lambda: policy.act({"time_left": 1}), "lacks quantity_left"),
-        (lambda: policy.act(dict.fromkeys(policy.slots, np.nan)), "NaN"),
+        (lambda: policy.act_without_guards(bare.reset()[0]), "shape"),
+        (lambda: policy.act_without_guards({"time_left": 1}), "lacks quantity_left"),
+        (lambda: policy.act_without_guards(dict.fromkeys(policy.slots, np.nan)), "NaN"),
         (lambda: policy.act(other.reset()[0], other.context), "another harness"),
         (lambda: policy.wrap(bare), "decisions was 3"),
         (lambda: load_policy("learner"), "no folder"),
