@@ -265,9 +265,7 @@ class Registry:
         if file_of(given):
             given = object_named(given)
         if _is_language_model(given):
-            from harness_factory.llm.factory import LLMFactory
-
-            return LLMFactory(self.models.model(given), minutes)
+            return self.models.factory(given, minutes)
         if not isinstance(given, str):
             return OwnFactory(given)
         if given in FACTORIES:

@@ -6,7 +6,11 @@ from typing import Any, Protocol
 from harness_factory.factories.experience import Experience
 from harness_factory.language import Harness, Mutation
 from harness_factory.plugins import instance_of
-from lob_gym import SettingError
+from lob_gym import LobGymError, SettingError
+
+
+class UnreadableFactoryError(LobGymError):
+    """Every proposal of a Factory was unreadable. The campaign can be resumed."""
 
 
 @dataclass(frozen=True)

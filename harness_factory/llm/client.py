@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from harness_factory.llm.backends import Backend, ModelError, Request
+from harness_factory.llm.backends import Backend, Completion, ModelError, Request
 from harness_factory.llm.backends.protocol import Fault
 from harness_factory.llm.meter import Meter, Tally, Use, measure_call
 from harness_factory.llm.prices import Price
@@ -33,13 +33,13 @@ class Purpose:
 
     Attributes:
         step: The step of an agent's procedure, or the Factory's one step.
-        shape: The class that each reply must fit.
+        shape: The class that each reply must fit, or ``None`` if it should call tools.
         harness: The hash of the agent's harness, or ``None`` for the Factory.
         expected_use: What one of the agent's decisions is expected to use.
     """
 
     step: str
-    shape: type[BaseModel]
+    shape: type[BaseModel] | None
     harness: str | None = None
     expected_use: ExpectedUse = NO_USE
 
@@ -119,6 +119,14 @@ class LanguageModel:
             BudgetExhaustedError: If the budget has no room for the next call.
             ModelError: If the model cannot be asked, or an agent's first replies are all bad.
         """
+        return [_read_reply(reply, purpose.shape) for reply in self._get_replies(requests, purpose)]
+
+    def converse(self, request: Request, step: str) -> Completion:
+        """Get the reply to a request with tools. It is cached, recorded and counted as in :meth:`ask`."""
+        (reply,) = self._get_replies([request], Purpose(step, None))
+        return reply.completion
+
+    def _get_replies(self, requests: Sequence[Request], purpose: Purpose) -> list[Reply]:
         counted = self._run.meter.counted
         keys = [self._make_key(request) for request in requests]
         uncounted = {key: request for key, request in zip(keys, requests, strict=True) if key not in counted}
@@ -127,7 +135,7 @@ class LanguageModel:
                 self._make_calls(uncounted, purpose)
             finally:
                 self._run.journal.save_paid(self._run.paid.spend)
-        return [_read_reply(counted[key].reply, purpose.shape) for key in keys]
+        return [counted[key].reply for key in keys]
 
     def forget(self, step: str, latest: int) -> None:
         """Drop this model's bad replies to a step, so that a later run asks for them again.
@@ -159,7 +167,7 @@ class LanguageModel:
                     step=purpose.step,
                     decision=purpose.expected_use,
                     system=requests[key].system,
-                    turns=requests[key].turns,
+                    turns=requests[key].latest_turns,
                     reply=reply,
                     fault=_read_reply(reply, purpose.shape).fault,
                 )
@@ -274,21 +282,21 @@ class LanguageModel:
 
     def _bound_use(self, request: Request) -> Use:
         """Work out the most that a request can use. No token is shorter than a byte."""
-        text = "".join((request.system, *request.turns, json.dumps(request.schema)))
+        text = "".join((*request.texts, json.dumps(request.schema)))
         input_tokens = len(text.encode()) + _CHAT_TEMPLATE_TOKENS
         output_tokens = self._run.settings.max_reply_tokens
         dollars = self.price.of_tokens(input_tokens, output_tokens, cache_write_tokens=input_tokens)
         return measure_call(input_tokens + output_tokens, dollars)
 
     def _make_key(self, request: Request) -> str:
-        parts = (self.backend.identity, request.system, request.turns, request.schema)
+        parts = (self.backend.identity, *request.contents)
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
-def _read_reply(reply: Reply, shape: type[BaseModel]) -> Answer:
+def _read_reply(reply: Reply, shape: type[BaseModel] | None) -> Answer:
     """Check a reply against its shape, because some servers silently ignore a schema."""
     text = reply.completion.text
-    if reply.completion.fault:
+    if reply.completion.fault or shape is None:
         return Answer(None, reply.completion.fault, text, reply.seconds)
     value = find_answer(text, shape)
     if value is None:

@@ -66,8 +66,7 @@ class LLMFactory:
 
     def propose(self, experience: Experience) -> Proposal | None:
         """Ask for one mutation, or return ``None`` if none is left to try. A bad reply gives a proposal with none."""
-        if time.monotonic() > self._deadline:
-            raise BudgetExhaustedError("the budget of minutes was spent")
+        self._require_time()
         offer = make_offer(experience)
         if not offer:
             return None
@@ -89,3 +88,7 @@ class LLMFactory:
             latest: How many of them, counting from the last, the ledger has no record of.
         """
         self._model.forget(_STEP, latest)
+
+    def _require_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise BudgetExhaustedError("the budget of minutes was spent")

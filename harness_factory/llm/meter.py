@@ -158,6 +158,16 @@ class Meter:
         budget = "default budget" if unit in self._default_caps else "budget"
         return f"the {budget} of {amount(unit, self.caps[number])}"
 
+    def describe_left(self) -> str:
+        """Say what is left of each cap that could end the run, as in ``1,990 calls, 9.5 dollars``."""
+        left = np.maximum(self.caps - self._total.use, 0)
+        units = [unit for unit in UNITS if unit != "dollars" or self._total.priced]
+        return ", ".join(
+            amount(unit, size)
+            for unit, size in zip(UNITS, left, strict=True)
+            if unit in units and math.isfinite(size)
+        )
+
     def room_for(self, use: Use) -> float:
         """Work out how many times this much can still be used.
 

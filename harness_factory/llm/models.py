@@ -12,13 +12,16 @@ from harness_factory.language import Harness
 from harness_factory.llm.agent import LLMAgent
 from harness_factory.llm.backends import Backend, make_backend
 from harness_factory.llm.backends.python_call import FunctionBackend
+from harness_factory.llm.backends.served import ServedBackend
 from harness_factory.llm.client import LIKELY_REPLY_TOKENS, LanguageModel, RunState
+from harness_factory.llm.factory import LLMFactory
 from harness_factory.llm.function import ModelFunction
 from harness_factory.llm.meter import Meter, Use, measure_call
 from harness_factory.llm.prices import Price
 from harness_factory.llm.procedures import PROCEDURES
 from harness_factory.llm.settings import LLMSettings
 from harness_factory.llm.store import Journal
+from harness_factory.llm.tool_factory import ToolFactory
 from lob_gym import SettingError, Task
 from lob_gym.storage import settings_of
 
@@ -113,6 +116,35 @@ class Models:
         model = self.model(spec)
         likely_use = self.decision_use(model.name, harness)
         return LLMAgent(model, harness, likely_use, model.prompts if prompts is None else prompts)
+
+    def factory(self, given: str | ModelFunction, minutes: float | None = None) -> LLMFactory:
+        """Make a Factory from a model.
+
+        Args:
+            given: The model's name, or a function made by ``language_model``.
+            minutes: The time on the clock after which it ends the search.
+
+        Returns:
+            One that calls the search's tools, or one that makes a mutation in each generation.
+
+        Raises:
+            SettingError: As for :meth:`model`, or if the settings ask for tools where there can be none.
+        """
+        model = self.model(given)
+        prompts = self.settings.prompts
+        uses_tools = self.settings.tools
+        if uses_tools is None:
+            is_served = isinstance(model.backend, ServedBackend)
+            uses_tools = is_served and not prompts.keys() & {"factory", "experience"}
+        if not uses_tools:
+            if "search" in prompts:
+                raise SettingError(
+                    "the prompt search is for a Factory that calls tools, and this one will not"
+                )
+            return LLMFactory(model, minutes)
+        if model.backend.url is None:
+            raise SettingError("llm.tools: a local: model makes one mutation at a time")
+        return ToolFactory(model, self._run, minutes)
 
     def model(self, given: str | ModelFunction) -> LanguageModel:
         """Get a model, and add it to the run if it is new. Nothing is loaded or sent until it is first asked.

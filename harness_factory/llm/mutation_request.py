@@ -6,15 +6,22 @@ from typing import Any, NamedTuple
 
 from harness_factory.factories.experience import Experience, StateTable
 from harness_factory.factories.replays import QUANTILES, Episode, Replays
-from harness_factory.language import OFFSETS, HarnessError, Mutation, reference
-from harness_factory.language.schema import ADD_GUARD, SOURCES, TIMES, Offer, read_first_operand
+from harness_factory.language import OFFSETS
+from harness_factory.language.schema import ADD_GUARD, Offer, read_first_operand
 from harness_factory.language.spec import object_schema
 from harness_factory.llm.backends import Request
+from harness_factory.llm.operands import (
+    list_expression_sources,
+    list_guard_slots,
+    list_guard_sources,
+    measure_operands,
+)
 from harness_factory.llm.prompting import observation_text, rules_text
+from harness_factory.llm.search_guide import describe_language
 from harness_factory.llm.templates import render
 from harness_factory.llm.units import describe_slot
-from lob_gym.sim.guards import GUARD_QUANTITIES
-from lob_gym.tasks import TaskKind, slots
+from lob_gym.sim.guards import GUARD_QUANTITIES, MAX_GUARDS
+from lob_gym.tasks import TaskKind
 
 SERVED_EPISODE_CHARACTERS = 12_000
 """The room in a prompt for the observations of whole episodes."""
@@ -43,16 +50,17 @@ class _OperandRange(NamedTuple):
 def make_offer(experience: Experience) -> Offer:
     """List the untried mutations of the best harness, and what the campaign would let a new expression or guard use."""
     quantities = {quantity.name for quantity in _get_kind(experience).quantities}
-    expression_sources = [source for source in SOURCES if _expression_may_read(experience, source)]
-    guard_sources = [source for source in SOURCES if _guard_may_read(experience, _list_terms(source)[0])]
     harness = experience.harness
+    has_room_for_guard = len(harness.guards) < MAX_GUARDS
+    expression_sources = list_expression_sources(experience)
+    guard_sources = list_guard_sources(experience) if has_room_for_guard else []
     used_by_expressions = _list_first_operands(experience, "add_feature", harness.features)
     used_by_guards = _list_first_operands(experience, ADD_GUARD, harness.guards)
     return Offer(
         mutations=experience.untried(),
         expression_sources=expression_sources if set(expression_sources) - used_by_expressions else [],
         guard_sources=guard_sources if set(guard_sources) - used_by_guards else [],
-        guard_slots=[name for name in _list_guard_slots(experience) if _guard_may_read(experience, name)],
+        guard_slots=list(list_guard_slots(experience)) if has_room_for_guard else [],
         guard_quantities=tuple(name for name in GUARD_QUANTITIES if name in quantities),
         used_by_expressions=used_by_expressions,
         used_by_guards=used_by_guards,
@@ -99,45 +107,13 @@ def _get_kind(experience: Experience) -> TaskKind:
     return experience.harness.compile().kind
 
 
-def _list_terms(source: str, times: Sequence[str] = TIMES) -> list[str]:
-    """Write a source's term on our side at each of some times. Those of a plain book value are all the same."""
-    return [SOURCES[source].format(side="SAME", time=time) for time in times]
-
-
-def _is_allowed(experience: Experience, mutation: Mutation) -> bool:
-    try:
-        return experience.allows(mutation, experience.harness)
-    except HarnessError:
-        return False
-
-
-def _expression_may_read(experience: Experience, source: str) -> bool:
-    """Try adding an expression that reads a source. Two are tried, because the harness may have one already."""
-    probes = [f"RATIO({term}, OPPOSITE.GAP)" for term in _list_terms(source, TIMES[:2])]
-    return any(_is_allowed(experience, Mutation("add_feature", probe)) for probe in probes)
-
-
-def _guard_may_read(experience: Experience, operand: str) -> bool:
-    """Try adding a guard that reads an operand, with a threshold that no guard of the harness will have."""
-    return _is_allowed(experience, Mutation(ADD_GUARD, f"WHEN {operand} > 1e-99 THEN CANCEL"))
-
-
-def _list_guard_slots(experience: Experience) -> dict[str, slots.Slot]:
-    """List each slot that a guard might read, by the name that it has there."""
-    candidates = [*slots.OWN, *_get_kind(experience).slots]
-    for feature in experience.features.operands:
-        candidates += feature.slots
-    return {slot.name.upper(): slot for slot in candidates}
-
-
 def _write_system_prompt(experience: Experience, prompts: Mapping[str, str] | None) -> str:
-    markdown = reference(experience.features, _get_kind(experience))
     return render(
         "factory",
         prompts,
         experience=experience,
         limits=experience.limits.model_dump(exclude_none=True),
-        language=markdown.replace("`", "").replace("**", ""),
+        language=describe_language(experience),
         names={offset: action.name for offset, action in OFFSETS.items() if offset != action.name},
     )
 
@@ -147,7 +123,7 @@ def _write_evidence(
 ) -> str:
     replays = experience.replays
     episodes = _choose_episodes(replays.episodes, characters, prompts) if replays else []
-    ranges = _list_operand_ranges(experience, replays, offer) if replays and offer.guard_sources else []
+    ranges = _list_operand_ranges(experience, replays) if replays and offer.guard_sources else []
     return render(
         "experience",
         prompts,
@@ -163,17 +139,13 @@ def _write_evidence(
     )
 
 
-def _list_operand_ranges(experience: Experience, replays: Replays, offer: Offer) -> list[_OperandRange]:
+def _list_operand_ranges(experience: Experience, replays: Replays) -> list[_OperandRange]:
     """Give the quantiles of what a guard may read, so that the model can choose a threshold."""
     kind = _get_kind(experience)
     ranges = []
-    for name, slot in _list_guard_slots(experience).items():
-        if name in offer.guard_slots:
-            meaning = "" if slot.meaning == describe_slot(slot, kind, "share") else slot.meaning
-            ranges.append(_OperandRange(name, meaning, replays.quantiles(name)))
-    for source in offer.guard_sources:
-        for term in dict.fromkeys(_list_terms(source, TIMES[::2])):
-            ranges.append(_OperandRange(term, "", replays.quantiles(term)))
+    for name, slot, quantiles in measure_operands(experience, replays):
+        meaning = slot.meaning if slot and slot.meaning != describe_slot(slot, kind, "share") else ""
+        ranges.append(_OperandRange(name, meaning, quantiles))
     return ranges
 
 

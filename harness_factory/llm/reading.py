@@ -153,6 +153,8 @@ def _convert_value(value: Any, annotation: Any) -> Any:
     """Convert a value to a field's type, where its meaning is plain. Anything else is left for pydantic to refuse."""
     if isinstance(value, _JsonObject) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return _read_fields(value, annotation)
+    if isinstance(value, _JsonObject) and annotation is Any:
+        return dict(value)
     if isinstance(value, str):
         if annotation is float:
             return float(value)

@@ -26,6 +26,9 @@ class LLMSettings(Model, hide_input_in_errors=True):
         validation_starts: The start times on which a language-model agent is scored in a search, in place of the
             number that the budget would give.
         test_starts: The same, for the final test.
+        tools: Whether a Factory calls the open search's tools, or else makes one mutation a generation. By default
+            a model on a server does, unless it has a template of the user's for the latter.
+        conversation_tokens: The length at which a Factory's conversation begins again, from the scoreboard.
         prompts: The text of each of the user's templates, by the name of the one that it replaces.
     """
 
@@ -39,6 +42,8 @@ class LLMSettings(Model, hide_input_in_errors=True):
     prices: dict[str, tuple[_Price, _Price]] = Field(default_factory=dict)
     validation_starts: int | None = Field(None, ge=2, le=100_000)
     test_starts: int | None = Field(None, ge=1, le=100_000)
+    tools: bool | None = None
+    conversation_tokens: int = Field(60_000, ge=8_000, le=10_000_000)
     prompts: dict[str, str] = Field(default_factory=dict)
 
     @classmethod

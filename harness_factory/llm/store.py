@@ -56,7 +56,7 @@ class Call(Stored):
             then ``choose``. A Factory's proposal takes one.
         decision: What one decision through that harness was expected to use.
         system: The system prompt.
-        turns: The conversation.
+        turns: The conversation or, in one with tools, what has been said since the call before.
         reply: The reply.
         fault: How the reply was bad, if it was.
     """

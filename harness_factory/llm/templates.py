@@ -38,8 +38,8 @@ def template_text(name: str) -> str:
     """Read a built-in prompt template, as a start for one of your own.
 
     Args:
-        name: ``agent``, ``observation``, ``factory`` or ``experience``; or one of the steps ``choose``, ``analyze``,
-            ``estimate``, ``propose``, ``critique`` and ``revise``.
+        name: ``agent``, ``observation``, ``search``, ``factory`` or ``experience``; or one of the steps ``choose``,
+            ``analyze``, ``estimate``, ``propose``, ``critique`` and ``revise``.
 
     Returns:
         The template, in Jinja's syntax.

@@ -22,6 +22,8 @@ class Says:
     message: dict = field(default_factory=dict)
     """Fields that replace those of the message."""
     usage: dict | None = None
+    calls: list = field(default_factory=list)
+    """For a request with tools: each call's name and arguments."""
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Seen:
 
     @property
     def from_factory(self):
-        return "mutation" in self.schema["properties"]
+        return "tools" in self.body or "mutation" in self.schema["properties"]
 
 
 def instance(schema, number):
@@ -130,6 +132,8 @@ class Server:
             return None
         if isinstance(act, Fails):
             return act
+        if "tools" in seen.body:
+            return Fails(200, json.dumps(_call_tools(seen, act)))
         number = int(hashlib.sha256(seen.text.encode()).hexdigest()[:12], 16)
         text = json.dumps(instance(seen.schema, number)) if act.text is None else act.text
         if (
@@ -140,6 +144,27 @@ class Server:
         reply = speak(text, act)
         (reply["choices"][0]["message"] if "choices" in reply else reply).update(act.message)
         return Fails(200, json.dumps(reply | ({"usage": act.usage} if act.usage else {})))
+
+
+def _call_tools(seen, act):
+    act = replace(act, tokens=(len(json.dumps(seen.body)) // 3, OUTPUT_TOKENS))
+    ids = [f"call-{len(seen.body['messages'])}-{number}" for number in range(len(act.calls))]
+    if seen.path.endswith("/messages"):
+        reply = _anthropic(act.text or "", act)
+        reply["content"][0]["signature"] = "signed"
+        for id_, (name, arguments) in zip(ids, act.calls, strict=True):
+            reply["content"].append({"type": "tool_use", "id": id_, "name": name, "input": arguments})
+        return reply
+    reply = _openai(act.text, act)
+    reply["choices"][0]["message"]["tool_calls"] = [
+        {
+            "id": id_,
+            "type": "function",
+            "function": {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)},
+        }
+        for id_, (name, given) in zip(ids, act.calls, strict=True)
+    ]
+    return reply
 
 
 def _openai(text, act):

@@ -32,6 +32,8 @@ def evolve(tmp_path, monkeypatch):
     monkeypatch.setattr("harness_factory.campaign.report.page.write_report", lambda campaign: None)
 
     def start(name="run", agent="openai:m", factory="anthropic:m", **settings):
+        if not settings.get("classic"):  # test_tool_factory.py has the Factory that calls tools
+            settings["llm"] = {"tools": False, **settings.get("llm", {})}
         return run.evolve(out=tmp_path / name, agent=agent, factory=factory, **settings)
 
     return start
@@ -74,7 +76,7 @@ def test_any_agent_pairs_with_any_factory(agent, factory, classic, evolve):
     assert mismatches(campaign.folder.path) == []
 
 
-@pytest.mark.parametrize("budget", [{"calls": 390}, {"tokens": 400_000}], ids=str)
+@pytest.mark.parametrize("budget", [{"calls": 390}, {"tokens": 450_000}], ids=str)
 def test_the_test_is_affordable_after_a_search_that_spends_all_it_may(budget, server, evolve):
     dearest = Harness(decide="PROPOSE_CRITIQUE_REVISE", feedback="LAST_OUTCOME")
     server.behave = lambda seen: Says(tokens=(len(seen.text) // 3, 100))

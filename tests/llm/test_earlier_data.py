@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness_factory import Harness, evaluate, evolve, language_model, load_policy
+from harness_factory.campaign.verify import mismatches
 from harness_factory.integrations.mcp.session import Session
 from lob_gym import Action, Market, Simulator, Synthetic
 from lob_gym.evaluation import spread_episodes
@@ -70,3 +71,21 @@ def test_a_model_that_follows_the_advice_ties_with_its_bar(env, tmp_path):
     rows = evaluate([model], DATA, harness=harness, env=env, task=task, starts=10, out=tmp_path)
     assert rows["advice"].cost == rows["python:follower"].cost
     assert "so it is the bar" in str(rows)
+
+
+@pytest.mark.usefixtures("small_samples")
+def test_a_campaign_sets_an_advised_model_against_the_advice(tmp_path):
+    settings = {
+        "harness": Harness(features=("ADVICE",), offsets=("0", "IMPROVE", "CROSS")),
+        "llm": {"validation_starts": 4, "test_starts": 10},
+        "budget": {"generations": 0},
+    }
+    follower = evolve(
+        data=DATA, agent=language_model(follow_the_advice, "follower"), out=tmp_path / "a", **settings
+    )
+    joiner = evolve(data=DATA, agent=recording_model()[0], out=tmp_path / "b", **settings)
+    assert follower.result.gain_vs_advice.mean == 0
+    difference = follower.result.test.evolved_bps - joiner.result.test.evolved_bps
+    assert joiner.result.gain_vs_advice.mean == pytest.approx(difference) != 0
+    assert "only follows ADVICE" in joiner.folder.report.read_text()
+    assert mismatches(tmp_path / "b") == []

@@ -27,7 +27,7 @@ TERM_B = {"side_b": "OPPOSITE", "source_b": "SIZE", "time_b": "60s"}
 @pytest.fixture
 def begun(server):
     def begin(harness=None, validation_starts=6, **settings):
-        llm = {"validation_starts": validation_starts, "test_starts": 10}
+        llm = {"validation_starts": validation_starts, "test_starts": 10, "tools": False}
         settings = {"agent": "openai:m", "factory": "anthropic:m", "task": {"decisions": 3}} | settings
         brief = make_brief(harness=harness or Harness(), llm=llm, **settings)
         search = run.search_of(brief, brief.dataset())

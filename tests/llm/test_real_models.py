@@ -17,7 +17,7 @@ from harness_factory.llm.backends import ModelError, Request
 from harness_factory.llm.models import Models
 from harness_factory.llm.procedures import make_reply_shape
 from harness_factory.llm.store import Journal
-from lob_gym import Action
+from lob_gym import Action, SettingError
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -86,6 +86,8 @@ def test_a_folder_is_known_by_its_files_and_must_hold_a_model(tmp_path, play):
     folder = tmp_path / "model"
     folder.mkdir()
     before = Models().model(f"local:{folder}").backend.identity
+    with pytest.raises(SettingError, match="one mutation at a time"):
+        Models({"tools": True}).factory(f"local:{folder}")
     (folder / "notes.txt").write_text("new weights")
     assert Models().model(f"local:{folder}").backend.identity != before
     with pytest.raises(ModelError, match="cannot be loaded"):

@@ -7,9 +7,8 @@ import pytest
 from harness_factory import Harness, Mutation
 from harness_factory.campaign import run
 from harness_factory.campaign.campaign import Campaign
-from harness_factory.campaign.search.invalid_proposals import UnreadableFactoryError
 from harness_factory.campaign.verify import mismatches
-from harness_factory.factories.proposal import Proposal
+from harness_factory.factories.proposal import Proposal, UnreadableFactoryError
 from harness_factory.llm.backends import ModelError
 from harness_factory.llm.procedures import make_reply_shape
 from harness_factory.llm.reading import find_answer

@@ -10,6 +10,7 @@ from baselines.comparison.conditions import AS_GIVEN, REACTION, Condition
 from baselines.comparison.details import Details
 from baselines.comparison.rows import BEST_STATIC, POOLED, START, Row
 from baselines.comparison.scoring import Bar, Scored, choose_static, score_policies
+from baselines.rules import AdviceFollower
 from harness_factory.audit import Audit
 from harness_factory.campaign.held_out.behaviour import action_shares, guard_uses, regret_by_state
 from harness_factory.campaign.held_out.expanding_window import ExpandingWindow
@@ -29,7 +30,8 @@ from lob_gym.data.venues import is_us_stock
 from lob_gym.evaluation import Run, spread_episodes
 from lob_gym.evaluation.sampling import DAYS_AS_BLOCKS_FROM
 from lob_gym.evaluation.static import StaticPolicy
-from lob_gym.evaluation.statistics import SMALLEST_GAIN
+from lob_gym.evaluation.statistics import SMALLEST_GAIN, Estimate, estimate
+from lob_gym.features.built_in import ADVICE
 from lob_gym.sim import Records
 from lob_gym.sim.reaction import why_no_reaction
 
@@ -114,6 +116,7 @@ class FinalTest:
             rows=tuple(rows),
             risk=risk,
             stress=stress,
+            gain_vs_advice=self._set_against_advice(evolved, run),
             order_value=self._value_order(evaluator.tested),
             regret_by_state=regret_by_state(
                 self._simulator, run, plain.static.run(self._simulator, run.episodes)
@@ -130,6 +133,17 @@ class FinalTest:
 
     def _score(self, entries: Sequence[Entry], conditions: Sequence[Condition]) -> list[Scored]:
         return score_policies(entries, conditions, self._simulator, self._player, self._bar)
+
+    def _set_against_advice(self, evolved: Entry, run: Run) -> Estimate | None:
+        """Find what a language model that is shown ``ADVICE`` saves over just following it, in the same harness."""
+        evaluator = self._evaluator
+        is_advised_model = "decide" in evaluator.source.uses and ADVICE in self._delivered.features
+        if (
+            not is_advised_model or evaluator.yardstick is Yardstick.CONSTANTS
+        ):  # that has no such answers stored
+            return None
+        (follower,) = self._player.play(self._simulator, [Entry("advice", (AdviceFollower(),), evolved.view)])
+        return estimate(follower.runs[0].costs - run.costs, run.episodes["block"])
 
     def _name_static(self, scored: Scored) -> str:
         return scored.static.name(self._simulator, scored.episodes)

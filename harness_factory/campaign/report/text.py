@@ -160,6 +160,8 @@ def note_lines(campaign: FolderContents) -> Iterator[str]:
         yield f"The agent learnt from your training reward {reward}, which is no part of any score."
     if brief.llm.prompts:
         yield f"Prompts of your own: {', '.join(brief.llm.prompts)}."
+    if result.gain_vs_advice:
+        yield f"The model saves {result.gain_vs_advice:+.3f} bps over an agent that only follows ADVICE."
     if result.spend:
         yield f"Spend: {result.spend}."
     yield from _note_power(result.test)

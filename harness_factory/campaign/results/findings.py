@@ -219,6 +219,7 @@ class Findings(Judgement):
         rows: The test in full.
         risk: The risk line of ``evolved``, ``start`` and ``best_static``.
         stress: The test again under the other queue model, and at half and twice any impact.
+        gain_vs_advice: For a language model that is shown ``ADVICE``, its saving on the test over just following that.
         order_value: What the test's average order was worth, if that is known.
         regret_by_state: The test's regret, by each market state.
         classic: A classic campaign's counts, in place of all of the above.
@@ -231,6 +232,7 @@ class Findings(Judgement):
     rows: tuple[Row, ...] = ()
     risk: dict[str, Risk] = Field(default_factory=dict)
     stress: dict[str, Costs] = Field(default_factory=dict)
+    gain_vs_advice: Estimate | None = None
     order_value: Money | None = None
     regret_by_state: tuple[StateRegret, ...] = ()
     classic: ClassicSummary | None = None

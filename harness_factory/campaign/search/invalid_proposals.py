@@ -3,16 +3,11 @@
 from collections.abc import Callable
 
 from harness_factory.factories.lineage import Generation
-from harness_factory.factories.proposal import Factory, Proposal
-from lob_gym import LobGymError
+from harness_factory.factories.proposal import Factory, Proposal, UnreadableFactoryError
 
 NO_PROPOSAL = "no proposal was made"
 NO_MUTATION = "the proposal holds no mutation"
 _MOST_UNREADABLE = 5
-
-
-class UnreadableFactoryError(LobGymError):
-    """Every proposal of a Factory was unreadable. The campaign can be resumed."""
 
 
 class InvalidProposalLimit:

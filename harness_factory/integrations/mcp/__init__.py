@@ -1,1 +1,1 @@
-"""Lets an outside agent trade through a harness, over the Model Context Protocol."""
+"""Lets an outside agent trade through a harness, or search for one, over the Model Context Protocol."""

@@ -7,7 +7,7 @@ import hashlib
 import json
 from typing import TYPE_CHECKING, Any
 
-from harness_factory.llm.backends.protocol import Completion, Fault, Request
+from harness_factory.llm.backends.protocol import Completion, Fault, Request, ToolCall
 from harness_factory.llm.backends.served import ServedBackend
 from harness_factory.llm.backends.usage import read_token_counts
 
@@ -22,6 +22,8 @@ _FAULT_BY_FINISH_REASON: dict[str | None, Fault | None] = {
 _LISTING_TIMEOUT_SECONDS = 5
 _OLD_LIMIT_NAME = "max_tokens"
 _NEW_LIMIT_NAME = "max_completion_tokens"
+_REASONING_KEYS = ("reasoning_content", "reasoning_details")
+"""Some servers need these back with the calls that they led to."""
 
 
 class OpenAIBackend(ServedBackend):
@@ -69,16 +71,18 @@ class OpenAIBackend(ServedBackend):
         tool_calls = message.get("tool_calls") or ()
         tool_arguments = "".join(_extract_text(call["function"]["arguments"]) for call in tool_calls)
         thinking = _extract_text(message.get("reasoning_content") or message.get("reasoning"))
+        all_output = thinking + str(content) + tool_arguments
+        counts: Any = read_token_counts(response.get("usage") or {}, request, all_output, max_tokens)
+        fault: Fault | None = "refusal" if refusal else _FAULT_BY_FINISH_REASON.get(finish_reason)
+        if request.tools:
+            completion = Completion(text=refusal or _extract_text(content), fault=fault, **counts)
+            return _add_calls(completion, message, len(request.exchanges))
+
         answer = _extract_text(content) + tool_arguments
         if not answer.strip():
             # A server files the whole reply as thinking when a schema keeps the model from closing that.
             answer = thinking
-        all_output = thinking + str(content) + tool_arguments
-        return Completion(
-            text=refusal or answer,
-            fault="refusal" if refusal else _FAULT_BY_FINISH_REASON.get(finish_reason),
-            **read_token_counts(response.get("usage") or {}, request, all_output, max_tokens),
-        )
+        return Completion(text=refusal or answer, fault=fault, **counts)
 
     def _send(self, client: OpenAI, request: Request, max_tokens: int) -> Any:
         """Send a request, under each name for the limit on its reply until the server accepts one."""
@@ -92,11 +96,8 @@ class OpenAIBackend(ServedBackend):
             try:
                 response = client.chat.completions.create(
                     model=self.model,
-                    messages=request.messages_with_system,
-                    response_format={
-                        "type": "json_schema",
-                        "json_schema": {"name": "reply", "strict": True, "schema": request.schema},
-                    },
+                    messages=_write_messages(request),
+                    **_describe_reply(request),
                     **sampling | dict.fromkeys(limit_names, max_tokens),
                 )
             except (self._sdk.BadRequestError, self._sdk.UnprocessableEntityError) as error:
@@ -118,6 +119,50 @@ class OpenAIBackend(ServedBackend):
         if self.url == self.default_url:
             return [(_NEW_LIMIT_NAME,)]
         return [(_OLD_LIMIT_NAME, _NEW_LIMIT_NAME), (_NEW_LIMIT_NAME,), (_OLD_LIMIT_NAME,)]
+
+
+def _describe_reply(request: Request) -> dict[str, Any]:
+    """Give the argument that asks for a schema or offers tools. No call is forced, as not every server can do that."""
+    if not request.tools:
+        json_schema = {"name": "reply", "strict": True, "schema": request.schema}
+        return {"response_format": {"type": "json_schema", "json_schema": json_schema}}
+    functions = [
+        {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+        for tool in request.tools
+    ]
+    return {"tools": [{"type": "function", "function": function} for function in functions]}
+
+
+def _write_messages(request: Request) -> list[Any]:
+    messages = request.messages_with_system
+    for exchange in request.exchanges:
+        if exchange.reply.calls:
+            messages.append(json.loads(exchange.reply.verbatim))
+            for call, answer in zip(exchange.reply.calls, exchange.answers, strict=True):
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": answer})
+        else:
+            messages.append({"role": "assistant", "content": exchange.reply_text})
+            messages += [{"role": "user", "content": answer} for answer in exchange.answers]
+    return messages
+
+
+def _add_calls(completion: Completion, message: dict[str, Any], turn: int) -> Completion:
+    """Read a message's calls. Some servers give a call no id, or give its arguments already parsed."""
+    calls = []
+    to_send_back = []
+    for number, sent in enumerate(message.get("tool_calls") or ()):
+        arguments = sent["function"]["arguments"] or "{}"
+        call = ToolCall(
+            id=sent.get("id") or f"call_{turn}_{number}",
+            name=sent["function"]["name"],
+            arguments=arguments if isinstance(arguments, str) else json.dumps(arguments),
+        )
+        calls.append(call)
+        function = {"name": call.name, "arguments": call.arguments}
+        to_send_back.append({**sent, "id": call.id, "type": "function", "function": function})
+    reasoning = {key: message[key] for key in _REASONING_KEYS if message.get(key)}
+    said = {"role": "assistant", "content": completion.text or None, "tool_calls": to_send_back, **reasoning}
+    return completion.with_calls(calls, said)
 
 
 def _extract_text(content: Any, part_type: str = "text") -> str:

@@ -5,8 +5,17 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from harness_factory.llm.backends.protocol import Completion, ModelError, Request, estimate_tokens
+from pydantic import BaseModel
+
+from harness_factory.language.spec import object_schema
+from harness_factory.llm.backends.protocol import Completion, ModelError, Request, ToolCall, estimate_tokens
 from harness_factory.llm.function import ModelFunction
+from harness_factory.llm.reading import find_answer
+
+
+class _WrittenCall(BaseModel):
+    tool: str
+    arguments: Any
 
 
 class FunctionBackend:
@@ -26,6 +35,16 @@ class FunctionBackend:
 
     def complete(self, request: Request) -> Completion:
         """Call the function. Any error that it raises is passed on."""
+        if not request.tools:
+            return self._call_function(request)
+        completion = self._call_function(_ask_for_call_as_json(request))
+        written = find_answer(completion.text, _WrittenCall)
+        calls = []
+        if isinstance(written, _WrittenCall):
+            calls.append(ToolCall(id="", name=written.tool, arguments=json.dumps(written.arguments)))
+        return completion.with_calls(calls, None)
+
+    def _call_function(self, request: Request) -> Completion:
         returned = self._model.function(request.messages_with_system, copy.deepcopy(request.schema))
         try:
             return _make_completion(returned, request)
@@ -37,6 +56,23 @@ class FunctionBackend:
 
     def find_problem(self, request: Request, completion: Completion) -> None:
         """Find none, since nothing is known of how the function served the request."""
+
+
+def _ask_for_call_as_json(request: Request) -> Request:
+    """Write a request with tools as one with a schema, which is all that a function takes."""
+    lines = [
+        request.system,
+        'Call one tool in each reply, in JSON with the keys "tool" and "arguments". The tools:',
+    ]
+    lines += [
+        f"- {tool.name}: {tool.description} Arguments: {json.dumps(tool.schema)}" for tool in request.tools
+    ]
+    turns = list(request.turns)
+    for exchange in request.exchanges:
+        turns += [exchange.reply_text, *exchange.answers]
+    names = {"type": "string", "enum": [tool.name for tool in request.tools]}
+    schema = object_schema({"tool": names, "arguments": {"anyOf": [tool.schema for tool in request.tools]}})
+    return Request("\n".join(lines), tuple(turns), schema)
 
 
 def _make_completion(returned: Any, request: Request) -> Completion:

@@ -138,7 +138,7 @@ class ServedBackend(ABC):
             # The SDKs hand over whatever came with status 200, such as a proxy's login page.
             cause = "answered with something other than a model's reply; check the base URL"
         else:
-            return completion.model_copy(update={"text": self._hide_key(completion.text)})
+            return self._hide_key_in_reply(completion)
         # Raised out here, it keeps no link to the SDK's error, whose request holds the key.
         raise ModelError(f"{self._label} {cause}")
 
@@ -156,6 +156,13 @@ class ServedBackend(ABC):
     def _make_printable(self, detail: object) -> str:
         text = self._hide_key(str(detail))[:_DETAIL_CHARACTERS]
         return "".join(character if character.isprintable() else " " for character in text)
+
+    def _hide_key_in_reply(self, completion: Completion) -> Completion:
+        calls = [
+            call.model_copy(update={"arguments": self._hide_key(call.arguments)}) for call in completion.calls
+        ]
+        texts = {"text": self._hide_key(completion.text), "verbatim": self._hide_key(completion.verbatim)}
+        return completion.model_copy(update={**texts, "calls": tuple(calls)})
 
     def _hide_key(self, text: str) -> str:
         return text.replace(self._key, "***") if len(self._key) >= _SHORTEST_SECRET else text

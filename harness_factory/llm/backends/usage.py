@@ -53,7 +53,7 @@ def is_surely_cut(request: Request, input_tokens: int) -> bool:
 
     A low count for a short prompt is no proof, since some servers leave out what they had cached.
     """
-    fewest_tokens = sum(len(_WORD_OR_NUMBER.findall(text)) for text in (request.system, *request.turns))
+    fewest_tokens = sum(len(_WORD_OR_NUMBER.findall(text)) for text in request.texts)
     if fewest_tokens <= _SMALLEST_DEFAULT_WINDOW_TOKENS:
         return False
     return input_tokens < min(fewest_tokens, request.likely_tokens)
