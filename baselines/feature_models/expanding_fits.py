@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, TypeAlias
 from weakref import WeakKeyDictionary
@@ -23,6 +22,7 @@ from lob_gym.data import Tape
 from lob_gym.data.builder.conventions import midnight_ns
 from lob_gym.features.built_in import ADVICE, FORECAST, MICRO
 from lob_gym.features.cache import cached_column
+from lob_gym.live.replay import epoch_offset_ns
 from lob_gym.sim import BUILT_IN, Records
 from lob_gym.tasks import TaskKind
 
@@ -124,15 +124,17 @@ class ExpandingFits:
         cache_key = (*bounds, *(model.cache_key for model in models))
         return cached_column(tape, cache_key, compute, fitted=True)
 
-    def timeline(self, timezone: str | None, tapes: Sequence[Tape] = ()) -> list[tuple[int, FeatureModel]]:
+    def timeline(self, timezone: str | None, tape: Tape | None = None) -> list[tuple[int, FeatureModel]]:
         """List its models for a live trader, each with the time since the epoch after which it may be shown.
 
         Args:
             timezone: That of the data that it was fitted on. If it is unknown, only the last model is given.
-            tapes: Any that will be played. Synthetic days share a calendar only with themselves.
+            tape: The recorded day that it will be fed, if any. Its models then change as they do in the simulator.
         """
-        days = {day_of(tape) for tape in tapes}
-        shares_a_calendar = any(span.date or span.day in days for span in self.spans)
+        if tape is not None:
+            ends_ns = [epoch_offset_ns(tape) + end_ns for end_ns in self._find_ends_on_tape(tape)]
+            return [(end_ns, fit.model) for end_ns, fit in zip(ends_ns, self.links, strict=True)]
+        shares_a_calendar = any(span.date for span in self.spans)
         if timezone is None or not shares_a_calendar or not all(fit.date for fit in self.links):
             return [(0, fit.model) for fit in self.links[-1:]]
         return [(midnight_ns(fit.date, timezone) + fit.until_ns, fit.model) for fit in self.links]

@@ -1,7 +1,6 @@
 """From a policy to a live trader: its playbook, and what is known of its instrument."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 from baselines.constant import Constant
@@ -17,7 +16,7 @@ _LAST_DAY_OF_ROUND_HUNDREDS = "2025-10-31"
 
 
 def make_playbook(
-    agent: Agent, view: View, task: Task, timezone: str | None, tapes: Sequence[Tape] = ()
+    agent: Agent, view: View, task: Task, timezone: str | None, tape: Tape | None = None
 ) -> Playbook:
     """Put together what a live trader runs.
 
@@ -26,12 +25,12 @@ def make_playbook(
         view: Its compiled harness, with the fitted feature models.
         task: Its task, under the trader's conditions.
         timezone: That of the data which the models were fitted on, if it is known.
-        tapes: Any recorded days that it will be fed.
+        tape: The recorded day that it will be fed, if any.
     """
     if type(agent) in (Constant, Schedule):  # it reads only the own state, so the feed need not have the rest
         view = dataclasses.replace(view, levels=1, features=(), raw_events=False, history=0)
     fits = {name: view.feature_models[name] for name in view.fitted if name in view.feature_models}
-    return Playbook(agent, view, task, {name: fit.timeline(timezone, tapes) for name, fit in fits.items()})
+    return Playbook(agent, view, task, {name: fit.timeline(timezone, tape) for name, fit in fits.items()})
 
 
 def find_instrument(origin: Origin | None, task: Task, ticker: str | None, data: Data) -> Instrument:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -55,31 +56,35 @@ class Instrument(Model):
     def all_of(cls, simulator: Simulator) -> tuple[Instrument, ...]:
         """Describe each ticker of a simulator's market, as it stands on its last tape."""
         market = simulator.market
-        task = simulator.task
         last_tapes = {tape.info.ticker: number for number, tape in enumerate(market.tapes)}
-        volumes = volumes_of(market, task.horizon_ns) if task.kind.follows_volume else []
         instruments = []
         for ticker, number in last_tapes.items():
-            tape = market.tapes[number]
-            record = simulator.tape_records[number]
             segments = [segment for segment in market.segments if segment.tape.info.ticker == ticker]
-            curve = volumes[number].curve if volumes else np.zeros(1)
-            is_even = len(np.unique(np.diff(curve))) <= 1
-            instrument = cls(
-                info=tape.info,
-                ticks=tape.ticks,
-                levels=min(tape.levels, BOOK_LEVELS),
-                has_trades=any(segment.tape.has_trades for segment in segments),
-                longest_quiet_ns=max(_longest_quiet_ns(segment) for segment in segments),
-                longest_unquoted_ns=max(_longest_unquoted_ns(segment) for segment in segments),
-                never_inside=simulator.never_inside,
-                usual_volume=record["usual_volume"],
-                volume_curve=() if is_even else curve.tolist(),
-                impacts=record["impacts"].tolist(),
-                impact_rates=record["impact_rates"].tolist(),
-            )
-            instruments.append(instrument)
+            instruments.append(cls.of_tape(simulator, number, segments))
         return tuple(instruments)
+
+    @classmethod
+    def of_tape(cls, simulator: Simulator, number: int, segments: Sequence[Segment]) -> Instrument:
+        """Describe the instrument of one of a simulator's tapes. ``segments`` show what its feed is like."""
+        market = simulator.market
+        task = simulator.task
+        tape = market.tapes[number]
+        record = simulator.tape_records[number]
+        curve = volumes_of(market, task.horizon_ns)[number].curve if task.kind.follows_volume else np.zeros(1)
+        is_even = len(np.unique(np.diff(curve))) <= 1
+        return cls(
+            info=tape.info,
+            ticks=tape.ticks,
+            levels=min(tape.levels, BOOK_LEVELS),
+            has_trades=any(segment.tape.has_trades for segment in segments),
+            longest_quiet_ns=max(_longest_quiet_ns(segment) for segment in segments),
+            longest_unquoted_ns=max(_longest_unquoted_ns(segment) for segment in segments),
+            never_inside=simulator.never_inside,
+            usual_volume=record["usual_volume"],
+            volume_curve=() if is_even else curve.tolist(),
+            impacts=record["impacts"].tolist(),
+            impact_rates=record["impact_rates"].tolist(),
+        )
 
     @classmethod
     def unknown(cls) -> Instrument:

@@ -41,7 +41,7 @@ _BY_EVENT = ("events", "books", "traded")
 
 
 class RollingTape:
-    """Keeps no more events than the policy looks back over, so its memory does not grow with time.
+    """Keeps no more events than the policy looks back over, or ``least_kept_ns``, so its memory stays flat.
 
     Attributes:
         feeds: The one ``FEED`` record, which every kernel takes.
@@ -52,7 +52,7 @@ class RollingTape:
         version: It changes whenever the columns move in memory.
     """
 
-    def __init__(self, playbook: Playbook, instrument: Instrument) -> None:
+    def __init__(self, playbook: Playbook, instrument: Instrument, least_kept_ns: int = 0) -> None:
         self.depth = instrument.levels
         self.dropped = 0
         self.version = 0
@@ -62,7 +62,7 @@ class RollingTape:
         self.configs = np.frombuffer(self._inbox, CONFIG, 1, _FIELDS["config"][1])
         self._playbook = playbook
         self._instrument = instrument
-        self._longest_lag_ns = max(map(lag_of, playbook.terms), default=0)
+        self._longest_lag_ns = max([least_kept_ns, *map(lag_of, playbook.terms)])
         self._forecast_units = forecast.units_of_terms(max(1, instrument.info.lot))
         self._forecast_model = (np.zeros(0), np.zeros(0))
         self._curve = np.array(instrument.volume_curve) if instrument.volume_curve else _EVEN_CURVE

@@ -21,6 +21,7 @@ from lob_gym.live.kernels.layout import NEARLY_FULL, NEEDS_ATTENTION
 from lob_gym.live.local_book import LocalBook
 from lob_gym.live.orders import Fill, ParentOrder
 from lob_gym.live.playbook import Playbook
+from lob_gym.live.relay import Relay
 from lob_gym.live.rolling_tape import Levels
 from lob_gym.live.saving import Memory, fingerprint, restore_trader, save_trader
 from lob_gym.live.settings import LiveSettings
@@ -266,6 +267,42 @@ class LiveTrader:
         self._last_book = bids, asks
         self._memory.book = None
         return self._hand_over()
+
+    def on_relay(self, time_ns: int, relay: Relay) -> list[Command]:
+        """Take a run of events that a kernel writes straight to the tape, as a paper venue does.
+
+        Args:
+            time_ns: When the first was received.
+            relay: What writes them. It stops as soon as the trader has anything to do.
+
+        Returns:
+            The commands to send.
+        """
+        time_ns = self._begin_message(time_ns)
+        self._note_book(time_ns, 0)
+        clocks = self._clocks
+        record = self._record
+        until_ns = min(clocks.next_ns, clocks.forecast_ns)
+        status, last_ns = relay.write(self._feeds, self._engine.origin_ns, time_ns, until_ns)
+        record.has_trades |= relay.has_trades
+        record.has_order_events |= relay.has_order_events
+        record.heard_ns = last_ns
+        clocks.now_ns = last_ns
+        clocks.open_ns = last_ns
+        self._handle_status(status)
+        if status & NEEDS_ATTENTION:  # the relay has closed that time stamp
+            clocks.open_ns = NEVER_NS
+            self._attend(last_ns)
+        return self._hand_over()
+
+    def follow(self, earlier: LiveTrader) -> None:
+        """Before any order, take over the numbering of orders and the feedback from a trader of the same policy.
+
+        Args:
+            earlier: The trader of the day before, say, whose instrument may have had other units.
+        """
+        self._desk.books.last_id = earlier._desk.books.last_id
+        self._engine.histories[:] = earlier._engine.histories
 
     def on_gap(self, time_ns: int) -> list[Command]:
         """Note that market messages were lost. Orders are withdrawn until the next :meth:`on_book`.

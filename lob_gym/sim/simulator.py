@@ -182,14 +182,14 @@ class Simulator(Starts):
     @property
     def fees(self) -> list[Fees]:
         """Each set of fees that applies on some tape: from $1 up first, and then below."""
-        return terms.fees_on(self.market, self.task)
+        return terms.fees_on(self.market.tapes, self.task)
 
     def require_fees(self) -> None:
         """Refuse to go on if a fee is neither given nor known. Whatever ranks policies calls this first.
 
         Environments run with such a fee at zero, but that alone can change which policy wins.
         """
-        terms.require_fees(self.market, self.task)
+        terms.require_fees(self.market.tapes, self.task)
 
     @property
     def other_queue(self) -> Queue:
@@ -201,7 +201,7 @@ class Simulator(Starts):
     @property
     def terms(self) -> str:
         """The task and its fees in one line, to stand beside a result."""
-        return terms.in_words(self.market, self.task, self.never_inside)
+        return terms.in_words(self.market.tapes, self.task, self.never_inside)
 
     def begin(self, episodes: Records, view: View | None = None) -> Batch:
         """Start episodes, to be stepped together.

@@ -1,7 +1,10 @@
 """The terms on which a task trades on a market: its fees, what it needs of the data, and all of it in words."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from lob_gym.data import Tape
 from lob_gym.data.tape import duration_text, number_text
 from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
@@ -10,19 +13,19 @@ from lob_gym.tasks.latency import format_latency
 from lob_gym.tasks.task import Task
 
 
-def fees_on(market: Market, task: Task) -> list[Fees]:
-    """List the different fees that apply anywhere on a market. Those of US stocks below $1 come last."""
+def fees_on(tapes: Sequence[Tape], task: Task) -> list[Fees]:
+    """List the different fees that apply anywhere on some tapes. Those of US stocks below $1 come last."""
     applying = set()
-    for tape in market.tapes:
+    for tape in tapes:
         is_below_dollar = np.unique(tape.sampled_quotes < tape.dollar).tolist()
         for below_dollar in is_below_dollar or [False]:
             applying.add((below_dollar, task.fees(tape.info, below_dollar)))
     return list(dict.fromkeys(fees for _, fees in sorted(applying)))
 
 
-def require_fees(market: Market, task: Task) -> None:
-    """Refuse a market whose fees are neither stated by the task nor usual for its venue."""
-    for tape in market.tapes:
+def require_fees(tapes: Sequence[Tape], task: Task) -> None:
+    """Refuse tapes whose fees are neither stated by the task nor usual for their venue."""
+    for tape in tapes:
         info = tape.info
         if not task.knows_fees(info):
             venue = f"its venue, {info.venue!r}" if info.venue else "data with no venue"
@@ -45,7 +48,7 @@ def require_samples(market: Market, task: Task) -> None:
             )
 
 
-def in_words(market: Market, task: Task, never_inside: bool) -> str:
+def in_words(tapes: Sequence[Tape], task: Task, never_inside: bool) -> str:
     """Describe the terms in one line. ``never_inside`` is the simulator's attribute of that name."""
     sizes = " to ".join(number_text(size) for size in dict.fromkeys(task.sizes))
     parts = [
@@ -54,9 +57,9 @@ def in_words(market: Market, task: Task, never_inside: bool) -> str:
         f"latency {format_latency(task.latency)}",
         *([f"feed latency {format_latency(task.feed_latency)}"] if task.feed_latency else []),
         f"{task.queue} fills",
-        " or ".join(str(fees) for fees in fees_on(market, task)),
+        " or ".join(str(fees) for fees in fees_on(tapes, task)),
         *_notes_on_task(task, never_inside),
-        *_notes_on_data(market, task),
+        *_notes_on_data(tapes, task),
     ]
     return ", ".join(parts)
 
@@ -80,8 +83,8 @@ def _notes_on_task(task: Task, never_inside: bool) -> list[str]:
     return notes
 
 
-def _notes_on_data(market: Market, task: Task) -> list[str]:
-    infos = [tape.info for tape in market.tapes]
+def _notes_on_data(tapes: Sequence[Tape], task: Task) -> list[str]:
+    infos = [tape.info for tape in tapes]
     notes = []
     if any(info.sample_ns for info in infos):
         notes.append("orders wait for the book's next sample")

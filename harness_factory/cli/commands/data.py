@@ -6,6 +6,7 @@ Each function imports what it needs of ``lob_gym`` itself, so that the command l
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -351,6 +352,19 @@ def _find_lobster_files(folder: Path, ticker_prefix: str) -> defaultdict[tuple[s
     return files
 
 
+def stream(paths: Annotated[list[str], typer.Argument(help=_PATHS_HELP)]) -> None:
+    """Write one ticker's events to standard output as lines of JSON, which `paper --data -` reads."""
+    from lob_gym.data import Dataset
+    from lob_gym.live.stream import stream_lines
+
+    dataset = Dataset(paths)
+    if len({source.ticker for source in dataset.sources}) > 1:
+        raise SettingError("a stream is of one ticker; pick it with PATH#TICKER")
+    for source in dataset.sources:
+        sys.stdout.writelines(stream_lines(source.open()))
+    sys.stdout.flush()  # here, a reader that has gone ends the command quietly
+
+
 def cache_list() -> None:
     """List the parsed tapes, and check each against its checksum."""
     from lob_gym.data import cache
@@ -391,6 +405,7 @@ def register(app: typer.Typer) -> None:
     group.command()(inspect)
     group.command("import")(import_)
     group.command()(synth)
+    group.command()(stream)
     cache = typer.Typer(help="List or clear the cache of parsed tapes.", no_args_is_help=True)
     cache.command("list")(cache_list)
     cache.command("clear")(cache_clear)

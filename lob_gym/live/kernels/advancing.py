@@ -123,8 +123,13 @@ def advance_only(feeds: Array) -> int:
 
 @step_kernel
 def close_stamp(feeds: Array, time_ns: int) -> int:
+    """Do as :func:`end_stamp` does, for a caller in Python."""
+    return end_stamp(feeds[0], time_ns)
+
+
+@routine
+def end_stamp(feed: Record, time_ns: int) -> int:
     """End a time stamp: advance, and check each order's guards if there has been an event or something is due."""
-    feed = feeds[0]
     advance(feed)
     needs_attention = False
     for lane in lanes_of(feed):

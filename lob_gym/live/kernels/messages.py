@@ -18,7 +18,7 @@ from lob_gym.live.kernels.layout import (
 )
 from lob_gym.sim.kernels.layout import UNBOUNDED
 from lob_gym.sim.kernels.memory import array_at
-from lob_gym.sim.kernels.tape_access import half_of
+from lob_gym.sim.kernels.tape_access import event_at, half_of, level_of, side_at, size_at
 from lob_gym.tick_grid import tick_above
 
 
@@ -311,3 +311,31 @@ def take_trade(feeds: Array, time_ns: int, price: float, size: float, side: int)
     feed.trade_ns = time_ns
     feed.trade_count += 1
     return room_status(feed)
+
+
+@routine
+def copy_book(feed: Record, tape: Record, i: int, sign: int, price: int, added_size: int) -> None:
+    """Make the book after another tape's event ``i`` the one that stands, with more shares at one price."""
+    standing = _standing_book(feed)
+    feed.tape.levels = min(tape.levels, feed.depth)
+    for side in (1, -1):
+        levels = standing[half_of(side)]
+        address = side_at(tape, i, side)
+        for level in range(feed.tape.levels):
+            levels[level, PRICE], levels[level, SIZE] = level_of(tape.wide, address, level)
+    if added_size:
+        levels = standing[half_of(sign)]
+        _set_level(levels, sign, price, _size_at(levels, price) + added_size)
+
+
+@inline
+def copy_event(feed: Record, tape: Record, i: int, time_ns: int) -> None:
+    """Add another tape's event ``i``, with the book as it stands."""
+    event = event_at(tape, i)
+    _append(feed, time_ns, event.kind, event.side, event.price, size_at(tape, i))
+
+
+@inline
+def note_change(feed: Record, time_ns: int) -> None:
+    """Add an event that says only that the book has changed."""
+    _append(feed, time_ns, RESET, 0, 0, 0)
