@@ -51,5 +51,5 @@ $(VENV)/.test: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/pip install -q torch==2.13.0
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/uv pip install -q --python $(BIN)/python -e ".[dev]"
 	touch $(VENV)/.core $(VENV)/.test $@

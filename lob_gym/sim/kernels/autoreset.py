@@ -103,7 +103,7 @@ def step_and_reset(
                 blank(array_at(address_of(outcomes[k]), (_OUTCOME_BYTES,), np.uint8))
             else:
                 attach_guards(lane.trader, guard_states, k)
-                step_lane(config, lane, actions[k], outcomes[k])
+                step_lane(config, lane, actions[k], outcomes[k], True)
             if k + 2 < part_end:
                 prefetch_bounds(config, lanes[k + 2], actions[k + 2], 0)
             turns_over = same_step and lane.trader.done != 0 and not had_ended

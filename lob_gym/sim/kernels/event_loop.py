@@ -7,7 +7,7 @@ a lone trader each of these, and ``actions`` and ``outcomes``, is a tuple of one
 from lob_gym.jit import Array, Record, inline, routine
 from lob_gym.sim.kernels.exchange import deliver, move_to
 from lob_gym.sim.kernels.guards import queue_decision, report_guards, watch_market
-from lob_gym.sim.kernels.kinds.dispatch import close_step, instruction_of
+from lob_gym.sim.kernels.kinds.dispatch import close_step, instruction_of, pass_unread_step
 from lob_gym.sim.kernels.latency import known_ns
 from lob_gym.sim.kernels.layout import HOLD, UNBOUNDED
 from lob_gym.sim.kernels.messages import next_due_ns, pop_message
@@ -19,8 +19,13 @@ from lob_gym.sim.kernels.traders import count_decision, end_step
 
 
 @inline
-def step(config: Record, book: Record, traders: Array, turns: Array, actions: Array, outcomes: Array) -> None:
-    """Play one decision of each trader whose episode has not ended, and write its outcome."""
+def step(
+    config: Record, book: Record, traders: Array, turns: Array, actions: Array, outcomes: Array, is_read: bool
+) -> None:
+    """Play one decision of each trader whose episode has not ended.
+
+    Its outcome is written if it ``is_read``, and in any case at the episode's end.
+    """
     until_ns = 0
     for k in range(len(traders)):
         if not traders[k].done:
@@ -29,7 +34,7 @@ def step(config: Record, book: Record, traders: Array, turns: Array, actions: Ar
     run_until(config, book, traders, turns, until_ns)
     for k in turns:
         if not traders[k].done:
-            settle(config, book, traders, traders[k], outcomes[k])
+            settle(config, book, traders, traders[k], outcomes[k], is_read)
     if config.hears_late and until_ns == traders[0].start_ns + config.horizon_ns:
         _hide_the_unheard(config, book, traders, until_ns)
 
@@ -60,9 +65,13 @@ def decide(config: Record, book: Record, traders: Array, trader: Record, action:
 
 
 @inline
-def settle(config: Record, book: Record, traders: Array, trader: Record, outcome: Record) -> None:
-    """Close a trader's step, and write its outcome."""
+def settle(
+    config: Record, book: Record, traders: Array, trader: Record, outcome: Record, is_read: bool
+) -> None:
+    """Close a trader's step, and write its outcome, as for :func:`step`."""
     end_step(config, tape_of(config, book.tape), trader)
+    if not is_read and pass_unread_step(config, book, trader):
+        return
     close_step(config, book, trader, outcome)
     report_guards(trader, outcome)
     if trader.done:

@@ -7,7 +7,6 @@ pays nothing for the loops over them.
 import numpy as np
 
 from lob_gym.jit import Array, Record, inline
-from lob_gym.sim.kernels.layout import WITHDRAWN
 from lob_gym.sim.kernels.state import NO_ORDER
 from lob_gym.sim.kernels.tape_access import half_of
 
@@ -19,8 +18,6 @@ def open_order(order: Record, sign: int, quantity: int) -> None:
     order.quantity = quantity
     order.filled = 0
     order.resting = 0
-    order.wanted.limit = WITHDRAWN
-    order.cancelling = 0
 
 
 @inline

@@ -17,9 +17,9 @@ _FILL_BYTES = FILL.itemsize
 
 
 @routine
-def step_lane(config: Record, lane: Record, action: int, outcome: Record) -> None:
+def step_lane(config: Record, lane: Record, action: int, outcome: Record, is_read: bool) -> None:
     """Play one decision in a lane, under any guards that have been attached to its trader."""
-    event_loop.step(config, lane.book, (lane.trader,), (0,), (action,), (outcome,))
+    event_loop.step(config, lane.book, (lane.trader,), (0,), (action,), (outcome,), is_read)
 
 
 @inline
@@ -59,7 +59,7 @@ def step_one(
     if len(lanes) == 0 or lanes[0].trader.done:
         return False
     attach_guards(lanes[0].trader, guard_states, 0)
-    step_lane(configs[0], lanes[0], action, outcomes[0])
+    step_lane(configs[0], lanes[0], action, outcomes[0], True)
     write_lane_state(configs[0], lanes[0], states[0])
     write_bare_row(configs[0], states[0], row)
     return True
@@ -85,7 +85,7 @@ def step_batch(
             outcomes[k].reward = 0.0
         else:
             attach_guards(lane.trader, guard_states, k)
-            step_lane(config, lane, actions[number], outcomes[k])
+            step_lane(config, lane, actions[number], outcomes[k], True)
             write_lane_state(config, lane, states[k])
 
 
@@ -112,7 +112,7 @@ def play_plans(
                 action = plans[k, plan, trader.decision]
                 if action < 0:
                     return False
-                step_lane(config, lane, action, outcomes[k, plan])
+                step_lane(config, lane, action, outcomes[k, plan], False)
             if trader.decision < config.decisions:
                 outcomes[k, plan].reward = 0.0  # as in a batch, where this is the last decision's reward
             if trader.account.log:

@@ -34,7 +34,7 @@ def step(
     traders = lanes["trader"]
     for k in range(len(traders)):
         attach_guards(traders[k], guard_states, k)
-    event_loop.step(configs[0], books[0], traders, turns, actions, outcomes)
+    event_loop.step(configs[0], books[0], traders, turns, actions, outcomes, True)
 
 
 @step_kernel

@@ -102,9 +102,6 @@ def trader_type(order_count: int) -> np.dtype[np.void]:
         arrival_mid2=INT,  # twice the signed mid at the start
         seen_mid2=INT,  # the same, as the trader then saw it
         episode_return=REAL,
-        arrival_volume=REAL,  # the shares that the tape had traded by the start
-        arrival_value=REAL,
-        seen_volume=REAL,
         guard_state=ADDRESS,
         check_ns=INT,  # the exchange's time at which its guards must next be checked
         check_event=INT,  # an event that is no later than that
@@ -112,6 +109,9 @@ def trader_type(order_count: int) -> np.dtype[np.void]:
         orders=(ORDER, (order_count,)),
         sent_log=ADDRESS,  # where to write the next SENT
         wire=MESSAGE_QUEUE,
+        arrival_volume=REAL,  # the shares that the tape had traded by the start
+        arrival_value=REAL,
+        seen_volume=REAL,
     )
 
 

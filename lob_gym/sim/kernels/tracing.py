@@ -49,7 +49,7 @@ def step_traced(
             time_ns = min(time_ns, event_at(tape, book.cursor + 1).time)
         if count + 1 == len(moments):
             time_ns = until_ns
-    settle(config, book, (trader,), trader, outcomes[0])
+    settle(config, book, (trader,), trader, outcomes[0], True)
     return count
 
 

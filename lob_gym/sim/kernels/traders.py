@@ -3,7 +3,7 @@
 from lob_gym.jit import Record, inline
 from lob_gym.sim.kernels.accounts import clear_account
 from lob_gym.sim.kernels.latency import known_ns, received_ns
-from lob_gym.sim.kernels.layout import UNBOUNDED
+from lob_gym.sim.kernels.layout import UNBOUNDED, WITHDRAWN
 from lob_gym.sim.kernels.messages import clear_messages
 from lob_gym.sim.kernels.randomness import scrambled
 from lob_gym.sim.kernels.tape_access import index_at, index_from, mid2_at
@@ -33,6 +33,10 @@ def begin_trader(config: Record, tape: Record, trader: Record) -> int:
     trader.check_ns = UNBOUNDED
     clear_account(trader.account)
     clear_messages(trader.wire)
+    if not config.amends:
+        for order in trader.orders:
+            order.wanted.limit = WITHDRAWN
+            order.cancelling = 0
     _set_step_end(config, tape, trader)
     return i
 
@@ -70,7 +74,8 @@ def end_step(config: Record, tape: Record, trader: Record) -> None:
     """Move a trader's times to the end of its step, and plan the next."""
     trader.now_ns = trader.step_known_ns
     trader.clock_ns = max(trader.clock_ns, trader.step_end_ns)
-    _set_step_end(config, tape, trader)
+    if trader.decision < config.decisions:
+        _set_step_end(config, tape, trader)
 
 
 @inline

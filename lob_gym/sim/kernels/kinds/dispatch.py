@@ -2,6 +2,7 @@
 
 from lob_gym.jit import Array, Record, inline
 from lob_gym.sim.kernels.kinds import parent_order, placement
+from lob_gym.sim.kernels.tape_access import tape_of
 from lob_gym.tasks.parent_order import PARENT_ORDER
 
 _PARENT_ORDER = PARENT_ORDER.number
@@ -39,3 +40,12 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
     placement.close_step(config, book, trader, outcome)
     if config.kind == _PARENT_ORDER:
         parent_order.write_figures(config, book, trader, outcome)
+
+
+@inline
+def pass_unread_step(config: Record, book: Record, trader: Record) -> bool:
+    """Close a step without its outcome, and return true, if neither that nor the last step's reward depends on it."""
+    if placement.is_over(config, trader) or trader.decision + 1 == config.decisions:
+        return False
+    placement.let_time_pass(tape_of(config, book.tape), book, trader)
+    return True

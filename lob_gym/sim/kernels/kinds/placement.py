@@ -21,19 +21,33 @@ def begin(trader: Record) -> None:
     open_order(trader.orders[0], trader.sign, trader.size)
 
 
+@inline
+def is_over(config: Record, trader: Record) -> bool:
+    """Tell whether all has filled or the deadline has come."""
+    return bool(unfilled(trader) == 0 or trader.decision == config.decisions)
+
+
+@inline
+def let_time_pass(tape: Record, book: Record, trader: Record) -> None:
+    """Bring refill and impact up to the trader's time."""
+    side = side_of(book, trader.sign)
+    if tape.refill_rate:
+        refill(tape, side.used, trader.now_ns)
+    if tape.impact:
+        shift_at(tape, side.impact, trader.now_ns)
+
+
 @routine
 def close_step(config: Record, book: Record, trader: Record, outcome: Record) -> None:
     """End the episode once all has filled or the deadline has come, and write the step's outcome."""
     tape = tape_of(config, book.tape)
-    side = side_of(book, trader.sign)
-    done = unfilled(trader) == 0 or trader.decision == config.decisions
+    done = is_over(config, trader)
     # The markout reward is settled before the final crossing, which so reaches only its shortfall figure.
     markout = _markout_reward(config, tape, trader) if config.markout and done else 0.0
     known_ns = trader.now_ns
     if done and unfilled(trader) > 0:
         known_ns = _cross_the_rest(tape, book, trader)
-    if tape.refill_rate:
-        refill(tape, side.used, trader.now_ns)
+    let_time_pass(tape, book, trader)
     gain_bps = write_costs(tape, book, trader, outcome)
 
     episode_return = markout if config.markout else gain_bps
