@@ -136,7 +136,7 @@ class ExpandingFits:
             return [(end_ns, fit.model) for end_ns, fit in zip(ends_ns, self.links, strict=True)]
         shares_a_calendar = any(span.date for span in self.spans)
         if timezone is None or not shares_a_calendar or not all(fit.date for fit in self.links):
-            return [(0, fit.model) for fit in self.links[-1:]]
+            return [(-1, fit.model) for fit in self.links[-1:]]
         return [(midnight_ns(fit.date, timezone) + fit.until_ns, fit.model) for fit in self.links]
 
     def require_earlier_than(self, market: Market) -> None:

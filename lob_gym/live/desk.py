@@ -315,10 +315,12 @@ class Desk:
             raise DataError(f"this trader has sent no command with the {name} {request_id!r}")
         return order
 
-    def note_answer(self) -> None:
+    def note_answer(self, is_acknowledgement: bool) -> None:
         """Note that the venue answers requests."""
-        if not self.books.wire.acknowledges:
-            self.books.wire.acknowledges = True
+        wire = self.books.wire
+        wire.answers = True
+        if is_acknowledgement and not wire.acknowledges:
+            wire.acknowledges = True
             self.engine.tape.feed["tape"]["shows_impact"] = self._settings.feed_shows_orders
 
     def accept(self, order: ParentOrder, request_id: int) -> None:

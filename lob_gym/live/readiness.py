@@ -6,7 +6,7 @@ from lob_gym.data.layout import NS
 from lob_gym.errors import SettingError
 from lob_gym.live.commands import NEVER_NS
 from lob_gym.live.instrument import Instrument
-from lob_gym.live.playbook import Needs, Playbook
+from lob_gym.live.playbook import Playbook
 from lob_gym.live.settings import LiveSettings
 
 _EVENTS_WITHOUT_TRADES = 5_000
@@ -128,10 +128,14 @@ def _require_levels(playbook: Playbook, instrument: Instrument, levels: int) -> 
         raise SettingError(f"the policy reads {needed} levels of the book, and the feed shows {levels}")
 
 
-def why_cold(needs: Needs, record: FeedRecord, now_ns: int, event_count: int) -> str:
+def why_cold(playbook: Playbook, record: FeedRecord, now_ns: int, event_count: int) -> str:
     """Say why the features do not yet have their usual values, or give an empty string."""
     if record.lacks_book:
         return record.fault
+    for name in playbook.models:
+        if playbook.model_at(name, now_ns) is None:
+            return f"{name} is 0, as it was fitted on data that is later than this time"
+    needs = playbook.needs
     if now_ns - record.since_ns < needs.warm_ns:
         return (
             f"the feed has run for {(now_ns - record.since_ns) // NS} s, and they need {needs.warm_ns / NS:g}"

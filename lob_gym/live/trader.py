@@ -33,6 +33,7 @@ _RESTING_SIGNS = {"buy": -1, "sell": 1, None: 0}
 _BEFORE_ALL_NS = 10**15
 """How long before the first message the kernels' time begins."""
 _LATEST_NS = 2**62
+_SECONDS_OF_THESE_YEARS = range(1_200_000_000, 1_999_000_000)
 
 
 class LiveTrader:
@@ -109,7 +110,7 @@ class LiveTrader:
     @property
     def why_cold(self) -> str:
         """Why the features do not yet have their usual values. It is empty once they do."""
-        return readiness.why_cold(self.playbook.needs, self._record, self._clocks.now_ns, self._event_count)
+        return readiness.why_cold(self.playbook, self._record, self._clocks.now_ns, self._event_count)
 
     @property
     def is_warm(self) -> bool:
@@ -380,9 +381,12 @@ class LiveTrader:
             midnight_ns = day_start_ns(time_ns, self.instrument.info.timezone)
             self._tape.feed["tape"]["midnight_ns"] = midnight_ns - self._engine.origin_ns
         if not self._hides_own_shares:  # in case this order turns out to be the first that the feed shows
-            book = self._whole_book()
-            self._desk.books.own_bids.others = list(book.bids.levels)
-            self._desk.books.own_asks.others = list(book.asks.levels)
+            book = self._memory.book
+            sides = (book.bids.levels, book.asks.levels) if book else self._last_book
+            for own, levels in zip(
+                (self._desk.books.own_bids, self._desk.books.own_asks), sides, strict=True
+            ):
+                own.others = [(float(price), float(size)) for price, size in levels[: self.instrument.levels]]
         order = self._desk.start(time_ns, side, size)
         self._attend(time_ns)
         if self.why_cold:
@@ -449,8 +453,8 @@ class LiveTrader:
     def on_ack(self, time_ns: int, request_id: int) -> list[Command]:
         """Take the venue's word that it has placed or amended an order.
 
-        From its first answer of any kind, the trader waits for the venue's answers. Until then, it takes each command
-        to be carried out after the latency of the policy's task.
+        From the first of these on, the trader waits for them. Until then, it takes each order and amendment to be
+        carried out after the latency of the policy's task.
 
         Args:
             time_ns: When it was reported.
@@ -460,7 +464,7 @@ class LiveTrader:
             The commands to send.
         """
         order = self._desk.order_of(request_id, is_place=False)
-        time_ns = self._begin_answer(time_ns)
+        time_ns = self._begin_answer(time_ns, is_acknowledgement=True)
         if order:
             self._desk.accept(order, request_id)
         self._attend(time_ns, is_closed=False)
@@ -535,6 +539,7 @@ class LiveTrader:
         if time_ns <= clocks.now_ns >= 0:
             return clocks.now_ns
         if clocks.now_ns < 0:
+            _refuse_coarser_unit(time_ns)
             self._engine.origin_ns = time_ns - _BEFORE_ALL_NS
         if not (0 <= time_ns < _LATEST_NS and time_ns - self._engine.origin_ns < _LATEST_NS // 8):
             raise DataError(
@@ -559,8 +564,8 @@ class LiveTrader:
         self._engine.advance()
         return time_ns
 
-    def _begin_answer(self, time_ns: int) -> int:
-        self._desk.note_answer()
+    def _begin_answer(self, time_ns: int, is_acknowledgement: bool = False) -> int:
+        self._desk.note_answer(is_acknowledgement)
         self._hides_own_shares = self._desk.hides_own_shares
         return self._begin_report(time_ns)
 
@@ -674,6 +679,15 @@ class LiveTrader:
         if was_faulty and not record.fault:
             self._desk.reprice(time_ns)
         self._clocks.next_ns = min(judge_ns, self._desk.attend(time_ns, record.fault, is_closed))
+
+
+def _refuse_coarser_unit(time_ns: int) -> None:
+    """Refuse a first time that reads as one of these years in milliseconds or microseconds."""
+    for unit, per_second in (("milliseconds", 10**3), ("microseconds", 10**6)):
+        if time_ns // per_second in _SECONDS_OF_THESE_YEARS:
+            raise DataError(
+                f"time_ns is {time_ns}, which looks like {unit}; give nanoseconds since the epoch"
+            )
 
 
 def _sign_of(side: str) -> int:

@@ -3,7 +3,7 @@
 Two rules keep an order from trading more than its size. At most one venue order is open at a time. And an order counts
 as closed only once its last fill is known: from the venue's word, or because it has filled as far as it ever could.
 
-Prices are signed and sizes are integers, as in the kernels.
+The venue is taken to carry out requests in the order sent. Prices are signed and sizes are integers, as in the kernels.
 """
 
 from __future__ import annotations
@@ -46,8 +46,9 @@ class Wire:
     Attributes:
         amends: Whether the venue can change an order.
         patience_ns: How long a request may go without an answer.
-        usual_round_trip_ns: After which a request counts as carried out, until the venue first answers one.
-        acknowledges: Whether it has done so.
+        usual_round_trip_ns: After which a request counts as carried out, while the venue is not known to answer.
+        answers: Whether the venue has answered any request. Cancels are then no longer assumed.
+        acknowledges: Whether it has acknowledged one. No request is then assumed.
         first_sent_ns: When the first request was sent.
         last_id: That of the latest request.
     """
@@ -55,13 +56,14 @@ class Wire:
     amends: bool
     patience_ns: int
     usual_round_trip_ns: int
+    answers: bool = False
     acknowledges: bool = False
     first_sent_ns: int = NEVER_NS
     last_id: int = 0
 
     def assumed_ns(self, request: Request) -> int:
         """Give the time at which a request counts as carried out without an answer."""
-        if self.acknowledges:
+        if self.acknowledges or (self.answers and request.kind == "cancel"):
             return NEVER_NS
         due_ns = request.sent_ns + self.usual_round_trip_ns
         if (
@@ -83,6 +85,8 @@ class VenueOrder:
         reported: The sum of its fills.
         final: What the venue said had filled when it closed the order.
         fill_ids: Those of its fills that had one.
+        is_acknowledged: Whether the venue has said that it has it.
+        is_in_doubt: Whether its terms are unknown, so that it must be cancelled.
         refuses_amendment: Whether the venue has rejected an amendment of it.
         changed_ns: When its last request was sent.
         cancel_ns: When a cancel was last sent.
@@ -95,6 +99,8 @@ class VenueOrder:
     reported: int = 0
     final: int = 0
     fill_ids: set[str] = field(default_factory=set)
+    is_acknowledged: bool = False
+    is_in_doubt: bool = False
     refuses_amendment: bool = False
     changed_ns: int = 0
     cancel_ns: int = NEVER_NS
@@ -183,7 +189,7 @@ class VenueOrders:
         if order.cancel_ns < NEVER_NS:
             return None
         # An order that has shrunk and then filled may have filled further, before it shrank. A cancel finds out.
-        if terms.limit == WITHDRAWN or order.filled >= min(terms.size, current.size):
+        if terms.limit == WITHDRAWN or order.is_in_doubt or order.filled >= min(terms.size, current.size):
             return self._send(wire, "cancel", current, now_ns)
         if terms == current or len(order.unanswered) >= _MOST_UNANSWERED:
             return None
@@ -207,7 +213,7 @@ class VenueOrders:
     @staticmethod
     def _impatient_ns(wire: Wire, order: VenueOrder) -> int:
         """Give the time at which silence, or a crossing that has not ended, calls for a cancel or for another."""
-        if not wire.acknowledges:
+        if not wire.answers:
             return NEVER_NS
         if order.cancel_ns < NEVER_NS:
             return order.cancel_ns + wire.patience_ns
@@ -231,12 +237,16 @@ class VenueOrders:
         if order.unanswered[0].kind == "cancel":
             self._close(order)
         else:
-            self.accept(order.unanswered[0].id)
+            self._carry_out(order, order.unanswered[0].id)
         return True
 
     def accept(self, request_id: int) -> None:
         """Note that the venue has carried out a request, and so has dealt with all the earlier ones too."""
         order = self.orders[self.requests[request_id]]
+        order.is_acknowledged = True
+        self._carry_out(order, request_id)
+
+    def _carry_out(self, order: VenueOrder, request_id: int) -> None:
         request = next((request for request in order.unanswered if request.id == request_id), None)
         if request is None or request.kind == "cancel":
             return
@@ -249,13 +259,17 @@ class VenueOrders:
     def reject(self, wire: Wire, request_id: int, now_ns: int) -> None:
         """Note that the venue has not carried out a request."""
         order = self.orders[self.requests[request_id]]
-        request = next((request for request in order.unanswered if request.id == request_id), None)
-        if request is None or order.id != self.open_id:
+        if order.id != self.open_id:
             return
-        order.unanswered.remove(request)
-        if request.kind == "place":
-            self._close(order)
-            self._back_off(wire, now_ns)
+        request = next((request for request in order.unanswered if request.id == request_id), None)
+        if request:
+            order.unanswered.remove(request)
+        if request_id == order.id:
+            if not (order.is_acknowledged or order.filled):
+                self._close(order)
+                self._back_off(wire, now_ns)
+        elif request is None:  # it had been taken as carried out, so the order's terms are no longer known
+            order.is_in_doubt = True
         elif request.kind == "amend":
             order.refuses_amendment = True
             self._close_if_complete(order)

@@ -88,7 +88,10 @@ def test_shares_are_conserved(seed, task, count):
         before, cursor = env.lanes.records.copy(), env.lanes.books["cursor"][0]
         env.step({agent: rng.choice([0, 0, 1, 4, 5, 5, 6, 7]) for agent in env.agents})
         lanes = env.lanes.traders
-        events = tape.events[cursor + 1 : env.lanes.books["cursor"][0] + 1]
+        # Under a feed latency, the last step runs on past what its observation shows.
+        deadline_count = tape.count_until(int(lanes["start_ns"][0]) + task.horizon_ns)
+        is_last = lanes["decision"].max() == task.decisions
+        events = tape.events[cursor + 1 : deadline_count if is_last else env.lanes.books["cursor"][0] + 1]
         filled, passive, at_deadline = (
             lanes["account"][name] - before["trader"]["account"][name]
             for name in ("filled", "passive", "at_deadline")

@@ -71,6 +71,24 @@ def test_no_price_passes_the_collar_and_an_order_that_cannot_complete_is_withdra
     assert trader.orders[1].status == "incomplete"
 
 
+@pytest.mark.parametrize("rejected", ["place", "amend"])
+def test_a_first_rejection_counts_though_the_command_had_been_taken_as_carried_out(rejected):
+    trader, _ = started(None, FOLLOWING)
+    (amend,) = quote(trader, 20 * MS, bid=99.99)
+    commands = trader.on_reject(START_NS + 50 * MS, 1 if rejected == "place" else amend.request_id)
+    if rejected == "amend":
+        assert [command.kind for command in commands] == ["cancel"]
+        commands = trader.on_cancel(START_NS + 55 * MS, 1, 0)
+    assert terms(commands + trader.on_time(START_NS + 70 * MS)) == [("place", 99.99, 100)]
+    assert trader.on_time(START_NS + 2500 * MS) == []
+
+
+@pytest.mark.parametrize("per_nanosecond", [10**3, 10**6])
+def test_times_in_a_coarser_unit_are_refused(per_nanosecond):
+    with pytest.raises(DataError, match="looks like"):
+        trader_for().on_time(START_NS // per_nanosecond)
+
+
 def test_stopping_cancels_and_waits_for_the_venue():
     trader, _ = started()
     trader.on_ack(START_NS + MS, 1)
