@@ -23,6 +23,7 @@ EXTRAS = {
     "openai",
     "anthropic",
     "minari",
+    "nautilus_trader",
 }
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -92,6 +93,8 @@ def installed(module):
     """The module, or ``None`` if it needs an extra that is missing."""
     try:
         return importlib.import_module(module)
+    except MissingExtraError:
+        return None
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise
