@@ -172,6 +172,14 @@ def play_repegged(
     return fills_ns
 
 
+def feed_of(*columns: Any) -> Any:
+    """Make hftbacktest's array of events from a tape's columns, which are the arguments of :func:`convert`."""
+    rows = convert(*columns)
+    feed = np.zeros(len(rows), hft.event_dtype)
+    feed["ev"], feed["exch_ts"], feed["px"], feed["qty"] = rows.T
+    return feed
+
+
 def new_backtest(feed: Any, latency_ns: int, feed_latency_ns: int = 0) -> Any:
     """Set hftbacktest up in its fastest form. Prices are whole ticks, and replies are as late as the feed."""
     feed["local_ts"] = feed["exch_ts"] + feed_latency_ns
@@ -194,9 +202,7 @@ def new_backtest(feed: Any, latency_ns: int, feed_latency_ns: int = 0) -> Any:
 def main() -> None:
     """Answer each job on standard input, until it closes."""
     with np.load(sys.argv[1]) as tape:
-        rows = convert(*(tape[name] for name in ("times", "kinds", "sizes", "ticks", "sides", "book")))
-    feed = np.zeros(len(rows), hft.event_dtype)
-    feed["ev"], feed["exch_ts"], feed["px"], feed["qty"] = rows.T
+        feed = feed_of(*(tape[name] for name in ("times", "kinds", "sizes", "ticks", "sides", "book")))
     for line in sys.stdin:
         job = json.loads(line)
         seconds = 0.0

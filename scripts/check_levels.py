@@ -132,7 +132,7 @@ def compare_with_peer(data: str, peer: str) -> collections.Counter[str]:
     """Rest an order every 31 s of the train and validation splits, and count how the first fills compare."""
     dataset = Dataset(data)
     # hftbacktest lets an order act between samples.
-    unsampled = [_forget_sampling(dataset[number]) for number in range(len(dataset))]
+    unsampled = [forget_sampling(dataset[number]) for number in range(len(dataset))]
     simulator = Simulator(Market(unsampled, "all"), Task())
     task = simulator.task
     tapes = simulator.market.tapes
@@ -158,7 +158,8 @@ def compare_with_peer(data: str, peer: str) -> collections.Counter[str]:
     return counts
 
 
-def _forget_sampling(tape: Tape) -> Tape:
+def forget_sampling(tape: Tape) -> Tape:
+    """Give a tape on which an order acts between the samples of the book, as it does in hftbacktest."""
     return dataclasses.replace(tape, info=dataclasses.replace(tape.info, sample_ns=0))
 
 
