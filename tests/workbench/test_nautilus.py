@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import functools
+import runpy
 import threading
 from pathlib import Path
 
@@ -35,6 +36,7 @@ from tests.conftest import smaller_samples
 
 SECOND = 10**9
 STORED = Path(__file__).parents[1] / "stored/format-2"
+SCRIPTS = Path(__file__).parents[2] / "scripts"
 TAPE = Synthetic(seed=1, seconds=120).generate()
 INSTRUMENT = tape_instrument(TAPE)
 FIRST_NS = next(market_messages(TAPE)).time_ns
@@ -378,3 +380,10 @@ def test_bad_settings_and_states_are_refused(resting):
     with pytest.raises(StorageError, match="damaged"):
         algorithm.on_load({"PolicyAlgorithm": b"{"})
     assert PolicyAlgorithmConfig.parse(algorithm.config.json()).instrument_ids[0].value == "GOOG.SIM"
+
+
+@pytest.mark.slow
+def test_the_check_prints_both_algorithms_beside_the_simulator(guarded, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    runpy.run_path(str(SCRIPTS / "check_nautilus.py"))["main"](guarded, TAPE, "all", starts=5)
+    assert capsys.readouterr().out.count("; 10 complete") == 2

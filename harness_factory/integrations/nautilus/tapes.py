@@ -173,6 +173,7 @@ def make_backtest(
         [Money(_BALANCE, instrument.quote_currency)],
         base_currency=instrument.quote_currency,
         book_type=BookType.L2_MBP,
+        trade_execution=False,  # later versions would fill from any trade at our price, with nobody ahead
         fee_model=_TaskFees(task.fees(tape.info, is_below_dollar)),
         latency_model=LatencyModel(round(task.total_latency * 1e9)),
     )
