@@ -1,6 +1,7 @@
 """The manual's examples run, its other commands exist, its links lead somewhere, and its API page is whole."""
 
 import importlib
+import io
 import re
 import shlex
 from pathlib import Path
@@ -39,6 +40,16 @@ def commands(code, prompt=""):
     return [shlex.split(line.removeprefix(start), comments=True) for line in lines if line.startswith(start)]
 
 
+def run_pipeline(arguments, cli, monkeypatch):
+    """Run a command, or two that a pipe joins."""
+    if "|" in arguments:
+        pipe = arguments.index("|")
+        written = cli(*arguments[:pipe]).stdout
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(written.encode())))
+        arguments = arguments[pipe + 2 :]
+    cli(*arguments)
+
+
 @every_page
 @pytest.mark.usefixtures("own_features", "small_samples")
 def test_examples_run(page, cli, tmp_path, monkeypatch):
@@ -49,7 +60,7 @@ def test_examples_run(page, cli, tmp_path, monkeypatch):
             if language == "python":
                 exec(compile(code, page.name, "exec"), namespace)
             for arguments in commands(code) if language == "bash" else ():
-                cli(*arguments)
+                run_pipeline(arguments, cli, monkeypatch)
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise

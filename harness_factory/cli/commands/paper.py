@@ -1,5 +1,6 @@
 """``lob-gym paper``, which trades a policy on later data and prints its account."""
 
+import signal
 import statistics
 import sys
 import time
@@ -66,6 +67,10 @@ def paper(
         raise SettingError(
             "--data - reads messages from a pipe, as in: lob-gym data stream DATA | lob-gym paper ..."
         )
+    if is_stream and sys.platform != "win32":
+        signal.siginterrupt(
+            signal.SIGINT, True
+        )  # polars makes a read go on after Ctrl-C, even on a silent pipe
     settings: dict[str, Any] = {
         "harness": harness,
         "task": task,

@@ -16,7 +16,6 @@ from lob_gym.sim.kernels.latency import received_ns
 from lob_gym.sim.kernels.layout import CONFIG, INT, OUTCOME, UNBOUNDED, record_type
 from lob_gym.sim.kernels.messages import clear_messages, message_count, next_due_ns
 from lob_gym.sim.kernels.orders import open_order, side_of
-from lob_gym.sim.kernels.pricing import seen_touch
 from lob_gym.sim.kernels.reaction import clear_rival, rival_shares
 from lob_gym.sim.kernels.sending import send
 from lob_gym.sim.kernels.state import LANE, NO_ORDER
@@ -198,7 +197,9 @@ def send_command(venues: Array, sent_ns: int, limit: int, quantity: int) -> None
     """Put a message on the wire. Its ``quantity`` counts all that the trader's venue orders have filled."""
     venue = venues[0]
     trader = venue.lane.trader
-    near = seen_touch(_tape(venue), venue.lane.book, (trader,), trader, trader.sign, trader.now_ns - 1)[0]
+    near = touch_at(_tape(venue), venue.lane.book.cursor, trader.sign)[0]
+    if venue.rival_size:
+        near = max(near, venue.rival_price)
     send(venue.config, _tape(venue), trader, sent_ns, 0, limit, quantity, limit > near)
 
 
@@ -219,16 +220,14 @@ def end_order(venues: Array) -> bool:
 
 
 @step_kernel
-def review_order(venues: Array) -> int:
+def review_order(venues: Array, decisions: int) -> int:
     """Write an ended order's figures again, once the tape has reached its deadline. Return twice the mid there."""
     venue = venues[0]
     lane = venue.lane
     trader = lane.trader
     config = venue.config
-    # The simulator counts an order's part in the volume up to the end of the step in which it filled.
-    trader.decision = 0
-    while trader.decision + 1 < config.decisions and next_step_end_ns(config, trader) < trader.now_ns:
-        trader.decision += 1
+    # The simulator counts an order's part in the volume up to the end of its last decision's step.
+    trader.decision = max(0, decisions - 1)
     lane.book.cursor = index_at(_tape(venue), next_step_end_ns(config, trader))
     close_step(config, lane.book, trader, venue.outcome)
     return mid2_at(_tape(venue), index_at(_tape(venue), trader.start_ns + config.horizon_ns))

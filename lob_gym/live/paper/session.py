@@ -148,8 +148,8 @@ class Session:
         """Complete the figures of the orders whose deadlines the tape has reached. At its end, do so for all."""
         while self._unreviewed and (is_last or self._unreviewed[0][0] <= known_ns):
             deadline_ns, number, books = self._unreviewed[0]
-            outcome, mid2 = review(books)
             order = self._orders[number]
+            outcome, mid2 = review(books, len(order.actions))
             figures = dict(order.figures)
             for name in _FIGURES_OF_THE_HORIZON & figures.keys():
                 figures[name] = float(outcome[name]) if deadline_ns <= known_ns else math.nan

@@ -122,8 +122,11 @@ class StreamSession:
             session.run_order(limit_ns)
             if session.working:
                 break
-            time_ns, message = self._waiting.popleft()
+            time_ns, message = self._waiting[0]
             session.run_until(max(time_ns, session.now_ns))
+            if not self._venue.has_shown_quote:  # under a feed latency, the first is still on its way
+                break
+            self._waiting.popleft()
             self._start(message.side, message.size)
         session.run_until(limit_ns)
         if self._next_side and not session.working and limit_ns >= self._next_start_ns and self._is_ready():

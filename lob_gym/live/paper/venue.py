@@ -185,7 +185,7 @@ class PaperVenue:
             self._send(self.trader.on_fill(time_ns, self._open_id, price, size, passive=bool(passive)))
 
 
-def review(books: Records) -> tuple[Any, int]:
+def review(books: Records, decisions: int) -> tuple[Any, int]:
     """Give an ended order's ``OUTCOME`` as of its deadline, and twice the mid then. The tape must have reached it."""
-    mid2 = paper.review_order(books)
+    mid2 = paper.review_order(books, decisions)
     return books[0]["outcome"], mid2
