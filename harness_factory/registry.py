@@ -16,6 +16,7 @@ from baselines.rewards import TrainingReward
 from baselines.saved import Named, SavedAgent
 from baselines.sb3.recipes import PARENT_RECIPES
 from harness_factory.agents import rules
+from harness_factory.agents.forecast import ForecastRule
 from harness_factory.agents.pretrained import EverySlot, Pretrained
 from harness_factory.agents.saving import hash_files_of, read_harness, saved_at
 from harness_factory.agents.sb3_checkpoint import SB3Checkpoint, zip_files
@@ -70,6 +71,7 @@ REFERENCES: dict[str, Sequence[AgentSource]] = {
 _BUILT_IN: dict[str, Sequence[AgentSource]] = {
     **REFERENCES,
     rules.ADVICE_RULE.name: [rules.ADVICE_RULE],
+    ForecastRule.name: [ForecastRule()],
     "desk": [*DESK, _SUBMIT_AND_LEAVE],
     **{source.name.lower(): [source] for source in (*_CONSTANTS, *_CHILDREN, *DESK)},
 }
@@ -329,6 +331,7 @@ def _refuse_name(name: str) -> NoReturn:
         "constant:ACTION",
         *REFERENCES,
         "advice",
+        "forecast",
         "desk",
         *schedules,
         *RECIPES,

@@ -1,208 +1,201 @@
-"""Give five searches the same number of evaluations on synthetic markets, and score what each delivers.
+"""Give the built-in Factory, Optuna's TPE and random search the same CPU time, and score what each delivers.
 
-An evaluation trains the ridge learner through one new harness and plays the validation split. What a search
-delivers is then scored on a fresh day of the same market. Needs the "rivals" extra.
+All three use the default learner and the same forward scoring, and the rivals may write any harness that the learner
+can use, guards included. Each searches as if its market's train split were all the data. What it delivers is scored on
+the validation split, so no test split is read. Needs the "rivals" extra.
 """
 
-import dataclasses
-import functools
-import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import time
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import optuna
 import typer
-from gepa.api import optimize
-from gepa.core.adapter import EvaluationBatch
+from numpy.typing import NDArray
 
-from harness_factory import Harness, legal_mutations
-from harness_factory.agents.trained import Trained
+from harness_factory import Harness
+from harness_factory.campaign.assembly import run_search
 from harness_factory.campaign.brief import make_brief
-from harness_factory.campaign.held_out.concluding import HeldOut
+from harness_factory.campaign.held_out.expanding_window import ExpandingWindow
 from harness_factory.campaign.held_out.gated_search import GatedSearch
-from harness_factory.campaign.results.verdict import Goal
-from harness_factory.campaign.search.gate import Gate, OpenGate, StandardErrorGate
-from harness_factory.factories.evidence import EvidenceFactory
-from harness_factory.factories.lineage import Generation, Score, incumbent_of
-from harness_factory.factories.proposal import Factory
-from harness_factory.factories.random import RandomFactory
+from harness_factory.campaign.run import fit_brief_to_data, search_of
+from harness_factory.factories.lineage import Generation, Score
 from harness_factory.language import SETTINGS
-from harness_factory.trainers.built_in import RidgeTrainer
-from harness_factory.trainers.effort import Effort
-from lob_gym import Dataset, Market, Simulator, Synthetic, Task
+from harness_factory.language.schema import SOURCES, TIMES
+from lob_gym import Dataset, Market, Simulator, Synthetic
 from lob_gym.data.synthetic import Carrier
 from lob_gym.evaluation import Arena, estimate, spread_episodes
+from lob_gym.features.expressions import SIDES
+from lob_gym.sim.guards import GUARD_ACTIONS, MAX_CONDITIONS, MAX_GUARDS, Condition
+from lob_gym.tasks.slots import OWN_NAMES
 
 CARRIERS: tuple[Carrier, ...] = ("trades", "cancels", "momentum")
-NEAR_BPS = 0.05
-AGENT = Trained(RidgeTrainer())
-EFFORT = Effort(folds=0, latencies=0)
-USES = set(AGENT.uses) - {"guards", "quantities"}
-"""The fields of a harness that the searches may change."""
+RIVALS = {"Optuna TPE": optuna.samplers.TPESampler, "random search": optuna.samplers.RandomSampler}
+TASK = {"decisions": 10}
+_LATER_STARTS = 4_000
 
 
-class Problem(HeldOut):
-    """One market to search on, which scores each harness once for all the searches.
+class Outcome(NamedTuple):
+    """What one search came to on one market."""
 
-    On odd seeds the start allows only IMPROVE, so a feature pays only together with a new action.
-    """
-
-    def __init__(self, seed: int, budget: int, seconds: float) -> None:
-        market = Synthetic(seed, carrier=CARRIERS[seed % 3], seconds=seconds)
-        self.start = Harness(offsets=("IMPROVE",), fallback="IMPROVE") if seed % 2 else Harness()
-        super().__init__(Dataset(market.generate()), Task(), AGENT, EFFORT, Goal(self.start), seed)
-        self.budget = budget
-        self._fresh = Simulator(Market(dataclasses.replace(market, seed=seed + 10**6).generate(), "all"))
-        self._fresh_episodes = spread_episodes(self._fresh, 10_000)
-        self.score = functools.cache(self._assessed)
-        self.fresh_cost = functools.cache(self._fresh_cost)
-
-    def _assessed(self, harness: Harness) -> Score:
-        score = super().assess(harness, ())
-        assert isinstance(score, Score)
-        return score
-
-    def assess(self, harness: Harness, lineage: Sequence[Generation], tuned: Sequence[object] = ()) -> Score:
-        return self.score(harness)
-
-    def _fresh_cost(self, harness: Harness) -> float:
-        policy = self.final_policy(harness)
-        run = Arena(self._fresh, policy.view).run(policy.agent, self._fresh_episodes)
-        return float(run.costs.mean())
-
-    def running_best(self, evaluated: Sequence[Harness]) -> list[Harness]:
-        """Give the cheapest harness so far, after each evaluation."""
-        return list(itertools.accumulate(evaluated, self._choose_cheaper))
-
-    def _choose_cheaper(self, best: Harness, candidate: Harness) -> Harness:
-        return candidate if self.score(candidate).cost < self.score(best).cost else best
+    costs_bps: NDArray[np.float64]
+    evaluations: int
+    cpu_seconds: float
 
 
-# Each search returns what it would have delivered after 0, 1, 2 ... evaluations.
+class Problem:
+    """One market: its train split to search, and its validation split to judge on."""
+
+    def __init__(self, data: Any, seed: int) -> None:
+        whole = Dataset(data)
+        self.seed = seed
+        self._searched = Dataset(Market(whole, "train").tapes)
+        self._brief = fit_brief_to_data(make_brief(task=TASK, seed=seed), self._searched)
+        self._later = Simulator(Market(whole, "validation"), self._brief.task)
+        self.episodes = spread_episodes(self._later, _LATER_STARTS)
+
+    def new_search(self) -> GatedSearch:
+        search = search_of(self._brief, self._searched)
+        assert isinstance(search, GatedSearch)
+        return search
+
+    def judge(self, evaluator: ExpandingWindow, harness: Harness) -> NDArray[np.float64]:
+        policy = evaluator.final_policy(harness)
+        return Arena(self._later, policy.view).run(policy.agent, self.episodes).costs
 
 
-def by_factory(factory: Factory, gate: Gate, problem: Problem) -> list[Harness]:
-    """Search with one of our Factories, behind a gate."""
-    brief = make_brief(harness=problem.start, seed=problem.seed, budget={"generations": problem.budget})
+def by_factory(problem: Problem) -> Outcome:
+    search = problem.new_search()
+    search.evaluator.assess(search.evaluator.goal.start, ())  # so that no kernel compiles on anyone's time
+    began = time.process_time()
     lineage: list[Generation] = []
-    problem.gate = gate
-    GatedSearch(brief, problem, factory).run(lineage)
-    return [Harness.parse(incumbent_of(lineage[: k + 1]).text or "") for k in range(len(lineage))]
+    run_search(search, lineage)
+    delivered = search.evaluator.deliver(lineage, ())
+    seconds = time.process_time() - began
+    return Outcome(problem.judge(search.evaluator, delivered), len(lineage) - 1, seconds)
 
 
-def by_tpe(problem: Problem) -> list[Harness]:
-    """Search with Optuna's TPE, in which each field, or each member of a list, is a categorical choice."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=problem.seed))
-    evaluated = {problem.start: None}  # a set that keeps its order
-    while len(evaluated) <= problem.budget:
+def by_optuna(problem: Problem, sampler: optuna.samplers.BaseSampler, seconds: float) -> Outcome:
+    """The trial that is under way when the time runs out still counts."""
+    evaluator = problem.new_search().evaluator
+    space = Language(evaluator)
+    study = optuna.create_study(sampler=sampler)
+    costs = {evaluator.goal.start: _score(evaluator, evaluator.goal.start)}
+    began = time.process_time()
+    while time.process_time() - began < seconds:
         trial = study.ask()
+        harness = space.suggest(trial)
+        costs[harness] = _score(evaluator, harness)
+        study.tell(trial, costs[harness])
+    used = time.process_time() - began
+    best = min(costs, key=costs.__getitem__)
+    return Outcome(problem.judge(evaluator, best), len(study.trials), used)
+
+
+def _score(evaluator: ExpandingWindow, harness: Harness) -> float:
+    score = evaluator.assess(harness, ())
+    assert isinstance(score, Score)
+    return score.cost
+
+
+class Language:
+    """The harness language as a space for Optuna. A threshold is a step on the grid that our own tuning has."""
+
+    def __init__(self, evaluator: ExpandingWindow) -> None:
+        self._evaluator = evaluator
+        features = evaluator.goal.start.feature_set
+        self._features = list(features.offered(evaluator.train.market.tapes))
+        self._terms = sorted(
+            {
+                form.format(side=side, time=scale)
+                for form in SOURCES.values()
+                for side in SIDES
+                for scale in TIMES
+            }
+        )
+        readable = [feature for feature in features.operands if feature.name in self._features]
+        self._slots = [*OWN_NAMES, *(slot.name for feature in readable for slot in feature.slots)]
+
+    def suggest(self, trial: optuna.Trial) -> Harness:
         fields: dict[str, Any] = {}
-        for field in sorted(USES):
-            values = list(SETTINGS[field].values())
-            if SETTINGS[field].member:
-                fields[field] = [value for value in values if trial.suggest_categorical(value, [False, True])]
-            else:
-                fields[field] = trial.suggest_categorical(field, values)
-        fields["offsets"] = fields["offsets"] or problem.start.offsets
-        harness = Harness(**fields, fallback=fields["offsets"][0])
-        evaluated[harness] = None
-        study.tell(trial, problem.score(harness).cost)
-    return problem.running_best(list(evaluated))
+        for field in ("book_levels", "lookback", "raw_events"):
+            fields[field] = trial.suggest_categorical(field, list(SETTINGS[field].values()))
+        features = _suggest_some(trial, "feature", self._features)
+        for number in range(trial.suggest_int("expressions", 0, 2)):
+            features.append(self._suggest_expression(trial, f"expression {number}"))
+        offsets = _suggest_some(trial, "offset", list(SETTINGS["offsets"].values())) or ["0"]
+        count = trial.suggest_int("guards", 0, MAX_GUARDS)
+        guards = [self._suggest_guard(trial, f"guard {number}") for number in range(count)]
+        return Harness(
+            **fields,
+            features=tuple(features),
+            offsets=tuple(offsets),
+            fallback=offsets[0],
+            guards=tuple(guards),
+        )
+
+    def _suggest_expression(self, trial: optuna.Trial, name: str) -> str:
+        first = str(trial.suggest_categorical(f"{name} term", self._terms))
+        if not trial.suggest_categorical(f"{name} is a ratio", [False, True]):
+            return first
+        second = trial.suggest_categorical(f"{name} divisor", self._terms)
+        return first if first == second else f"RATIO({first}, {second})"
+
+    def _suggest_guard(self, trial: optuna.Trial, name: str) -> str:
+        count = trial.suggest_int(f"{name} conditions", 1, MAX_CONDITIONS)
+        conditions = [self._suggest_condition(trial, f"{name} condition {number}") for number in range(count)]
+        action = trial.suggest_categorical(f"{name} action", GUARD_ACTIONS)
+        return f"WHEN {' AND '.join(conditions)} THEN {action}"
+
+    def _suggest_condition(self, trial: optuna.Trial, name: str) -> str:
+        if trial.suggest_categorical(f"{name} reads a slot", [False, True]):
+            operand = str(trial.suggest_categorical(f"{name} slot", self._slots))
+        else:
+            operand = self._suggest_expression(trial, name)
+        above = bool(trial.suggest_categorical(f"{name} above", [False, True]))
+        grid = self._evaluator.tuner.make_grid(self._evaluator.goal.start, Condition(operand, above, None))
+        step = round(trial.suggest_float(f"{name} step", 0, 1) * (len(grid) - 1))
+        return str(Condition(operand, above, grid[step]))
 
 
-class GepaAdapter:
-    """Presents a problem to GEPA, with the validation blocks as its instances.
-
-    There is no language model to reflect, so it mutates at random.
-    """
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.evaluated = {problem.start: None}
-        self.random = np.random.default_rng(problem.seed)
-
-    def evaluate(self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False) -> Any:
-        harness = Harness.parse(candidate["harness"])
-        self.evaluated[harness] = None
-        scores = [-self.problem.score(harness).block_costs[block] for block in batch]
-        return EvaluationBatch(outputs=scores, scores=scores, trajectories=batch if capture_traces else None)
-
-    def make_reflective_dataset(self, *_: Any, **__: Any) -> dict[str, list[dict[str, str]]]:
-        return {"harness": [{}]}
-
-    def propose_new_texts(self, candidate: Mapping[str, str], *_: Any, **__: Any) -> dict[str, str]:
-        parent = Harness.parse(candidate["harness"])
-        mutations = legal_mutations(parent, USES)
-        return {"harness": mutations[self.random.integers(len(mutations))].apply(parent).text}
-
-    def log(self, message: str) -> None:
-        """Discard GEPA's messages. The adapter also serves as its logger."""
+def _suggest_some(trial: optuna.Trial, name: str, values: Sequence[str]) -> list[str]:
+    return [value for value in values if trial.suggest_categorical(f"{name} {value}", [False, True])]
 
 
-def by_gepa(problem: Problem) -> list[Harness]:
-    """Search with GEPA. After the last evaluation, it delivers its own choice."""
-    adapter: Any = GepaAdapter(problem)
-    blocks = list(range(len(problem.score(problem.start).blocks)))
-    result: Any = optimize(
-        {"harness": problem.start.text},
-        blocks,
-        adapter=adapter,
-        skip_perfect_score=False,
-        reflection_minibatch_size=len(blocks),
-        max_metric_calls=100 * problem.budget * len(blocks),
-        stop_callbacks=lambda gepa_state: len(adapter.evaluated) > problem.budget,
-        logger=adapter,
-        seed=problem.seed,
-    )
-    return [
-        *problem.running_best(list(adapter.evaluated))[:-1],
-        Harness.parse(result.best_candidate["harness"]),
-    ]
+def main(
+    data: Annotated[list[str] | None, typer.Argument()] = None, markets: int = 9, seconds: float = 23_400
+) -> None:
+    """Search each of `data`, and `markets` synthetic days that last `seconds`."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    synthetic = [Synthetic(seed, carrier=CARRIERS[seed % 3], seconds=seconds) for seed in range(markets)]
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in ("built-in Factory", *RIVALS)}
+    for seed, market in enumerate([*(data or []), *synthetic]):
+        problem = Problem(market, seed)
+        ours = by_factory(problem)
+        outcomes["built-in Factory"].append(ours)
+        for name, sampler in RIVALS.items():
+            rival = by_optuna(problem, sampler(seed=seed), ours.cpu_seconds)
+            outcomes[name].append(rival)
+            excess = estimate(rival.costs_bps - ours.costs_bps, problem.episodes["block"])
+            typer.echo(
+                f"market {seed}: ours {ours.costs_bps.mean():.3f} bps in {ours.cpu_seconds:.0f} s; {name} "
+                f"{excess:+.3f} after {rival.evaluations} trials",
+                err=True,
+            )
 
-
-SEARCHES: dict[str, Callable[[Problem], list[Harness]]] = {
-    "evidence (ours)": functools.partial(by_factory, EvidenceFactory(), StandardErrorGate()),
-    "random mutation": functools.partial(by_factory, RandomFactory(), StandardErrorGate()),
-    "promote everything": functools.partial(by_factory, RandomFactory(), OpenGate()),
-    "Optuna TPE": by_tpe,
-    "GEPA": by_gepa,
-}
-
-
-def count_evaluations_to_reach(cost_bps: float, path: Sequence[Harness], problem: Problem) -> float:
-    """Count the evaluations before a search first held a harness this cheap. It is infinite if it never did."""
-    for count, harness in enumerate(path):
-        if problem.fresh_cost(harness) <= cost_bps:
-            return count
-    return np.inf
-
-
-def main(markets: int = 20, first_seed: int = 0, evaluations: int = 30, seconds: float = 23_400) -> None:
-    """Each search gets `evaluations` besides the start, on days that last `seconds`."""
-    costs, used, needed = (np.zeros((len(SEARCHES), markets)) for _ in range(3))
-    for column in range(markets):
-        problem = Problem(first_seed + column, evaluations, seconds)
-        for row, search in enumerate(SEARCHES.values()):
-            path = search(problem)
-            costs[row, column] = problem.fresh_cost(path[-1])
-            used[row, column] = len(path) - 1
-            our_cost_bps = costs[0, column]  # ours is the first search
-            needed[row, column] = count_evaluations_to_reach(our_cost_bps + NEAR_BPS, path, problem)
-        typer.echo(f"seed {problem.seed}: {costs[:, column].round(3)} {needed[:, column]}", err=True)
-
-    print(
-        f"| Search | Fresh cost, bps | More than ours | Evaluations used | Came within {NEAR_BPS} of ours | After |"
-    )
+    print("| Search | Later cost, bps | More than ours | Dearer than ours on | Harnesses scored | CPU, s |")
     print("|---|---|---|---|---|---|")
-    for row, name in enumerate(SEARCHES):
-        excess = f"{estimate(costs[row] - costs[0], np.arange(markets)):+.3f}" if row else ""
-        reached = np.isfinite(needed[row])
-        after = np.minimum(needed[row], evaluations).mean()
-        bound = "" if reached.all() else "over "
-        figures = f"{costs[row].mean():.3f} | {excess} | {used[row].mean():.1f}"
-        print(f"| {name} | {figures} | {reached.sum()} of {markets} | {bound}{after:.1f} |")
+    our_costs = np.array([outcome.costs_bps.mean() for outcome in outcomes["built-in Factory"]])
+    for name, found in outcomes.items():
+        costs = np.array([outcome.costs_bps.mean() for outcome in found])
+        cells = [name, f"{costs.mean():.3f}", "", ""]
+        if name in RIVALS:
+            cells[2] = f"{estimate(costs - our_costs, np.arange(len(costs))):+.3f}"
+            cells[3] = f"{(costs > our_costs).sum()} of {len(costs)}"
+        cells.append(f"{np.mean([outcome.evaluations for outcome in found]):.1f}")
+        cells.append(f"{np.mean([outcome.cpu_seconds for outcome in found]):.0f}")
+        print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,10 @@
 In a null campaign the observations come from an unrelated tape, the actions are frozen, and the best
 candidate is delivered even if it lost to the start. A guard can still follow the touch, which truly beats
 the start. So the learner is run with guards frozen, and again with them free, where only `improved` is a false claim.
+A last null dredges the queries, and tunes guards on whatever noise looks best.
 """
 
+import contextlib
 import dataclasses
 import functools
 from collections import Counter
@@ -16,9 +18,9 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
-from harness_factory import Harness, Mutation
+from harness_factory import Harness, HarnessError, Mutation
 from harness_factory.agents.trained import Trained
-from harness_factory.campaign.assembly import conclude
+from harness_factory.campaign.assembly import conclude, run_search
 from harness_factory.campaign.brief import Brief, make_brief
 from harness_factory.campaign.held_out.concluding import HeldOut
 from harness_factory.campaign.held_out.gated_search import GatedSearch
@@ -26,6 +28,7 @@ from harness_factory.campaign.results.result import Result
 from harness_factory.factories.evidence import EvidenceFactory
 from harness_factory.factories.experience import Experience
 from harness_factory.factories.lineage import Generation, Score
+from harness_factory.factories.operations import Operations
 from harness_factory.factories.proposal import Factory, OwnFactory
 from harness_factory.factories.random import RandomFactory
 from harness_factory.language import OFFSETS
@@ -37,6 +40,7 @@ from lob_gym.evaluation import Agent, Context
 from lob_gym.evaluation.agent import rowwise
 
 _ROWS_AHEAD = 24
+_DREDGED_GUARDS = 6
 EFFORT = Effort(train_starts=2_000, validation_starts=1_500, ablations=0, latencies=0)
 """A smaller search than the default, and the same test."""
 
@@ -129,16 +133,43 @@ def run_peeking_campaign(seed: int, seconds: float) -> Result:
     brief = make_brief(seed=seed, harness=Harness(lookback=100, offsets=tuple(OFFSETS)))
     data = Dataset(Synthetic(seed, signal=0.0, seconds=seconds).generate())
     held_out = HeldOut(data, brief.task, Trained(Peeker()), EFFORT, brief.goal, seed)
-    return run_search(brief, held_out, OwnFactory(add_momentum), null=True)
+    return search_and_test(brief, held_out, OwnFactory(add_momentum), null=True)
 
 
-def run_search(brief: Brief, held_out: HeldOut, factory: Factory, null: bool) -> Result:
+class Dredger:
+    """Starts from the best static policy, and tunes a guard on each of the tails that look best in the queries."""
+
+    def drive(self, search: Operations) -> None:
+        parent = search.submit(search.scoreboard().static.harness).generation
+        tails = {}
+        for operand in ("IMBALANCE", "ORDER_FLOW", "TRADE_FLOW", "MOMENTUM", "CANCEL_SKEW", "MID_FORECAST"):
+            for action in ("CROSS", "BEHIND_1", "MID"):
+                bins = search.gains(operand, action, parent).bins
+                tails[f"WHEN {operand} < ? THEN {action}"] = bins[0].gain.mean
+                tails[f"WHEN {operand} > ? THEN {action}"] = bins[-1].gain.mean
+        for guard in sorted(tails, key=lambda guard: -tails[guard])[:_DREDGED_GUARDS]:
+            with contextlib.suppress(HarnessError):  # there is no room for it
+                search.submit(f"insert_guard 1 {guard}")
+
+
+def run_dredging_campaign(seed: int, seconds: float) -> Result:
+    """Deliver the dredger's best candidate whatever its margin, so that only the test stands before a claim."""
+    market = Synthetic(seed, seconds=seconds)
+    placebo = Dataset(dataclasses.replace(market, seed=seed + 10**6).generate())
+    brief = make_brief(seed=seed, harness=Harness(offsets=("0",)))
+    effort = dataclasses.replace(EFFORT, margin_errors=-1e9)
+    data = Dataset(market.generate())
+    held_out = HeldOut(data, brief.task, Trained(LearnerTrainer()), effort, brief.goal, seed, placebo=placebo)
+    return search_and_test(brief, held_out, OwnFactory(Dredger()), null=True)
+
+
+def search_and_test(brief: Brief, held_out: HeldOut, factory: Factory, null: bool) -> Result:
     """Search, and then test. A null campaign delivers its best candidate, however poor."""
     if null:
         held_out.gate = BestCandidateGate()
     search = GatedSearch(brief, held_out, factory)
     lineage: list[Generation] = []
-    return conclude(search, lineage, search.run(lineage))
+    return conclude(search, lineage, run_search(search, lineage))
 
 
 def run_campaign(seed: int, seconds: float, null: bool, agent: Trainer, guards: bool = True) -> Result:
@@ -170,7 +201,7 @@ def run_campaign(seed: int, seconds: float, null: bool, agent: Trainer, guards: 
     brief = make_brief(seed=seed, budget=budget, **settings)
     data = Dataset(market.generate())
     held_out = HeldOut(data, brief.task, Trained(agent), EFFORT, brief.goal, seed, placebo=placebo)
-    return run_search(brief, held_out, factory, null)
+    return search_and_test(brief, held_out, factory, null)
 
 
 def tally(name: str, count: int, run: Callable[[int], Result], over_start: bool = True) -> None:
@@ -188,7 +219,7 @@ def tally(name: str, count: int, run: Callable[[int], Result], over_start: bool 
 
 
 def main(nulls: int = 200, signals: int = 50, seconds: float = 23_400) -> None:
-    """Run `nulls` campaigns with no gain for each of four set-ups, and `signals` with the default signal."""
+    """Run `nulls` campaigns with no gain for each of five set-ups, and `signals` with the default signal."""
     learner = LearnerTrainer()
     gambler = Gambler()
     tally("default signal", signals, lambda seed: run_campaign(seed, seconds, null=False, agent=learner))
@@ -207,6 +238,12 @@ def main(nulls: int = 200, signals: int = 50, seconds: float = 23_400) -> None:
         "no gain, a noise follower", nulls, lambda seed: run_campaign(seed, seconds, null=True, agent=gambler)
     )
     tally("no gain, an agent that reads other rows", nulls, lambda seed: run_peeking_campaign(seed, seconds))
+    tally(
+        "no signal, queries and tuning",
+        nulls,
+        lambda seed: run_dredging_campaign(seed, seconds),
+        over_start=False,
+    )
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ class Recomputation:
             return search.next_record(before)
         experience = search.experience(before)
         if stored.parent not in experience.parents:
-            raise StorageError("its parent is not a harness that was scored before it")
+            raise StorageError("parent is not a harness that was scored before it")
         parent = experience.harness_of(experience.tried[stored.parent])
         harness = parent
         for mutation in stored.mutations:

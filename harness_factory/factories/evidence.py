@@ -1,352 +1,237 @@
-"""The default Factory. It needs no language model: it reads regret, and remembers what has been tried."""
+"""The default Factory: a client of the open search, which needs no language model.
+
+What it knows of a task is in the task kind's playbook. It tries those templates, grows the best by what the queries
+show, and prunes.
+"""
 
 import dataclasses
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from harness_factory.factories.experience import Experience, StateTable
-from harness_factory.factories.inventing import Inventor
-from harness_factory.factories.lineage import ActionRegret, Score, Status
+from harness_factory.factories.experience import Experience
+from harness_factory.factories.leads import Leads
+from harness_factory.factories.lineage import Generation, Limits, Status, reopen
+from harness_factory.factories.operations import DeadGuardError, Operations
 from harness_factory.factories.proposal import Proposal
-from harness_factory.factories.regret_forecast import RegretForecast
-from harness_factory.language import OFFSETS, SETTINGS, Harness, Mutation, mutations_between
-from lob_gym.sim import BUILT_IN
+from harness_factory.factories.regret import RegretFactory
+from harness_factory.language import SETTINGS, Harness, HarnessError, Mutation
+from harness_factory.language.drafts import lay_over
+from lob_gym.tasks.templates import Template
 
-_MOST_PLANS = 3
-
-# These three are shares of the present regret.
-_LEAST_GAIN = 0.002
-_LEAST_GAIN_TO_LEAD = 0.005
-_MOST_LOSS_OF_A_CLOSE_WINDOW = 0.05
+_MOST_FAILURES = 2
+_FEATURES_AT_ONCE = 3
+_MOST_FEATURE_ROUNDS = 3
+_CLOSE_ERRORS = 1.0
+"""A learner that is no more than so many standard errors behind the best guards is worth more features."""
+_FAR_ERRORS = 5.0
+"""One that is so many ahead will not be caught by more guards."""
 
 
 class EvidenceFactory:
-    """First invents, then follows plans, then tries single changes, and stops when none has anything in its favour.
-
-    A plan is a harness that the regret tables favour: a market state, its window, and the actions that win
-    somewhere along it. The Factory walks there one mutation at a time, through steps that the gate rejects if
-    need be, since a feature and an action may pay only together.
-    """
+    """Drives an open search. Where there is none, as in a classic campaign, it proposes from the regret tables."""
 
     name = "evidence"
 
-    def propose(self, experience: Experience) -> Proposal | None:
-        """Give the first proposal that any of the three phases has."""
-        evidence = _Evidence(experience)
-        planner = _Planner(evidence)
-        if experience.screen:
-            inventor = Inventor(experience, experience.screen, evidence.banned, planner.choose_lookback())
-            invention = inventor.propose()
-            if invention:
-                return invention
-        return planner.propose() or _SingleChanges(evidence).propose()
-
-
-class _Evidence:
-    """What every phase reads from an experience.
-
-    Attributes:
-        leader: The harness to build on.
-        score: The leader's.
-        banned: The names of the features that have failed their audit.
-        forecast: The regret that the tables expect of any harness.
-        regret: What they expect of the leader.
-        least_gain: A fall in regret must be above this to count.
-    """
-
-    def __init__(self, experience: Experience) -> None:
-        self.experience = experience
-        self.leader, self.score = _find_leader(experience)
-        self.banned = _list_leaking_features(experience)
-        usable_states = [state for state in experience.states if state.feature not in self.banned]
-        self.forecast = RegretForecast(usable_states)
-        self.regret = self.forecast.predict_regret(self.leader)
-        self.least_gain = _LEAST_GAIN * self.regret + 1e-9
-
-    def predict_gain(self, harness: Harness) -> float:
-        """Give how much less regret the tables expect of a harness than of the leader."""
-        return self.regret - self.forecast.predict_regret(harness)
-
-
-def _find_leader(experience: Experience) -> tuple[Harness, Score]:
-    """Find the cheapest harness scored. The gate may have found its gain too noisy, which one more step may settle."""
-    leader = experience.harness
-    leading_score = experience.score
-    if experience.online:
-        return leader, leading_score
-    for record in experience.tried.values():
-        score = record.score
-        if not score or score.dropped or experience.limits.broken(score.risk):
-            continue
-        regret = abs(leading_score.cost - leading_score.hindsight)
-        if leading_score.cost - score.cost > _LEAST_GAIN_TO_LEAD * regret:
-            leader = experience.harness_of(record)
-            leading_score = score
-    return leader, leading_score
-
-
-def _list_leaking_features(experience: Experience) -> set[str]:
-    leaked_slots = {record.leak.slot for record in experience.lineage if record.leak}
-    leaking = set()
-    for name, feature in experience.features.items():
-        if any(slot.name in leaked_slots for slot in feature.slots):
-            leaking.add(name)
-    return leaking
-
-
-class _Planner:
-    """Picks goals from the regret tables, and walks from the leader towards them."""
-
-    def __init__(self, evidence: _Evidence) -> None:
-        self._evidence = evidence
-        self._experience = evidence.experience
-        self._forecast = evidence.forecast
-        self._leader = evidence.leader
-
-    def propose(self) -> Proposal | None:
-        """Give the next step towards the most promising goal that has one left."""
-        for goal in self._list_goals():
-            proposal = self._step_towards(goal)
-            if proposal:
-                return proposal
-        return None
-
-    def choose_lookback(self) -> int | None:
-        """Give the window of the most informative market state that has one, if any beats a constant action."""
-        offsets = tuple(self._experience.offsets)
-        candidates = [
-            dataclasses.replace(
-                self._leader, features=(state.feature,), lookback=state.lookback, offsets=offsets
-            )
-            for state in self._forecast.states
-            if state.lookback
-        ]
-        best = min(candidates, key=self._forecast.predict_regret, default=None)
-        if best and self._forecast.predict(best).state:
-            return best.lookback
-        return None
-
-    def _list_goals(self) -> list[Harness]:
-        """List the harnesses that are worth walking to, the most promising first."""
-        leader = self._leader
-        offsets = tuple(self._experience.offsets) if "offsets" in self._experience.uses else leader.offsets
-
-        def predict_with_every_offset(harness: Harness) -> float:
-            return self._forecast.predict_regret(dataclasses.replace(harness, offsets=offsets))
-
-        candidates = dict.fromkeys([leader, *map(self._show_state, self._forecast.states)])
-        shortlist = [*sorted(candidates, key=predict_with_every_offset)[:_MOST_PLANS], leader]
-        goals = [self._add_useful_offsets(harness, offsets) for harness in shortlist]
-        gains = {goal: self._evidence.predict_gain(goal) for goal in goals}
-        worthwhile = [goal for goal, gain in gains.items() if gain > self._evidence.least_gain]
-        return sorted(worthwhile, key=lambda goal: -gains[goal])
-
-    def _show_state(self, state: StateTable) -> Harness:
-        """Give the leader this state's feature and window, as far as those may change."""
-        features = self._leader.features
-        if "features" in self._experience.uses:
-            features = (*features, state.feature)
-        lookback = self._leader.lookback
-        if state.lookback and "lookback" in self._experience.uses:
-            lookback = state.lookback
-        return dataclasses.replace(self._leader, features=features, lookback=lookback)
-
-    def _add_useful_offsets(self, harness: Harness, offsets: tuple[str, ...]) -> Harness:
-        """Add offsets, the most useful first, for as long as they help."""
-        predict_regret = self._forecast.predict_regret
-        while True:
-            wider = [dataclasses.replace(harness, offsets=(*harness.offsets, offset)) for offset in offsets]
-            best = min(wider, key=predict_regret)
-            if predict_regret(harness) - predict_regret(best) <= self._evidence.least_gain:
-                return harness
-            harness = best
-
-    def _step_towards(self, goal: Harness) -> Proposal | None:
-        """Propose the first untried harness on the way to a goal, taking the most useful step first."""
-        experience = self._experience
-        harness = self._leader
-        while harness != goal and harness.hash in experience.parents:
-            legal = experience.legal(harness)
-            steps = [step for step in mutations_between(harness, goal) if step in legal]
-            if not steps:
-                return None
-            step = min(steps, key=lambda step: self._forecast.predict_regret(step.apply(harness)))
-            child = step.apply(harness)
-            if experience.is_new(child):
-                return Proposal(step, self._write_hypothesis(step, child, goal), harness)
-            harness = child
-        return None
-
-    def _write_hypothesis(self, step: Mutation, child: Harness, goal: Harness) -> str:
-        evidence = self._evidence
-        if 2 * evidence.predict_gain(child) > evidence.predict_gain(goal):
-            goal = child  # the step earns most of the gain by itself
-        gain = f"about {evidence.predict_gain(goal):.2g} {self._experience.unit}"
-        state = self._forecast.predict(goal).state
-        if state is None:
-            added = [OFFSETS[offset].name for offset in goal.offsets if offset not in self._leader.offsets]
-            return f"In training, {' and '.join(added)} had {gain} less regret than any allowed action."
-        hypothesis = f"In training, {_describe_pattern(state, goal)}: worth {gain}."
-        if child != goal:
-            part = OFFSETS[step.value].name if step.kind == "add_offset" else step.value
-            hypothesis += f" It takes {part}, and further steps."
-        return hypothesis
-
-
-def _describe_pattern(state: StateTable, harness: Harness) -> str:
-    """Say which of a harness's actions is best at each end of a market state's range."""
-    actions = list(harness.actions)
-    visited_bins = state.counts.sum(axis=0) > 0
-    regrets = state.regrets[visited_bins][:, actions]
-    best_if_low = actions[int(regrets[0].argmin())].name
-    best_if_high = actions[int(regrets[-1].argmin())].name
-    name = f"{state.slot} over {state.lookback} events" if state.lookback else state.slot
-    if best_if_low == best_if_high:
-        return f"the best action varies with {name}"
-    return f"{best_if_low} is best when {name} is low and {best_if_high} when it is high"
-
-
-class _Promise(IntEnum):
-    """How much speaks for a change."""
-
-    NONE = 0
-    UNKNOWN = 1
-    SOME = 2
-    STRONG = 3
-
-
-class _Rating(NamedTuple):
-    """What speaks for a change. Changes are ranked by their promise, and then by their priority."""
-
-    promise: _Promise
-    priority: float
-    hypothesis: str
-
-
-class _SingleChanges:
-    """Rates each single mutation of the leader."""
-
-    def __init__(self, evidence: _Evidence) -> None:
-        self._evidence = evidence
-        self._experience = evidence.experience
-        self._leader = evidence.leader
-
-    def propose(self) -> Proposal | None:
-        """Give the change that has most in its favour, if any has enough."""
-        least_promise = self._choose_least_promise()
-        ratings = {}
-        for mutation in self._experience.legal(self._leader):
-            child = mutation.apply(self._leader)
-            if self._evidence.banned & set(child.features):
-                continue
-            rating = self._rate_from_lineage(mutation, child) or self._rate_from_tables(mutation, child)
-            if rating.promise >= least_promise:
-                ratings[mutation] = rating
-        if not ratings:
-            return None
-        best = max(ratings, key=lambda mutation: (ratings[mutation].promise, ratings[mutation].priority))
-        return Proposal(best, ratings[best].hypothesis, self._leader)
-
-    def _choose_least_promise(self) -> _Promise:
-        if self._experience.online:
-            return _Promise.NONE  # a proposal is wanted every time
-        if self._experience.screen and self._experience.learns_from_all:
-            return _Promise.STRONG  # the feature screen has already weighed what the tables cannot
-        return _Promise.UNKNOWN
-
-    def _rate_from_lineage(self, mutation: Mutation, child: Harness) -> _Rating | None:
-        """Rate a change by the latest generation that made it, or was promoted for its reverse, if there is one."""
-        if not self._experience.is_new(child):
-            return _Rating(_Promise.NONE, 0, "")
-        reverse = next(mutations_between(child, self._leader))
-        child_hash = child.hash
-        for record in reversed(self._experience.lineage):
-            same_harness = record.harness == child_hash
-            same_mutation = record.mutation == mutation
-            reverse_won = record.mutation == reverse and record.status == Status.PROMOTED
-            if not (same_harness or same_mutation or reverse_won):
-                continue
-            effect = record.effect if same_mutation and not same_harness else None
-            if effect and effect.mean > max(effect.error or 0, self._evidence.least_gain):
-                return _Rating(_Promise.STRONG, effect.mean, f"It gained in generation {record.generation}.")
-            # Of such changes, the one that was tried longest ago goes first.
-            return _Rating(_Promise.NONE, -record.generation, "Nothing new is left, so this is tried again.")
-        return None
-
-    def _rate_from_tables(self, mutation: Mutation, child: Harness) -> _Rating:
-        gain = self._evidence.predict_gain(child)
-        if mutation.kind == "add_offset":
-            return self._rate_adding_offset(mutation.value)
-        if mutation.kind == "remove_offset":
-            return self._rate_removing_offset(mutation.value, gain)
-        if len(child.actions) == 1:
-            return _Rating(_Promise.NONE, 0, "With one action allowed, this can matter only later.")
-        if mutation.kind == "add_feature":
-            return self._rate_adding_feature(mutation.value, child)
-        if mutation.kind == "remove_feature":
-            promise = _Promise.UNKNOWN if gain >= -self._evidence.least_gain else _Promise.NONE
-            return _Rating(promise, gain, "The other slots may say the same with less noise.")
-        if mutation.kind in ("set_lookback", "set_book_levels"):
-            return self._rate_resizing(mutation.kind.removeprefix("set_"), mutation.value, gain)
-        return _Rating(_Promise.UNKNOWN, 0, "The tables say nothing of this setting, so it takes a trial.")
-
-    def _rate_adding_feature(self, name: str, child: Harness) -> _Rating:
-        predict_regret = self._evidence.forecast.predict_regret
-        regret_without = predict_regret(dataclasses.replace(child, features=()))
-        regret_alone = predict_regret(dataclasses.replace(child, features=(name,)))
-        worth = regret_without - regret_alone
-        if worth > self._evidence.least_gain:
-            return _Rating(
-                _Promise.SOME, worth, f"Alone it is worth about {worth:.2g} {self._experience.unit}."
-            )
-        promise = _Promise.UNKNOWN if name in BUILT_IN else _Promise.NONE  # a user's own may be unrelated
-        return _Rating(promise, 0, "Alone it says little in training, but it may help beside the rest.")
-
-    def _rate_resizing(self, field: str, word: str, gain: float) -> _Rating:
-        """Rate another lookback or number of book levels. Only a value next to the present one is worth a trial."""
-        words = list(SETTINGS[field].values())
-        distance = abs(words.index(word) - words.index(self._leader.words(field)[0]))
-        if distance != 1:
-            promise = _Promise.NONE
-        elif field == "lookback" and gain > -_MOST_LOSS_OF_A_CLOSE_WINDOW * self._evidence.regret:
-            promise = _Promise.SOME
+    def drive(self, search: Operations) -> str | None:
+        """Search until nothing is left to gain."""
+        experience = search.experience()
+        client = _Client(search, experience)
+        if experience.learns_from_all:
+            client.search_for_learner()
         else:
-            promise = _Promise.UNKNOWN
-        return _Rating(promise, gain, "The tables are too coarse to choose between neighbouring values.")
+            client.search_for_other_agent()
+        # Only trials can tell what else another agent makes use of, or what keeps within the brief's limits.
+        if not experience.learns_from_all or experience.limits != Limits():
+            return search.run(RegretFactory())
+        return None
 
-    def _rate_adding_offset(self, offset: str) -> _Rating:
-        score = self._evidence.score
-        action = self._find_cheapest_action_at(offset)
-        why = (
-            f"Played throughout, it would cost {action.cost:.3g} {self._experience.unit}; "
-            f"the agent costs {score.cost:.3g}."
-        )
-        is_strong = action.cost < score.cost or self._breaks_limits()
-        return _Rating(_Promise.STRONG if is_strong else _Promise.UNKNOWN, -action.regret, why)
+    def propose(self, experience: Experience) -> Proposal | None:
+        """Propose one mutation."""
+        return RegretFactory().propose(experience)
 
-    def _rate_removing_offset(self, offset: str, gain: float) -> _Rating:
-        score = self._evidence.score
-        least_gain = self._evidence.least_gain
-        action = self._find_cheapest_action_at(offset)
-        why = (
-            f"It is chosen in {action.chosen:.0%} of decisions, "
-            f"with a regret of {action.regret:.3g} {self._experience.unit}."
-        )
-        if self._breaks_limits() and action.chosen:
-            return _Rating(_Promise.SOME, action.chosen, why)
-        best_constant_cost = min(score.actions[allowed.name].cost for allowed in self._leader.actions)
-        harm = action.chosen * (action.cost - best_constant_cost)
-        if harm > least_gain and score.cost > best_constant_cost + least_gain:
-            return _Rating(_Promise.STRONG, harm, why)  # the agent does worse than never choosing at all
-        if harm > least_gain and gain >= -least_gain:
-            return _Rating(_Promise.UNKNOWN, 0, why)
-        return _Rating(_Promise.NONE, 0, why)
 
-    def _find_cheapest_action_at(self, offset: str) -> ActionRegret:
-        """Give the figures of the action that costs least, among those with this offset and a quantity allowed."""
-        actions = dataclasses.replace(self._leader, offsets=(offset,), fallback=offset).actions
-        figures = [self._evidence.score.actions[action.name] for action in actions]
-        return min(figures, key=lambda action: action.cost)
+class _Client:
+    """One pass through a playbook. It goes only by the records that it is given back, so a resume repeats it."""
 
-    def _breaks_limits(self) -> bool:
-        return bool(self._experience.limits.broken(self._evidence.score.risk))
+    def __init__(self, search: Operations, experience: Experience) -> None:
+        self._search = search
+        self._experience = experience
+        self._first = experience.lineage[0]
+        self._start = experience.harness_of(self._first)
+        self._playbook = self._start.compile().kind.playbook
+        self._best = self._first
+        self._telling: list[str] = []
+
+    def search_for_learner(self) -> None:
+        """A guard overrides the agent, so it can undo what a learner knows. Try each alone, and then both."""
+        guarded = self._guard_references(self._first)
+        learning = self._lay(self._playbook.choices, self._first)
+        is_close = _gain_errors(learning, guarded) > -_CLOSE_ERRORS
+        if learning is not self._first and (is_close or self._experience.features.own):
+            learning = self._grow_features(learning)
+        if _gain_errors(learning, guarded) < _FAR_ERRORS:
+            guarded = self._grow_guards(guarded)
+            reflexes = [guard.draft for guard in guarded.tuned if guard.final in self._list_firing(guarded)]
+            if is_close and reflexes:
+                lines = "\n".join(f"GUARD {guard}" for guard in reflexes)
+                self._lay(Template("The tuned guards act between the agent's decisions.", lines), learning)
+        self._prune(self._best)
+
+    def search_for_other_agent(self) -> None:
+        """Show it advice, and then guard whatever it plays."""
+        if "features" in self._experience.uses:
+            self._lay(self._playbook.advice, self._first)
+        self._grow_guards(self._guard_references(self._best))
+        self._prune(self._best)
+
+    def _guard_references(self, parent: Generation) -> Generation:
+        """Try the first reflex over the best static policy, and ``forecast`` if that saves anything."""
+        board = self._search.scoreboard()
+        static = self._adopt(board.static.harness, parent)
+        if "guards" not in self._experience.uses:
+            return self._try(static, "The best static policy, without its guards.", parent)
+        leader = self._lay(self._playbook.reflexes[0], parent, static)
+        if board.forecast.saving.mean > 0:
+            leader = self._try(self._adopt(board.forecast.harness, parent), "The one-rule policy.", leader)
+        return leader
+
+    def _grow_guards(self, leader: Generation) -> Generation:
+        """Try the other reflexes, and then guards from the queries until they stop paying."""
+        if "guards" not in self._experience.uses:
+            return leader
+        for reflex in self._playbook.reflexes[1:]:
+            leader = self._lay(reflex, leader)
+        if not self._search.scoreboard().generations_left:
+            return leader
+
+        failures = 0
+        for guard in Leads(self._search, leader.generation, self._playbook.guard_actions).guards():
+            grown = self._lay(guard, leader)
+            failures += grown is leader
+            leader = grown
+            if failures == _MOST_FAILURES:
+                break
+        return leader
+
+    def _grow_features(self, leader: Generation) -> Generation:
+        """Show a learner the most telling features, a few at a time, as many weak signals pay only together."""
+        if "features" not in self._experience.uses or not self._search.scoreboard().generations_left:
+            return leader
+        shown = self._draft_of(leader).features
+        leads = Leads(self._search, leader.generation, self._playbook.guard_actions)
+        for feature in self._experience.features.own:
+            if not leads.has_read(feature.name):  # if it looks ahead, the ledger will then say so
+                leader = self._lay(Template("No query could read it.", f"AUGMENT {feature.name}"), leader)
+        self._telling = leads.features()
+        unseen = [name for name in self._telling if name not in shown]
+        for first in range(0, len(unseen), _FEATURES_AT_ONCE)[:_MOST_FEATURE_ROUNDS]:
+            names = unseen[first : first + _FEATURES_AT_ONCE]
+            why = f"An action's gain varies with {', '.join(names)}."
+            grown = self._lay(Template(why, f"AUGMENT {' '.join(names)}"), leader)
+            if grown is leader:
+                break
+            leader = grown
+        return leader
+
+    def _prune(self, leader: Generation) -> None:
+        """Take away the idle guards. For a learner, then try without the parts that seem to matter least."""
+        draft = self._without_idle_guards(leader)
+        leader = self._try(draft, "The other guards never fire.", leader)
+        if not self._experience.learns_from_all:
+            return  # each trial of another agent is dear
+        if len(draft.actions) > 1:
+            self._prune_features(leader)
+        elif len(leader.tuned) > 1:
+            for guard in leader.tuned:
+                without = _without_guards(self._draft_of(leader), [guard.draft])
+                leader = self._try(without, "The other guards may do its work.", leader)
+
+    def _prune_features(self, leader: Generation) -> None:
+        """Drop features, from the least telling on, until that has failed too often."""
+        added = [name for name in self._draft_of(leader).features if name not in self._start.features]
+        ranked = [name for name in self._telling if name in added]
+        ranked += [name for name in added if name not in ranked]
+        failures = 0
+        for name in reversed(ranked[1:] if self._telling else []):
+            draft = Mutation("remove_feature", name).apply(self._draft_of(leader))
+            pruned = self._try(draft, f"{name} may add more noise than news.", leader)
+            failures += pruned is leader
+            leader = pruned
+            if failures == _MOST_FAILURES:
+                break
+
+    def _lay(self, template: Template, parent: Generation, under: Harness | None = None) -> Generation:
+        """Try a template over a parent's harness, or over another. Give the better of the result and the parent."""
+        try:
+            draft = lay_over(template.lines, under or self._without_idle_guards(parent))
+        except HarnessError:  # there is no room for another guard
+            return parent
+        return self._try(draft, template.hypothesis, parent)
+
+    def _try(self, draft: Harness, hypothesis: str, parent: Generation) -> Generation:
+        """Submit what the brief allows of a draft. Give the better of the result and the parent."""
+        draft = self._keep_to_brief(draft)
+        try:
+            record = self._search.submit(draft, hypothesis, parent.generation)
+        except DeadGuardError as error:
+            return self._try(_without_guards(draft, error.guards), hypothesis, parent)
+        except HarnessError:
+            return parent
+        if record.status == Status.PROMOTED and record.generation > self._best.generation:
+            self._best = record
+        score = record.score
+        if not score or score.dropped or self._experience.limits.broken(score.risk):
+            return parent
+        is_better = record.generation > parent.generation and record.status == Status.PROMOTED
+        return record if is_better or _gain_errors(record, parent) > 0 else parent
+
+    def _keep_to_brief(self, draft: Harness) -> Harness:
+        experience = self._experience
+        unsupported = experience.unsupported(draft)
+        fields = {name: getattr(draft, name) for name in SETTINGS}
+        fields["features"] = [name for name in draft.features if name not in unsupported]
+        fields |= {name: getattr(self._start, name) for name in experience.frozen}
+        if "offsets" in experience.frozen:
+            fields["fallback"] = self._start.fallback
+        fields["offsets"] = (*fields["offsets"], fields["fallback"])
+        return dataclasses.replace(draft, **fields)
+
+    def _adopt(self, reference: str, parent: Generation) -> Harness:
+        """Give a parent a reference policy's guards, after the start's own. A learner gets its actions alone."""
+        policy = Harness.parse(reference, self._experience.features)
+        draft = self._draft_of(parent)
+        if self._experience.learns_from_all:
+            draft = dataclasses.replace(
+                draft, offsets=policy.offsets, quantities=policy.quantities, fallback=policy.fallback
+            )
+        try:
+            return dataclasses.replace(draft, guards=(*draft.guards, *policy.guards))
+        except HarnessError:  # they are too many together
+            return draft
+
+    def _draft_of(self, record: Generation) -> Harness:
+        return reopen(self._experience.harness_of(record), record.tuned)
+
+    def _list_firing(self, record: Generation) -> list[str]:
+        assert record.score
+        guards = self._experience.harness_of(record).guards
+        return [guard for guard, rate in zip(guards, record.score.risk.guard_rates, strict=True) if rate]
+
+    def _without_idle_guards(self, record: Generation) -> Harness:
+        """Give a record's draft without the guards that never fired, but for the start's own."""
+        harness = self._experience.harness_of(record)
+        kept = {*self._list_firing(record), *self._start.guards}
+        idle = [guard for guard in harness.guards if guard not in kept]
+        return reopen(_without_guards(harness, idle), record.tuned)
+
+
+def _without_guards(harness: Harness, guards: Sequence[str]) -> Harness:
+    return dataclasses.replace(
+        harness, guards=tuple(guard for guard in harness.guards if guard not in guards)
+    )
+
+
+def _gain_errors(record: Generation, other: Generation) -> float:
+    """Give how much less a record cost than another, in standard errors."""
+    assert record.score and other.score
+    gain = record.score.gain_over(other.score)
+    return gain.mean / max(gain.error or 0, 1e-9)

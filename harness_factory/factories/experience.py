@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from harness_factory.factories.feature_screen import FeatureScreen
 from harness_factory.factories.lineage import Generation, Limits, Score, Status, incumbent_of
 from harness_factory.factories.replays import Replays
 from harness_factory.language import SETTINGS, Harness, Mutation, legal_mutations
@@ -139,8 +138,7 @@ class Experience:
         read_states: Computes :attr:`states`, when that is first read.
         withheld: The names of the features that need events which the data lacks.
         read_replays: Makes the replays of a harness, when :attr:`replays` is first read.
-        screen: Tries features and guards cheaply, on the data that agents learn from. It is ``None`` if there is
-            no such data to spare.
+        frozen: The fields of a harness that the brief does not let change.
         learns_from_all: Whether the agent learns from the rewards of every action, and so can use many weak signals.
 
     Example:
@@ -169,7 +167,7 @@ class Experience:
     read_states: Callable[[], Sequence[StateTable]]
     withheld: Collection[str] = ()
     read_replays: Callable[[Harness], Replays | None] = lambda harness: None
-    screen: FeatureScreen | None = None
+    frozen: Collection[str] = ()
     learns_from_all: bool = False
 
     @functools.cached_property

@@ -77,14 +77,15 @@ def _read_mutation(line: str) -> Mutation:
 def lay_over(lines: str, harness: Harness) -> Harness:
     """Add some lines of the language to a harness.
 
-    Their guards go before its own. Their features, offsets and quantities join its own, and any other setting
-    replaces its own.
+    Their guards go before its own. Their features, offsets and quantities join its own, and it keeps its
+    fallback. Any other setting replaces its own.
     """
     stated = {line.split()[0].upper() for line in lines.splitlines() if line.strip()} | {"GUARD"}
     others = [line for line in harness.text.splitlines() if line.split()[0] not in stated]
     added = Harness.parse("\n".join([*others, lines]), harness.feature_set)
     return dataclasses.replace(
         added,
+        fallback=harness.fallback,
         features=(*harness.features, *added.features),
         offsets=(*harness.offsets, *added.offsets),
         quantities=(*harness.quantities, *added.quantities),

@@ -22,7 +22,25 @@ Steps: TypeAlias = tuple[int, ...]
 
 NEVER = 1e6
 """The threshold of a condition that is tuned never to hold."""
-_SHARES = (0.9, 0.7, 0.5, 0.35, 0.2, 0.1, 0.05, 0.025, 0.012, 0.006, 0.003, 0.001, 0.0)
+_SHARES = (
+    0.9,
+    0.7,
+    0.5,
+    0.35,
+    0.25,
+    0.17,
+    0.11,
+    0.07,
+    0.045,
+    0.028,
+    0.017,
+    0.01,
+    0.006,
+    0.003,
+    0.0015,
+    0.0006,
+    0.0,
+)
 """A grid's thresholds make a condition hold in these shares of the states."""
 _BEYOND_THE_SAMPLE = (1.3, 1.8)
 """States are sampled by the clock, but a guard sees each burst of events. So a grid goes on past the extreme."""

@@ -25,10 +25,21 @@ from lob_gym.tasks.slots import Slot
 from lob_gym.tasks.templates import KEEP_THE_LEAD, Playbook, Template
 
 _CROSS_BEFORE_A_MOVE = "GUARD WHEN MID_FORECAST > ? THEN CROSS QUADRUPLE"
+_CHILDREN = "CONSTRAIN OFFSETS [0, IMPROVE, CROSS, HOLD] QUANTITIES [SLICE, QUADRUPLE, ALL] FALLBACK 0"
 _PLAYBOOK = Playbook(
     forecast=f"CONSTRAIN OFFSETS [IMPROVE] QUANTITIES [ALL] FALLBACK IMPROVE\n{_CROSS_BEFORE_A_MOVE}{KEEP_THE_LEAD}",
-    reflexes=(Template("Cross a few slices before the price runs away.", _CROSS_BEFORE_A_MOVE),),
-    choices=(),
+    reflexes=(
+        Template("Cross a few slices before the price runs away.", _CROSS_BEFORE_A_MOVE),
+        Template(
+            "When the other queue is about to go, take what is left of it.",
+            "GUARD WHEN DECAY(SAME.ORDER_FLOW, 0.5s) > ? AND IMBALANCE > ? THEN CROSS QUADRUPLE",
+        ),
+    ),
+    choices=Template(
+        "Let the agent choose each child's price and size, by the book and the forecast.",
+        f"AUGMENT SPREAD IMBALANCE MID_FORECAST\n{_CHILDREN}",
+    ),
+    advice=Template("A model fitted on earlier data can weigh the signals.", f"AUGMENT ADVICE\n{_CHILDREN}"),
     guard_actions=("CROSS QUADRUPLE",),
 )
 

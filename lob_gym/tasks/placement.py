@@ -8,11 +8,25 @@ from lob_gym.tasks.kind import TaskKind
 from lob_gym.tasks.templates import KEEP_THE_LEAD, Playbook, Template
 
 _CROSS_BEFORE_A_MOVE = "GUARD WHEN MID_FORECAST > ? THEN CROSS"
+_EVERY_PRICE = "CONSTRAIN OFFSETS [0, 1, 2, 4, IMPROVE, MID, CROSS, HOLD] FALLBACK 0"
 _PLAYBOOK = Playbook(
     forecast=f"CONSTRAIN OFFSETS [IMPROVE] FALLBACK IMPROVE\n{_CROSS_BEFORE_A_MOVE}{KEEP_THE_LEAD}",
-    reflexes=(Template("Cross before the price runs away.", _CROSS_BEFORE_A_MOVE),),
-    choices=(),
-    guard_actions=("CROSS",),
+    reflexes=(
+        Template("Cross before the price runs away.", _CROSS_BEFORE_A_MOVE),
+        Template(
+            "Near the deadline a passive fill is less likely, so a smaller forecast is reason to cross.",
+            "GUARD WHEN MID_FORECAST > ? AND TIME_LEFT < ? THEN CROSS",
+        ),
+    ),
+    choices=Template(
+        "Let the agent choose its price, and when to keep its place, by the book and the forecast.",
+        f"AUGMENT SPREAD IMBALANCE MID_FORECAST\n{_EVERY_PRICE}",
+    ),
+    advice=Template(
+        "A model fitted on earlier data can weigh the signals.",
+        "AUGMENT ADVICE\nCONSTRAIN OFFSETS [0, IMPROVE, CROSS, HOLD] FALLBACK 0",
+    ),
+    guard_actions=("CROSS", "BEHIND_1"),
 )
 
 

@@ -31,12 +31,14 @@ class Playbook:
     Attributes:
         forecast: The ``CONSTRAIN`` and ``GUARD`` lines of the reference policy ``forecast``, which plays its fallback
             at every decision.
-        reflexes: Guards to try over the best static policy.
-        choices: Features and actions from which an agent may learn to do better than that policy.
+        reflexes: Guards. The first is laid over the best static policy, and each other over the best harness so far.
+        choices: Actions and features with which a learner may do better than any guard.
+        advice: The same for an agent that cannot weigh many signals itself.
         guard_actions: The actions for which queries seek further guards, as a guard writes them.
     """
 
     forecast: str
     reflexes: tuple[Template, ...]
-    choices: tuple[Template, ...]
+    choices: Template
+    advice: Template
     guard_actions: tuple[str, ...]

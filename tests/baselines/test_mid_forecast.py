@@ -21,7 +21,7 @@ from lob_gym.data.layout import NS
 from lob_gym.errors import StorageError
 from lob_gym.evaluation import Arena, estimate, spread_episodes
 from lob_gym.features.built_in import FORECAST
-from tests.campaign.test_inventing import warned_tape
+from tests.campaign.test_open_search import warned_tape
 from tests.harness.rewriting import scrambled
 
 DATA = Synthetic(seconds=6000)

@@ -18,8 +18,8 @@ pytestmark = pytest.mark.usefixtures("small_samples")
 def test_a_feature_and_an_action_that_pay_only_together_are_found(tmp_path):
     start = Harness(offsets=("IMPROVE",), fallback="IMPROVE")
     campaign = evolve(out=tmp_path, harness=start, budget={"generations": 3})
-    first, second = campaign.lineage[1:3]
-    assert first.status == "REJECTED" and second.parent == first.harness
+    together = campaign.lineage[2]
+    assert {"add_feature", "add_offset"} <= {mutation.kind for mutation in together.mutations}
     assert campaign.verdict == "improved"
 
 

@@ -114,8 +114,8 @@ def test_an_earlier_generation_that_is_delivered_is_named_and_ends_the_trunk(fin
     promoted = [record for record in finished.lineage if record.status == "PROMOTED"]
     earlier, last = promoted[-2:]
     bar = StaticPolicy({}, Static(Action.JOIN))
-    assert not _say_passed_over(Harness.parse(last.text), finished.lineage, bar)
-    sentence = _say_passed_over(Harness.parse(earlier.text), finished.lineage, bar)
+    assert not _say_passed_over(Harness.parse(last.text), finished.lineage, bar, 1)
+    sentence = _say_passed_over(Harness.parse(earlier.text), finished.lineage, bar, 1)
     assert sentence.endswith(f"generation {earlier.generation} was delivered.")
     trunk = [node.record for node in _walk_tree(finished.lineage, earlier) if not node.depth]
     assert trunk[-1] == earlier

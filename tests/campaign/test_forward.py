@@ -93,7 +93,6 @@ def test_a_factory_is_handed_nothing_that_holds_the_test_split(folds, tmp_path):
 
     def curious(experience):
         simulators.append(experience.replays._arena.simulator)
-        simulators.extend([experience.screen._fitter.simulator] if folds else [])
 
     simulators = []
     evolve(out=tmp_path, data=SHORT, agent=Trainer(), factory=curious)
@@ -111,7 +110,7 @@ def test_with_no_signal_the_static_policy_is_delivered(tmp_path):
 
 def test_frozen_guards_are_not_delivered_and_do_not_lower_the_bar(tmp_path):
     flat = dataclasses.replace(SHORT, signal=0.0)
-    campaign = evolve(out=tmp_path, data=flat, frozen=["guards"], budget={"generations": 6})
+    campaign = evolve(out=tmp_path, data=flat, frozen=["guards"], factory=Scripted("add_offset 4"))
     assert campaign.harness.offsets == ("IMPROVE",) and not campaign.harness.guards
     assert campaign.result.test.evolved_bps > campaign.result.test.best_static_bps
     assert "best static policy without guards" in campaign.result.passed_over

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness_factory.campaign.assembly import run_search
 from harness_factory.campaign.brief import make_brief
 from harness_factory.campaign.run import search_of
 from lob_gym import Dataset, Market, Simulator
@@ -16,7 +17,7 @@ def test_on_later_data_it_beats_the_start_and_is_no_worse_than_the_best_constant
     brief = make_brief()
     lineage = []
     search = search_of(brief, Dataset(Market(whole, "train").tapes))
-    search.run(lineage)
+    run_search(search, lineage)
     later = Simulator(Market(whole, "validation"))
     episodes = spread_episodes(later, 4000)
     harnesses = (search.experience(lineage).harness, brief.start)

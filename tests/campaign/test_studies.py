@@ -28,7 +28,7 @@ def script(small_samples, capsys, monkeypatch):
 def test_the_study_of_false_claims_runs_and_finds_a_planted_signal(script):
     out = script("false_claims.py", "--nulls", 1, "--signals", 1, "--seconds", 6_000)
     signal, *nulls = map(int, re.findall(r"(\d+) claimed", out))
-    assert signal == 1 and len(nulls) == 4 and not any(nulls)
+    assert signal == 1 and len(nulls) == 5 and not any(nulls)
 
 
 @pytest.mark.slow
@@ -39,9 +39,9 @@ def test_killed_campaigns_end_as_an_unbroken_one(script):
 
 @pytest.mark.slow
 def test_every_rival_search_runs(script):
-    pytest.importorskip("optuna"), pytest.importorskip("gepa")
-    out = script("compare_search.py", "--markets", 1, "--evaluations", 4, "--seconds", 6_000)
-    assert len(re.findall(r"\| [01] of 1 \|", out)) == 5
+    pytest.importorskip("optuna")
+    out = script("compare_search.py", "--markets", 1, "--seconds", 6_000)
+    assert len(re.findall(r"\| [01] of 1 \|", out)) == 2
 
 
 @pytest.mark.slow

@@ -27,7 +27,7 @@ class HeldOut(ExpandingWindow):
         # All that is scored before the test split is played first, so that no agent remembers later times.
         score = self.look_up_score(delivered, lineage)
         parts = worth_of_parts(self, delivered, score, lineage)
-        passed_over = _say_passed_over(delivered, lineage, self.static(delivered))
+        passed_over = _say_passed_over(delivered, lineage, self.static(delivered), self.effort.margin_errors)
         findings = FinalTest(self, delivered, lineage).run(keep, parts, passed_over)
         if findings.verdict == "void":
             return findings
@@ -49,12 +49,13 @@ class HeldOut(ExpandingWindow):
         )
 
 
-def _say_passed_over(delivered: Harness, lineage: Lineage, bar: StaticPolicy) -> str:
+def _say_passed_over(delivered: Harness, lineage: Lineage, bar: StaticPolicy, errors: float) -> str:
     """Say in a sentence why the search's best harness was not delivered. The text is empty if it was."""
     best = incumbent_of(lineage)
     if best.harness == delivered.hash:
         return ""
-    by_margin = "by a standard error before the test split"
+    margin = {0.5: "half a standard error", 1: "a standard error"}.get(errors, f"{errors:g} standard errors")
+    by_margin = f"by {margin} before the test split"
     promotion = promotion_of(delivered.hash, lineage)
     if promotion:
         return (

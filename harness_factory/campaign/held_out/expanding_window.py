@@ -18,7 +18,6 @@ from harness_factory.campaign.search.evaluator import Evaluator
 from harness_factory.campaign.search.gate import Gate, StandardErrorGate
 from harness_factory.campaign.store.notebook import ScoredReference
 from harness_factory.factories.experience import StateTable, state_tables
-from harness_factory.factories.feature_screen import FeatureScreen
 from harness_factory.factories.lineage import (
     Generation,
     Limits,
@@ -49,8 +48,6 @@ from lob_gym.evaluation.static import Static, StaticPolicy
 from lob_gym.evaluation.statistics import block_means, from_blocks
 from lob_gym.sim.branching import Base
 
-DELIVERY_ERRORS = 1.0
-"""By how many standard errors a harness must beat the best static policy, to be delivered in its place."""
 _ROUNDING = 1e-9
 
 
@@ -97,7 +94,7 @@ class ExpandingWindow(Evaluator):
     def __post_init__(self) -> None:
         effort = self.effort
         self.generations = effort.generations
-        self.gate: Gate = StandardErrorGate(self.goal.limits, prunes=bool(effort.folds))
+        self.gate: Gate = StandardErrorGate(self.goal.limits, effort.margin_errors, prunes=bool(effort.folds))
         train = Market(self.dataset, "train")
         validation = Market(self.dataset, "validation")
         placebo = Market(self.placebo, "all") if self.placebo else None
@@ -298,13 +295,6 @@ class ExpandingWindow(Evaluator):
         data = self.data
         return state_tables(self.train, data.episodes, data.counterfactuals, self.goal.start.feature_set)
 
-    @functools.cached_property
-    def feature_screen(self) -> FeatureScreen | None:
-        """What lets a Factory try out features and guards on the data that agents learn from. It needs folds."""
-        if not self.effort.folds:
-            return None
-        return FeatureScreen(self.data, self.goal.start.feature_set, self.yardstick.pegs(guarded=True))
-
     @property
     def last_fold(self) -> NDArray[np.intp]:
         """The places of the last fold's episodes among ``episodes``."""
@@ -359,12 +349,14 @@ class ExpandingWindow(Evaluator):
         return (UNPEGGED,) if "guards" in frozen else self.yardstick.pegs(guarded)
 
     def deliver(self, lineage: Lineage, frozen: Collection[str]) -> Harness:
-        """For a learner, take the latest promoted harness that beats the bar by a standard error, or else the bar."""
+        """For a learner, take the latest promoted harness that beats the bar by the margin, or else the bar."""
         best = super().deliver(lineage, frozen)
         if len(lineage) == 1 or not self.may_deliver_static(frozen):
             return best
         pegs = self.deliverable_pegs(frozen, bool(best.guards))
-        record = latest_beating(self._best_static(pegs).block_costs.tolist(), lineage)
+        record = latest_beating(
+            self._best_static(pegs).block_costs.tolist(), lineage, self.effort.margin_errors
+        )
         if record:
             return Harness.parse(record.text or "", self.goal.start.feature_set)
         statics = set(self._best_static(pegs).policy.by_ticker.values())
@@ -380,13 +372,13 @@ class ExpandingWindow(Evaluator):
         return actions_are_free and asks_nothing_else and learns_forward
 
 
-def latest_beating(static_block_costs: Sequence[float], lineage: Lineage) -> Generation | None:
-    """Find the latest promoted record that beats a static policy by the margin for delivery."""
+def latest_beating(static_block_costs: Sequence[float], lineage: Lineage, errors: float) -> Generation | None:
+    """Find the latest promoted record that beats a static policy by more than so many standard errors."""
     for record in reversed(lineage):
         if record.status == Status.PROMOTED and record.score:
             savings = np.subtract(static_block_costs, record.score.block_costs)
             gain = from_blocks(savings, record.score.block_sizes)
-            if gain.mean > DELIVERY_ERRORS * (gain.error or 0) + _ROUNDING:
+            if gain.mean > errors * (gain.error or 0) + _ROUNDING:
                 return record
     return None
 

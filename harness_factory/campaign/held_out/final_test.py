@@ -19,6 +19,7 @@ from harness_factory.campaign.held_out.reaction_bound import charge_for_reaction
 from harness_factory.campaign.held_out.sweep import Sweep, list_usual_values
 from harness_factory.campaign.results.explanation import Explanation, Worth
 from harness_factory.campaign.results.findings import EVOLVED, Costs, Findings, Money, Reaction, Saving
+from harness_factory.campaign.results.forecast import ForecastFigures
 from harness_factory.campaign.results.sensitivity import Sensitivity
 from harness_factory.campaign.results.verdict import verdict_of
 from harness_factory.campaign.results.yardstick import Yardstick
@@ -109,8 +110,10 @@ class FinalTest:
         judged["summary"] = f"{passed_over} {judgement.summary}".lstrip()
         judged["by_ticker"] = by_ticker or {self._simulator.market.tapes[0].info.ticker: test}
         run = _run_of(plain, EVOLVED)
+        static_run = plain.static.run(self._simulator, run.episodes)
         return Findings(
             **judged,
+            forecast=self._play_forecast(run, static_run),
             passed_over=passed_over,
             best_static=self._name_static(plain),
             rows=tuple(rows),
@@ -118,12 +121,22 @@ class FinalTest:
             stress=stress,
             gain_vs_advice=self._set_against_advice(evolved, run),
             order_value=self._value_order(evaluator.tested),
-            regret_by_state=regret_by_state(
-                self._simulator, run, plain.static.run(self._simulator, run.episodes)
-            ),
+            regret_by_state=regret_by_state(self._simulator, run, static_run),
             explanation=Explanation(
                 actions=action_shares(self._simulator, run), guards=guard_uses(evolved.view, run), parts=parts
             ),
+        )
+
+    def _play_forecast(self, evolved: Run, static: Run) -> ForecastFigures:
+        harness = self._evaluator.forecast.harness
+        view = self._evaluator.data.view(harness)
+        costs = -self._simulator.play(evolved.episodes, view.fallback, view)["episode_return"]
+        blocks = evolved.episodes["block"]
+        return ForecastFigures(
+            harness=harness.text,
+            cost=estimate(costs, blocks),
+            gain_vs_static=estimate(static.costs - costs, blocks),
+            evolved_gain=estimate(costs - evolved.costs, blocks),
         )
 
     def _enter(self, name: str, harness: Harness, keep: KeepPolicy) -> Entry:

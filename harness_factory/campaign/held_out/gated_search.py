@@ -54,7 +54,6 @@ class GatedSearch(Search):
         return dataclasses.replace(
             super().experience(lineage),
             read_replays=lambda harness: self.evaluator.replays(harness, lineage),
-            screen=self.evaluator.feature_screen,
         )
 
     def tune(self, draft: Harness, parent: Generation, hypothesis: str) -> Submission:

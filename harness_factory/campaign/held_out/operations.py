@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -54,6 +55,7 @@ class SearchOperations:
         self._keep = keep
         self._deadline = search.start_clock()
         self._action_gains: LRUCache[object, ActionGains] = LRUCache(4)
+        self._harnesses: dict[str, Harness] = {}
 
     def score_start(self) -> None:
         """Score the starting harness, unless that has been done."""
@@ -71,7 +73,7 @@ class SearchOperations:
         if stopped:
             return stopped
         try:
-            return str(factory.drive(self) or NOTHING_MORE)
+            return str(factory.drive(self) or self._search.why_stop(self.lineage, math.inf) or NOTHING_MORE)
         except BudgetExhaustedError as error:
             return str(error)
 
@@ -194,7 +196,10 @@ class SearchOperations:
         return record
 
     def _harness_of(self, record: Generation) -> Harness:
-        return Harness.parse(record.text or "", self._evaluator.goal.start.feature_set)
+        text = record.text or ""
+        if text not in self._harnesses:
+            self._harnesses[text] = Harness.parse(text, self._evaluator.goal.start.feature_set)
+        return self._harnesses[text]
 
     def _write_draft(self, text: Change, parent: Generation) -> Harness:
         """Work out the harness that is meant. Each number that was tuned for the parent is open again."""

@@ -5,11 +5,9 @@ from collections.abc import Collection
 import numpy as np
 
 from harness_factory.campaign.held_out.expanding_window import (
-    DELIVERY_ERRORS,
     ExpandingWindow,
     latest_beating,
 )
-from harness_factory.campaign.search.gate import PROMOTION_ERRORS
 from harness_factory.campaign.store.notebook import References, ScoredReference
 from harness_factory.factories.lineage import Generation, Lineage, Score, incumbent_of, parent_generation
 from harness_factory.factories.scoreboard import Candidate, Reference, Scoreboard
@@ -25,10 +23,11 @@ def make_scoreboard(
     references = evaluator.notebook.references() or _score_references(evaluator, frozen)
     start = lineage[0].score
     assert start
+    errors = evaluator.effort.margin_errors
     best = incumbent_of(lineage)
     delivered: Generation | None = best
     if references.deliverable and len(lineage) > 1:
-        delivered = latest_beating(references.deliverable.block_costs, lineage)
+        delivered = latest_beating(references.deliverable.block_costs, lineage, errors)
 
     def describe(reference: ScoredReference) -> Reference:
         savings = np.subtract(references.static.block_costs, reference.block_costs)
@@ -44,8 +43,8 @@ def make_scoreboard(
         unit=evaluator.task.unit,
         static=describe(references.static),
         forecast=describe(references.forecast),
-        promotion_errors=PROMOTION_ERRORS,
-        delivery_errors=DELIVERY_ERRORS if references.deliverable else None,
+        promotion_errors=errors,
+        delivery_errors=errors if references.deliverable else None,
         candidates=tuple(_describe_candidate(evaluator, record, lineage, references) for record in lineage),
         best=best.generation,
         delivers=delivered.generation if delivered else None,

@@ -164,6 +164,8 @@ def note_lines(campaign: FolderContents) -> Iterator[str]:
         yield f"The model saves {result.gain_vs_advice:+.3f} bps over an agent that only follows ADVICE."
     if result.spend:
         yield f"Spend: {result.spend}."
+    if result.forecast:
+        yield str(result.forecast)
     yield from _note_power(result.test)
     openings = campaign.seal.test_openings if campaign.seal else 0
     if openings:

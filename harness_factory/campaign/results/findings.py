@@ -10,6 +10,7 @@ from pydantic import Field
 from baselines.comparison.rows import POOLED, Row
 from baselines.comparison.table import Table
 from harness_factory.campaign.results.explanation import Explanation
+from harness_factory.campaign.results.forecast import ForecastFigures
 from harness_factory.campaign.results.saving_table import saving_table
 from harness_factory.campaign.results.sensitivity import Sensitivity
 from lob_gym.evaluation import Estimate, Risk
@@ -216,6 +217,7 @@ class Findings(Judgement):
         passed_over: If the search's best harness was not delivered: why, and what was.
         explanation: Where the gain comes from.
         best_static: The name of the best static policy.
+        forecast: The reference policy of that name, on the test split.
         rows: The test in full.
         risk: The risk line of ``evolved``, ``start`` and ``best_static``.
         stress: The test again under the other queue model, and at half and twice any impact.
@@ -229,6 +231,7 @@ class Findings(Judgement):
     passed_over: str = ""
     explanation: Explanation | None = None
     best_static: str | None = None
+    forecast: ForecastFigures | None = None
     rows: tuple[Row, ...] = ()
     risk: dict[str, Risk] = Field(default_factory=dict)
     stress: dict[str, Costs] = Field(default_factory=dict)
@@ -248,10 +251,11 @@ class Findings(Judgement):
         )
         others = [costs.row(f"test, {name}") for name, costs in self._other_conditions().items()]
         others.append(dataclasses.replace(self.validation.row("before the test (searched)"), searched=True))
+        policies = [dataclasses.replace(row, reacting=None) for row in self._pooled_rows()]
+        if self.forecast:
+            policies.insert(-1, self.forecast.row())
         return [
-            saving_table(
-                title, "policy", [dataclasses.replace(row, reacting=None) for row in self._pooled_rows()]
-            ),
+            saving_table(title, "policy", policies),
             saving_table("The evolved harness, under other conditions", "condition", others),
         ]
 

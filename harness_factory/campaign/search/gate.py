@@ -7,7 +7,6 @@ from harness_factory.factories.lineage import Limits, Score
 
 NO_GAIN = "no gain"
 WITHIN_NOISE = "gain within noise"
-PROMOTION_ERRORS = 1.0
 _ROUNDING = 1e-9
 _NEGLIGIBLE = 0.002
 """A gain below this share of the regret is not worth a longer harness, however steady it is."""
@@ -39,7 +38,7 @@ class StandardErrorGate:
     """
 
     limits: Limits = Limits()  # noqa: RUF009 (it is frozen)
-    errors: float = PROMOTION_ERRORS
+    errors: float = 1.0
     prunes: bool = False
 
     def objections(self, candidate: Score, incumbent: Score, pruned: bool = False) -> list[str]:

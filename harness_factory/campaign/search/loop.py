@@ -128,6 +128,7 @@ class Search(ABC):
             seed=self.brief.seed,
             read_states=lambda: evaluator.states(lineage),
             withheld=features.menu.keys() - features.offered(evaluator.train.market.tapes),
+            frozen=self.brief.frozen,
             learns_from_all=evaluator.source.full_information,
         )
 

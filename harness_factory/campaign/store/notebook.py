@@ -57,8 +57,11 @@ class Notebook:
 
     def log(self, query: Query) -> None:
         """Add a query to the log, unless it is there."""
-        if self._folder and query not in Query.load_lines(self._folder.queries):
-            query.append_to(self._folder.queries)
+        if not self._folder:
+            return
+        path = self._folder.queries
+        if not path.exists() or f"{query.model_dump_json()}\n".encode() not in path.read_bytes():
+            query.append_to(path)
 
     def keep_costs(self, harness: str, costs: NDArray[np.float64]) -> None:
         """Keep the cost of each scored episode under the harness with this hash. One that was not played is NaN."""
