@@ -164,9 +164,12 @@ def _suggest_some(trial: optuna.Trial, name: str, values: Sequence[str]) -> list
 
 
 def main(
-    data: Annotated[list[str] | None, typer.Argument()] = None, markets: int = 9, seconds: float = 23_400
+    data: Annotated[list[str] | None, typer.Argument()] = None,
+    markets: int = 9,
+    seconds: float = 23_400,
+    rival_time: float = 1,
 ) -> None:
-    """Search each of `data`, and `markets` synthetic days that last `seconds`."""
+    """Search each of `data`, and `markets` synthetic days that last `seconds`. Rivals get `rival_time` times our time."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     synthetic = [Synthetic(seed, carrier=CARRIERS[seed % 3], seconds=seconds) for seed in range(markets)]
     outcomes: dict[str, list[Outcome]] = {name: [] for name in ("built-in Factory", *RIVALS)}
@@ -175,7 +178,7 @@ def main(
         ours = by_factory(problem)
         outcomes["built-in Factory"].append(ours)
         for name, sampler in RIVALS.items():
-            rival = by_optuna(problem, sampler(seed=seed), ours.cpu_seconds)
+            rival = by_optuna(problem, sampler(seed=seed), rival_time * ours.cpu_seconds)
             outcomes[name].append(rival)
             excess = estimate(rival.costs_bps - ours.costs_bps, problem.episodes["block"])
             typer.echo(
