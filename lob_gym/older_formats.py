@@ -46,7 +46,8 @@ def upgrade_manifest(values: Values) -> Values:
     match values:
         case {"agent": {"effort": dict(effort)}}:
             effort.pop("audited_episodes", None)  # any format may hold this, and the audit sizes itself
-            effort.setdefault("margin_errors", 1.0)
+            effort.setdefault("promotion_errors", 1.0)
+            effort.setdefault("delivery_errors", 1.0)
     if values["format"] == 1:
         values["agent"]["effort"].update(folds=0, ablations=0)
         if values["brief"]["agent"] == "learner":

@@ -169,7 +169,7 @@ def main(
     seconds: float = 23_400,
     rival_time: float = 1,
 ) -> None:
-    """Search each of `data`, and `markets` synthetic days that last `seconds`. Rivals get `rival_time` times our time."""
+    """Search each of `data`, and `markets` synthetic days of `seconds`. Rivals get `rival_time` times our time."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     synthetic = [Synthetic(seed, carrier=CARRIERS[seed % 3], seconds=seconds) for seed in range(markets)]
     outcomes: dict[str, list[Outcome]] = {name: [] for name in ("built-in Factory", *RIVALS)}

@@ -157,7 +157,7 @@ def run_dredging_campaign(seed: int, seconds: float) -> Result:
     market = Synthetic(seed, seconds=seconds)
     placebo = Dataset(dataclasses.replace(market, seed=seed + 10**6).generate())
     brief = make_brief(seed=seed, harness=Harness(offsets=("0",)))
-    effort = dataclasses.replace(EFFORT, margin_errors=-1e9)
+    effort = dataclasses.replace(EFFORT, delivery_errors=-1e9)
     data = Dataset(market.generate())
     held_out = HeldOut(data, brief.task, Trained(LearnerTrainer()), effort, brief.goal, seed, placebo=placebo)
     return search_and_test(brief, held_out, OwnFactory(Dredger()), null=True)

@@ -18,6 +18,7 @@ from harness_factory.language.drafts import lay_over
 from lob_gym.tasks.templates import Template
 
 _MOST_FAILURES = 2
+_RARE_SHARE = 0.002
 _FEATURES_AT_ONCE = 3
 _MOST_FEATURE_ROUNDS = 3
 _CLOSE_ERRORS = 1.0
@@ -126,8 +127,10 @@ class _Client:
         for first in range(0, len(unseen), _FEATURES_AT_ONCE)[:_MOST_FEATURE_ROUNDS]:
             names = unseen[first : first + _FEATURES_AT_ONCE]
             why = f"An action's gain varies with {', '.join(names)}."
-            grown = self._lay(Template(why, f"AUGMENT {' '.join(names)}"), leader)
-            if grown is leader:
+            grown = self._lay(
+                Template(why, f"AUGMENT {' '.join(names)}"), leader, self._without_rare_offsets(leader)
+            )
+            if _gain_errors(grown, leader) < _CLOSE_ERRORS / 2:
                 break
             leader = grown
         return leader
@@ -215,6 +218,17 @@ class _Client:
         assert record.score
         guards = self._experience.harness_of(record).guards
         return [guard for guard, rate in zip(guards, record.score.risk.guard_rates, strict=True) if rate]
+
+    def _without_rare_offsets(self, record: Generation) -> Harness:
+        """Give a record's draft without the offsets that its agent hardly played. Each costs a learner time."""
+        assert record.score
+        draft = self._draft_of(record)
+        kept = [draft.fallback]
+        for offset in draft.offsets:
+            share = sum(record.score.actions[action.name].chosen for action in draft.actions_at([offset]))
+            if share >= _RARE_SHARE:
+                kept.append(offset)
+        return dataclasses.replace(draft, offsets=tuple(kept))
 
     def _without_idle_guards(self, record: Generation) -> Harness:
         """Give a record's draft without the guards that never fired, but for the start's own."""

@@ -147,9 +147,8 @@ class Scoreboard(Model):
             f"The best so far is generation {self.best}; to be promoted, beat it by {self.promotion_errors:g} se."
         ]
         if self.delivery_errors is not None:
-            sentences.append(
-                f"To be delivered, a promoted harness must also beat the static policy by {self.delivery_errors:g} se."
-            )
+            margin = f" by {self.delivery_errors:g} se" if self.delivery_errors else ""
+            sentences.append(f"To be delivered, a promoted harness must also beat the static policy{margin}.")
         delivered = "the static policy" if self.delivers is None else f"generation {self.delivers}"
         sentences.append(f"Finishing now delivers {delivered}.")
         lead = (

@@ -28,8 +28,9 @@ class Effort:
         ablations: The budget for scoring the delivered harness without each of its parts, where the ledger has no
             such score. A feature counts as 1, a guard or the best constant offset as 4, and another offset as a
             quarter.
-        margin_errors: By how many standard errors a candidate must beat the best so far to be promoted, and the best
-            static policy to be delivered. It is low, as scores are forward in time and only the test claims a gain.
+        promotion_errors: By how many standard errors a candidate must beat the best so far, to be promoted.
+        delivery_errors: By how many a promoted one must beat the best static policy, to be delivered. Both are low, as
+            scores are forward in time, and only the test claims a gain.
         latencies: At how many other latencies the test is played, if it shows a saving. Six is all that are usual.
     """
 
@@ -40,7 +41,8 @@ class Effort:
     drop_early: bool = False
     folds: int = 3
     ablations: int = 20
-    margin_errors: float = 0.5
+    promotion_errors: float = 0.5
+    delivery_errors: float = 0.0
     latencies: int = 6
 
 

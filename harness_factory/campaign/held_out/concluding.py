@@ -27,7 +27,9 @@ class HeldOut(ExpandingWindow):
         # All that is scored before the test split is played first, so that no agent remembers later times.
         score = self.look_up_score(delivered, lineage)
         parts = worth_of_parts(self, delivered, score, lineage)
-        passed_over = _say_passed_over(delivered, lineage, self.static(delivered), self.effort.margin_errors)
+        passed_over = _say_passed_over(
+            delivered, lineage, self.static(delivered), self.effort.delivery_errors
+        )
         findings = FinalTest(self, delivered, lineage).run(keep, parts, passed_over)
         if findings.verdict == "void":
             return findings
@@ -54,8 +56,8 @@ def _say_passed_over(delivered: Harness, lineage: Lineage, bar: StaticPolicy, er
     best = incumbent_of(lineage)
     if best.harness == delivered.hash:
         return ""
-    margin = {0.5: "half a standard error", 1: "a standard error"}.get(errors, f"{errors:g} standard errors")
-    by_margin = f"by {margin} before the test split"
+    margin = {0: "", 1: "by a standard error "}.get(errors, f"by {errors:g} standard errors ")
+    by_margin = f"{margin}before the test split"
     promotion = promotion_of(delivered.hash, lineage)
     if promotion:
         return (

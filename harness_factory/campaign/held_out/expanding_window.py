@@ -94,7 +94,9 @@ class ExpandingWindow(Evaluator):
     def __post_init__(self) -> None:
         effort = self.effort
         self.generations = effort.generations
-        self.gate: Gate = StandardErrorGate(self.goal.limits, effort.margin_errors, prunes=bool(effort.folds))
+        self.gate: Gate = StandardErrorGate(
+            self.goal.limits, effort.promotion_errors, prunes=bool(effort.folds)
+        )
         train = Market(self.dataset, "train")
         validation = Market(self.dataset, "validation")
         placebo = Market(self.placebo, "all") if self.placebo else None
@@ -355,7 +357,7 @@ class ExpandingWindow(Evaluator):
             return best
         pegs = self.deliverable_pegs(frozen, bool(best.guards))
         record = latest_beating(
-            self._best_static(pegs).block_costs.tolist(), lineage, self.effort.margin_errors
+            self._best_static(pegs).block_costs.tolist(), lineage, self.effort.delivery_errors
         )
         if record:
             return Harness.parse(record.text or "", self.goal.start.feature_set)

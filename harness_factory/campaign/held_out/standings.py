@@ -23,7 +23,7 @@ def make_scoreboard(
     references = evaluator.notebook.references() or _score_references(evaluator, frozen)
     start = lineage[0].score
     assert start
-    errors = evaluator.effort.margin_errors
+    errors = evaluator.effort.delivery_errors
     best = incumbent_of(lineage)
     delivered: Generation | None = best
     if references.deliverable and len(lineage) > 1:
@@ -43,7 +43,7 @@ def make_scoreboard(
         unit=evaluator.task.unit,
         static=describe(references.static),
         forecast=describe(references.forecast),
-        promotion_errors=errors,
+        promotion_errors=evaluator.effort.promotion_errors,
         delivery_errors=errors if references.deliverable else None,
         candidates=tuple(_describe_candidate(evaluator, record, lineage, references) for record in lineage),
         best=best.generation,
