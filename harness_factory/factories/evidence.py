@@ -1,6 +1,6 @@
 """The default Factory: a client of the open search, which needs no language model.
 
-What it knows of a task is in the task kind's playbook. It tries those templates, grows the best by what the queries
+What it knows of a task is in the task kind's templates. It tries those, grows the best by what the queries
 show, and prunes.
 """
 
@@ -51,21 +51,21 @@ class EvidenceFactory:
 
 
 class _Client:
-    """One pass through a playbook. It goes only by the records that it is given back, so a resume repeats it."""
+    """One pass through the templates. It goes only by the records that it is given back, so a resume repeats it."""
 
     def __init__(self, search: Operations, experience: Experience) -> None:
         self._search = search
         self._experience = experience
         self._first = experience.lineage[0]
         self._start = experience.harness_of(self._first)
-        self._playbook = self._start.compile().kind.playbook
+        self._knowledge = self._start.compile().kind.knowledge
         self._best = self._first
         self._telling: list[str] = []
 
     def search_for_learner(self) -> None:
         """A guard overrides the agent, so it can undo what a learner knows. Try each alone, and then both."""
         guarded = self._guard_references(self._first)
-        learning = self._lay(self._playbook.choices, self._first)
+        learning = self._lay(self._knowledge.choices, self._first)
         is_close = _gain_errors(learning, guarded) > -_CLOSE_ERRORS
         if learning is not self._first and (is_close or self._experience.features.own):
             learning = self._grow_features(learning)
@@ -80,7 +80,7 @@ class _Client:
     def search_for_other_agent(self) -> None:
         """Show it advice, and then guard whatever it plays."""
         if "features" in self._experience.uses:
-            self._lay(self._playbook.advice, self._first)
+            self._lay(self._knowledge.advice, self._first)
         self._grow_guards(self._guard_references(self._best))
         self._prune(self._best)
 
@@ -90,7 +90,7 @@ class _Client:
         static = self._adopt(board.static.harness, parent)
         if "guards" not in self._experience.uses:
             return self._try(static, "The best static policy, without its guards.", parent)
-        leader = self._lay(self._playbook.reflexes[0], parent, static)
+        leader = self._lay(self._knowledge.reflexes[0], parent, static)
         if board.forecast.saving.mean > 0:
             leader = self._try(self._adopt(board.forecast.harness, parent), "The one-rule policy.", leader)
         return leader
@@ -99,13 +99,13 @@ class _Client:
         """Try the other reflexes, and then guards from the queries until they stop paying."""
         if "guards" not in self._experience.uses:
             return leader
-        for reflex in self._playbook.reflexes[1:]:
+        for reflex in self._knowledge.reflexes[1:]:
             leader = self._lay(reflex, leader)
         if not self._search.scoreboard().generations_left:
             return leader
 
         failures = 0
-        for guard in Leads(self._search, leader.generation, self._playbook.guard_actions).guards():
+        for guard in Leads(self._search, leader.generation, self._knowledge.guard_actions).guards():
             grown = self._lay(guard, leader)
             failures += grown is leader
             leader = grown
@@ -118,7 +118,7 @@ class _Client:
         if "features" not in self._experience.uses or not self._search.scoreboard().generations_left:
             return leader
         shown = self._draft_of(leader).features
-        leads = Leads(self._search, leader.generation, self._playbook.guard_actions)
+        leads = Leads(self._search, leader.generation, self._knowledge.guard_actions)
         for feature in self._experience.features.own:
             if not leads.has_read(feature.name):  # if it looks ahead, the ledger will then say so
                 leader = self._lay(Template("No query could read it.", f"AUGMENT {feature.name}"), leader)

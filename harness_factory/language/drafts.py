@@ -96,5 +96,5 @@ def lay_over(lines: str, harness: Harness) -> Harness:
 def forecast_draft(kind: TaskKind) -> Harness:
     """Give the draft of a task kind's reference policy ``forecast``."""
     return Harness.parse(
-        f"OBSERVE BOOK_LEVELS 1 LOOKBACK 10 DECIDE DIRECT FEEDBACK NONE\n{kind.playbook.forecast}"
+        f"OBSERVE BOOK_LEVELS 1 LOOKBACK 10 DECIDE DIRECT FEEDBACK NONE\n{kind.knowledge.forecast}"
     )

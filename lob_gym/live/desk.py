@@ -58,6 +58,8 @@ class Desk:
 
     Attributes:
         commands: Those that have been decided, and not yet handed to the user.
+        resume_ns: Before which nothing is sent. A trader that is called late plays the policy up to the present, and
+            then sends only what that still wants.
     """
 
     def __init__(
@@ -68,7 +70,13 @@ class Desk:
         self.engine = Engine(playbook, instrument)
         self.decider = Decider(playbook, instrument, self.engine, executor)
         self.commands: list[Command] = []
-        wire = Wire(task.amend, round(settings.patience * NS), round(task.total_latency * NS))
+        self.resume_ns = 0
+        wire = Wire(
+            amends=task.amend,
+            patience_ns=round(settings.patience * NS),
+            usual_round_trip_ns=round(task.total_latency * NS),
+            confirms_cancels=settings.confirms_cancels,
+        )
         tolerance = instrument.ticks.low_tick / info.price_scale / 2
         self.books = Books(
             wire, OwnShares(tolerance, info.size_step / 2), OwnShares(tolerance, info.size_step / 2)
@@ -87,6 +95,7 @@ class Desk:
         """Go on from a saved desk's books, under this desk's own settings."""
         books.wire.amends = self.books.wire.amends
         books.wire.patience_ns = self.books.wire.patience_ns
+        books.wire.confirms_cancels = self.books.wire.confirms_cancels
         self.books = books
 
     def start(self, time_ns: int, side: Side, size: float) -> ParentOrder:
@@ -108,6 +117,8 @@ class Desk:
             decision_ns=time_ns,
             give_up_ns=time_ns + task.horizon_ns + round(self._settings.grace * NS),
         )
+        if self._playbook.view.history and task.reward == "markout":
+            progress.marking_ns = time_ns + task.horizon_ns
         books.last_id += 1
         order = ParentOrder(books.last_id, side, size, time_ns, (bid + ask) / 2 / self._scale, progress)
         books.orders[order.id] = order
@@ -119,7 +130,8 @@ class Desk:
         tick = int(ticks.at(far))
         room = max(_LEAST_COLLAR_TICKS * tick, int(far * self._settings.collar_bps / 1e4))
         price = max(ticks.low_tick, far + sign * room)
-        return sign * (price - price % int(ticks.at(price)))
+        limit = sign * price
+        return limit - limit % int(ticks.at(price))
 
     def stop(self, order: ParentOrder, time_ns: int) -> None:
         """Withdraw an order for good."""
@@ -128,9 +140,11 @@ class Desk:
             order.note(_STOPPED)
 
     def assume_answers(self, time_ns: int) -> None:
-        """On a venue that acknowledges nothing, count the requests that are due as carried out."""
+        """Count the requests that are due, and whose answers are not awaited, as carried out."""
         wire = self.books.wire
-        for order_id in () if wire.acknowledges else self.books.active:
+        if wire.acknowledges and wire.confirms_cancels:
+            return
+        for order_id in self.books.active:
             progress = self.books.orders[order_id].progress
             while progress.venue.assume_next(wire, time_ns):
                 self._show_terms(progress)
@@ -156,6 +170,12 @@ class Desk:
         next_ns = NEVER_NS
         for order_id in list(self.books.active):
             order = self.books.orders[order_id]
+            if time_ns >= order.progress.marking_ns:
+                order.progress.marking_ns = NEVER_NS
+                order.progress.markout_reward = working.read_markout_reward(
+                    self.engine.feeds, order.progress.lane
+                )
+            next_ns = min(next_ns, order.progress.marking_ns)
             if order.status == "working":
                 next_ns = min(next_ns, self._work(order, time_ns, fault, is_closed))
             if order.status != "working" or order.progress.markouts:
@@ -181,7 +201,9 @@ class Desk:
         if is_over and not venue.open_id:
             self._end(order, time_ns)
         give_up_ns = NEVER_NS if is_over else progress.give_up_ns
-        return min(progress.decision_ns, give_up_ns, venue.next_timer_ns(self.books.wire, time_ns))
+        is_held = time_ns < self.resume_ns
+        venue_ns = self.resume_ns if is_held else venue.next_timer_ns(self.books.wire, time_ns)
+        return min(progress.decision_ns, give_up_ns, venue_ns)
 
     def _end_policy(self, progress: Progress) -> None:
         progress.decision_ns = NEVER_NS
@@ -210,6 +232,10 @@ class Desk:
         wish = self.engine.take_wish(progress.lane)
         if wish:
             self._want(progress, wish)
+        if time_ns < self.resume_ns:
+            if is_over or progress.wanted.limit != progress.venue.asked_for.limit:
+                order.note("The trader was called late, so it sent only what was still wanted by then.")
+            return
         terms = progress.wanted
         if is_over or fault:
             terms = NO_TERMS
@@ -218,8 +244,11 @@ class Desk:
         elif progress.is_collared or progress.collar < terms.limit < UNBOUNDED:
             terms = Terms(progress.collar, terms.size)
             order.note("The collar held its price back.")
+        was_cancelling = progress.venue.is_cancelling
         request = progress.venue.next_request(self.books.wire, terms, time_ns)
         if request:
+            if was_cancelling:
+                order.note("A cancel was sent again, as on_cancel had not confirmed it in time.")
             self.books.parents[request.id] = order.id
             self.commands.append(self._command(order, request))
         if self._settings.feed_shows_orders:
@@ -272,6 +301,11 @@ class Desk:
         self._write_figures(order)
 
     def _write_figures(self, order: ParentOrder) -> None:
+        """Write an ended order's cost and fees, if every fill that the venue has told of has been reported."""
+        if order.progress.lacks_fills:
+            order.cost_bps = None
+            order.fees = None
+            return
         outcome = self.engine.outcome(order.progress.lane, order.progress.markout_sum)
         order.cost_bps = float(outcome["shortfall_bps"][0])
         order.fees = float(outcome["fees"][0])
@@ -285,12 +319,17 @@ class Desk:
             progress.markout_sum += markout.shares * progress.sign * move
         if progress.markouts:
             return progress.markouts[0].due_ns
-        if order.status == "working":
+        if order.status == "working" or progress.marking_ns < NEVER_NS:
             return NEVER_NS
-        if progress.booked < min(progress.size, progress.venue.filled) and time_ns < progress.settle_ns:
-            return progress.settle_ns
-        if self._playbook.view.history:
-            self.engine.remember(self.engine.outcome(progress.lane, progress.markout_sum))
+        if progress.lacks_fills:
+            if time_ns < progress.settle_ns:
+                return progress.settle_ns
+            order.note("Its cost is unknown, as some of its fills were not reported in time.")
+        elif self._playbook.view.history:
+            outcome = self.engine.outcome(progress.lane, progress.markout_sum)
+            if progress.markout_reward is not None:
+                outcome["episode_return"] = progress.markout_reward
+            self.engine.remember(outcome)
         self.engine.free(progress.lane)
         progress.lane = NO_LANE
         self.books.active.remove(order.id)
@@ -339,6 +378,8 @@ class Desk:
         order.progress.venue.close(self.books.wire, order_id, filled, time_ns)
         order.filled = self._instrument.quantity(order.progress.venue.filled)
         self._show_terms(order.progress)
+        if order.status != "working" and order.progress.lacks_fills:
+            self._write_figures(order)
 
     def fill(self, order: ParentOrder, order_id: int, fill: Fill, shares: int, fill_id: str | None) -> None:
         """Take a fill of ``shares`` integer size units."""
@@ -349,9 +390,8 @@ class Desk:
         order.fills.append(fill)
         order.filled = self._instrument.quantity(progress.venue.filled)
         if progress.venue.filled > progress.size:
-            order.note(
-                "Its fills add up to more than its size. Give each a fill_id, so that a repeat counts once."
-            )
+            hint = " Give each a fill_id, so that a repeat counts once." if fill_id is None else ""
+            order.note(f"Its fills add up to more than its size.{hint}")
         shares = min(shares, progress.size - progress.booked)
         if progress.lane == NO_LANE or not shares:
             return

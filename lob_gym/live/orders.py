@@ -49,6 +49,8 @@ class Progress:
         booked: The shares of the fills that the engine has been given.
         markouts: Those that are still to be read, oldest first.
         markout_sum: The shares of the others, times the mid's relative move in our favour.
+        marking_ns: When the markout reward must be read, if feedback shows that.
+        markout_reward: That reward, once it has been read.
         settle_ns: When its figures are made final, even if reports of fills are missing.
         venue: Its orders at the venue.
     """
@@ -68,8 +70,15 @@ class Progress:
     booked: int = 0
     markouts: list[Markout] = field(default_factory=list)
     markout_sum: float = 0.0
+    marking_ns: int = NEVER_NS
+    markout_reward: float | None = None
     settle_ns: int = NEVER_NS
     venue: VenueOrders = field(default_factory=VenueOrders)
+
+    @property
+    def lacks_fills(self) -> bool:
+        """Whether the venue has said that more has filled than the fills so far add up to."""
+        return self.booked < min(self.size, self.venue.filled)
 
 
 @dataclass(slots=True)
@@ -87,9 +96,9 @@ class ParentOrder:
             ``incomplete`` because its time ran out.
         filled: What is known to have traded.
         fills: Each fill that has been reported.
-        cost_bps: Its shortfall against ``arrival_mid``, with fees, once it has ended. What is unfilled is marked at the
-            mid.
-        fees: Those of its fills at the task's rates, in currency, once it has ended.
+        cost_bps: Its shortfall against ``arrival_mid``, with fees, once it has ended and its fills are all in. What
+            is unfilled is marked at the mid.
+        fees: Those of its fills at the task's rates, in currency, from the same time on.
         actions: The agent's actions so far, after any fallback.
         thinking_seconds: The time that the agent took over those, if it was slow enough to say.
         notes: All that did not go as the policy was tested.

@@ -83,7 +83,7 @@ class OwnShares:
 
     def take_out(self, levels: Levels, now_ns: int) -> list[tuple[float, float]]:
         """Give a side of the book without our shares. If they hide all others, those stand as they were last seen."""
-        others = [(price, size) for price, size in levels]
+        others = [(float(price), float(size)) for price, size in levels if size]
         self._forget_gone(now_ns)
         for price, ours in self.levels.items():
             places = [k for k, (other, _) in enumerate(others) if abs(other - price) < self.tolerance]

@@ -89,10 +89,6 @@ def require_feed(playbook: Playbook, instrument: Instrument, settings: LiveSetti
         raise SettingError(
             "the policy is paced by its instrument's usual volume, and does not say it: give data= to fit it on"
         )
-    if playbook.view.history and playbook.task.reward != "shortfall":
-        raise SettingError(
-            "the policy's FEEDBACK shows the markout reward, which only the simulator can work out"
-        )
     for name in playbook.view.fitted:
         if name not in playbook.models:
             raise SettingError(

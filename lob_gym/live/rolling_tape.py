@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Hashable, Sequence
 from itertools import chain
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from lob_gym.features.feature import Feature
 from lob_gym.features.formulas import lag_of
 from lob_gym.features.states import Series, Signal, Units, new_state
 from lob_gym.live.instrument import Instrument
-from lob_gym.live.kernels import layout
+from lob_gym.live.kernels import layout, messages
 from lob_gym.live.kernels.layout import FEED, MOST_NEW_EVENTS, SOURCE
 from lob_gym.live.playbook import Playbook
 from lob_gym.sim.kernels.layout import CONFIG, CURVE_NS, IMPACTS, UNBOUNDED
@@ -29,10 +29,12 @@ from lob_gym.tasks.task import Task
 Levels: TypeAlias = Sequence[Sequence[float]]
 """One side of a book: a price and a size for each level, best first."""
 
+BOOK_FORM = "bids and asks must each be a list of (price, size), best first"
+
 _LEAST_CAPACITY = 4104
 """Not a power of two, at which all the columns would compete for the same places in the processor's cache."""
 _EVEN_CURVE = np.arange(24 * 3600 * 10**9 // CURVE_NS + 1, dtype=np.float64)
-_PACK_BOOK = [struct.Struct(f"=3q{2 * count}d").pack_into for count in range(2 * BOOK_LEVELS + 1)]
+_PACK_BOOK = [struct.Struct(f"=2q{2 * count}d").pack_into for count in range(2 * BOOK_LEVELS + 1)]
 _READ_NUMBER = struct.Struct("=q").unpack_from
 _FIELDS: Any = FEED.fields
 _DUE_OFFSET = _FIELDS["due_ns"][1]
@@ -144,8 +146,8 @@ class RollingTape:
         event = self.arrays["events"][max(0, self.count - 1)]
         return int(event["bid"]), int(event["ask"])
 
-    def post(self, time_ns: int, bids: Levels, asks: Levels) -> None:
-        """Put a book in the inbox, for a kernel to take."""
+    def post(self, bids: Levels, asks: Levels) -> None:
+        """Check a book, and leave it for a kernel to take. One that is refused changes nothing."""
         depth = self.depth
         try:
             if len(bids) > depth or len(asks) > depth:
@@ -153,14 +155,14 @@ class RollingTape:
                 asks = asks[:depth]
             bid_count = len(bids)
             ask_count = len(asks)
-            _PACK_BOOK[bid_count + ask_count](
-                self._inbox, 0, time_ns, bid_count, ask_count, *chain(*bids, *asks)
-            )
+            _PACK_BOOK[bid_count + ask_count](self._inbox, 0, bid_count, ask_count, *chain(*bids, *asks))
         except (struct.error, TypeError):
-            raise DataError("bids and asks must each be a list of (price, size), best first") from None
+            raise DataError(BOOK_FORM) from None
+        status = messages.read_inbox(self.feeds)
+        if status:
+            raise DataError(self._cause_of(status))
 
-    def refuse(self, status: int) -> NoReturn:
-        """Say what a kernel found wrong with a message."""
+    def _cause_of(self, status: int) -> str:
         tick = number_text(self._instrument.ticks.tick / self._instrument.info.price_scale)
         causes = {
             layout.BAD_NUMBER: "a price must be above 0, and a size must be a number that is not negative",
@@ -168,7 +170,7 @@ class RollingTape:
             layout.OUT_OF_ORDER: "each side of a book must have its best price first, and no price twice",
             layout.TOO_HIGH: f"a price is too high for a tick of {tick}; give the right one as tick=",
         }
-        raise DataError(causes[status])
+        return causes[status]
 
     def give(self, feature: Feature, value: float) -> None:
         """Set one of the user's features, from the latest event on. The tape must have been advanced."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import operator
 import warnings
 from concurrent.futures import Executor
 from typing import Any, Literal
@@ -15,25 +14,25 @@ from lob_gym.features.built_in import FORECAST
 from lob_gym.live import readiness
 from lob_gym.live.commands import EVENT_KINDS, NEVER_NS, Command, EventKind, Side
 from lob_gym.live.desk import Desk
+from lob_gym.live.inputs import Numbers, is_number, refuse_coarser_unit, sign_of, whole_number
 from lob_gym.live.instrument import Instrument
 from lob_gym.live.kernels import advancing, messages
 from lob_gym.live.kernels.layout import NEARLY_FULL, NEEDS_ATTENTION
 from lob_gym.live.local_book import LocalBook
 from lob_gym.live.orders import Fill, ParentOrder
+from lob_gym.live.own_shares import OwnShares
 from lob_gym.live.playbook import Playbook
 from lob_gym.live.relay import Relay
-from lob_gym.live.rolling_tape import Levels
+from lob_gym.live.rolling_tape import BOOK_FORM, Levels
 from lob_gym.live.saving import Memory, fingerprint, restore_trader, save_trader
 from lob_gym.live.settings import LiveSettings
 from lob_gym.tasks.slots import SLOT_BOUND
 
-_SIGNS = {"buy": 1, "sell": -1, "bid": 1, "ask": -1}
 _RESTING_SIGNS = {"buy": -1, "sell": 1, None: 0}
 """The side of the order that a trade's aggressor met."""
 _BEFORE_ALL_NS = 10**15
 """How long before the first message the kernels' time begins."""
 _LATEST_NS = 2**62
-_SECONDS_OF_THESE_YEARS = range(1_200_000_000, 1_999_000_000)
 
 
 class LiveTrader:
@@ -74,11 +73,13 @@ class LiveTrader:
         self._feeds = self._engine.feeds
         self._stale_ns = self.settings.stale_ns(instrument)
         self._crossed_ns = self.settings.crossed_ns(instrument)
+        self._patience_ns = self._desk.books.wire.patience_ns
         self._made_for = fingerprint(playbook, instrument)
         self._memory = Memory() if state is None else restore_trader(self._desk, state, self._made_for)
         self._clocks = self._memory.clocks
         self._record = self._memory.feed
-        self._last_book: tuple[Levels, Levels] = ((), ())
+        self._numbers = Numbers(instrument)
+        self._last_book: tuple[list[Any], list[Any]] = ([], [])
         self._hides_own_shares = self._desk.hides_own_shares
 
     @property
@@ -135,6 +136,9 @@ class LiveTrader:
         Raises:
             DataError: If a price is off the tick, or the levels are out of order. The trader ignores that book.
         """
+        bids = _copy_of(bids)
+        asks = _copy_of(asks)
+        self._tape.post(bids, asks)
         self._take_book(self._begin_message(time_ns), bids, asks)
         self._last_book = bids, asks
         self._memory.book = None
@@ -156,6 +160,7 @@ class LiveTrader:
         """
         if aggressor not in _RESTING_SIGNS:
             raise DataError(f"aggressor is {aggressor!r}; it must be 'buy', 'sell' or None")
+        price, size = self._numbers.trade(price, size)
         self._take_trade(self._begin_message(time_ns), price, size, _RESTING_SIGNS[aggressor])
         return self._hand_over()
 
@@ -174,13 +179,12 @@ class LiveTrader:
         Returns:
             The commands to send.
         """
-        sign = _sign_of(side)
-        price = self._on_tick(price, size)
-        time_ns = self._begin_message(time_ns)
-        book = self._book_for_change(time_ns, sequence)
+        sign = sign_of(side)
+        price, size = self._numbers.level(price, size)
+        time_ns, book = self._begin_change(time_ns, sequence)
         if book:
             book.side(sign).set(price, size)
-            self._take_book(time_ns, book.bids.levels, book.asks.levels)
+            self._take_local_book(time_ns, book)
         return self._hand_over()
 
     def on_order(
@@ -210,17 +214,18 @@ class LiveTrader:
         """
         if action not in ("add", "modify", "cancel", "execute"):
             raise DataError(f"action is {action!r}; it must be 'add', 'modify', 'cancel' or 'execute'")
-        sign = _sign_of(side)
-        price = self._on_tick(price, size)
-        time_ns = self._begin_message(time_ns)
-        book = self._book_for_change(time_ns, sequence)
+        sign = sign_of(side)
+        price, size = self._numbers.level(price, size)
+        if action == "execute":
+            self._numbers.trade(price, size)
+        time_ns, book = self._begin_change(time_ns, sequence)
         if book:
             self._record.has_order_events = True
             if action == "execute":
                 self._take_trade(time_ns, price, size, sign)
             change = book.set_order if action in ("add", "modify") else book.reduce_order
             change(str(order_id), sign, price, size)
-            self._take_book(time_ns, book.bids.levels, book.asks.levels)
+            self._take_local_book(time_ns, book)
         return self._hand_over()
 
     def on_event(
@@ -249,20 +254,23 @@ class LiveTrader:
         """
         if kind not in EVENT_KINDS:
             raise DataError(f"kind is {kind!r}; it must be one of {', '.join(EVENT_KINDS)}")
-        sign = 0 if side is None else _sign_of(side)
+        sign = 0 if side is None else sign_of(side)
+        price, size = self._numbers.event(price, size)
+        bids = _copy_of(bids)
+        asks = _copy_of(asks)
+        self._tape.post(bids, asks)
         time_ns = self._begin_message(time_ns)
         record = self._record
         is_trade = kind in ("execute", "hidden")
-        if (
-            self._hides_own_shares
-        ):  # the event may be our own, so it is worked out again from the book without us
-            if is_trade:
+        if self._hides_own_shares:
+            # The event may be our own, so it is worked out again from the book without us.
+            if is_trade and price and size:
                 self._take_trade(time_ns, price, size, sign if kind == "execute" else 0)
             self._take_book(time_ns, bids, asks)
         else:
-            self._tape.post(time_ns - self._engine.origin_ns, bids, asks)
-            price, size = _as_floats(price, size)
-            self._note_book(time_ns, messages.take_event(self._feeds, EVENT_KINDS[kind], sign, price, size))
+            tape_ns = time_ns - self._engine.origin_ns
+            status = messages.take_event(self._feeds, tape_ns, EVENT_KINDS[kind], sign, price, size)
+            self._note_book(time_ns, status)
         record.has_trades |= is_trade
         record.has_order_events = True
         self._last_book = bids, asks
@@ -290,7 +298,8 @@ class LiveTrader:
         record.heard_ns = last_ns
         clocks.now_ns = last_ns
         clocks.open_ns = last_ns
-        self._handle_status(status)
+        if status & NEARLY_FULL:
+            self._engine.make_room()
         if status & NEEDS_ATTENTION:  # the relay has closed that time stamp
             clocks.open_ns = NEVER_NS
             self._attend(last_ns)
@@ -333,7 +342,7 @@ class LiveTrader:
             raise SettingError(
                 f"the policy reads no feature {name!r} of yours; it reads {list(features) or 'none'}"
             )
-        if not _is_number(value) or math.isnan(value):
+        if not is_number(value) or math.isnan(value):
             raise DataError(f"{name} is {value!r}; give a number, and 0 where it is unknown")
         self._begin_report(time_ns)
         self._tape.give(features[name.upper()], max(-SLOT_BOUND, min(SLOT_BOUND, value)))
@@ -369,8 +378,9 @@ class LiveTrader:
         if side not in ("buy", "sell"):
             raise SettingError(f"side is {side!r}; it must be 'buy' or 'sell'")
         size = self.playbook.task.quantity if size is None else size
-        if not _is_number(size) or not 0 < size < math.inf:
+        if not is_number(size) or not 0 < size < math.inf:
             raise SettingError(f"size is {size!r}; it must be a number above 0")
+        size = size if isinstance(size, int) else float(size)
         time_ns = self._checked_time(time_ns)
         self._run_until(time_ns)
         if not self._tape.touch[0]:
@@ -381,12 +391,9 @@ class LiveTrader:
             midnight_ns = day_start_ns(time_ns, self.instrument.info.timezone)
             self._tape.feed["tape"]["midnight_ns"] = midnight_ns - self._engine.origin_ns
         if not self._hides_own_shares:  # in case this order turns out to be the first that the feed shows
-            book = self._memory.book
-            sides = (book.bids.levels, book.asks.levels) if book else self._last_book
-            for own, levels in zip(
-                (self._desk.books.own_bids, self._desk.books.own_asks), sides, strict=True
-            ):
-                own.others = [(float(price), float(size)) for price, size in levels[: self.instrument.levels]]
+            book = self._whole_book()
+            self._desk.books.own_bids.others = book.bids.levels[: self.instrument.levels]
+            self._desk.books.own_asks.others = book.asks.levels[: self.instrument.levels]
         order = self._desk.start(time_ns, side, size)
         self._attend(time_ns)
         if self.why_cold:
@@ -435,9 +442,10 @@ class LiveTrader:
         Returns:
             The commands to send.
         """
-        shares = self._shares(size)
-        if not shares or not _is_number(price) or not 0 < price < math.inf:
-            raise DataError(f"a fill of {size!r} at {price!r} is impossible: both must be above 0")
+        price, size = self._numbers.trade(price, size)
+        shares = self._numbers.shares(size)
+        if not shares:
+            raise DataError(f"a fill of {size!r} is less than the instrument's step of sizes")
         order = self._desk.order_of(order_id, is_place=True)
         time_ns = self._begin_report(time_ns)
         if order:
@@ -445,7 +453,7 @@ class LiveTrader:
             is_passive = (
                 self._desk.seems_passive(order, order_id, price) if passive is None else bool(passive)
             )
-            fill = Fill(time_ns, float(price), self.instrument.quantity(shares), is_passive)
+            fill = Fill(time_ns, price, self.instrument.quantity(shares), is_passive)
             self._desk.fill(order, order_id, fill, shares, None if fill_id is None else str(fill_id))
         self._attend(time_ns, is_closed=False)
         return self._hand_over()
@@ -453,8 +461,8 @@ class LiveTrader:
     def on_ack(self, time_ns: int, request_id: int) -> list[Command]:
         """Take the venue's word that it has placed or amended an order.
 
-        From the first of these on, the trader waits for them. Until then, it takes each order and amendment to be
-        carried out after the latency of the policy's task.
+        From the first of these on, the trader waits for them. Until then, it takes each order and amendment, but no
+        cancel, to be carried out after the latency of the policy's task.
 
         Args:
             time_ns: When it was reported.
@@ -501,7 +509,7 @@ class LiveTrader:
         Returns:
             The commands to send.
         """
-        shares = self._shares(filled)
+        shares = self._numbers.shares(filled)
         order = self._desk.order_of(order_id, is_place=True)
         time_ns = self._begin_answer(time_ns)
         if order:
@@ -532,14 +540,11 @@ class LiveTrader:
         """Check a call's time, and move the clock on to it."""
         clocks = self._clocks
         if type(time_ns) is not int:
-            try:
-                time_ns = operator.index(time_ns)
-            except TypeError:
-                raise DataError(f"time_ns is {time_ns!r}; it must be a whole number of nanoseconds") from None
+            time_ns = whole_number(time_ns, "time_ns", " of nanoseconds")
         if time_ns <= clocks.now_ns >= 0:
             return clocks.now_ns
         if clocks.now_ns < 0:
-            _refuse_coarser_unit(time_ns)
+            refuse_coarser_unit(time_ns)
             self._engine.origin_ns = time_ns - _BEFORE_ALL_NS
         if not (0 <= time_ns < _LATEST_NS and time_ns - self._engine.origin_ns < _LATEST_NS // 8):
             raise DataError(
@@ -565,6 +570,7 @@ class LiveTrader:
         return time_ns
 
     def _begin_answer(self, time_ns: int, is_acknowledgement: bool = False) -> int:
+        time_ns = self._checked_time(time_ns)
         self._desk.note_answer(is_acknowledgement)
         self._hides_own_shares = self._desk.hides_own_shares
         return self._begin_report(time_ns)
@@ -574,17 +580,32 @@ class LiveTrader:
         ends_ns = [end_ns for end_ns, _ in self.playbook.models.get(FORECAST, ()) if end_ns >= time_ns]
         self._clocks.forecast_ns = min(ends_ns, default=NEVER_NS)
 
-    def _take_book(self, time_ns: int, bids: Levels, asks: Levels) -> None:
+    def _take_book(self, time_ns: int, bids: list[Any], asks: list[Any]) -> None:
+        """Put the book that has just been posted on the tape, without any of our own shares that it shows."""
         if self._hides_own_shares:
-            bids = self._desk.books.own_bids.take_out(bids, time_ns)
-            asks = self._desk.books.own_asks.take_out(asks, time_ns)
-        self._tape.post(time_ns - self._engine.origin_ns, bids, asks)
-        self._note_book(time_ns, messages.take_book(self._feeds, self._record.lacks_book))
+            books = self._desk.books
+            self._tape.post(
+                self._without(books.own_bids, bids, 1, time_ns),
+                self._without(books.own_asks, asks, -1, time_ns),
+            )
+        status = messages.take_book(self._feeds, time_ns - self._engine.origin_ns, self._record.lacks_book)
+        self._note_book(time_ns, status)
+
+    def _without(self, own: OwnShares, levels: list[Any], sign: int, time_ns: int) -> Levels:
+        """Take our shares out of a side. Each level of ours may bring a deeper one, as yet unchecked, into view."""
+        depth = self._tape.depth
+        if len(levels) > depth and own.levels:
+            return own.take_out(self._numbers.sound_levels(levels[: depth + len(own.levels)], sign), time_ns)
+        return own.take_out(levels[:depth], time_ns)
+
+    def _take_local_book(self, time_ns: int, book: LocalBook) -> None:
+        self._tape.post(book.bids.levels, book.asks.levels)
+        self._take_book(time_ns, book.bids.levels, book.asks.levels)
 
     def _note_book(self, time_ns: int, status: int) -> None:
         """Note that a kernel has been given a book, and has answered with this status."""
-        if status:
-            self._handle_status(status)
+        if status & NEARLY_FULL:
+            self._engine.make_room()
         record = self._record
         if record.lacks_book or time_ns - record.heard_ns > self._stale_ns:
             record.begin_anew(time_ns, self._event_count)
@@ -596,31 +617,26 @@ class LiveTrader:
         record = self._record
         if record.lacks_book:
             return
-        price, size = _as_floats(price, size)
         status = messages.take_trade(self._feeds, time_ns - self._engine.origin_ns, price, size, resting_sign)
-        if status:
-            self._handle_status(status)
+        if status & NEARLY_FULL:
+            self._engine.make_room()
         record.has_trades = True
         self._clocks.open_ns = time_ns
 
-    def _handle_status(self, status: int) -> None:
-        if status < 0:
-            self._tape.refuse(status)
-        if status & NEARLY_FULL:
-            self._engine.make_room()
-
-    def _book_for_change(self, time_ns: int, sequence: int | None) -> LocalBook | None:
-        """Give the book to which a change applies, or ``None`` if it is a repeat or comes after a gap."""
-        book = self._memory.book
-        if book is None:
-            book = self._memory.book = self._whole_book()
+    def _begin_change(self, time_ns: int, sequence: int | None) -> tuple[int, LocalBook | None]:
+        """Give a change's time, and the book to which it applies, or ``None`` if it is a repeat or follows a gap."""
+        if sequence is not None:
+            sequence = whole_number(sequence, "sequence")
+        time_ns = self._begin_message(time_ns)
+        book = self._whole_book()
+        self._memory.book = book
         if sequence is not None:
             if book.sequence is not None and sequence <= book.sequence:
-                return None
+                return time_ns, None
             if book.sequence is not None and sequence > book.sequence + 1:
                 self._note_gap(self._begin_report(time_ns))
             book.sequence = sequence
-        return None if self._record.has_gap else book
+        return time_ns, None if self._record.has_gap else book
 
     def _whole_book(self) -> LocalBook:
         """Give every level that the feed has shown, and not only those that the policy reads."""
@@ -628,30 +644,13 @@ class LiveTrader:
             return self._memory.book
         book = LocalBook()
         for side, levels in zip((book.bids, book.asks), self._last_book, strict=True):
-            side.replace([(self._on_tick(price, size), float(size)) for price, size in levels if size])
+            side.replace(self._numbers.sound_levels(levels, side.sign))
         return book
 
     def _note_gap(self, time_ns: int) -> None:
         self._record.has_gap = True
         self._record.lacks_book = True
         self._attend(time_ns, is_closed=False)
-
-    def _on_tick(self, price: float, size: float) -> float:
-        """Check a level's price and size, and give the price without any error of rounding."""
-        if not (_is_number(price) and _is_number(size) and 0 < price < math.inf and 0 <= size < math.inf):
-            raise DataError(f"a level of {size!r} at {price!r} is impossible")
-        scale = self.instrument.info.price_scale
-        ticks = self.instrument.ticks
-        tick = ticks.tick if price * scale > ticks.boundary - 0.5 else ticks.low_tick
-        count = round(price * scale / tick)
-        if abs(price * scale / tick - count) > 0.05:
-            raise DataError(f"the price {price} is no multiple of the tick, {tick / scale:g}")
-        return count * tick / scale
-
-    def _shares(self, size: float) -> int:
-        if not _is_number(size) or not 0 <= size < math.inf:
-            raise DataError(f"the size is {size!r}; it must be a number that is not negative")
-        return round(size / self.instrument.info.size_step)
 
     def _run_until(self, until_ns: int) -> None:
         """Close the open time stamp, and do all that is due, in the order of time."""
@@ -660,6 +659,8 @@ class LiveTrader:
             time_ns = clocks.open_ns if clocks.open_ns < clocks.next_ns else clocks.next_ns
             if time_ns > until_ns:
                 return
+            if clocks.now_ns - time_ns >= self._patience_ns:
+                self._desk.resume_ns = clocks.now_ns
             is_due = time_ns == clocks.next_ns
             if is_due:  # as in the simulator: events, then arriving messages, then guards, then decisions
                 self._engine.advance()
@@ -681,27 +682,9 @@ class LiveTrader:
         self._clocks.next_ns = min(judge_ns, self._desk.attend(time_ns, record.fault, is_closed))
 
 
-def _refuse_coarser_unit(time_ns: int) -> None:
-    """Refuse a first time that reads as one of these years in milliseconds or microseconds."""
-    for unit, per_second in (("milliseconds", 10**3), ("microseconds", 10**6)):
-        if time_ns // per_second in _SECONDS_OF_THESE_YEARS:
-            raise DataError(
-                f"time_ns is {time_ns}, which looks like {unit}; give nanoseconds since the epoch"
-            )
-
-
-def _sign_of(side: str) -> int:
-    if side not in _SIGNS:
-        raise DataError(f"side is {side!r}; it must be 'buy' or 'sell'")
-    return _SIGNS[side]
-
-
-def _as_floats(price: float, size: float) -> tuple[float, float]:
+def _copy_of(levels: Levels) -> list[Any]:
+    """Copy one side of a book, as the caller may go on to change its own."""
     try:
-        return float(price), float(size)
-    except (TypeError, ValueError):
-        raise DataError(f"{size!r} at {price!r} is impossible: a price and a size must be numbers") from None
-
-
-def _is_number(value: Any) -> bool:
-    return hasattr(value, "__float__") and not isinstance(value, bool)
+        return [*map(tuple, levels)]
+    except TypeError:
+        raise DataError(BOOK_FORM) from None

@@ -47,30 +47,24 @@ class Wire:
         amends: Whether the venue can change an order.
         patience_ns: How long a request may go without an answer.
         usual_round_trip_ns: After which a request counts as carried out, while the venue is not known to answer.
-        answers: Whether the venue has answered any request. Cancels are then no longer assumed.
-        acknowledges: Whether it has acknowledged one. No request is then assumed.
-        first_sent_ns: When the first request was sent.
+        confirms_cancels: Whether a cancel counts only once the venue has confirmed it.
+        answers: Whether the venue has answered any request. Silence is then a fault.
+        acknowledges: Whether it has acknowledged one. No order or amendment is then assumed.
         last_id: That of the latest request.
     """
 
     amends: bool
     patience_ns: int
     usual_round_trip_ns: int
+    confirms_cancels: bool
     answers: bool = False
     acknowledges: bool = False
-    first_sent_ns: int = NEVER_NS
     last_id: int = 0
 
     def assumed_ns(self, request: Request) -> int:
         """Give the time at which a request counts as carried out without an answer."""
-        if self.acknowledges or (self.answers and request.kind == "cancel"):
-            return NEVER_NS
-        due_ns = request.sent_ns + self.usual_round_trip_ns
-        if (
-            request.kind == "cancel"
-        ):  # to assume that is unsafe, unless the venue has had time to answer something
-            return max(due_ns, self.first_sent_ns + self.patience_ns)
-        return due_ns
+        is_awaited = self.confirms_cancels if request.kind == "cancel" else self.acknowledges
+        return NEVER_NS if is_awaited else request.sent_ns + self.usual_round_trip_ns
 
 
 @dataclass(slots=True)
@@ -150,6 +144,11 @@ class VenueOrders:
         return self.closed_filled + (self.orders[self.open_id].filled if self.open_id else 0)
 
     @property
+    def is_cancelling(self) -> bool:
+        """Whether a cancel has been sent, and not yet confirmed."""
+        return bool(self.open_id) and self.orders[self.open_id].cancel_ns < NEVER_NS
+
+    @property
     def in_force(self) -> Terms:
         """The terms that the venue is known to have, with a size that counts the fills of earlier orders."""
         if not self.open_id:
@@ -200,7 +199,6 @@ class VenueOrders:
     def _send(self, wire: Wire, kind: Kind, terms: Terms, now_ns: int) -> Request:
         order = self.orders[self.open_id]
         wire.last_id += 1
-        wire.first_sent_ns = min(wire.first_sent_ns, now_ns)
         request = Request(wire.last_id, kind, order.id, terms, now_ns)
         if kind == "cancel":
             order.cancel_ns = now_ns
@@ -213,10 +211,10 @@ class VenueOrders:
     @staticmethod
     def _impatient_ns(wire: Wire, order: VenueOrder) -> int:
         """Give the time at which silence, or a crossing that has not ended, calls for a cancel or for another."""
+        if order.cancel_ns < NEVER_NS:
+            return order.cancel_ns + wire.patience_ns if wire.confirms_cancels else NEVER_NS
         if not wire.answers:
             return NEVER_NS
-        if order.cancel_ns < NEVER_NS:
-            return order.cancel_ns + wire.patience_ns
         if order.unanswered:
             return order.unanswered[0].sent_ns + wire.patience_ns
         return order.changed_ns + wire.patience_ns if order.accepted.limit == UNBOUNDED else NEVER_NS
@@ -230,7 +228,7 @@ class VenueOrders:
         return min(assumed_ns, self._impatient_ns(wire, order))
 
     def assume_next(self, wire: Wire, now_ns: int) -> bool:
-        """Count the oldest request as carried out, if it is due on a venue that acknowledges nothing."""
+        """Count the oldest request as carried out, if it is due and no answer to it is awaited."""
         order = self.orders.get(self.open_id)
         if order is None or not order.unanswered or wire.assumed_ns(order.unanswered[0]) > now_ns:
             return False

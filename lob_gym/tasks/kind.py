@@ -12,7 +12,7 @@ from lob_gym.jit import Array, step_kernel
 from lob_gym.tasks.actions import Action, NamedAction, Quantity
 from lob_gym.tasks.schedules import ScheduleRule
 from lob_gym.tasks.slots import BARE_NAMES, OWN_NAMES, Slot
-from lob_gym.tasks.templates import Playbook
+from lob_gym.tasks.templates import Knowledge
 
 
 class TaskKind(ABC):
@@ -47,7 +47,7 @@ class TaskKind(ABC):
     """Its static policies that repeat one action."""
     schedules: ClassVar[tuple[ScheduleRule, ...]] = ()
     """Its static policies that have settings, as they are before tuning."""
-    playbook: ClassVar[Playbook]
+    knowledge: ClassVar[Knowledge]
     """Its templates, from which the built-in Factory starts."""
 
     def __repr__(self) -> str:

@@ -22,11 +22,11 @@ from lob_gym.tasks.grades import continuous_numbers
 from lob_gym.tasks.kind import TaskKind
 from lob_gym.tasks.schedules import DESK_SCHEDULES
 from lob_gym.tasks.slots import Slot
-from lob_gym.tasks.templates import KEEP_THE_LEAD, Playbook, Template
+from lob_gym.tasks.templates import KEEP_THE_LEAD, Knowledge, Template
 
 _CROSS_BEFORE_A_MOVE = "GUARD WHEN MID_FORECAST > ? THEN CROSS QUADRUPLE"
 _CHILDREN = "CONSTRAIN OFFSETS [0, IMPROVE, CROSS, HOLD] QUANTITIES [SLICE, QUADRUPLE, ALL] FALLBACK 0"
-_PLAYBOOK = Playbook(
+_KNOWLEDGE = Knowledge(
     forecast=f"CONSTRAIN OFFSETS [IMPROVE] QUANTITIES [ALL] FALLBACK IMPROVE\n{_CROSS_BEFORE_A_MOVE}{KEEP_THE_LEAD}",
     reflexes=(
         Template("Cross a few slices before the price runs away.", _CROSS_BEFORE_A_MOVE),
@@ -71,7 +71,7 @@ class ParentOrder(TaskKind):
     figures = ("size", "impact_bps", "vwap_slippage_bps", "participation")
     follows_volume = True
     schedules = DESK_SCHEDULES
-    playbook = _PLAYBOOK
+    knowledge = _KNOWLEDGE
 
     def usual_action(self, price: Action) -> NamedAction:
         """Give a child of one slice at this price."""

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from lob_gym.errors import SettingError
 from lob_gym.tasks.actions import Action, NamedAction, ParentAction, price_of
 from lob_gym.tasks.kind import TaskKind
-from lob_gym.tasks.templates import KEEP_THE_LEAD, Playbook, Template
+from lob_gym.tasks.templates import KEEP_THE_LEAD, Knowledge, Template
 
 _CROSS_BEFORE_A_MOVE = "GUARD WHEN MID_FORECAST > ? THEN CROSS"
 _EVERY_PRICE = "CONSTRAIN OFFSETS [0, 1, 2, 4, IMPROVE, MID, CROSS, HOLD] FALLBACK 0"
-_PLAYBOOK = Playbook(
+_KNOWLEDGE = Knowledge(
     forecast=f"CONSTRAIN OFFSETS [IMPROVE] FALLBACK IMPROVE\n{_CROSS_BEFORE_A_MOVE}{KEEP_THE_LEAD}",
     reflexes=(
         Template("Cross before the price runs away.", _CROSS_BEFORE_A_MOVE),
@@ -38,7 +38,7 @@ class Placement(TaskKind):
     number = 0
     actions = tuple(Action)
     constants = tuple(Action)
-    playbook = _PLAYBOOK
+    knowledge = _KNOWLEDGE
 
     def usual_action(self, price: Action) -> NamedAction:
         """Give the price itself."""

@@ -25,7 +25,7 @@ class Template:
 
 
 @dataclass(frozen=True)
-class Playbook:
+class Knowledge:
     """All that the built-in Factory knows of a kind of task.
 
     Attributes:

@@ -1,5 +1,7 @@
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -15,6 +17,11 @@ from tests.live.helpers import DAY, MS, SECOND, START_NS, Plays, quote, started,
 pytestmark = pytest.mark.filterwarnings("ignore:an order began")
 LEADING = view_with(*map(str, KEEP_THE_LEAD.guards))
 FOLLOWING = view_with("WHEN ORDER_OFFSET > 0.5 THEN REPEG")
+
+
+def remembered(state):
+    """A saved state without its packed arrays, which hold the last book that was checked."""
+    return {name: part for name, part in json.loads(state).items() if name != "arrays"}
 
 
 def test_an_order_rests_follows_the_touch_and_crosses_what_is_left_at_the_deadline():
@@ -65,9 +72,11 @@ def test_a_feed_that_cannot_be_trusted_withdraws_the_order_until_it_is_sound(fau
 def test_no_price_passes_the_collar_and_an_order_that_cannot_complete_is_withdrawn(side, collar, away):
     trader, place = started(None, FOLLOWING, side=side)
     assert place.worst_price == pytest.approx(collar, abs=0.011)
+    assert abs(place.worst_price - 100) <= abs(collar - 100) + 1e-9
     commands = quote(trader, SECOND, away - 0.01, away + 0.01) + trader.on_time(START_NS + 30 * SECOND)
     assert terms(commands) == [("amend", place.worst_price, 100)]
     assert [command.kind for command in trader.on_time(START_NS + 41 * SECOND)] == ["cancel"]
+    trader.on_cancel(START_NS + 41 * SECOND, 1, 0)
     assert trader.orders[1].status == "incomplete"
 
 
@@ -83,7 +92,7 @@ def test_a_first_rejection_counts_though_the_command_had_been_taken_as_carried_o
     assert trader.on_time(START_NS + 2500 * MS) == []
 
 
-@pytest.mark.parametrize("per_nanosecond", [10**3, 10**6])
+@pytest.mark.parametrize("per_nanosecond", [10**3, 10**6, 10**9])
 def test_times_in_a_coarser_unit_are_refused(per_nanosecond):
     with pytest.raises(DataError, match="looks like"):
         trader_for().on_time(START_NS // per_nanosecond)
@@ -276,15 +285,30 @@ def test_a_trade_is_visible_whether_it_comes_before_its_book_or_after(trade_firs
         (lambda trader, t: trader.on_trade(t, 100, 1, "B"), "aggressor"),
         (lambda trader, t: trader.on_trade(t, None, 1), "numbers"),
         (lambda trader, t: trader.on_level(t, "long", 100, 1), "side"),
+        (lambda trader, t: trader.on_level(t, "sell", 1e9, 1), "too high"),
+        (lambda trader, t: trader.on_level(t, "buy", 99.99, 1e30), "without bound"),
+        (lambda trader, t: trader.on_level(t, "buy", 99.99, 1, sequence="3"), "sequence"),
+        (lambda trader, t: trader.on_order(t, "execute", 5, "buy", 99.98, 0), "above 0"),
+        (lambda trader, t: trader.on_event(t, "add", "buy", np.nan, 1, [], []), "impossible"),
+        (lambda trader, t: trader.on_event(t, "execute", "buy", 99.98, 1, [(99.98,)], []), "list of"),
+        (lambda trader, t: trader.on_ack(t / 1e9, 1), "nanoseconds"),
         (lambda trader, t: trader.on_fill(t, 77, 100, 1), "order_id"),
         (lambda trader, t: trader.on_fill(t, 1, 100, 0), "above 0"),
         (lambda trader, t: trader.on_ack(t, "1"), "request_id"),
     ],
 )
-def test_a_bad_message_is_refused_and_changes_nothing(call, cause):
-    trader, _ = started(None, FOLLOWING)
-    with pytest.raises(DataError, match=cause):
-        call(trader, START_NS + SECOND)
+@pytest.mark.parametrize("acknowledges", [False, True])
+def test_a_bad_message_is_refused_and_changes_nothing(call, cause, acknowledges):
+    trader, _ = started(None, FOLLOWING, feed_shows_orders=False)
+    hiding, _ = started(None, FOLLOWING)
+    for refusing in (trader, hiding):
+        if acknowledges:
+            refusing.on_ack(START_NS + MS, 1)
+        refusing.on_level(START_NS + 2 * MS, "buy", 99.9, 100)
+        before = refusing.save()
+        with pytest.raises(DataError, match=cause):
+            call(refusing, START_NS + 3600 * SECOND)
+        assert remembered(refusing.save()) == remembered(before)
     assert quote(trader, 2 * SECOND) == []
     assert terms(quote(trader, 2500 * MS, bid=99.99)) == [("amend", 99.99, 100)]
 
@@ -294,6 +318,82 @@ def test_commands_that_fell_due_before_a_bad_message_are_not_lost():
     with pytest.raises(DataError):
         trader.on_book(START_NS + 31 * SECOND, [(99.985, 1)], [])
     assert terms(trader.on_time(START_NS + 31 * SECOND)) == [("amend", None, 100)]
+
+
+@pytest.mark.parametrize("acknowledges", [False, True])
+@pytest.mark.parametrize("deep", [(np.nan, 5), (99.985, 5), (99.99, 5), ("99.5", 5), (99.5,)])
+def test_a_book_is_copied_and_read_as_far_as_it_is_sound(acknowledges, deep):
+    trader, _ = started(None, FOLLOWING)
+    if acknowledges:
+        trader.on_ack(START_NS + MS, 1)
+    bids = [[Decimal(9998 - k) / 100, Decimal(600 if k else 100)] for k in range(10)] + [deep]
+    trader.on_book(START_NS + SECOND, bids, np.array([[100.02, 500]]))
+    bids[1][0] = 1
+    restored = trader_for(None, FOLLOWING, state=trader.save())
+    for going_on in (trader, restored):
+        commands = going_on.on_level(START_NS + 2 * SECOND, "buy", 100.0, 300)
+        assert terms(commands + going_on.on_time(START_NS + 2 * SECOND)) == [("amend", 100.0, 100)]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("cause", ["stop", "move", "gap"])
+def test_a_cancel_is_never_assumed_though_the_venue_has_yet_to_answer_anything(cause, restarts):
+    task = Task(size=100, decisions=10, amend=False)
+    trader, _ = started(None, FOLLOWING, task)
+    now_ns = START_NS + 2 * SECOND
+    commands = {
+        "stop": lambda: trader.stop(now_ns),
+        "move": lambda: quote(trader, 2 * SECOND, bid=99.99),
+        "gap": lambda: trader.on_gap(now_ns) + quote(trader, 2 * SECOND + MS),
+    }[cause]()
+    if restarts:
+        trader = trader_for(None, FOLLOWING, task, state=trader.save())
+    while trader.wake_ns < now_ns + 3500 * MS:
+        commands += trader.on_time(trader.wake_ns)
+    assert [command.kind for command in commands] == ["cancel"] * 4
+    assert trader.is_working and "on_cancel" in trader.orders[1].notes[-1]
+
+
+def test_a_replay_of_fills_alone_may_have_its_cancels_assumed():
+    trader, _ = started(None, FOLLOWING, Task(size=100, decisions=10, amend=False), confirms_cancels=False)
+    assert terms(quote(trader, SECOND, bid=99.99)) == [("cancel", 99.98, 100)]
+    assert terms(trader.on_time(trader.wake_ns)) == [("place", 99.99, 100)]
+
+
+@pytest.mark.parametrize("acknowledges", [False, True])
+@pytest.mark.parametrize(
+    ("pause", "sent"), [(20, ("amend", 99.94)), (35, ("amend", None)), (9000, ("cancel", 99.98))]
+)
+def test_after_a_pause_it_sends_only_what_is_still_wanted(acknowledges, pause, sent):
+    trader, _ = started(Plays((0, 1, 2, 3)), stale_after=1e5)
+    if acknowledges:
+        trader.on_ack(START_NS + MS, 1)
+    (command,) = trader.on_time(START_NS + pause * SECOND)
+    assert (command.kind, command.price, command.time_ns) == (*sent, START_NS + pause * SECOND)
+    assert "called late" in trader.orders[1].notes[0]
+
+
+@pytest.mark.parametrize(("reported_after", "has_cost"), [(1, True), (20, False)])
+def test_an_order_has_no_cost_until_its_fills_are_all_in(reported_after, has_cost):
+    trader, _ = started()
+    trader.on_cancel(START_NS + SECOND, 1, filled=100)
+    order = trader.orders[1]
+    assert (order.status, order.cost_bps, order.fees) == ("filled", None, None)
+    trader.on_fill(START_NS + (1 + reported_after) * SECOND, 1, 99.98, 100)
+    assert order.cost_bps == (pytest.approx(-2.2) if has_cost else None)
+    assert any("cost is unknown" in note for note in order.notes) != has_cost
+
+
+def test_feedback_shows_the_markout_reward_once_the_deadline_has_come():
+    agent = Plays()
+    view = view_with(history=1, history_fields=("REWARD",))
+    trader, _ = started(agent, view, Task(size=100, horizon=10.0, reward="markout"))
+    trader.on_fill(START_NS + SECOND, 1, 99.98, 100)
+    quote(trader, 8 * SECOND, 100.08, 100.12)
+    trader.start(START_NS + 9 * SECOND, "buy")
+    trader.start(START_NS + 11 * SECOND, "buy")
+    shown = [row[context.columns(["past_reward_1"])][0] for _, row, context in agent.seen]
+    assert shown == pytest.approx([0, 0, 0.12])
 
 
 WIDE = view_with(
@@ -313,7 +413,9 @@ def feed(trader, messages, offset_ns=0, every=400):
         if number % every == every - 1:
             commands += trader.start(now_ns, "buy")
         for command in commands:
-            if command.price is None:
+            if command.kind == "cancel":
+                trader.on_cancel(now_ns, command.order_id, 0)
+            elif command.price is None:
                 trader.on_fill(now_ns, command.order_id, command.worst_price, command.size)
         sent += commands
     return sent

@@ -29,7 +29,13 @@ TRADE = record_type(price=INT, size=INT, side=INT)
 MOST_NEW_EVENTS = 2 * WAITING_TRADES + 4 * BOOK_LEVELS
 """More than one message can add to the tape."""
 
-INBOX = record_type(time_ns=INT, bid_count=INT, ask_count=INT, numbers=(REAL, 4 * BOOK_LEVELS))
+INBOX = record_type(
+    bid_count=INT,
+    ask_count=INT,
+    numbers=(REAL, 4 * BOOK_LEVELS),
+    level_count=INT,  # of its deeper side, without empty levels
+    time_ns=INT,
+)
 """A book as the user gave it: the price and size of each bid, and then of each ask."""
 
 FEED = record_type(

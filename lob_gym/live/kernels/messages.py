@@ -207,14 +207,16 @@ def _read_side(feed: Record, first: int, count: int, sign: int, levels: Array) -
     return level
 
 
-@routine
-def _read_inbox(feed: Record) -> int:
-    """Convert the inbox into the new book. Return the number of levels on its deeper side, or what is wrong."""
+@step_kernel
+def read_inbox(feeds: Array) -> int:
+    """Convert the inbox into the new book, which nothing reads until it is taken. Return what is wrong, or 0."""
+    feed = feeds[0]
     inbox = feed.inbox
     new_book = books_of(feed)[feed.capacity + 1]
     bid_count = _read_side(feed, 0, inbox.bid_count, 1, new_book[0])
     ask_count = _read_side(feed, inbox.bid_count, inbox.ask_count, -1, new_book[1])
-    return min(bid_count, ask_count) if bid_count < 0 or ask_count < 0 else max(bid_count, ask_count)
+    inbox.level_count = max(bid_count, ask_count)
+    return min(0, bid_count, ask_count)
 
 
 @inline
@@ -239,19 +241,13 @@ def room_status(feed: Record) -> int:
 
 
 @step_kernel
-def take_book(feeds: Array, is_fresh: bool) -> int:
-    """Add the events that lead to the book in the inbox. One that ``is_fresh`` follows from no earlier book.
-
-    A book that is refused changes nothing.
-    """
+def take_book(feeds: Array, time_ns: int, is_fresh: bool) -> int:
+    """Add the events that lead to the new book. One that ``is_fresh`` follows from no earlier book."""
     feed = feeds[0]
     inbox = feed.inbox
+    inbox.time_ns = time_ns
     standing = _standing_book(feed)
     new_book = books_of(feed)[feed.capacity + 1]
-    level_count = _read_inbox(feed)
-    if level_count < 0:
-        return level_count
-
     count_before = feed.tape.count
     bid_floor = max(_floor(feed, standing[0], 1), _floor(feed, new_book[0], 1))
     ask_floor = max(_floor(feed, standing[1], -1), _floor(feed, new_book[1], -1))
@@ -261,36 +257,30 @@ def take_book(feeds: Array, is_fresh: bool) -> int:
         for kind in (DELETE, ADD):  # in this order, no book on the way is crossed
             _follow_levels(feed, standing[0], new_book[0], 1, bid_floor, kind)
             _follow_levels(feed, standing[1], new_book[1], -1, ask_floor, kind)
-    feed.tape.levels = max(feed.tape.levels, level_count)
+    feed.tape.levels = max(feed.tape.levels, inbox.level_count)
     if not _is_same_book(standing, new_book):  # levels have come into view
         _copy_book(new_book, standing)
         if feed.tape.count == count_before or is_fresh:
-            _append(feed, inbox.time_ns, RESET, 0, 0, 0)
+            _append(feed, time_ns, RESET, 0, 0, 0)
         else:
             _restate_last(feed)
     elif feed.is_sampled and feed.tape.count == count_before and _ends_in_trade(feed):
-        _append(
-            feed, inbox.time_ns, RESET, 0, 0, 0
-        )  # as on a tape, a sample that confirms a trade is an event
+        # As on a tape, a sample that confirms a trade is an event.
+        _append(feed, time_ns, RESET, 0, 0, 0)
     return room_status(feed)
 
 
 @step_kernel
-def take_event(feeds: Array, kind: int, side: int, price: float, size: float) -> int:
-    """Add an event that the feed names, with the book in the inbox as the one after it."""
+def take_event(feeds: Array, time_ns: int, kind: int, side: int, price: float, size: float) -> int:
+    """Add an event that the feed names, with the new book as the one after it."""
     feed = feeds[0]
     units = price * feed.tape.price_scale
     shares = size / feed.tape.size_step
-    if not (0 <= units < TOP and 0 <= shares <= MAX_SIZE):
-        return TOO_HIGH if TOP <= units < math.inf else BAD_NUMBER
-    level_count = _read_inbox(feed)
-    if level_count < 0:
-        return level_count
     if feed.trade_count:
         book_trades(feed, False)
-    feed.tape.levels = max(feed.tape.levels, level_count)
+    feed.tape.levels = max(feed.tape.levels, feed.inbox.level_count)
     _copy_book(books_of(feed)[feed.capacity + 1], _standing_book(feed))
-    _append(feed, feed.inbox.time_ns, kind, side, int(units + 0.5), int(shares + 0.5))
+    _append(feed, time_ns, kind, side, int(units + 0.5), int(shares + 0.5))
     return room_status(feed)
 
 
@@ -300,8 +290,6 @@ def take_trade(feeds: Array, time_ns: int, price: float, size: float, side: int)
     feed = feeds[0]
     units = price * feed.tape.price_scale
     shares = size / feed.tape.size_step
-    if not (0.5 < units < TOP and 0 < shares <= MAX_SIZE):
-        return TOO_HIGH if TOP <= units < math.inf else BAD_NUMBER
     if feed.trade_count == WAITING_TRADES:
         book_trades(feed, False)
     trade = feed.trades[feed.trade_count]

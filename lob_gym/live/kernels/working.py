@@ -7,7 +7,7 @@ from lob_gym.sim.kernels.exchange import amend_in_place, open_book
 from lob_gym.sim.kernels.guards import open_decision, queue_answer, queue_decision, wake_guards
 from lob_gym.sim.kernels.impact import add_impact, shift_at
 from lob_gym.sim.kernels.kinds.dispatch import begin_task, instruction_of
-from lob_gym.sim.kernels.kinds.placement import write_costs, write_figures
+from lob_gym.sim.kernels.kinds.placement import markout_reward, write_costs, write_figures
 from lob_gym.sim.kernels.layout import HOLD, UNBOUNDED, WITHDRAWN
 from lob_gym.sim.kernels.memory import address_of
 from lob_gym.sim.kernels.orders import open_shares, side_of
@@ -159,3 +159,10 @@ def write_outcome(feeds: Array, k: int, markout_sum: float) -> None:
     lane.trader.done = not lane.is_working
     lane.outcome.episode_return = write_costs(feed.tape, lane.book, lane.trader, lane.outcome)
     write_figures(feed.tape, lane.trader, lane.outcome)
+
+
+@step_kernel
+def read_markout_reward(feeds: Array, k: int) -> float:
+    """Give a lane's markout reward. Its deadline must have come, and its last crossing must not yet have filled."""
+    feed = feeds[0]
+    return markout_reward(feed.config, feed.tape, lanes_of(feed)[k].trader)

@@ -6,6 +6,7 @@ from lob_gym.data.indexing import compute_price_bounds
 from lob_gym.data.layout import BOUNDS, NS
 from lob_gym.errors import DataError, SettingError
 from lob_gym.live.commands import EVENT_KINDS
+from lob_gym.live.inputs import Numbers
 from lob_gym.live.instrument import Instrument
 from lob_gym.live.kernels import advancing, messages
 from lob_gym.live.kernels.layout import NEARLY_FULL
@@ -72,7 +73,7 @@ class StreamTape:
         kept_ns = task.span_ns + grace_ns + self.lag_ns + _LOOK_BACK_NS
         self._rolling = RollingTape(Playbook(playbook.agent, View(1).on(task), task), instrument, kept_ns)
         self._offset_ns = offset_ns
-        self._price_scale = info.price_scale
+        self._numbers = Numbers(instrument)
         self._fitted = fitted
         self._last_book: tuple[Levels, Levels] | None = None
         self._local_book: LocalBook | None = None
@@ -113,22 +114,22 @@ class StreamTape:
         if isinstance(message, Trade):
             if self._last_book is None:
                 return 0
+            price, size = self._numbers.trade(message.price, message.size)
             self.has_trades = True
-            status = messages.take_trade(
-                feeds, time_ns, message.price, message.size, -_SIGNS[message.aggressor]
-            )
-            return self._check(status)
+            status = messages.take_trade(feeds, time_ns, price, size, -_SIGNS[message.aggressor])
+            return self._make_room_if(status)
         book = self._book_after(message)
-        self._rolling.post(time_ns, *book)
+        self._rolling.post(*book)
         if isinstance(message, Event):
+            price, size = self._numbers.event(message.price, message.size)
             self.has_order_events = True
             self.has_trades |= message.kind in ("execute", "hidden")
             kind = EVENT_KINDS[message.kind]
-            status = messages.take_event(feeds, kind, _SIGNS[message.side], message.price, message.size)
+            status = messages.take_event(feeds, time_ns, kind, _SIGNS[message.side], price, size)
         else:
-            status = messages.take_book(feeds, self._last_book is None)
+            status = messages.take_book(feeds, time_ns, self._last_book is None)
         self._last_book = book
-        return self._check(status)
+        return self._make_room_if(status)
 
     def _book_after(self, message: Book | Level | Event) -> tuple[Levels, Levels]:
         if not isinstance(message, Level):
@@ -140,17 +141,11 @@ class StreamTape:
         if book is None:
             book = self._local_book = LocalBook()
             for side, levels in zip((book.bids, book.asks), self._last_book, strict=True):
-                side.replace([(self._rounded(price), size) for price, size in levels if size])
-        book.side(_SIGNS[message.side]).set(self._rounded(message.price), message.size)
+                side.replace(self._numbers.sound_levels(list(levels), side.sign))
+        book.side(_SIGNS[message.side]).set(*self._numbers.level(message.price, message.size))
         return book.bids.levels, book.asks.levels
 
-    def _rounded(self, price: float) -> float:
-        """Take any error of rounding out of a price, so that a level is found again."""
-        return round(price * self._price_scale, 2) / self._price_scale
-
-    def _check(self, status: int) -> int:
-        if status < 0:
-            self._rolling.refuse(status)
+    def _make_room_if(self, status: int) -> int:
         return self.close() if status & NEARLY_FULL else 0
 
     def close(self) -> int:

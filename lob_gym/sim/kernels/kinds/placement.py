@@ -43,7 +43,7 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
     tape = tape_of(config, book.tape)
     done = is_over(config, trader)
     # The markout reward is settled before the final crossing, which so reaches only its shortfall figure.
-    markout = _markout_reward(config, tape, trader) if config.markout and done else 0.0
+    markout = markout_reward(config, tape, trader) if config.markout and done else 0.0
     known_ns = trader.now_ns
     if done and unfilled(trader) > 0:
         known_ns = _cross_the_rest(tape, book, trader)
@@ -66,7 +66,7 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
 
 
 @inline
-def _markout_reward(config: Record, tape: Record, trader: Record) -> float:
+def markout_reward(config: Record, tape: Record, trader: Record) -> float:
     """Value the fills at the deadline's mid, less a tick for each share unfilled, in currency a share."""
     i = index_at(tape, trader.start_ns + config.horizon_ns)
     marked = float(trader.account.filled) * trader.sign * mid2_at(tape, i) / 2
