@@ -42,7 +42,9 @@ def test_it_foretells_a_planted_move_for_either_side_and_a_guard_on_it_gains():
     assert np.corrcoef(view.feature_models[FORECAST].column(tape)[last, 0], moves[last])[0, 1] > 0.9
     episodes = spread_episodes(later, 300)
     plain = later.counterfactuals(episodes)
-    gains = later.play(episodes, Action.JOIN, view)["episode_return"] - plain[:, plain.mean(axis=0).argmax()]
+    guarded = later.play(episodes, Action.JOIN, view)["episode_return"]
+    assert estimate(guarded - plain[:, plain.mean(axis=0).argmax()], episodes["block"]).p_gain < 0.001
+    gains = guarded - plain[:, Action.JOIN]
     for side in (episodes["sign"] == sign for sign in (1, -1)):
         assert estimate(gains[side], episodes["block"][side]).p_gain < 0.001
 

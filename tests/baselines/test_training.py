@@ -148,7 +148,7 @@ def test_a_checkpoint_runs_no_code(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda stored: stored | {"format": 3}, "format 3"),
+        (lambda stored: stored | {"format": 4}, "format 4"),
         (lambda stored: [stored], "damaged"),
         (lambda stored: stored | {"origin": {}}, "origin.algorithm"),
         (lambda stored: stored | {"policy": stored["policy"] | {"slots": ["a"]}}, "do not fit"),

@@ -170,7 +170,7 @@ def test_expressions_and_guards_as_people_type_them():
             "GUARD WHEN SPREAD > 1 AND SPREAD < 5 AND RESTING > 0 AND TIME_LEFT < 1 THEN MID",
             "at most 3 conditions",
         ),
-        ("".join(f"GUARD WHEN SPREAD > {k} THEN MID\n" for k in range(7)), "at most 6 guards"),
+        ("".join(f"GUARD WHEN SPREAD > {k} THEN MID\n" for k in range(11)), "at most 10 guards"),
     ],
 )
 def test_a_bad_expression_or_guard_says_what_is_legal(line, message):

@@ -53,9 +53,9 @@ def elsewhere(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_fits(monkeypatch):
-    def forbid():
+    def forbid(but=()):
         fitting._train_fits.clear()
-        monkeypatch.setattr(fitting, "_FITS", {})
+        monkeypatch.setattr(fitting, "_FITS", {name: fitting._FITS[name] for name in but})
 
     return forbid
 
@@ -194,8 +194,9 @@ def test_a_campaign_stores_the_feature_models_of_its_test(tmp_path, no_fits, mon
     settings = {"data": DATA, "harness": HARNESS.text, "task": {"decisions": 2}, "budget": {"generations": 0}}
     (file := tmp_path / "own.py").write_text("from tests.harness.test_fitted import Advised\n")
     campaign = evolve(agent=f"{file}:Advised", out=tmp_path / "run", **settings)
-    no_fits()
+    no_fits(but=["MID_FORECAST"])  # which the reference policy reads, and the campaign's harness does not
     assert not mismatches(tmp_path / "run")
+    no_fits()
     again = evaluate([tmp_path / "run"], DATA, split="test", starts=100)
     assert again["advised"].cost.mean == pytest.approx(campaign.result.test.evolved_bps)
     (saved,) = saved_at(tmp_path / "run")[0].values()

@@ -62,13 +62,17 @@ def test_an_unfinished_campaign_resumes_and_then_verifies(first_campaign, lost):
     if lost:
         before.folder.seal.unlink()
         before.folder.ledger.write_bytes(before.folder.ledger.read_bytes()[:-100])
-    after = resume(campaign).result
-    # Its agent is trained again, on fills of which a few in 10,000 have been mended since.
-    assert (after.hash, after.test.best_static_bps) == (
-        before.result.hash,
-        pytest.approx(before.result.test.best_static_bps),
-    )
-    assert after.test.evolved_bps == pytest.approx(before.result.test.evolved_bps, abs=0.005)
+    resumed = resume(campaign)
+    after = resumed.result
+    assert after.test.best_static_bps == pytest.approx(before.result.test.best_static_bps)
+    kept = len(before.lineage) - lost
+    assert resumed.lineage[:kept] == before.lineage[:kept]
+    if lost:  # today's Factory proposes the generation that was lost
+        assert len(resumed.lineage) == len(before.lineage)
+    else:
+        assert after.hash == before.result.hash
+        # Its agent is trained again, on fills of which a few in 10,000 have been mended since.
+        assert after.test.evolved_bps == pytest.approx(before.result.test.evolved_bps, abs=0.005)
     assert mismatches(campaign) == []
 
 

@@ -50,7 +50,7 @@ FADE_NS = 3 * NS
 LONGEST_STAY_NS = 30 * NS
 MOST_TICKS = 1000
 
-GUARDS = 6
+GUARDS = 10
 CONDITIONS = 3
 """The most conditions of one guard."""
 
