@@ -163,6 +163,7 @@ def reopened(
             return
 
         search = search_of(brief, dataset, objects, folder.path, manifest.agent.effort)
+        search.evaluator.source.uses = manifest.agent.uses  # an old campaign may be older than guards
         agent = manifest.agent.model_copy(update={"name": search.evaluator.source.name})
         manifest = manifest.model_copy(
             update={"brief": brief, "format": present.format, "agent": agent, "plugins": present.plugins}

@@ -20,10 +20,10 @@ def test_the_default_campaign_finds_the_planted_signal(cli, tmp_path):
     assert test["evolved_bps"] < test["best_static_bps"] < test["start_bps"] and test["p_vs_static"] < 0.05
     assert Harness.load(tmp_path / "best.harness").text == result["harness"]
     assert [record["generation"] for record in ledger] == list(range(len(ledger)))
-    found = next(record for record in ledger[1:] if record["mutation"]["kind"] == "add_feature")
-    name = found["mutation"]["value"]
-    assert found["status"] == "PROMOTED" and name in found["hypothesis"]
-    assert "HIDDEN" in name or "TRADE" in name  # hidden trades carry the signal
+    telling = [record for record in ledger if "gain varies with" in record["hypothesis"]]
+    found = telling[0]
+    assert found["status"] == "PROMOTED"
+    assert "HIDDEN" in found["hypothesis"] and "HIDDEN" in result["harness"]  # those trades carry the signal
     for words in (
         "Verdict: improved",
         "(synthetic)",

@@ -45,7 +45,7 @@ def test_an_observation_follows_from_the_set_alone():
 @pytest.mark.slow
 def test_a_useless_feature_leaves_the_default_ledger_as_it_was(tmp_path):
     evolve(out=tmp_path / "a", data=SHORT)
-    lob_gym.feature("PARITY", "mine")(lambda tape, n: tape.events["size"] * 0 + (tape.events["kind"] == 8))
+    lob_gym.feature("PARITY", "mine")(lambda tape, n: tape.events["size"] // 100 % 2)
     evolve(out=tmp_path / "b", data=SHORT)
     assert stored(tmp_path / "a") == stored(tmp_path / "b")
 

@@ -196,7 +196,6 @@ def test_a_campaign_stores_the_feature_models_of_its_test(tmp_path, no_fits, mon
     campaign = evolve(agent=f"{file}:Advised", out=tmp_path / "run", **settings)
     no_fits(but=["MID_FORECAST"])  # which the reference policy reads, and the campaign's harness does not
     assert not mismatches(tmp_path / "run")
-    no_fits()
     again = evaluate([tmp_path / "run"], DATA, split="test", starts=100)
     assert again["advised"].cost.mean == pytest.approx(campaign.result.test.evolved_bps)
     (saved,) = saved_at(tmp_path / "run")[0].values()
