@@ -193,6 +193,8 @@ class _Client:
         fields = {name: getattr(draft, name) for name in SETTINGS}
         fields["features"] = [name for name in draft.features if name not in unsupported]
         fields |= {name: getattr(self._start, name) for name in experience.frozen}
+        if "guards" not in experience.uses:
+            fields["guards"] = self._start.guards
         if "offsets" in experience.frozen:
             fields["fallback"] = self._start.fallback
         fields["offsets"] = (*fields["offsets"], fields["fallback"])

@@ -56,7 +56,7 @@ def _say_passed_over(delivered: Harness, lineage: Lineage, bar: StaticPolicy, er
     best = incumbent_of(lineage)
     if best.harness == delivered.hash:
         return ""
-    margin = {0: "", 1: "by a standard error "}.get(errors, f"by {errors:g} standard errors ")
+    margin = {0.0: "", 1.0: "by a standard error "}.get(errors, f"by {errors:g} standard errors ")
     by_margin = f"{margin}before the test split"
     promotion = promotion_of(delivered.hash, lineage)
     if promotion:
