@@ -27,7 +27,7 @@ from harness_factory.factories.experience import Experience
 from harness_factory.factories.lineage import Generation
 from harness_factory.factories.operations import Driver
 from harness_factory.factories.proposal import NoFactory
-from harness_factory.factories.query_results import EpisodeTraces, GainTable
+from harness_factory.factories.query_results import EpisodeTraces, GainTable, Occasion
 from harness_factory.factories.scoreboard import Scoreboard
 from harness_factory.language.drafts import Change
 from harness_factory.registry import FactoryLike, Registry
@@ -148,7 +148,15 @@ class OpenSearch:
         with self._turn():
             return self._operations.scoreboard()
 
-    def gains(self, operand: str, action: str = "CROSS", generation: int | None = None) -> GainTable:
+    def gains(
+        self,
+        operand: str,
+        action: str = "CROSS",
+        generation: int | None = None,
+        *,
+        where: str = "",
+        at: Occasion = "events",
+    ) -> GainTable:
         """Find where an action pays. This costs no generation, and is logged.
 
         In states from before the test split, the action is played once, in place of the guards and of the agent's
@@ -156,14 +164,16 @@ class OpenSearch:
 
         Args:
             operand: Anything that a guard can read, such as ``IMBALANCE`` or ``DECAY(SAME.TRADED, 0.5s)``.
-            action: Such as ``CROSS`` or ``BEHIND_1``. For a parent order, such as ``CROSS SLICE``.
+            action: Such as ``CROSS``, ``BEHIND_1`` or ``CANCEL``. For a parent order, such as ``CROSS SLICE``.
             generation: The one whose guards are played. By default, the best so far.
+            where: Conditions as a guard writes them, such as ``TIME_LEFT < 0.3``. Only states that meet them count.
+            at: ``events`` for the states that a guard meets, or ``decisions`` for those in which the agent is asked.
 
         Returns:
             The action's mean gain in each bin of the operand. The bins at each end hold 0.3% of the states.
         """
         with self._turn():
-            return self._operations.gains(operand, action, generation)
+            return self._operations.gains(operand, action, generation, where=where, at=at)
 
     def episodes(self, generation: int | None = None, count: int = 3) -> EpisodeTraces:
         """Read whole episodes from before the test split. This costs no generation, and is logged.

@@ -105,7 +105,7 @@ class _Client:
             return leader
 
         failures = 0
-        for guard in Leads(self._search, leader.generation, self._knowledge.guard_actions).guards():
+        for guard in Leads(self._search, leader.generation, self._knowledge.guard_actions, "events").guards():
             grown = self._lay(guard, leader)
             failures += grown is leader
             leader = grown
@@ -118,7 +118,7 @@ class _Client:
         if "features" not in self._experience.uses or not self._search.scoreboard().generations_left:
             return leader
         shown = self._draft_of(leader).features
-        leads = Leads(self._search, leader.generation, self._knowledge.guard_actions)
+        leads = Leads(self._search, leader.generation, self._knowledge.guard_actions, "decisions")
         for feature in self._experience.features.own:
             if not leads.has_read(feature.name):  # if it looks ahead, the ledger will then say so
                 leader = self._lay(Template("No query could read it.", f"AUGMENT {feature.name}"), leader)

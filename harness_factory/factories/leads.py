@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from harness_factory.factories.operations import Operations
-from harness_factory.factories.query_results import GainBin, GainTable
+from harness_factory.factories.query_results import GainBin, GainTable, Occasion
 from harness_factory.language import HarnessError
 from lob_gym.evaluation.statistics import FEWEST_BLOCKS
 from lob_gym.sim import Feature
@@ -33,17 +33,17 @@ class Leads:
         search: It answers the queries.
         generation: The number of that generation.
         actions: As a guard writes them.
+        at: The states that are asked about: ``events`` for guards, and ``decisions`` for an agent's features.
     """
 
-    def __init__(self, search: Operations, generation: int, actions: Sequence[str]) -> None:
+    def __init__(self, search: Operations, generation: int, actions: Sequence[str], at: Occasion) -> None:
         experience = search.experience()
         self._tables: dict[str, list[tuple[str, GainTable]]] = {}
         for name, feature in experience.features.menu.items():
-            with contextlib.suppress(
-                HarnessError
-            ):  # no guard can read it, the data lacks it, or it looks ahead
+            # It may be that no guard can read it, that the data lacks it, or that it looks ahead.
+            with contextlib.suppress(HarnessError):
                 self._tables[name] = [
-                    (action, search.gains(operand, action, generation))
+                    (action, search.gains(operand, action, generation, at=at))
                     for operand in _list_operands(feature)
                     for action in actions
                 ]

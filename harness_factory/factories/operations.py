@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 from harness_factory.factories.experience import Experience
 from harness_factory.factories.lineage import Generation
 from harness_factory.factories.proposal import Factory
-from harness_factory.factories.query_results import EpisodeTraces, GainTable
+from harness_factory.factories.query_results import EpisodeTraces, GainTable, Occasion
 from harness_factory.factories.scoreboard import Scoreboard
 from harness_factory.language import HarnessError
 from harness_factory.language.drafts import Change
@@ -30,7 +30,15 @@ class Operations(Protocol):
     def scoreboard(self) -> Scoreboard:
         """Say where the search stands."""
 
-    def gains(self, operand: str, action: str = "CROSS", generation: int | None = None) -> GainTable:
+    def gains(
+        self,
+        operand: str,
+        action: str = "CROSS",
+        generation: int | None = None,
+        *,
+        where: str = "",
+        at: Occasion = "events",
+    ) -> GainTable:
         """Tabulate an action's gain by bins of a slot or an expression, under a generation's guards."""
 
     def episodes(self, generation: int | None = None, count: int = 3) -> EpisodeTraces:

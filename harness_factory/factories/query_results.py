@@ -1,8 +1,13 @@
 """What a search's queries give. Printing a result gives compact text, and ``model_dump()`` gives plain data."""
 
+from typing import Literal, TypeAlias
+
 from harness_factory.factories.scoreboard import format_gain
 from lob_gym.evaluation import Estimate
 from lob_gym.storage import Model
+
+Occasion: TypeAlias = Literal["events", "decisions"]
+"""Where a query's states lie: just after the market's events, as a guard meets them, or at the agent's decisions."""
 
 
 class GainBin(Model):
@@ -30,6 +35,8 @@ class GainTable(Model):
         generation: The generation whose guards played before and after that.
         usual: The name of the action or the schedule that stood in for the agent.
         unit: That of the gains.
+        at: Where the states lie.
+        where: The conditions that hold in all of them, if any were given.
         states: How many states were tried.
         bins: From the lowest values to the highest. Those at each end are narrow.
     """
@@ -39,13 +46,17 @@ class GainTable(Model):
     generation: int
     usual: str
     unit: str
+    at: Occasion
+    where: str
     states: int
     bins: tuple[GainBin, ...]
 
     def __str__(self) -> str:
+        where = f" where {self.where}" if self.where else ""
         lines = [
             f"Gain in {self.unit} of {self.action} now, over {self.usual} under the guards of generation "
-            f"{self.generation}, by {self.operand}, in {self.states:,} states. Above 0, {self.action} is better."
+            f"{self.generation}, by {self.operand}, in {self.states:,} states at {self.at}{where}. Above 0, "
+            f"{self.action} is better. At exactly 0, the harness does the same already."
         ]
         for row in self.bins:
             values = f"{row.low:.3g}" if row.low == row.high else f"{row.low:.3g} to {row.high:.3g}"
@@ -115,7 +126,8 @@ class EpisodeTraces(Model):
             The text.
         """
         lines = [
-            f"Episodes of generation {self.generation}. Spreads and moves of the mid against us are in ticks."
+            f"Episodes of generation {self.generation}, spread from its best against its parent to its worst. Spreads "
+            "and moves of the mid against us are in ticks."
         ]
         lines += [f"guard {place}: {guard}" for place, guard in enumerate(self.guards, 1)]
         for episode in self.episodes:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from harness_factory.factories.lineage import Status
+from harness_factory.factories.lineage import Status, TunedGuard
 from lob_gym.evaluation import Estimate
+from lob_gym.sim.guards import NEVER, Condition, Guard
 from lob_gym.storage import Model
 
 _LONGEST_REMARK = 200
@@ -39,9 +40,10 @@ class Candidate(Model):
         saving: How much less it cost than the best static policy.
         over_parent: How much less it cost than its parent.
         over_forecast: How much less it cost than the reference policy ``forecast``.
+        over_best: How much less it cost than the best before it, if that was not its parent.
         changed: The share of episodes whose cost differs from the parent's.
         fired: For each guard, the share of episodes in which it fired.
-        tuned: The guards whose numbers the search chose.
+        tuned: The guards whose numbers the search chose, each with those that played the periods.
     """
 
     generation: int
@@ -54,9 +56,10 @@ class Candidate(Model):
     saving: Estimate | None = None
     over_parent: Estimate | None = None
     over_forecast: Estimate | None = None
+    over_best: Estimate | None = None
     changed: float | None = None
     fired: dict[str, float] = {}  # noqa: RUF012 (pydantic copies it)
-    tuned: tuple[str, ...] = ()
+    tuned: dict[str, TunedGuard] = {}  # noqa: RUF012
 
     def __str__(self) -> str:
         return "\n".join(self._write_lines())
@@ -68,7 +71,12 @@ class Candidate(Model):
         if self.cost is None:
             return
         figures = [f"cost {self.cost:.3f}"]
-        gains = {"static": self.saving, "forecast": self.over_forecast, "parent": self.over_parent}
+        gains = {
+            "static": self.saving,
+            "forecast": self.over_forecast,
+            "parent": self.over_parent,
+            "the best": self.over_best,
+        }
         figures += [f"over {name} {format_gain(gain)}" for name, gain in gains.items() if gain]
         if self.changed is not None:
             figures.append(f"changed {_format_share(self.changed)} of episodes")
@@ -76,8 +84,32 @@ class Candidate(Model):
         lines = (self.harness or "").splitlines()
         yield "   " + " ".join(" ".join(line.split()) for line in lines if not line.startswith("GUARD"))
         for place, (guard, share) in enumerate(self.fired.items(), 1):
-            remark = "tuned; " if guard in self.tuned else ""
+            remark = f"{_describe_tuning(self.tuned[guard])}; " if guard in self.tuned else ""
             yield f"   guard {place}: {guard} ({remark}fired in {_format_share(share)})"
+
+
+def _describe_tuning(guard: TunedGuard) -> str:
+    """Say which numbers a guard was scored with, and what it means if tuning has left it an endless one."""
+    by_period = ", ".join(_list_numbers(guard.draft, text) for text in guard.by_fold)
+    words = f"tuned; the periods played {by_period}"
+    for condition in Guard.parse(guard.final).conditions:
+        if _number_of(condition) in ("always", "never"):
+            words += f"; in the end its condition on {condition.operand} {_number_of(condition)} holds"
+    return words
+
+
+def _list_numbers(draft: str, text: str) -> str:
+    fixed = Guard.parse(draft).conditions
+    return " & ".join(
+        _number_of(condition) for condition in Guard.parse(text).conditions if condition not in fixed
+    )
+
+
+def _number_of(condition: Condition) -> str:
+    threshold = condition.require_threshold()
+    if abs(threshold) < NEVER:
+        return f"{threshold:g}"
+    return "never" if (threshold > 0) == condition.above else "always"
 
 
 class Scoreboard(Model):
@@ -88,6 +120,7 @@ class Scoreboard(Model):
     Attributes:
         terms: The task and its fees, in a line.
         unit: That of the costs.
+        episodes: How many each candidate is scored on.
         static: The best static policy, which reads no signal.
         forecast: The one-rule policy, with ``?`` for its number.
         promotion_errors: By how many standard errors a candidate must beat the best so far, to take its place.
@@ -101,6 +134,7 @@ class Scoreboard(Model):
 
     terms: str
     unit: str
+    episodes: int
     static: Reference
     forecast: Reference
     promotion_errors: float
@@ -127,14 +161,18 @@ class Scoreboard(Model):
         shown = [row for row in self.candidates if row.generation in always or row.generation >= first]
         lines = [
             self.terms,
-            f"Costs are in {self.unit}, before the test split. 'over X' is the saving over X, so above 0 is better, "
-            "with its standard error (se).",
+            f"Costs are in {self.unit}, over {self.episodes:,} episodes before the test split. 'over X' is the saving "
+            "over X, so above 0 is better, with its standard error (se). 'changed' counts the episodes whose cost "
+            "differs from the parent's, and 'fired in' those in which a guard held. A tuned guard shows its final "
+            "numbers, but each period was scored with numbers from the periods before it.",
             f"Best static policy: {self.static.name}, cost {self.static.cost:.3f}. As a harness:",
             self.static.harness,
             f"Reference policy forecast: cost {self.forecast.cost:.3f}; over static "
             f"{format_gain(self.forecast.saving)}. As a harness:",
             self.forecast.harness,
-            "Candidates:" if len(shown) == len(self.candidates) else f"{len(shown)} of the candidates:",
+            "Candidates:"
+            if len(shown) == len(self.candidates)
+            else f"{len(shown)} of the {len(self.candidates)} candidates: the start, the best and the latest.",
             *map(str, shown),
             self.standing,
         ]
@@ -150,6 +188,8 @@ class Scoreboard(Model):
             margin = f" by {self.delivery_errors:g} se" if self.delivery_errors else ""
             sentences.append(f"To be delivered, a promoted harness must also beat the static policy{margin}.")
         delivered = "the static policy" if self.delivers is None else f"generation {self.delivers}"
+        if len(self.candidates) == 1:
+            delivered = "the start as it is, since nothing else has been tried"
         sentences.append(f"Finishing now delivers {delivered}.")
         lead = (
             -self.forecast.saving if self.delivers is None else self.candidates[self.delivers].over_forecast

@@ -106,10 +106,12 @@ class Submit(Tool):
         lines = [f"Generation {candidate}"]
         for place, (guard, share) in enumerate(candidate.fired.items(), 1):
             if guard in candidate.tuned and not share:
-                lines.append(
-                    f"Tuning switched guard {place} off, as it did not pay in that place. It is reached only when no "
-                    "earlier guard holds."
-                )
+                hidden = " It is reached only when no earlier guard holds." if place > 1 else ""
+                lines.append(f"Tuning switched guard {place} off, as it did not pay in that place.{hidden}")
+        if candidate.changed == 0:
+            lines.append(
+                "It changed no episode. While a guard holds, the agent's features and offsets make no difference."
+            )
         lines.append(scoreboard.standing)
         if record.generation < known:
             lines.insert(0, "This harness was scored before, so it used no generation.")
@@ -143,9 +145,16 @@ class Query(Tool):
         description="Slots or expressions, such as IMBALANCE or 'DECAY(SAME.TRADED, 0.5s)'. Each gets a table.",
     )
     action: str = Field(
-        "CROSS", description="Such as CROSS or BEHIND_1. For a parent order, such as 'CROSS SLICE'."
+        "CROSS", description="Such as CROSS, BEHIND_1 or CANCEL. For a parent order, such as 'CROSS SLICE'."
     )
     generation: int | None = Field(None, description=_GENERATION)
+    where: str = Field(
+        "", description="Count only states that meet these conditions, as in 'TIME_LEFT < 0.3'."
+    )
+    at: str = Field(
+        "events",
+        description="events, for the states that a guard meets; or decisions, for those of the agent.",
+    )
 
     @field_validator("operands", mode="before")
     @classmethod
@@ -156,11 +165,13 @@ class Query(Tool):
         """Tabulate the gains. One wrong operand does not lose the tables of the others."""
         from harness_factory.language import HarnessError
 
+        at: Any = self.at.lower()  # the search checks it
         parts = []
         errors = []
         for operand in self.operands:
             try:
-                parts.append(str(search.gains(operand, self.action, self.generation)))
+                table = search.gains(operand, self.action, self.generation, where=self.where, at=at)
+                parts.append(str(table))
             except HarnessError as error:
                 errors.append(error)
         if not parts:

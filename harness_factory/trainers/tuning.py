@@ -15,13 +15,11 @@ from lob_gym.evaluation import Arena
 from lob_gym.evaluation.operands import read_operand, sample_states
 from lob_gym.sim import Records
 from lob_gym.sim.branching import Base
-from lob_gym.sim.guards import Condition, Guard
+from lob_gym.sim.guards import NEVER, Condition, Guard
 
 Steps: TypeAlias = tuple[int, ...]
 """For each open condition, a place on its grid."""
 
-NEVER = 1e6
-"""The threshold of a condition that is tuned never to hold."""
 _SHARES = (
     0.9,
     0.7,

@@ -19,6 +19,8 @@ MAX_GUARDS = GUARDS
 MAX_CONDITIONS = CONDITIONS
 OPEN = "?"
 """What stands for a threshold that a search is to tune."""
+NEVER = 1e6
+"""The size of a threshold that a search has tuned never to be passed, or always."""
 MESSAGE_GAP_NS = 10_000_000
 """The least time between two messages of one order's guards. A ``CROSS`` of all that is left never waits."""
 GUARD_ACTIONS = (*Action.__members__, "CANCEL", "REPEG")

@@ -100,13 +100,34 @@ class Starts:
             positions[on_tape] = self._positions_on(tape, episodes["start_ns"][on_tape])
         return positions
 
+    def allows(self, episodes: Records) -> NDArray[np.bool_]:
+        """Find the episodes that may be played.
+
+        Args:
+            episodes: A flat array of them.
+
+        Returns:
+            Whether each starts at a legal time of its tape.
+        """
+        is_legal = np.zeros(len(episodes), np.bool_)
+        for tape in np.intersect1d(episodes["tape"], self.stretches["tape"]):
+            on_tape = episodes["tape"] == tape
+            is_legal[on_tape] = self._stretches_of(tape, episodes["start_ns"][on_tape])[1]
+        return is_legal
+
+    def _stretches_of(self, tape: int, starts_ns: NDArray[np.int64]) -> tuple[Records, NDArray[np.bool_]]:
+        """Give the last of a tape's stretches to begin by each time, and whether it holds that time."""
+        on_tape = self.stretches[self.stretches["tape"] == tape]
+        stretches = on_tape[np.searchsorted(on_tape["from_ns"], starts_ns, "right") - 1]
+        return stretches, (stretches["from_ns"] <= starts_ns) & (starts_ns < stretches["until_ns"])
+
     def _positions_on(self, tape: int, starts_ns: NDArray[np.int64]) -> NDArray[np.int64]:
         on_tape = self.stretches[self.stretches["tape"] == tape]
         if not len(on_tape):
             last_tape = len(self.market.tapes) - 1
             raise SettingError(f"tape {tape} has no episodes; this split has tapes 0 to {last_tape}")
-        stretches = on_tape[np.searchsorted(on_tape["from_ns"], starts_ns, "right") - 1]
-        is_illegal = (starts_ns < stretches["from_ns"]) | (starts_ns >= stretches["until_ns"])
+        stretches, is_legal = self._stretches_of(tape, starts_ns)
+        is_illegal = ~is_legal
         if is_illegal.any():
             first_ns = int(on_tape[0]["from_ns"])
             last_ns = int(on_tape[-1]["until_ns"]) - 1

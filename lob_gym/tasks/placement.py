@@ -14,6 +14,10 @@ _KNOWLEDGE = Knowledge(
     reflexes=(
         Template("Cross before the price runs away.", _CROSS_BEFORE_A_MOVE),
         Template(
+            "Crossing is cheaper when the best price can fill all of the order, so a smaller forecast is reason to.",
+            "GUARD WHEN MID_FORECAST > ? AND OPPOSITE.SIZE > 0.999 THEN CROSS",
+        ),
+        Template(
             "Near the deadline a passive fill is less likely, so a smaller forecast is reason to cross.",
             "GUARD WHEN MID_FORECAST > ? AND TIME_LEFT < ? THEN CROSS",
         ),

@@ -100,18 +100,46 @@ def test_a_harness_that_has_been_scored_gives_its_record(search):
 
 
 def test_queries_show_where_the_rule_pays_and_are_logged(search):
-    table = search.gains("imbalance", "cross", generation=0)
+    table = search.gains("imbalance", "cross", generation=0, at="decisions")
     assert table.bins[-1].gain.mean > 5 and table.bins[0].gain.mean < -2
     assert sum(row.share for row in table.bins) == pytest.approx(1)
     (episode,) = search.episodes(1, count=1).episodes
     assert [moment.guard for moment in episode.moments[-2:]] == [1, None]
     assert episode.moments[-1].event == "100% fills by crossing" and episode.cost != episode.parent_cost
     logged = [json.loads(line) for line in (search.path / "queries.jsonl").read_text().splitlines()]
-    assert [line["query"] for line in logged] == ["gains", "episodes"]
+    assert [line["query"] for line in logged[-2:]] == ["gains", "episodes"]
     with pytest.raises(HarnessError, match="cannot read 'LUCK'"):
         search.gains("luck")
     with pytest.raises(SettingError, match="generation"):
         search.episodes(7)
+
+
+def test_a_query_at_events_sees_what_a_guard_would_and_may_keep_to_some_states(search):
+    def share_warned(table):
+        return sum(row.share for row in table.bins if row.low > 0.5)
+
+    at_events = search.gains("IMBALANCE", generation=0)
+    at_decisions = search.gains("IMBALANCE", generation=0, at="decisions")
+    assert share_warned(at_events) > 3 * share_warned(at_decisions) > 0
+    assert at_events.bins[-1].gain.mean > 5
+
+    warned = search.gains("TIME_LEFT", generation=0, where="imbalance > .5")
+    assert warned.states == pytest.approx(share_warned(at_events) * at_events.states)
+    assert "where IMBALANCE > 0.5" in str(warned) and min(row.gain.mean for row in warned.bins) > 5
+    assert search.gains("SPREAD", where="TIME_LEFT > 2").bins == ()
+    assert search.gains("SPREAD", "cancel", generation=0).action == "CANCEL"
+    for wrong in ("IMBALANCE > ?", "LUCK > 1", "IMBALANCE"):
+        with pytest.raises(HarnessError):
+            search.gains("SPREAD", where=wrong)
+
+
+def test_the_scoreboard_says_which_numbers_each_period_played(search):
+    candidate = search.scoreboard().candidates[1]
+    (guard,) = candidate.tuned.values()
+    numbers = [text.split()[3] for text in guard.by_fold]
+    assert f"the periods played {', '.join(numbers)};" in str(candidate)
+    off = guard.model_copy(update={"final": guard.draft.replace("?", "1e+06")})
+    assert "never holds" in str(candidate.model_copy(update={"tuned": {guard.final: off}}))
 
 
 def test_a_search_reopens_keeps_to_its_brief_finishes_and_verifies(tmp_path):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import get_args
 
 import numpy as np
 from cachetools import LRUCache
@@ -21,7 +22,7 @@ from harness_factory.factories.experience import Experience
 from harness_factory.factories.lineage import Generation, Status, incumbent_of, reopen
 from harness_factory.factories.operations import Driver
 from harness_factory.factories.proposal import Factory
-from harness_factory.factories.query_results import EpisodeTraces, GainTable
+from harness_factory.factories.query_results import EpisodeTraces, GainTable, Occasion
 from harness_factory.factories.scoreboard import Scoreboard
 from harness_factory.language import OFFSETS, SETTINGS, Harness, HarnessError, Mutation
 from harness_factory.language.drafts import Change, fill_guards, open_conditions, read_change
@@ -116,29 +117,45 @@ class SearchOperations:
         self._add(record)
         return record
 
-    def gains(self, operand: str, action: str = "CROSS", generation: int | None = None) -> GainTable:
+    def gains(
+        self,
+        operand: str,
+        action: str = "CROSS",
+        generation: int | None = None,
+        *,
+        where: str = "",
+        at: Occasion = "events",
+    ) -> GainTable:
         """Tabulate an action's gain by bins of a slot or an expression, under a generation's guards."""
         evaluator = self._evaluator
         record = self._find_record(generation)
         harness = self._harness_of(record)
         operand = self._read_operand(operand, harness)
         words = [OFFSETS[word].name if word in OFFSETS else word for word in str(action).upper().split()]
-        played = evaluator.task.kind.action_named("_".join(words))
-        self._log("gains", record, operand=operand, action=played.name)
+        played = None if words == ["CANCEL"] else evaluator.task.kind.action_named("_".join(words))
+        name = "CANCEL" if played is None else played.name
+        conditions = self._read_conditions(where, harness)
+        where = " AND ".join(map(str, conditions))
+        if at not in get_args(Occasion):
+            raise SettingError(f"at is {at!r:.40}; it must be 'events' or 'decisions'")
+        self._log("gains", record, operand=operand, action=name, where=where, at=at)
 
         bases = evaluator.choose_bases(harness, record)
-        key = (harness, played)
+        key = (harness, name, at)
         if key not in self._action_gains:
-            self._action_gains[key] = ActionGains(evaluator.rehearsal, harness, bases, played)
+            self._action_gains[key] = ActionGains(evaluator.rehearsal, harness, bases, played, at)
+        kept = self._action_gains[key].states_where(conditions)
         usual = bases[-1]
         return GainTable(
             operand=operand,
-            action=played.name,
+            action=name,
             generation=record.generation,
             usual=evaluator.task.kind.action_name(usual) if isinstance(usual, int) else usual.name,
             unit=evaluator.task.unit,
-            states=len(self._action_gains[key]),
-            bins=tuple(self._action_gains[key].by_bins(operand)),
+            at=at,
+            where=where,
+            states=int(kept.sum()),
+            bins=tuple(self._action_gains[key].by_bins(operand, kept)),
         )
 
     def episodes(self, generation: int | None = None, count: int = 3) -> EpisodeTraces:
@@ -227,6 +244,20 @@ class SearchOperations:
         unsupported = self.experience().unsupported(draft)
         if unsupported:
             raise HarnessError(f"the data lacks the events that {' and '.join(unsupported)} would need")
+
+    def _read_conditions(self, text: str, harness: Harness) -> Sequence[Condition]:
+        """Check conditions as a guard's would be checked. Each needs its number."""
+        if not str(text).strip():
+            return ()
+        try:
+            conditions = Guard.parse(f"WHEN {text} THEN HOLD").conditions
+            for condition in conditions:
+                condition.require_threshold()
+        except SettingError as error:
+            raise HarnessError(f"where is {text!r:.80}: {error}") from None
+        for condition in conditions:
+            self._read_operand(condition.operand, harness)
+        return conditions
 
     def _read_operand(self, operand: str, harness: Harness) -> str:
         """Check an operand as a guard's would be checked, and give its canonical text."""

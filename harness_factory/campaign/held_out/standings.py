@@ -41,6 +41,7 @@ def make_scoreboard(
     return Scoreboard(
         terms=evaluator.simulator.terms,
         unit=evaluator.task.unit,
+        episodes=start.episodes,
         static=describe(references.static),
         forecast=describe(references.forecast),
         promotion_errors=evaluator.effort.promotion_errors,
@@ -85,9 +86,10 @@ def _describe_candidate(
         "saving": _gain_over(references.static, record.score, start),
         "over_forecast": _gain_over(references.forecast, record.score, start),
         "over_parent": record.effect,
+        "over_best": None if record.gain == record.effect else record.gain,
         "changed": record.changed,
         "fired": dict(zip(guards, record.score.risk.guard_rates, strict=False)),
-        "tuned": tuple(guard.final for guard in record.tuned),
+        "tuned": {guard.final: guard for guard in record.tuned},
     }
     return candidate.model_copy(update=figures)
 

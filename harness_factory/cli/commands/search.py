@@ -23,7 +23,8 @@ _HELP = (
     "Begin with `open`, or with `guide` if the search has been opened. Either prints all that you need to know."
 )
 _COMMANDS = """# Commands
-lob-gym search query {folder} IMBALANCE 'DECAY(SAME.TRADED, 0.5s)' [--action CROSS] [--generation N]
+lob-gym search query {folder} IMBALANCE 'DECAY(SAME.TRADED, 0.5s)' [--action CROSS] [--where 'TIME_LEFT < 0.3']
+    [--at events|decisions] [--generation N]
 lob-gym search submit {folder} 'MUTATION; MUTATION' --hypothesis 'WHY' [--parent N]
 lob-gym search submit {folder} 'A WHOLE HARNESS, on one line or several' --hypothesis 'WHY'
 lob-gym search episodes {folder} [--generation N] [--count 3]
