@@ -19,11 +19,11 @@ pytestmark = pytest.mark.usefixtures("small_samples")
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_kinds_templates_are_in_the_language(kind):
-    playbook = kind.playbook
+    knowledge = kind.knowledge
     reference = forecast_draft(kind)
     assert reference.compile().guards[1:] == KEEP_THE_LEAD.guards and reference.compile().kind == kind
     unguarded = dataclasses.replace(reference, guards=())
-    for template in (*playbook.reflexes, playbook.choices, playbook.advice):
+    for template in (*knowledge.reflexes, knowledge.choices, knowledge.advice):
         assert lay_over(template.lines, unguarded) != unguarded
 
 

@@ -60,7 +60,7 @@ def test_a_planted_threshold_is_tuned_and_leads_the_scoreboard(search):
     row = board.candidates[1]
     ((guard, share),) = row.fired.items()
     assert 0 <= Harness.parse(row.harness).compile().guards[0].conditions[0].threshold < 0.67
-    assert board.best == board.delivers == 1 and row.saving.p_gain < 0.001 and row.tuned == (guard,)
+    assert board.best == board.delivers == 1 and row.saving.p_gain < 0.001 and list(row.tuned) == [guard]
     assert 0 < row.changed <= share < 1
     assert row.cost + row.saving.mean == pytest.approx(board.static.cost)
     assert guard in str(board) and json.loads(board.model_dump_json())["generations_left"] == 29
