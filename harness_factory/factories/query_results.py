@@ -56,11 +56,16 @@ class GainTable(Model):
         lines = [
             f"Gain in {self.unit} of {self.action} now, over {self.usual} under the guards of generation "
             f"{self.generation}, by {self.operand}, in {self.states:,} states at {self.at}{where}. Above 0, "
-            f"{self.action} is better. At exactly 0, the harness does the same already."
+            f"{self.action} is better. At exactly 0, the harness does the same already. It stands until the next "
+            "decision, with the guards off. * marks a gain of over two standard errors (se), and 'se ?' a bin whose "
+            "states all lie in one block of time."
         ]
         for row in self.bins:
             values = f"{row.low:.3g}" if row.low == row.high else f"{row.low:.3g} to {row.high:.3g}"
-            lines.append(f"{values}: {100 * row.share:.1f}% of states, {format_gain(row.gain)}")
+            mark = " *" if row.gain.error and row.gain.mean > 2 * row.gain.error else ""
+            lines.append(
+                f"{values}: {round(row.share * self.states):,} states, {format_gain(row.gain)}{mark}"
+            )
         return "\n".join(lines)
 
 
@@ -120,7 +125,7 @@ class EpisodeTraces(Model):
         """Write them as text.
 
         Args:
-            moments: The most to show of each episode. Those in the middle are left out.
+            moments: The most to show of each episode. Those in the middle are left out, apart from fills.
 
         Returns:
             The text.
@@ -140,7 +145,8 @@ class EpisodeTraces(Model):
                 for moment in episode.moments
             ]
             if len(events) > moments:
-                kept = moments // 2
-                events[kept : len(events) - kept] = [f"  ... {len(events) - 2 * kept} more"]
+                middle = slice(moments // 2, len(events) - moments // 2)
+                fills = [event for event in events[middle] if " fills" in event][:moments]
+                events[middle] = [*fills, f"  ... and {len(events[middle]) - len(fills)} more in between"]
             lines += events
         return "\n".join(lines)

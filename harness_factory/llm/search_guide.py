@@ -33,6 +33,9 @@ def write_guide(experience: Experience, prompts: Mapping[str, str] | None = None
         operands.append((name, meaning, quantiles))
     has_quantities = bool(experience.harness.quantities)
     changeable = [field for field in experience.uses if has_quantities or field != "quantities"]
+    knowledge = experience.harness.compile().kind.knowledge
+    templates = list(knowledge.reflexes) if operands else []
+    templates.append(knowledge.choices if experience.learns_from_all else knowledge.advice)
     return render(
         "search",
         prompts,
@@ -45,4 +48,5 @@ def write_guide(experience: Experience, prompts: Mapping[str, str] | None = None
         kinds=[kind for kind, setting in KINDS.items() if setting.field in changeable],
         quantiles=QUANTILES,
         operands=operands,
+        templates=templates,
     )

@@ -106,11 +106,12 @@ class Submit(Tool):
         lines = [f"Generation {candidate}"]
         for place, (guard, share) in enumerate(candidate.fired.items(), 1):
             if guard in candidate.tuned and not share:
-                hidden = " It is reached only when no earlier guard holds." if place > 1 else ""
-                lines.append(f"Tuning switched guard {place} off, as it did not pay in that place.{hidden}")
+                hidden = ", or an earlier guard holds whenever it would" if place > 1 else ""
+                lines.append(f"Guard {place} never fired: tuning found that it did not pay{hidden}.")
         if candidate.changed == 0:
             lines.append(
-                "It changed no episode. While a guard holds, the agent's features and offsets make no difference."
+                "It changed no episode. A guard changes nothing if it never fires, or asks for what would be done "
+                "anyway. Features and offsets change nothing while a guard holds."
             )
         lines.append(scoreboard.standing)
         if record.generation < known:
@@ -135,7 +136,8 @@ def _mutate_reference(search: Operations, name: str, mutations: str) -> str:
 class Query(Tool):
     """Find where an action pays: its gain in each bin of an operand, narrow tails included. It uses no generation.
 
-    In many states, the action is played once in place of what the harness would do, and the harness then plays on.
+    In many states, the action takes the place of the agent and the guards until the next decision. The harness then
+    plays on.
     """
 
     name = "query"
