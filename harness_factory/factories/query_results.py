@@ -8,6 +8,8 @@ from lob_gym.storage import Model
 
 Occasion: TypeAlias = Literal["events", "decisions"]
 """Where a query's states lie: just after the market's events, as a guard meets them, or at the agent's decisions."""
+_FEWEST_STATES = 30
+"""In a smaller bin, the standard error is itself too unsure to mark a gain by."""
 
 
 class GainBin(Model):
@@ -56,16 +58,18 @@ class GainTable(Model):
         lines = [
             f"Gain in {self.unit} of {self.action} now, over {self.usual} under the guards of generation "
             f"{self.generation}, by {self.operand}, in {self.states:,} states at {self.at}{where}. Above 0, "
-            f"{self.action} is better. At exactly 0, the harness does the same already. It stands until the next "
-            "decision, with the guards off. * marks a gain of over two standard errors (se), and 'se ?' a bin whose "
-            "states all lie in one block of time."
+            f"{self.action} is better. At exactly 0, the harness does the same already. * marks a gain of over two "
+            "standard errors (se), and 'se ?' a bin whose states all lie in one block of time."
         ]
+        if not self.action.startswith("CROSS"):
+            lines[0] += (
+                " The action stands until the next decision, so a guard that holds for less may do better."
+            )
         for row in self.bins:
             values = f"{row.low:.3g}" if row.low == row.high else f"{row.low:.3g} to {row.high:.3g}"
-            mark = " *" if row.gain.error and row.gain.mean > 2 * row.gain.error else ""
-            lines.append(
-                f"{values}: {round(row.share * self.states):,} states, {format_gain(row.gain)}{mark}"
-            )
+            count = round(row.share * self.states)
+            is_clear = count >= _FEWEST_STATES and row.gain.error and row.gain.mean > 2 * row.gain.error
+            lines.append(f"{values}: {count:,} states, {format_gain(row.gain)}{' *' if is_clear else ''}")
         return "\n".join(lines)
 
 

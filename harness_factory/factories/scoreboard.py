@@ -182,7 +182,8 @@ class Scoreboard(Model):
     def standing(self) -> str:
         """What it takes to be promoted and delivered, and what finishing now would deliver, in a few sentences."""
         sentences = [
-            f"The best so far is generation {self.best}; to be promoted, beat it by {self.promotion_errors:g} se."
+            f"The best so far is generation {self.best}; to be promoted, beat it by {self.promotion_errors:g} se, "
+            "and by more than a trifle."
         ]
         if self.delivery_errors is not None:
             margin = f" by {self.delivery_errors:g} se" if self.delivery_errors else ""
