@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lob_gym.evaluation import Context
 from lob_gym.evaluation.agent import rowwise
-from lob_gym.tasks.actions import NamedAction
+from lob_gym.tasks.actions import Action, NamedAction
 
 
 @rowwise
@@ -31,4 +31,7 @@ class Constant:
 
     def act(self, observations: NDArray[np.float32], context: Context) -> NDArray[np.int64]:
         """Give its action for each row."""
-        return np.full(len(observations), int(self.action))
+        action = self.action
+        if isinstance(action, Action) and context.task.kind.side_count > 1:  # a price alone is for both sides
+            action = context.task.kind.usual_action(action)
+        return np.full(len(observations), int(action))

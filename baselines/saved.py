@@ -10,8 +10,9 @@ from pydantic import Field
 
 from baselines.constant import Constant
 from baselines.feature_models.expanding_fits import ExpandingFits
+from baselines.learners.advantages import TreePolicy
+from baselines.learners.quoting import QuotingPolicy
 from baselines.learners.ridge import RidgePolicy
-from baselines.learners.trees import TreePolicy
 from baselines.network import Network
 from baselines.rewards import TrainingReward
 from baselines.rules import QueueImbalance, RandomAgent
@@ -20,6 +21,7 @@ from baselines.typical_outcomes import TypicalOutcome
 from lob_gym import Market, Simulator, Task, View, older_formats
 from lob_gym.data.venues import Fees
 from lob_gym.errors import StorageError
+from lob_gym.evaluation.quoters import Quoter
 from lob_gym.evaluation.schedules import Schedule
 from lob_gym.features.external import Pin, pins_of
 from lob_gym.live.instrument import Instrument
@@ -27,7 +29,17 @@ from lob_gym.storage import Model, Stored
 from lob_gym.tasks.task import FEE_SETTINGS
 
 FILE = "agent.json"
-DataAgent: TypeAlias = Network | TreePolicy | RidgePolicy | Constant | QueueImbalance | RandomAgent | Schedule
+DataAgent: TypeAlias = (
+    Network
+    | TreePolicy
+    | QuotingPolicy
+    | RidgePolicy
+    | Constant
+    | QueueImbalance
+    | RandomAgent
+    | Schedule
+    | Quoter
+)
 """The agents that are plain data, so that loading one runs no code."""
 
 

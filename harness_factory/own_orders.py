@@ -14,7 +14,7 @@ from baselines.spans import Span, day_of, spans_of
 from harness_factory.agents.pretrained import Pretrained
 from harness_factory.agents.rules import Hindsight
 from harness_factory.agents.sb3_checkpoint import SB3Checkpoint
-from harness_factory.agents.schedules import DeskSchedule
+from harness_factory.agents.schedules import TunedRule
 from harness_factory.agents.source import AgentSource, ComparisonData
 from harness_factory.agents.trained import SB3Algorithm
 from harness_factory.budget import Budget
@@ -167,7 +167,7 @@ def _prepare_policy(
     harness = None
     if not source.saved:
         harness = source.harness_as_reference(wide_harness(simulator.market.tapes), simulator.task)
-        if source.trainer or source.seeds_to_save([0]) or isinstance(source, DeskSchedule):
+        if source.trainer or source.seeds_to_save([0]) or isinstance(source, TunedRule):
             train = Simulator(Market(simulator.market.dataset, "train").sealed(), simulator.task)
             fitting = OnTrainSplit(ComparisonData(train, [train], seeds=[0]))
             seen += _train_spans(real)

@@ -20,7 +20,7 @@ from harness_factory.agents.forecast import ForecastRule
 from harness_factory.agents.pretrained import EverySlot, Pretrained
 from harness_factory.agents.saving import hash_files_of, read_harness, saved_at
 from harness_factory.agents.sb3_checkpoint import SB3Checkpoint, zip_files
-from harness_factory.agents.schedules import DESK
+from harness_factory.agents.schedules import DESK, QUOTERS
 from harness_factory.agents.source import AgentSource
 from harness_factory.agents.trained import SB3Algorithm, Trained
 from harness_factory.budget import Budget
@@ -33,7 +33,7 @@ from harness_factory.plugins import file_of, instance_of, object_named
 from harness_factory.trainers.built_in import LearnerTrainer, RidgeTrainer
 from harness_factory.trainers.custom import CustomTrainer, as_agent
 from harness_factory.trainers.trainer import RewardTrainer, Trainer
-from lob_gym import Action, ParentAction, Quantity, SettingError, Task
+from lob_gym import Action, ParentAction, Quantity, QuoteAction, SettingError, Task
 from lob_gym.evaluation import Agent, Schedule
 from lob_gym.sim import Features, registered_features
 from lob_gym.tasks.schedules import LEAVE
@@ -56,7 +56,8 @@ FACTORIES: dict[str, Callable[[], Factory]] = {
 RECIPES = tuple(PARENT_RECIPES)
 
 _CONSTANTS = [rules.Rule(Constant(action)) for action in Action]
-_CHILDREN = [rules.ConstantChild(action) for action in ParentAction]
+_CHILDREN = [rules.ConstantOfKind(action) for action in ParentAction]
+_QUOTES = [rules.ConstantOfKind(action) for action in QuoteAction]
 _SUBMIT_AND_LEAVE = rules.Rule(Schedule(LEAVE, Action.JOIN))
 REFERENCES: dict[str, Sequence[AgentSource]] = {
     "constants": _CONSTANTS,
@@ -73,13 +74,16 @@ _BUILT_IN: dict[str, Sequence[AgentSource]] = {
     rules.ADVICE_RULE.name: [rules.ADVICE_RULE],
     ForecastRule.name: [ForecastRule()],
     "desk": [*DESK, _SUBMIT_AND_LEAVE],
-    **{source.name.lower(): [source] for source in (*_CONSTANTS, *_CHILDREN, *DESK)},
+    "quoters": QUOTERS,
+    **{source.name.lower(): [source] for source in (*_CONSTANTS, *_CHILDREN, *_QUOTES, *DESK, *QUOTERS)},
 }
 _OTHER_FORMS = (*(f"{provider}:MODEL" for provider in PROVIDERS), "FILE.py:NAME")
 
 
 def references_for(task: Task) -> list[str]:
     """Name a task's reference policies."""
+    if task.quoting:
+        return ["quoters", "random", "learner"]
     if task.kind.schedules:
         return ["desk", "random", "imbalance", "learner"]
     return list(REFERENCES)

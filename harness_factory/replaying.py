@@ -15,7 +15,8 @@ from harness_factory.wrappers.base import playable
 from lob_gym import Action, SettingError, Task, View
 from lob_gym.data import Data, Split
 from lob_gym.envs.single import PlacementEnv
-from lob_gym.evaluation import Agent, Context, Schedule
+from lob_gym.evaluation import Agent, Context
+from lob_gym.evaluation.static import RuleAgent
 from lob_gym.sim import Features
 from lob_gym.tasks.actions import NamedAction
 
@@ -99,7 +100,7 @@ def _set_up_agent(
 ) -> ReplaySetup:
     # These import slowly, and given actions need none of them.
     from baselines.comparison.made_for import label_conditions
-    from harness_factory.agents.schedules import DeskSchedule
+    from harness_factory.agents.schedules import TunedRule
     from harness_factory.policies.checks import choose_task
     from harness_factory.policies.fitting import TuningSchedules
     from harness_factory.policies.making import make_policy
@@ -108,11 +109,11 @@ def _set_up_agent(
     source = Registry(features).source(name)
     env = PlacementEnv(data, split, **vars(choose_task(task, None, [source])))
     policy = make_policy(source, harness, env.simulator, fitting=TuningSchedules(), features=features)
-    title = str(policy.agent) if isinstance(policy.agent, Schedule) else policy.name
+    title = str(policy.agent) if isinstance(policy.agent, RuleAgent) else policy.name
     notes = []
     made_for = label_conditions(source.saved, env.simulator)
     if made_for:
         notes.append(f"{policy.name} was {made_for}, and plays unchanged.")
-    if isinstance(source, DeskSchedule) and title != policy.name:
+    if isinstance(source, TunedRule) and title != policy.name:
         notes.append(f"Tuned on the train split: {title}.")
     return ReplaySetup(env, policy.view, policy.agent, title, notes)

@@ -72,6 +72,23 @@ def step_kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
+def lane_kernel(function: Function) -> Function:
+    """Do as :func:`step_kernel` does, once for each type of record that the argument ``lanes`` has."""
+    _note_version(function)
+    place = list(inspect.signature(function).parameters).index("lanes")
+    entry_points: dict[int, Any] = {}
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        lane_bytes = arguments[place].itemsize
+        if lane_bytes not in entry_points:
+            signature = _types_of(arguments)
+            entry_points[lane_bytes] = _load(function, signature).compile(signature)
+        return entry_points[lane_bytes](*arguments)
+
+    return cast(Function, call)
+
+
 def routine(function: Function) -> Function:
     """Compile a function that only kernels call, once for all of them, and only if a call is ever reached.
 

@@ -41,6 +41,15 @@ _EPISODE_FIGURES = (
     "beyond_book",
     "mean_price",
 )
+_PROFIT_FIGURES = (
+    "fees",
+    "maker_fees",
+    "passive_filled",
+    "mean_inventory",
+    "markout_100ms",
+    "markout_1s",
+    "markout_30s",
+)
 _FILL_FIGURES = ("price", "size", "passive", "fee", "mid", "impact")
 
 
@@ -109,6 +118,7 @@ class Details:
         """Make a frame with a row for each agent, seed and episode."""
         kind = self.simulator.task.kind
         described = self._describe_episodes()
+        more_figures = _PROFIT_FIGURES if "pnl" in kind.figures else ()
         static_bps = np.zeros(len(described))
         frames = []
         for played in self._all_actions():
@@ -122,7 +132,7 @@ class Details:
                 "cost_bps": costs_bps,
                 **{name: outcomes[name] for name in PARTS},
                 "vs_static_bps": costs_bps - static_bps[played.numbers],
-                **{name: outcomes[name] for name in (*_EPISODE_FIGURES, *kind.figures)},
+                **{name: outcomes[name] for name in (*_EPISODE_FIGURES, *kind.figures, *more_figures)},
                 "first_action": first_names[places],
             }
             figures = pl.DataFrame(columns, nan_to_null=True)
@@ -140,7 +150,8 @@ class Details:
             numbers = played.numbers[fills["episode"]]
             since_start_ns = fills["time_ns"] - self._episodes["start_ns"][numbers]
             timestamps = pl.col("timestamp") + pl.Series(since_start_ns).cast(pl.Duration("ns"))
-            figures = {name: fills[name] for name in _FILL_FIGURES}
+            figures: dict[str, Any] = {name: fills[name] for name in _FILL_FIGURES}
+            figures["side"] = pl.Series(np.where(fills["sign"] > 0, "buy", "sell"), dtype=pl.String)
             figures["impact"] += 0.0  # or a seller's would be minus zero
             rows = described[numbers].with_columns(
                 time=fills["time_ns"] / NS, timestamp=timestamps, **figures
@@ -164,6 +175,9 @@ class Details:
         midnights_ns = np.array([midnight_ns(info.date or "1970-01-01", info.timezone) for info in infos])
         since_epoch_ns = midnights_ns[tapes] + start_ns
         _, stretches = np.unique(since_epoch_ns // (2 * self.simulator.task.horizon_ns), return_inverse=True)
+        sides = np.where(episodes["sign"] > 0, "buy", "sell")
+        if self.simulator.task.kind.side_count > 1:
+            sides = np.full(len(episodes), "both")
         table = pl.DataFrame(
             {
                 "episode": np.arange(len(episodes)),
@@ -172,7 +186,7 @@ class Details:
                 "time": start_ns / NS,
                 "timestamp": pl.Series(since_epoch_ns).cast(pl.Datetime("ns", "UTC")),
                 "hour": start_ns // (3600 * NS) % 24,
-                "side": np.where(episodes["sign"] > 0, "buy", "sell"),
+                "side": sides,
                 "tape": tapes,
                 "block": episodes["block"],
                 "stretch": stretches,

@@ -16,7 +16,7 @@ from baselines.comparison.rows import Row
 from baselines.comparison.table import plain
 from baselines.comparison.tensorboard import mean_curve, write_tensorboard
 from baselines.saved import FILE
-from lob_gym.evaluation import Schedule
+from lob_gym.evaluation.static import RuleAgent
 from lob_gym.figures import save_figure
 from lob_gym.files import write_text
 
@@ -74,7 +74,7 @@ def write_schedules(comparison: Comparison, folder: Path) -> None:
     """Save each tuned schedule in a folder of its own."""
     for entry in comparison.entries:
         for saved in entry.saved:
-            if isinstance(saved.policy, Schedule):
+            if isinstance(saved.policy, RuleAgent):
                 own_folder = folder / SCHEDULES / saved.policy.name.replace(":", "-")
                 own_folder.mkdir(parents=True, exist_ok=True)
                 saved.save(own_folder / FILE)

@@ -68,6 +68,12 @@ def _explain_figures(simulator: Simulator, rows: Sequence[Row], static_name: str
             f"It is {static_name}. To VWAP: the mean price, with fees, against the horizon's VWAP, in bps. Of volume: "
             "the order's part of all that traded until it was done."
         )
+    if "pnl" in task.kind.figures:
+        yield (
+            f"It is {static_name}; where the one chosen would lose on these episodes, never quoting takes its place. A "
+            "cost is minus the profit, which is spread plus inventory less fees. Rebates and drift are parts of that "
+            "which take no skill: what the venue paid, and what the usual inventory made from the mid's mean move."
+        )
     if task.participation:
         yield (
             f"The cap of {100 * task.participation:g}% of the volume limits each child. What is left at the deadline "

@@ -12,7 +12,7 @@ from baselines.comparison.details import Details
 from baselines.comparison.entry import Entry
 from baselines.comparison.groups import By, breakdown
 from baselines.comparison.rows import BEST_STATIC, POOLED, Row
-from baselines.comparison.table import WIDEST, Table
+from baselines.comparison.table import PROFIT_TITLE, WIDEST, Table
 from lob_gym import SettingError, Task, display
 
 if TYPE_CHECKING:
@@ -148,10 +148,13 @@ class Comparison:
     @property
     def printed(self) -> list[Table]:
         """Each of :attr:`tables`, with its title, ready to print."""
-        return [
-            Table.of(f"{self.heading(queue, ticker)}\n{self.terms[queue]}", rows)
-            for (queue, ticker), rows in self.tables.items()
-        ]
+        printed = []
+        for (queue, ticker), rows in self.tables.items():
+            printed.append(Table.of(f"{self.heading(queue, ticker)}\n{self.terms[queue]}", rows))
+            profits = Table.of_profits(PROFIT_TITLE, rows)
+            if profits:
+                printed.append(profits)
+        return printed
 
     def text(self, width: int = WIDEST) -> str:
         """Write out every table, and the notes.

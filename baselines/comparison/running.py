@@ -77,7 +77,7 @@ def score(
     conditions = list_conditions(simulator, both_queues)
     scored = score_policies(entries, conditions, simulator, TapeByTape(rounds, mapper), bar)
     rows, by_column = _tabulate(scored, simulator.task)
-    static_name = bar.usual.name(simulator, np.concatenate(rounds))
+    static_name = scored[0].static.name(simulator, np.concatenate(rounds))
     openings = note_opening(market.dataset, uuid.uuid4().hex) if market.split == "test" else None
     tabled = [part.simulator for part in scored if _column_of(part.condition, simulator.task) is None]
     return Comparison(

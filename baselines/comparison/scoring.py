@@ -71,8 +71,9 @@ class Bar:
             episodes: Those that are scored.
         """
         if condition == AS_GIVEN:
-            return self.usual
-        return self.usual.or_cheaper(choose_static(simulator, self.pegs), simulator, episodes)
+            return self.usual.or_idle(simulator, episodes)
+        cheaper = self.usual.or_cheaper(choose_static(simulator, self.pegs), simulator, episodes)
+        return cheaper.or_idle(simulator, episodes)
 
 
 class QuickBar(Bar):
@@ -94,7 +95,8 @@ class QuickBar(Bar):
         earlier = ScheduleTuner(*_other_splits(self._as_given))
         tuner = ScheduleTuner(*_other_splits(simulator))
         by_ticker = {ticker: tuner.best_after(earlier, ticker, self.pegs) for ticker in tuner.tickers}
-        return self.usual.or_cheaper(StaticPolicy(by_ticker, self.usual.pooled), simulator, episodes)
+        cheaper = self.usual.or_cheaper(StaticPolicy(by_ticker, self.usual.pooled), simulator, episodes)
+        return cheaper.or_idle(simulator, episodes)
 
 
 @dataclass(frozen=True)

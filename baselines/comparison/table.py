@@ -11,6 +11,7 @@ from rich import box, console, table, text
 from baselines.comparison.rows import BEST_STATIC, PARTS, START, Row
 from lob_gym import display
 from lob_gym.evaluation import Estimate
+from lob_gym.evaluation.profit import MARKOUTS, Profit
 
 WIDEST = 200
 _COLUMN_GAP = 2
@@ -26,6 +27,19 @@ _RISKS = {
     "of volume": ("participation", ".1%"),
 }
 """For each header, the figure of the risk line that it shows, and its format."""
+_PROFITS = {
+    "profit": "pnl",
+    "spread": "spread_pnl",
+    "inventory": "inventory_pnl",
+    "fees": "fees",
+    "rebates": "rebates",
+    "drift": "drift",
+    "drawdown": "drawdown",
+    "volume": "volume",
+}
+PROFIT_TITLE = (
+    "Each episode's mean profit and its parts, in currency; the maker's break-even fee and markouts, in bps"
+)
 _HEADERS = (
     *("agent", "cost", "seeds"),
     *("vs static", "p", "under reaction", "half impact", "twice impact"),
@@ -80,6 +94,12 @@ def _difference_cells(excess: Estimate | None, searched: bool) -> list[str]:
     return [figure(excess, "+.3f"), p_value((-excess).p_gain)]
 
 
+def _profit_cells(profit: Profit) -> list[str]:
+    cells = [figure(getattr(profit, name), "z,.4g") for name in _PROFITS.values()]
+    in_bps = [profit.break_even_maker_fee_bps, *(profit.markouts_bps.get(horizon) for horizon in MARKOUTS)]
+    return cells + [figure(value, "+z.2f") for value in in_bps]
+
+
 @dataclass(frozen=True)
 class Table:
     """A title, headers, and lines of cells that are already text. The first column names each line."""
@@ -92,6 +112,17 @@ class Table:
     def of(cls, title: str, rows: Sequence[Row]) -> Table:
         """Lay out rows of results, leaving out any column that would be empty."""
         return cls(title, _HEADERS, [_cells_of(row) for row in rows]).without_empty_columns()
+
+    @classmethod
+    def of_profits(cls, title: str, rows: Sequence[Row]) -> Table | None:
+        """Lay out where market makers' profits came from, if these are the rows of such."""
+        lines = [
+            [printable(row.title), *_profit_cells(row.risk.profit)]
+            for row in rows
+            if row.risk and row.risk.profit
+        ]
+        headers = ("agent", *_PROFITS, "break-even fee", *(f"markout {horizon}" for horizon in MARKOUTS))
+        return cls(title, headers, lines).without_empty_columns() if lines else None
 
     def without_empty_columns(self) -> Table:
         """Leave out each column that has no figure."""

@@ -10,8 +10,9 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from baselines.learners.advantages import TreePolicy
 from baselines.learners.regression import Matrix
-from baselines.learners.trees import TreePolicy, TreeTrainer
+from baselines.learners.trees import TreeTrainer
 from lob_gym import Simulator, Task, View
 from lob_gym.data import Tape
 from lob_gym.features.built_in import ADVICE
@@ -91,7 +92,7 @@ class Advice:
         padded[:, : gains.shape[1]] = gains
         if self.model.schedule:
             # The schedule counts as the named action that is nearest to what it would play.
-            scheduled = task.kind.follow_schedule(self.model.schedule, states["own"], task.decisions)
+            scheduled = task.kind.follow_schedule(self.model.schedule, states["own"], task)
             decisions_left = np.maximum(task.decisions_left(rows[:, _TIME_LEFT]), 1).astype(np.float64)
             quantities = {Quantity(action // PRICE_COUNT) for action in self.model.others}
             nearest = nearest_named(scheduled, decisions_left, sorted({Quantity.ALL, *quantities}))

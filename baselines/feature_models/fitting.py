@@ -31,6 +31,8 @@ _STATES = 50_000
 """From about this many, the default learner rolls out every action."""
 _PARENT_STATES = 16_000
 """The same where actions have quantities, which multiply the rollouts from each state."""
+_QUOTING_STARTS = 200
+"""A market maker's episodes last to their end, and each passes through many states."""
 _MANY_DECISIONS = 60
 """Beyond this many, rollouts get fewer as they get longer."""
 _STARTS_TO_FIND_CUTS = 2_000
@@ -47,6 +49,8 @@ _train_fits: LRUCache[object, ExpandingFits] = LRUCache(_CACHE_SIZE)
 
 def starts_to_learn_from(task: Task) -> int:
     """Give the number of start times on which the default learner is trained. Each gives a buy and a sell."""
+    if task.kind.side_count > 1:
+        return _QUOTING_STARTS
     states = _PARENT_STATES if task.kind.quantities else _STATES
     starts = states // 2 // min(task.decisions, STATES_AN_EPISODE)
     starts_if_long = starts * _MANY_DECISIONS // task.decisions

@@ -13,11 +13,13 @@ from harness_factory.language import OFFSETS, Harness
 from harness_factory.trainers.built_in import limit_states
 from harness_factory.trainers.effort import Effort, Plan
 from harness_factory.trainers.trainer import Trainer, TrainingData, refuse_untrained
-from lob_gym import Action, ParentAction, SettingError, Task, View
+from lob_gym import Action, SettingError, Task, View
 from lob_gym.evaluation import Agent
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD
 from lob_gym.features.built_in import ADVICE
 from lob_gym.sim.guards import MAX_GUARDS
+from lob_gym.tasks.actions import NamedAction
+from lob_gym.tasks.kinds import kind_of_action
 
 _EVERY_ACTION = Harness(offsets=tuple(OFFSETS))
 
@@ -52,13 +54,19 @@ class Rule(AgentSource):
         return _EVERY_ACTION.on(task)
 
 
-class ConstantChild(Rule):
-    """Sends a child of the same price and quantity at every decision."""
+class ConstantOfKind(Rule):
+    """Plays one of a parent order's or a market maker's actions at every decision."""
 
-    needs_quantities = True
-
-    def __init__(self, action: ParentAction) -> None:
+    def __init__(self, action: NamedAction) -> None:
         super().__init__(Constant(action))
+        self._kind = kind_of_action(action)
+
+    def require(self, task: Task) -> None:
+        """Refuse any other kind of task."""
+        if task.kind != self._kind:
+            raise SettingError(
+                f"{self.name} works a {self._kind.name}: use --env {self._kind.env_id} (in Python, env=)"
+            )
 
 
 class LeadKeeper(Rule):

@@ -1,4 +1,4 @@
-"""An execution desk's schedules as agents, for a parent order."""
+"""The static policies that have settings, as agents: a parent order's schedules, and a market maker's quoters."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,25 +8,25 @@ from baselines.feature_models.fitting import fit_models_on_train
 from baselines.saved import Origin, SavedAgent
 from harness_factory.agents.rules import Rule
 from harness_factory.agents.source import ComparisonData
-from harness_factory.language import Harness
+from harness_factory.language import OFFSETS, Harness
 from harness_factory.trainers.trainer import TrainingData
-from lob_gym import Action, Market, Simulator
-from lob_gym.evaluation import Schedule
-from lob_gym.evaluation.static import ScheduleTuner
+from lob_gym import Action, Market, SettingError, Simulator, Task
+from lob_gym.evaluation import Quoter, Schedule
+from lob_gym.evaluation.static import RuleAgent, ScheduleTuner
+from lob_gym.tasks.quoting import RULE_NAMES
 from lob_gym.tasks.schedules import CURVES
 
+_LEAST_SHARE_FILLED = 0.5
 
-class DeskSchedule(Rule):
-    """One curve, crossing or resting. Given data, it tunes its settings within the harness's offsets."""
 
-    needs_quantities = True
-    picks_any_size = True
+class TunedRule(Rule):
+    """A static policy with settings. Given data, it tunes them within the harness's offsets."""
 
-    def __init__(self, untuned: Schedule) -> None:
+    def __init__(self, untuned: RuleAgent) -> None:
         super().__init__(untuned)
         self._untuned = untuned
 
-    def fit(self, harness: Harness, data: TrainingData) -> Schedule:
+    def fit(self, harness: Harness, data: TrainingData) -> RuleAgent:
         """Tune the schedule, if the whole of the data's split may be used."""
         if len(data.episodes) and data.whole_split:
             return self.tune(harness, [data.simulator])
@@ -42,24 +42,51 @@ class DeskSchedule(Rule):
         saved = SavedAgent(origin=origin, policy=schedule, calculators=fit_models_on_train(view, first))
         return Entry(self.name, (schedule,), view, saved=(saved,))
 
-    def tune(self, harness: Harness, splits: Sequence[Simulator]) -> Schedule:
+    def tune(self, harness: Harness, splits: Sequence[Simulator]) -> RuleAgent:
         """Find the settings that cost least on these splits, among those whose prices the harness allows."""
         tuner = ScheduleTuner(*splits)
-        allowed = set(harness.on(splits[0].task).actions)
+        fitted = harness.on(splits[0].task)
 
-        def cost(schedule: Schedule) -> float:
-            return tuner.cost(schedule) if schedule.prices <= allowed else math.inf
+        def cost(schedule: RuleAgent) -> float:
+            return tuner.cost(schedule) if self._may_play(schedule, fitted, tuner) else math.inf
 
-        return self._untuned.tune(cost)
+        untuned = tuner.fitted(self._untuned) if isinstance(self._untuned, Quoter) else self._untuned
+        return untuned.tune(cost)
+
+    def _may_play(self, schedule: RuleAgent, harness: Harness, tuner: ScheduleTuner) -> bool:
+        return schedule.prices <= set(harness.actions)
+
+
+class DeskSchedule(TunedRule):
+    """One curve of a parent order, crossing or resting."""
+
+    needs_quantities = True
+    picks_any_size = True
+
+
+class QuoterRule(TunedRule):
+    """One of the textbook market makers."""
+
+    def require(self, task: Task) -> None:
+        """Refuse any task but market making."""
+        if not task.quoting:
+            raise SettingError(f"{self.name} makes a market: use --env LOBMarketMaking-v0 (in Python, env=)")
+
+    def _may_play(self, schedule: RuleAgent, harness: Harness, tuner: ScheduleTuner) -> bool:
+        """It must still trade. Where a rule loses, tuning would otherwise turn it into ``no-quotes``."""
+        allowed = {OFFSETS[offset] for offset in harness.offsets}
+        return schedule.prices <= allowed and tuner.share_filled(schedule) >= _LEAST_SHARE_FILLED
 
 
 DESK = [DeskSchedule(Schedule(curve, price)) for curve in CURVES for price in (Action.CROSS, Action.JOIN)]
+QUOTERS = [QuoterRule(Quoter(name)) for name in RULE_NAMES]
 
 
 def note_schedules(entries: Sequence[Entry], market: Market) -> Iterator[str]:
     """Say what tuning chose, and where a schedule is not what its name says."""
-    schedules = [agent for entry in entries for agent in entry.agents if isinstance(agent, Schedule)]
-    tuned = [str(schedule) for schedule in schedules if schedule.settings]
+    rules = [agent for entry in entries for agent in entry.agents if isinstance(agent, RuleAgent)]
+    schedules = [rule for rule in rules if isinstance(rule, Schedule)]
+    tuned = [str(rule) for rule in rules if rule.settings]
     if tuned:
         yield f"Tuned settings: {'; '.join(tuned)}."
     all_resting = [

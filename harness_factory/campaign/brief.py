@@ -159,8 +159,11 @@ class Brief(Model):
     def checked(self) -> Brief:
         """Refuse what its kind of campaign cannot take, and write the starting harness in its canonical form."""
         goal = self.goal
-        self.kind.check(self.task, goal)
-        return self.model_copy(update={"harness": goal.start.on(self.task).text})
+        task = self.task
+        if task.reward == "profit":  # in bps, as every figure of a campaign is, so that tickers weigh alike
+            task = dataclasses.replace(task, reward="shortfall")
+        self.kind.check(task, goal)
+        return self.model_copy(update={"task": task, "harness": goal.start.on(task).text})
 
 
 BriefLike = Brief | Mapping[str, Any] | str | os.PathLike[str] | None

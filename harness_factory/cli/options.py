@@ -11,7 +11,7 @@ from typer.core import TyperCommand
 
 from harness_factory.latency_text import parse_latency
 from lob_gym.errors import SettingError
-from lob_gym.tasks.task import Queue, env_settings
+from lob_gym.tasks.task import Offsets, Queue, env_settings
 
 # The titles of the panels in which the help groups options.
 _TASK_PANEL = "Task"
@@ -107,7 +107,8 @@ def _task_options(
     env: Annotated[
         str | None,
         typer.Option(
-            help="LOBPlacement-v0, LOBExecution-v0 or LOBParentOrder-v0, whose settings the options below change.",
+            help="LOBPlacement-v0, LOBExecution-v0, LOBParentOrder-v0 or LOBMarketMaking-v0, whose settings the "
+            "options below change.",
             rich_help_panel=_TASK_PANEL,
         ),
     ] = None,
@@ -188,6 +189,20 @@ def _task_options(
         float | None,
         typer.Option(
             help="A parent order's cap on its fraction of the volume, such as 0.1.",
+            rich_help_panel=_TASK_PANEL,
+        ),
+    ] = None,
+    max_inventory: Annotated[
+        float | None,
+        typer.Option(
+            help="The most that a market maker may hold. Default: five quotes.", rich_help_panel=_TASK_PANEL
+        ),
+    ] = None,
+    offsets: Annotated[
+        Offsets | None,
+        typer.Option(
+            help="What a market maker's distances are counted in. Default: ticks.",
+            case_sensitive=False,
             rich_help_panel=_TASK_PANEL,
         ),
     ] = None,

@@ -86,6 +86,7 @@ def lay_over(lines: str, harness: Harness) -> Harness:
     return dataclasses.replace(
         added,
         fallback=harness.fallback,
+        quoting=harness.quoting,
         features=(*harness.features, *added.features),
         offsets=(*harness.offsets, *added.offsets),
         quantities=(*harness.quantities, *added.quantities),

@@ -19,6 +19,7 @@ from lob_gym.files import write_text
 from lob_gym.sim import BUILT_IN, Features, Quantity, Task, View, registered_features
 from lob_gym.sim.guards import Guard
 from lob_gym.tasks.actions import NamedAction, with_quantity
+from lob_gym.tasks.market_making import MARKET_MAKING
 from lob_gym.tasks.slots import PAST_FIELDS
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Harness:
         guards: Rules that act between decisions, such as ``WHEN IMBALANCE > 0.7 THEN CROSS``. The first that holds
             is played.
         quantities: For a parent order, the sizes of child that are allowed. With none, all are.
+        quoting: Whether it is a market maker's, whose offsets serve both sides. Its text then calls them ``QUOTES``.
         known: The features that this harness and its mutations may name; by default, those that are registered.
 
     Raises:
@@ -76,6 +78,7 @@ class Harness:
     feedback_fields: tuple[str, ...] = ()
     guards: tuple[str, ...] = ()
     quantities: tuple[str, ...] = ()
+    quoting: bool = False
     known: InitVar[Features | None] = None
 
     def __post_init__(self, known: Features | None) -> None:
@@ -89,6 +92,8 @@ class Harness:
             raise HarnessError(
                 f"fallback {self.fallback} is not among the offsets [{', '.join(self.offsets)}]"
             )
+        if self.quoting and ("CROSS" in self.offsets or self.quantities):
+            raise HarnessError("a quote never crosses, and has no quantity")
         if self.feedback_fields and not self.feedback.startswith("HISTORY"):
             raise HarnessError("feedback fields need HISTORY")
         has_expressions = any("." in name for name in self.features)
@@ -180,7 +185,7 @@ class Harness:
         observe = f"BOOK_LEVELS {self.book_levels} LOOKBACK {self.lookback}"
         if self.raw_events:
             observe += " RAW_EVENTS"
-        constrain = f"OFFSETS [{', '.join(self.offsets)}]"
+        constrain = f"{'QUOTES' if self.quoting else 'OFFSETS'} [{', '.join(self.offsets)}]"
         if self.quantities:
             constrain += f" QUANTITIES [{', '.join(self.quantities)}]"
         lines = [
@@ -235,9 +240,11 @@ class Harness:
             offsets: Offsets, as the language writes them.
 
         Returns:
-            Each offset's price, with each of the harness's quantities if it has any.
+            Each offset's price, with each of the harness's quantities if it has any. For a market maker, each pair.
         """
         prices = [OFFSETS[offset] for offset in offsets]
+        if self.quoting:
+            return MARKET_MAKING.actions_at(prices)
         if not self.quantities:
             return tuple(prices)
         return tuple(with_quantity(price, Quantity[name]) for name in self.quantities for price in prices)
@@ -249,12 +256,16 @@ class Harness:
             task: The task that will be played.
 
         Returns:
-            The harness. If it names no quantities, it lists all those that the task has.
+            The harness. If it names no quantities, it lists all those that the task has. For a market maker, its
+            offsets become quotes, of which ``CROSS`` is none.
 
         Raises:
             SettingError: If it names quantities or slots that the task does not have.
         """
         self.compile().on(task)  # this refuses a harness that does not suit the task
+        if task.quoting and not self.quoting:
+            offsets = tuple(offset for offset in self.offsets if offset != "CROSS" or offset == self.fallback)
+            return dataclasses.replace(self, offsets=offsets, quoting=True)
         if self.quantities or not task.kind.quantities:
             return self
         return dataclasses.replace(self, quantities=tuple(quantity.name for quantity in task.kind.quantities))
@@ -304,6 +315,7 @@ class Harness:
             if setting.member:
                 schema = {"type": "array", "items": schema}
             properties[field] = {"description": setting.meaning, **schema}
+        properties["quoting"] = {"description": "whether it is a market maker's", "type": "boolean"}
         return object_schema(properties)
 
 

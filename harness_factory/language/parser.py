@@ -21,7 +21,7 @@ start: (observe | augment | decide | constrain | guards | feedback)*
 observe: "OBSERVE" "BOOK_LEVELS" WORD "LOOKBACK" WORD "RAW_EVENTS"?
 augment: "AUGMENT" ("NONE" | WORD (","? WORD)*)?
 decide: "DECIDE" WORD
-constrain: "CONSTRAIN" "OFFSETS" "[" WORD (","? WORD)* "]" quantities? "FALLBACK" WORD
+constrain: "CONSTRAIN" ("OFFSETS" | "QUOTES") "[" WORD (","? WORD)* "]" quantities? "FALLBACK" WORD
 quantities: "QUANTITIES" "[" WORD (","? WORD)* "]"
 guards: "GUARD" guard+
 feedback: "FEEDBACK" (WORD | "HISTORY" WORD fields)
@@ -39,7 +39,10 @@ WORD: /[^\s\[\],#(]+([ \t]*\(([^()]|\([^()]*\))*\)|(?![^\s\[\],#]))/
 %ignore /#[^\n]*/
 """
 
-_FIELD_AFTER_KEYWORD = {field.upper(): field for field in SETTINGS} | {"AUGMENT": "features"}
+_FIELD_AFTER_KEYWORD = {field.upper(): field for field in SETTINGS} | {
+    "AUGMENT": "features",
+    "QUOTES": "offsets",
+}
 _OPTIONAL_PARTS = ("AUGMENT", "GUARD")
 _END = "$END"
 """Lark's type for the token that stands for the end of the text."""
@@ -109,7 +112,10 @@ class _FieldReader:
         self._check_parts()
         self._check_fallback()
 
-        fields: dict[str, Any] = {"raw_events": "RAW_EVENTS" in self._keywords}
+        fields: dict[str, Any] = {
+            "raw_events": "RAW_EVENTS" in self._keywords,
+            "quoting": "QUOTES" in self._keywords,
+        }
         for field, tokens in self._values.items():
             values = tuple(token.value for token in tokens)
             fields[field] = values if SETTINGS[field].member else values[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from baselines.saved import Named, SavedAgent
-from harness_factory.agents.schedules import DeskSchedule
+from harness_factory.agents.schedules import TunedRule
 from harness_factory.agents.source import AgentSource
 from harness_factory.audit import Audit, unaudited
 from harness_factory.campaign.brief import make_brief
@@ -109,7 +109,7 @@ def _refuse_second_agent(saved: SavedAgent, path: str | os.PathLike[str], agent:
 def note_policy(policy: Policy, task: Task) -> Iterator[str]:
     """Say what the audit cannot vouch for, and what a paper account leaves out."""
     yield from unaudited([policy.view], "result")
-    if isinstance(policy.source, DeskSchedule) and str(policy.agent) != policy.agent.name:
+    if isinstance(policy.source, TunedRule) and str(policy.agent) != policy.agent.name:
         yield f"{policy.agent} is not tuned; evaluate saves tuned schedules, each in a folder of its own."
     if task.impact:
         yield "Each order meets a market that the one before has not moved."

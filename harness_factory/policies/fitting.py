@@ -9,7 +9,7 @@ from typing import Protocol
 from baselines.comparison import Entry
 from baselines.feature_models.fitting import fitted_on_train
 from baselines.saved import SavedAgent
-from harness_factory.agents.schedules import DeskSchedule
+from harness_factory.agents.schedules import TunedRule
 from harness_factory.agents.source import AgentSource, ComparisonData
 from harness_factory.language import Harness
 from harness_factory.trainers.trainer import TrainingData
@@ -38,7 +38,7 @@ class TuningSchedules(AsItIs):
     def fit(self, source: AgentSource, harness: Harness, simulator: Simulator) -> Entry:
         """Load the agent, or tune the schedule."""
         entry = super().fit(source, harness, simulator)
-        if not isinstance(source, DeskSchedule):
+        if not isinstance(source, TunedRule):
             return entry
         train = Simulator(Market(simulator.market.dataset, "train"), simulator.task)
         return dataclasses.replace(entry, agents=(source.tune(harness, [train]),))

@@ -26,7 +26,8 @@ from harness_factory.wrappers.single import HarnessWrapper
 from harness_factory.wrappers.vector import HarnessVectorWrapper
 from lob_gym import SettingError, Simulator, Task, View
 from lob_gym.data import Data, Split
-from lob_gym.evaluation import NO_ACTION, Agent, Arena, Context, Schedule
+from lob_gym.evaluation import NO_ACTION, Agent, Arena, Context
+from lob_gym.evaluation.static import RuleAgent
 from lob_gym.live import LiveSettings, LiveTrader
 from lob_gym.live.rehearsal import rehearse
 from lob_gym.sim.context import EARLIER_ACTIONS
@@ -174,7 +175,7 @@ class Policy:
     def _grades_quantities(self) -> bool:
         """Tell whether the agent may answer with a quantity between the named ones."""
         stored = self._stored_agent
-        follows_schedule = isinstance(getattr(stored, "schedule", stored), Schedule)
+        follows_schedule = isinstance(getattr(stored, "schedule", stored), RuleAgent)
         unwrapped = getattr(self.agent, "inner", self.agent)
         return follows_schedule or any(getattr(agent, "continuous", False) for agent in (stored, unwrapped))
 

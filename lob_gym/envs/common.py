@@ -54,11 +54,13 @@ def box(slots: int) -> spaces.Box[Any]:
 
 
 def action_space_of(task: Task, continuous: bool = False) -> spaces.Space[Any]:
-    """Make a task's action space: its named actions, or a price and a quantity from -1 to 1."""
+    """Make a task's action space: its named actions, or two numbers from -1 to 1."""
     if not continuous:
         return spaces.Discrete(len(task.actions))
     if not task.kind.has_continuous_actions:
-        raise SettingError("continuous actions need a parent order: use LOBParentOrder-v0")
+        raise SettingError(
+            "continuous actions need a parent order or a market maker: use LOBParentOrder-v0 or LOBMarketMaking-v0"
+        )
     return spaces.Box(-1, 1, (2,), np.float32)
 
 
@@ -77,10 +79,13 @@ def action_number(action: Any, kind: TaskKind, continuous: bool) -> int:
     return number
 
 
-def start_info(states: Records, lane: int, labels: list[str]) -> dict[str, Any]:
+def start_info(states: Records, lane: int, labels: list[str], kind: TaskKind) -> dict[str, Any]:
     """Say which episode a lane has begun, in the words of the reset options."""
     tape, sign, start_ns = _read_start(states, lane)
-    return {"time": start_ns / NS, "side": "buy" if sign > 0 else "sell", "tape": tape, "data": labels[tape]}
+    side = "buy" if sign > 0 else "sell"
+    if kind.side_count > 1:
+        side = "both"
+    return {"time": start_ns / NS, "side": side, "tape": tape, "data": labels[tape]}
 
 
 def step_result(outcomes: Records, lane: int, kind: TaskKind) -> tuple[float, bool, dict[str, Any]]:

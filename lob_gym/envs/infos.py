@@ -10,7 +10,7 @@ from lob_gym.sim import step_results as rows
 from lob_gym.sim.lanes import Lanes
 
 Flags = NDArray[np.bool_]
-_SIDES = np.array(["sell", "sell", "buy"])
+_SIDES = np.array(["sell", "both", "buy"])
 """By the sign plus one."""
 _START_MASKS = ("_time", "_side", "_tape", "_data")
 _SOMETIMES_KNOWN = {
@@ -96,6 +96,8 @@ class Infos:
     ) -> dict[str, Any]:
         """Say which episode each lane plays, in the words of the reset options."""
         signs = wholes[rows.SIGN]
+        if self._lanes.simulator.task.kind.side_count > 1:
+            signs = np.zeros_like(signs)
         tapes = wholes[rows.TAPE_NUMBER]
         return {
             "time": reals[rows.START_SECONDS],

@@ -83,7 +83,10 @@ class PlacementParallelEnv(ParallelEnv):  # type: ignore[misc]
         )
         self.agents = list(self.numbers)
         labels = self.simulator.market.labels
-        infos = {agent: start_info(self.lanes.agent_states, k, labels) for agent, k in self.numbers.items()}
+        infos = {
+            agent: start_info(self.lanes.agent_states, k, labels, self.task.kind)
+            for agent, k in self.numbers.items()
+        }
         return dict(zip(self.agents, rows, strict=True)), infos
 
     def step(self, actions: Mapping[str, Any]) -> Results:

@@ -96,7 +96,7 @@ class PlacementEnv(gym.Env[Observation, Any]):
         rows = self.lanes.reset(options)
         self.actions = []
         self._running = True
-        return rows[0], start_info(self.lanes.agent_states, 0, self.simulator.market.labels)
+        return rows[0], start_info(self.lanes.agent_states, 0, self.simulator.market.labels, self._kind)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Make one decision, and play on to the next or to the episode's end."""

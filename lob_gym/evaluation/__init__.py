@@ -2,6 +2,8 @@
 
 from lob_gym.evaluation.agent import Agent
 from lob_gym.evaluation.arena import Arena, Run, Step
+from lob_gym.evaluation.profit import Profit
+from lob_gym.evaluation.quoters import Quoter
 from lob_gym.evaluation.risk import Risk, risk_of
 from lob_gym.evaluation.sampling import spread_episodes
 from lob_gym.evaluation.schedules import Schedule
@@ -15,6 +17,8 @@ __all__ = [
     "Arena",
     "Context",
     "Estimate",
+    "Profit",
+    "Quoter",
     "Risk",
     "Run",
     "Schedule",

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.evaluation.arena import Arena, Run
+from lob_gym.evaluation.profit import Profit, profit_of
 from lob_gym.sim import NO_ACTION
 from lob_gym.sim.compiled_guards import guard_fires
 
@@ -33,6 +34,7 @@ class Risk:
         guard_rates: For each guard, the fraction of episodes in which it fired.
         vwap_slippage_bps: A parent order's mean price, with fees, against the VWAP of the horizon. Above 0 is a cost.
         participation: A parent order's fraction of all volume, from its arrival until it was done.
+        profit: A market maker's profit, and where it came from.
     """
 
     cost: float
@@ -48,6 +50,7 @@ class Risk:
     guard_rates: tuple[float, ...] = ()
     vwap_slippage_bps: float | None = None
     participation: float | None = None
+    profit: Profit | None = None
 
     def __str__(self) -> str:
         wait = "none" if self.time_to_fill is None else f"{self.time_to_fill:.1f} s"
@@ -66,6 +69,8 @@ class Risk:
             parts.append(f"{self.participation:.1%} of the volume")
         if self.vwap_slippage_bps is not None:
             parts.append(f"{self.vwap_slippage_bps:+.2f} bps against VWAP")
+        if self.profit:
+            parts.append(f"profit {self.profit.pnl:+.3g}, of which rebates {self.profit.rebates:.3g}")
         if self.guard_rates:
             rates = " / ".join(f"{rate:.0%}" for rate in self.guard_rates)
             parts.append(
@@ -130,12 +135,15 @@ def risk_of(arena: Arena, run: Run, counterfactuals: NDArray[np.float64] | None 
         tail_cost=float(np.sort(costs)[-tail_count:].mean()),
         tie_rate=float(ties(counterfactuals[:, arena.view.mask]).mean()),
         fallback_rate=float(np.count_nonzero(run.replaced) / decisions_played),
-        beyond_book=float((outcomes["beyond_book"] / outcomes["size"]).mean()),
+        beyond_book=float(
+            (outcomes["beyond_book"] / np.maximum(outcomes["size"], outcomes["passive_filled"])).mean()
+        ),
         beyond_book_bps=float(outcomes["beyond_book_bps"].mean()),
         guard_messages=float(outcomes["guard_messages"].mean()),
         guard_rates=tuple(guard_rates.tolist()),
         vwap_slippage_bps=_mean_of_known(outcomes["vwap_slippage_bps"]),
         participation=_mean_of_known(outcomes["participation"]),
+        profit=profit_of(outcomes) if "pnl" in arena.simulator.task.kind.figures else None,
     )
 
 

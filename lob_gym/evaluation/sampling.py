@@ -14,10 +14,14 @@ BLOCKS = 20
 DAYS_AS_BLOCKS_FROM = 10
 MAX_STARTS = 5_000_000
 _CLOSEST_STARTS_NS = NS // 10
+_MOST_OVERLAPPING_QUOTERS = 5
+"""A market maker's episodes trade throughout, so those that overlap repeat each other's fills."""
 
 
 def spread_episodes(simulator: Simulator, starts: int, seed: int = 0) -> Records:
     """Make a buy and a sell at each of some evenly spaced times.
+
+    A market maker has both sides, so it gets twice as many times instead, at least a tenth of its horizon apart.
 
     Args:
         simulator: The split and the task.
@@ -35,11 +39,17 @@ def spread_episodes(simulator: Simulator, starts: int, seed: int = 0) -> Records
     """
     starts = whole_number(starts, "the number of start times", 1, MAX_STARTS)
     closest_ns = min(_CLOSEST_STARTS_NS, simulator.task.horizon_ns)
+    has_both_sides = simulator.task.kind.side_count > 1
+    if has_both_sides:
+        closest_ns = max(closest_ns, simulator.task.horizon_ns // _MOST_OVERLAPPING_QUOTERS)
     starts = max(1, min(starts, simulator.positions // closest_ns))
     gap_ns = simulator.positions // starts
     shift_ns = int(np.random.default_rng(seed).integers(gap_ns))
-    episodes = simulator.episodes_at(shift_ns + gap_ns * np.arange(starts)).repeat(2)
-    episodes["sign"][1::2] = SELL
+    if has_both_sides:
+        episodes = simulator.episodes_at((shift_ns + gap_ns * np.arange(2 * starts)) // 2)
+    else:
+        episodes = simulator.episodes_at(shift_ns + gap_ns * np.arange(starts)).repeat(2)
+        episodes["sign"][1::2] = SELL
     episodes["block"] = _number_blocks(simulator, episodes)
     return episodes
 

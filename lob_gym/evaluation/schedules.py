@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from lob_gym.errors import SettingError
 from lob_gym.evaluation.agent import rowwise
 from lob_gym.sim import Context
-from lob_gym.tasks import TaskKind
 from lob_gym.tasks.schedules import ScheduleRule
 
 
@@ -51,9 +50,4 @@ class Schedule(ScheduleRule):
         """
         if not set(self.slots_read).issubset(context.task.kind.own_state_names):
             raise SettingError(f"{self.name} works a parent order: use LOBParentOrder-v0")
-        return self.choose(observations[:, context.columns(self.slots_read)], context.task.decisions)
-
-
-def untuned_schedules(kind: TaskKind) -> list[Schedule]:
-    """List a task kind's schedules as agents, with the settings from which tuning starts."""
-    return [Schedule(**vars(rule)) for rule in kind.schedules]
+        return self.choose(observations[:, context.columns(self.slots_read)], context.task)

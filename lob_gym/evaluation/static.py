@@ -5,6 +5,7 @@ That is one of the task kind's constant actions or schedules, with a peg that mo
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,13 +17,17 @@ from numpy.typing import NDArray
 
 from lob_gym.evaluation.arena import Arena, Run
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD, LEAD_VARIATIONS, PEGS, REPEGGED, UNMOVED, UNPEGGED, Peg
+from lob_gym.evaluation.quoters import Quoter
 from lob_gym.evaluation.sampling import spread_episodes, thinned
-from lob_gym.evaluation.schedules import Schedule, untuned_schedules
+from lob_gym.evaluation.schedules import Schedule
 from lob_gym.sim import Action, Records, Simulator, View
-from lob_gym.tasks.schedules import LEAVE
+from lob_gym.tasks.quoting import QuotingRule
+from lob_gym.tasks.schedules import LEAVE, ScheduleRule
 
 Returns: TypeAlias = NDArray[np.float64]
 """As [episode, policy]."""
+RuleAgent: TypeAlias = Schedule | Quoter
+"""An agent that plays a static policy with settings."""
 
 _STARTS = 10_000
 """Constants are compared on this many start times of each split, or on so many for each ticker if that is more."""
@@ -46,7 +51,7 @@ class Static:
         peg: What moves its order between decisions.
     """
 
-    base: Action | Schedule
+    base: Action | RuleAgent
     peg: Peg = UNPEGGED
 
     @property
@@ -55,14 +60,14 @@ class Static:
         return self.peg.prefix + self.base.name
 
     def __str__(self) -> str:
-        base = str(self.base) if isinstance(self.base, Schedule) else self.base.name
+        base = str(self.base) if isinstance(self.base, RuleAgent) else self.base.name
         variation = f" ({self.peg.variation})" if self.peg.variation else ""
         return self.peg.prefix + base + variation
 
     def run(self, simulator: Simulator, episodes: Records) -> Run:
         """Play each of these episodes. A peg reads the true book, even where agents are shown a placebo."""
         simulator = simulator.without_placebo
-        if isinstance(self.base, Schedule):
+        if isinstance(self.base, RuleAgent):
             return Arena(simulator, self.peg.view).run(self.base, episodes)
         return run_of(simulator, episodes, np.full(len(episodes), self.base, np.intp), self.peg.view)
 
@@ -123,8 +128,15 @@ def _best_of(statics: Sequence[Static], returns: Returns) -> Static:
     return statics[int(returns.sum(axis=0).argmax())]
 
 
-_desk_costs: LRUCache[object, dict[tuple[Static, str], float]] = LRUCache(32)
-"""For some splits and a task, the cost of each schedule under each peg on each ticker."""
+class _Tally(NamedTuple):
+    """A policy's total cost on some episodes, and in how many of them it had a passive fill."""
+
+    cost: float
+    filled: int
+
+
+_desk_tallies: LRUCache[object, dict[tuple[Static, str], _Tally]] = LRUCache(32)
+"""For some splits and a task, how each schedule did under each peg on each ticker."""
 
 
 class ScheduleTuner:
@@ -143,8 +155,9 @@ class ScheduleTuner:
         task = simulators[0].task
         self.tickers = sorted(set().union(*map(_tickers_in, simulators)))
         self._simulators = simulators
-        self._untuned = untuned_schedules(task.kind)
-        self._costs = _desk_costs.setdefault(tuple(simulator.identity for simulator in simulators), {})
+        self._rules = task.kind.schedules
+        self._quoters: dict[str | None, list[Quoter]] = {}
+        self._tallies = _desk_tallies.setdefault(tuple(simulator.identity for simulator in simulators), {})
 
         # The splits share the start times by their length.
         starts = max(_FEWEST_SCHEDULE_STARTS, _SCHEDULE_STEPS // task.decisions) * len(self.tickers)
@@ -154,23 +167,50 @@ class ScheduleTuner:
             for simulator in simulators
         ]
 
-    def cost(self, schedule: Schedule, ticker: str | None = None, peg: Peg = UNPEGGED) -> float:
+    def cost(self, schedule: RuleAgent, ticker: str | None = None, peg: Peg = UNPEGGED) -> float:
         """Sum a schedule's cost over the episodes of one ticker, or of all."""
         if ticker is None:
             return sum(self.cost(schedule, name, peg) for name in self.tickers)
-        static = Static(schedule, peg)
-        if (static, ticker) not in self._costs:
-            total = 0.0
-            for simulator, episodes in zip(self._simulators, self._episodes, strict=True):
-                of_ticker = episodes[tickers_of(simulator, episodes) == ticker]
-                total += float(static.run(simulator, of_ticker).costs.sum())
-            self._costs[static, ticker] = total
-        return self._costs[static, ticker]
+        return self._tally(Static(schedule, peg), ticker).cost
 
-    def best(self, ticker: str | None = None, peg: Peg = UNPEGGED) -> Schedule:
+    def share_filled(self, schedule: RuleAgent) -> float:
+        """Give the share of episodes in which a schedule has a passive fill."""
+        tallies = [self._tally(Static(schedule), ticker) for ticker in self.tickers]
+        return sum(tally.filled for tally in tallies) / sum(map(len, self._episodes))
+
+    def _tally(self, static: Static, ticker: str) -> _Tally:
+        if (static, ticker) not in self._tallies:
+            cost = 0.0
+            filled = 0
+            for simulator, episodes in zip(self._simulators, self._episodes, strict=True):
+                run = static.run(simulator, episodes[tickers_of(simulator, episodes) == ticker])
+                cost += float(run.costs.sum())
+                filled += np.count_nonzero(run.outcomes["passive_filled"])
+            self._tallies[static, ticker] = _Tally(cost, filled)
+        return self._tallies[static, ticker]
+
+    @property
+    def _untuned(self) -> list[Schedule]:
+        return [Schedule(**vars(rule)) for rule in self._rules if isinstance(rule, ScheduleRule)]
+
+    def fitted(self, quoter: Quoter, ticker: str | None = None) -> Quoter:
+        """Fit a quoter's model of the market to one ticker, or to all."""
+        task = self._simulators[0].task
+        segments = [segment for simulator in self._simulators for segment in simulator.market.segments]
+        of_ticker = [segment for segment in segments if ticker in (None, segment.tape.info.ticker)]
+        return quoter.fitted_to(of_ticker, task.horizon_ns // task.decisions)
+
+    def _fitted_quoters(self, ticker: str | None) -> list[Quoter]:
+        names = [rule.name for rule in self._rules if isinstance(rule, QuotingRule)]
+        if ticker not in self._quoters:
+            fitted = self.fitted(Quoter(), ticker) if names else Quoter()
+            self._quoters[ticker] = [dataclasses.replace(fitted, name=name) for name in names]
+        return self._quoters[ticker]
+
+    def best(self, ticker: str | None = None, peg: Peg = UNPEGGED) -> RuleAgent:
         """Tune every schedule under one peg, and give the cheapest. Submit-and-leave takes no peg."""
         untuned = [schedule for schedule in self._untuned if peg == UNPEGGED or schedule.curve != LEAVE]
-        return self._best_tuned(untuned, ticker, peg)
+        return self._best_tuned([*untuned, *self._fitted_quoters(ticker)], ticker, peg)
 
     def best_static(self, ticker: str | None, pegs: Sequence[Peg]) -> Static:
         """Find the cheapest schedule under any of these pegs."""
@@ -183,12 +223,12 @@ class ScheduleTuner:
         return Static(*self._cheapest([(schedule, peg), (tuned, peg)], ticker))
 
     def _cheapest(
-        self, candidates: Sequence[tuple[Schedule, Peg]], ticker: str | None
-    ) -> tuple[Schedule, Peg]:
+        self, candidates: Sequence[tuple[RuleAgent, Peg]], ticker: str | None
+    ) -> tuple[RuleAgent, Peg]:
         costs = [self.cost(schedule, ticker, peg) for schedule, peg in candidates]
         return candidates[costs.index(min(costs))]
 
-    def _shortlist(self, ticker: str | None, pegs: Sequence[Peg]) -> list[tuple[Schedule, Peg]]:
+    def _shortlist(self, ticker: str | None, pegs: Sequence[Peg]) -> list[tuple[RuleAgent, Peg]]:
         """List the best schedules for each of these pegs.
 
         Tuning every schedule under every peg would take minutes. So only a few are tuned to keep the lead, and the
@@ -198,21 +238,28 @@ class ScheduleTuner:
         candidates = [(unpegged, UNPEGGED)]
         if REPEGGED in pegs:
             candidates.append((self.best(ticker, REPEGGED), REPEGGED))
-        if KEEP_THE_LEAD in pegs:
+        if self._fitted_quoters(
+            ticker
+        ):  # a market maker's pegs follow the touch, or keep a place in the queue
+            touch = [quoter for quoter in self._fitted_quoters(ticker) if quoter.name == "touch"]
+            if UNMOVED in pegs:
+                candidates.append((self._best_tuned(touch, ticker, UNMOVED), UNMOVED))
+        elif KEEP_THE_LEAD in pegs:
             lead_keeping = self._best_lead_keeping(ticker, [schedule for schedule, _ in candidates])
             for peg in (UNMOVED, KEEP_THE_LEAD, *LEAD_VARIATIONS):
                 if peg in pegs:
                     candidates += [(lead_keeping, peg), (unpegged, peg)]
         return candidates
 
-    def _best_lead_keeping(self, ticker: str | None, winners: Sequence[Schedule]) -> Schedule:
+    def _best_lead_keeping(self, ticker: str | None, winners: Sequence[RuleAgent]) -> RuleAgent:
         """Tune the resting TWAP to keep the lead, and likewise the curves that won under other pegs."""
         resting = {schedule.curve: schedule for schedule in self._untuned if schedule.resting}
         untuned = [resting["twap"]]
-        untuned += [resting[winner.curve] for winner in winners if winner.curve != LEAVE]
+        curves = [winner.curve for winner in winners if isinstance(winner, Schedule)]
+        untuned += [resting[curve] for curve in curves if curve != LEAVE]
         return self._best_tuned(untuned, ticker, KEEP_THE_LEAD)
 
-    def _best_tuned(self, untuned: Sequence[Schedule], ticker: str | None, peg: Peg) -> Schedule:
+    def _best_tuned(self, untuned: Sequence[RuleAgent], ticker: str | None, peg: Peg) -> RuleAgent:
         cost = functools.partial(self.cost, ticker=ticker, peg=peg)
         return min((schedule.tune(cost) for schedule in untuned), key=cost)
 
@@ -260,6 +307,16 @@ class StaticPolicy:
             returns = static_returns(simulator, episodes[tickers == ticker], candidates)
             by_ticker[ticker] = _best_of(candidates, returns)
         return StaticPolicy(by_ticker, self.pooled)
+
+    def or_idle(self, simulator: Simulator, episodes: Records) -> StaticPolicy:
+        """For a market maker, give a ticker no quotes if its policy loses on these episodes.
+
+        A policy that was chosen for a profit on earlier data can lose, and an agent that loses less has gained nothing.
+        """
+        idle = Quoter("no-quotes")
+        if QuotingRule(idle.name) not in simulator.task.kind.schedules:
+            return self
+        return StaticPolicy({}, Static(idle)).or_cheaper(self, simulator, episodes)
 
     def _static_for(self, ticker: str) -> Static:
         return self.by_ticker.get(ticker, self.pooled)
@@ -347,8 +404,8 @@ def _contenders(returns: Returns, candidates: Sequence[Static]) -> set[int]:
     return {*finalists.tolist(), *np.flatnonzero(is_close & is_plain).tolist()}
 
 
-def best_static(*simulators: Simulator) -> Action | Schedule:
-    """Find the one constant action, or for a parent order the one schedule, with the best mean return.
+def best_static(*simulators: Simulator) -> Action | RuleAgent:
+    """Find the one constant action, or the one schedule or quoter, with the best mean return.
 
     It has no peg, so it can be played in a bare environment. The bar of a comparison may have one, and be cheaper.
 

@@ -109,7 +109,7 @@ class Decider:
             actions = kind.check_actions(kind.flatten_answers(agent.act(rows, context), 1), 1, NO_ACTION)
         except Exception as error:
             return _Answer(fallback, 0.0, error)
-        masks.allow_all(actions, self._mask, fallback)
+        masks.allow_all(actions, self._mask, self._playbook.task.kind.graded_prices, fallback)
         seconds = getattr(agent, "thinking_seconds", None)
         return _Answer(int(actions[0]), 0.0 if seconds is None else float(np.sum(seconds)), None)
 

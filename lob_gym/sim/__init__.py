@@ -10,7 +10,7 @@ from lob_gym.sim.observer import Observer
 from lob_gym.sim.rollout import Rollout
 from lob_gym.sim.simulator import Batch, Simulator
 from lob_gym.sim.view import View
-from lob_gym.tasks.actions import NO_ACTION, Action, ParentAction, Quantity
+from lob_gym.tasks.actions import NO_ACTION, Action, ParentAction, Quantity, Quote, QuoteAction
 from lob_gym.tasks.task import Task
 
 __all__ = [
@@ -26,6 +26,8 @@ __all__ = [
     "Observer",
     "ParentAction",
     "Quantity",
+    "Quote",
+    "QuoteAction",
     "Records",
     "Rollout",
     "Simulator",

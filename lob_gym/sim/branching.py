@@ -17,17 +17,17 @@ from lob_gym.sim.threads import in_parts, thread_count
 from lob_gym.sim.view import View
 from lob_gym.tasks import KINDS
 from lob_gym.tasks.actions import PRICE_COUNT, Action, distinct
-from lob_gym.tasks.schedules import ScheduleRule
+from lob_gym.tasks.kind import StaticRule
 
 STATES_AN_EPISODE = 10
-SCHEDULED = max(len(kind.actions) for kind in KINDS if kind.schedules)
+SCHEDULED = max(len(kind.actions) for kind in KINDS if kind.quantities)
 """The column of a base that is a schedule, after those of the actions."""
 _EXPLORATION = 0.1
 _STATES_AT_ONCE = 1024
 """So many states' lanes and events stay in the processor's cache from one action to the next."""
 _DRIFT_LAGS_NS = np.array([NS, 5 * NS // 2, 5 * NS])
 
-Base: TypeAlias = int | ScheduleRule
+Base: TypeAlias = int | StaticRule
 """The policy that a rollout follows after its first action: a constant action, or a schedule."""
 
 
@@ -41,7 +41,7 @@ def follow(base: Base, batch: Batch, lanes: Numbers) -> NDArray[np.int64]:
     if isinstance(base, int):
         return np.full(len(lanes), base)
     task = batch.simulator.task
-    return task.kind.follow_schedule(base, batch.agent_states["own"][lanes], task.decisions)
+    return task.kind.follow_schedule(base, batch.agent_states["own"][lanes], task)
 
 
 @dataclass(frozen=True)

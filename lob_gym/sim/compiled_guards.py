@@ -18,7 +18,7 @@ from lob_gym.sim.units import bare_record, record
 from lob_gym.sim.view import View
 from lob_gym.tasks import Quantity, Task
 
-UNGUARDED = np.zeros(0, GUARD_STATE)
+UNGUARDED = np.zeros((0, 1), GUARD_STATE)
 """What a kernel is given where no lane has guards."""
 _LARGEST_THRESHOLD = 1e38
 """The most that a float32 holds, in round figures."""
@@ -84,7 +84,7 @@ class CompiledGuards:
     Attributes:
         address: That at which the kernels read the rules.
         columns: Where the kernels find the features' slots that the conditions read.
-        initial_state: The ``GUARD_STATE`` of a lane that has just been given these guards.
+        initial_state: The ``GUARD_STATE`` of each side of a lane that has just been given these guards.
     """
 
     def __init__(self, view: View, task: Task, market: Market, placebo: Market | None) -> None:
@@ -96,7 +96,7 @@ class CompiledGuards:
         for feature, _ in self._rules.slots_read:
             feature.require(tapes)
         self.columns = Columns(tapes, task, view, self._rules.slots_read)
-        self.initial_state = self._rules.initial_state(self.columns.records)
+        self.initial_state = self._rules.initial_state(self.columns.records).repeat(task.kind.side_count)
         if placebo:
             self._placebo_records = np.concatenate([bare_record(tape) for tape in tapes], dtype=TAPE)
             self.initial_state["placebo"] = self._placebo_records.ctypes.data
@@ -109,8 +109,8 @@ class CompiledGuards:
 class LaneGuards:
     """The guards of each lane of a batch, and what they have done in its episode. It is false if no lane has any."""
 
-    def __init__(self, count: int) -> None:
-        self._states = np.zeros(count, GUARD_STATE)
+    def __init__(self, count: int, side_count: int) -> None:
+        self._states = np.zeros((count, side_count), GUARD_STATE)
         self._by_address: dict[int, CompiledGuards] = {}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -121,22 +121,22 @@ class LaneGuards:
         for old_address, compiled in state["_by_address"].items():
             self._by_address[compiled.address] = compiled
             for name in ("rules", "columns", "placebo"):
-                self._states[name][old_addresses == old_address] = compiled.initial_state[name]
+                self._states[name][old_addresses == old_address] = compiled.initial_state[name][0]
 
     def __bool__(self) -> bool:
         return bool(self._by_address)
 
     def take(self, lanes: NDArray[np.intp]) -> LaneGuards:
         """Copy some lanes."""
-        taken = LaneGuards(0)
-        taken._states = self._states.take(lanes)
+        taken = LaneGuards(0, 0)
+        taken._states = self._states.take(lanes, axis=0)
         taken._by_address = dict(self._by_address)
         return taken
 
     def assign(self, compiled: CompiledGuards | None, lanes: NDArray[np.intp]) -> None:
         """Give these lanes new guards, or none, and forget any that no lane has now."""
         if compiled:
-            _as_bytes(self._states)[lanes] = _as_bytes(compiled.initial_state)
+            _as_bytes(self._states)[lanes] = _as_bytes(compiled.initial_state[None])
             self._by_address[compiled.address] = compiled
         else:
             _as_bytes(self._states)[lanes] = 0
@@ -146,7 +146,7 @@ class LaneGuards:
 
     def view_of(self, lane: int) -> View | None:
         """Give the view whose guards a lane has, if it has any."""
-        compiled = self._by_address.get(int(self._states["rules"][lane]))
+        compiled = self._by_address.get(int(self._states["rules"][lane, 0]))
         return compiled.view if compiled else None
 
     def prepare(self, lanes: Records) -> Records:
@@ -159,8 +159,8 @@ class LaneGuards:
 
 
 def _as_bytes(records: Records) -> NDArray[np.uint8]:
-    """View records as rows of bytes, which NumPy copies many times as fast as nested fields."""
-    return records.view(np.uint8).reshape(len(records), records.itemsize)
+    """View rows of records as rows of bytes, which NumPy copies many times as fast as nested fields."""
+    return records.view(np.uint8)
 
 
 def guard_fires(outcomes: Records) -> NDArray[np.int64]:

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from lob_gym.data import Tape
 from lob_gym.data.venues import is_us_stock
 from lob_gym.errors import SettingError
+from lob_gym.sim.kernels.masks import EARLIER_ACTIONS
 from lob_gym.sim.units import fees_in_ticks, tick_in_bps
 from lob_gym.sim.view import View
 from lob_gym.tasks.task import Task
-
-EARLIER_ACTIONS = 10
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ class Context:
         tick_bps: For each row, one tick in bps at the day's first quote, to two digits. With no rows, it is the median
             over the tapes.
         earlier_actions: The agent's latest actions in its episode, after any fallback, as [row, age]. The latest comes
-            first, and -1 stands for none. A continuous action is listed as 48 plus its price.
+            first, and -1 stands for none. A continuous action is listed as 48 plus its price, or for a market maker
+            as 64.
         sizes: For each row, the size of its order, if the task's is a range.
     """
 

@@ -10,7 +10,8 @@ from lob_gym.errors import SettingError
 from lob_gym.features.expressions import Expression
 from lob_gym.grammar import parse_rule
 from lob_gym.sim.kernels.layout import CONDITIONS, GUARDS
-from lob_gym.tasks.actions import Action, Quantity
+from lob_gym.tasks.actions import Quantity
+from lob_gym.tasks.kind import TaskKind
 
 if TYPE_CHECKING:
     from lark import Tree
@@ -23,7 +24,7 @@ NEVER = 1e6
 """The size of a threshold that a search has tuned never to be passed, or always."""
 MESSAGE_GAP_NS = 10_000_000
 """The least time between two messages of one order's guards. A ``CROSS`` of all that is left never waits."""
-GUARD_ACTIONS = (*Action.__members__, "CANCEL", "REPEG")
+GUARD_ACTIONS = TaskKind.guard_actions
 """What a guard can do. ``REPEG`` keeps the agent's latest action at the price that it means now."""
 ACTIONS_WITHOUT_QUANTITY = ("HOLD", "CANCEL")
 GUARD_QUANTITIES = tuple(quantity.name for quantity in Quantity if quantity != Quantity.NONE)

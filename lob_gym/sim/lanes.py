@@ -86,6 +86,8 @@ class Lanes(Batch):
                 raise SettingError(
                     f"unknown reset option {key!r}; the options are {', '.join(RESET_OPTIONS)}"
                 )
+        if "side" in options and self._kind.side_count > 1:
+            raise SettingError(f"a {self._kind.name} has both sides, so a reset cannot choose one")
         if "tape" in options and "time" not in options:
             raise SettingError("the reset option 'tape' needs a 'time' too")
         signs = _signs_of(options["side"], count) if "side" in options else None
@@ -173,7 +175,9 @@ class SharedLanes(Lanes):
 
     def reset_together(self, options: Mapping[str, Any]) -> Rows:
         """Begin an episode for every trader. Of the ``options``, only ``side`` may differ by trader."""
-        given_signs = _signs_of(options["side"], len(self)) if "side" in options else None
+        given_signs = (
+            self._read_options({"side": options["side"]}, len(self))[1] if "side" in options else None
+        )
         self._interrupted = False  # every trader begins anew, from the first one's draw
         rows = self.reset({key: value for key, value in options.items() if key != "side"}, [0])
         episodes = episodes_of(self.agent_states[:1]).repeat(len(self))

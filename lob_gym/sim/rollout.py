@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.sim.compiled_guards import guard_fires
-from lob_gym.sim.context import EARLIER_ACTIONS, Context
+from lob_gym.sim.context import Context
 from lob_gym.sim.kernels import feedback
 from lob_gym.sim.kernels.layout import HISTORY_RING, OUTCOME, TIME_LEFT
-from lob_gym.sim.kernels.masks import ACTION_BITS, ANSWER_LOG, allow_by_lane
+from lob_gym.sim.kernels.masks import ANSWER_LOG, EARLIER_ACTIONS, allow_by_lane
 from lob_gym.sim.lanes import Lanes, Rows, Viewer
 from lob_gym.sim.market import Records
 from lob_gym.sim.observer import Observer, check_states
@@ -92,8 +92,7 @@ class Rollout:
         task = self.batch.simulator.task
         decisions_made = task.decisions - task.decisions_left(states["own"][lanes, TIME_LEFT])
         decisions_made[states["sign"][lanes] == 0] = 0  # a lane with no episode yet
-        played = self._answer_logs["played"][lanes, None] >> ACTION_BITS * _AGES
-        earlier_actions = (played & (2**ACTION_BITS - 1)).astype(np.int8)
+        earlier_actions = self._answer_logs["played"][lanes]
         earlier_actions[decisions_made[:, None] <= _AGES] = NO_ACTION
         sizes = self.batch.sizes[lanes] if isinstance(context.task.size, tuple) else None
         return context.about(episodes, earlier_actions, self._ticks_bps[states["tape"][lanes]], sizes)
@@ -192,7 +191,7 @@ class Rollout:
         lanes = self._numbers(lanes)
         actions = self._kind.check_actions(given, len(lanes), NO_ACTION)
         replaced = np.empty(len(lanes), np.bool_)
-        allow_by_lane(actions, lanes, self.masks, self._answer_logs, replaced)
+        allow_by_lane(actions, lanes, self.masks, self._kind.graded_prices, self._answer_logs, replaced)
         return actions, replaced
 
     def guard_figures(self, lanes: int | slice = slice(None)) -> dict[str, NDArray[np.int64]]:

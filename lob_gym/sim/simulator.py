@@ -17,7 +17,7 @@ from lob_gym.sim.compiled_guards import UNGUARDED, CompiledGuards, LaneGuards
 from lob_gym.sim.delays import CompiledDelays
 from lob_gym.sim.kernels import hindsight, play
 from lob_gym.sim.kernels.layout import AGENT_STATE, BARE_SLOTS, CONFIG, FILL, OUTCOME, TAPE
-from lob_gym.sim.kernels.state import LANE
+from lob_gym.sim.kernels.state import lane_type
 from lob_gym.sim.market import Market, Records
 from lob_gym.sim.models.footprint import Footprint, footprint_of
 from lob_gym.sim.models.volumes import default_sizes, volumes_of
@@ -69,9 +69,11 @@ class Simulator(Starts):
         task = task or Task()
         super().__init__(market, task)
         terms.require_samples(market, task)
+        terms.require_linear(market, task)
         if placebo and len(placebo.tapes) != len(market.tapes):
             raise SettingError("placebo data needs as many tapes as the data that it stands in for")
         self.task = dataclasses.replace(task, size=task.size or self._default_size(task))
+        self.lane_type = lane_type(task.kind.side_count)
         self.placebo = placebo
         self._footprint = footprint
         self._on_placebo = Simulator(placebo, self.task) if placebo else None
@@ -265,11 +267,11 @@ class Simulator(Starts):
         if view and view.guards:
             guards = CompiledGuards(view, self.task, self.market, self.placebo)
             guards.columns.bind(np.unique(episodes["tape"]).tolist())
-            guard_state = guards.initial_state
+            guard_state = guards.initial_state[None]
 
         def play_part(part: tuple[int, int]) -> None:
             chosen = slice(*part)
-            lane = np.zeros(1, LANE)
+            lane = np.zeros(1, self.lane_type)
             lane["trader"]["account"]["log"] = 0 if log is None else log.ctypes.data
             if not play.play_plans(
                 self.configs, episodes[chosen], plans[chosen], lane, guard_state.copy(), outcomes[chosen]
@@ -291,8 +293,8 @@ class Simulator(Starts):
 
         Returns:
             Columns, in the instrument's units and currency: ``episode`` (its place in ``episodes``), ``time_ns``,
-            ``price``, ``size``, ``passive``, ``fee``, ``mid`` (the tape's, just before) and ``impact`` (how much of
-            the price our own trading had added).
+            ``sign``, ``price``, ``size``, ``passive``, ``fee``, ``mid`` (the tape's, just before) and ``impact``
+            (how much of the price our own trading had added).
         """
         counts = self.play(episodes, actions, view)["fills"]
         log = np.zeros(counts.sum(), FILL)
@@ -354,7 +356,7 @@ class Batch:
     @classmethod
     def idle(cls, simulator: Simulator, count: int) -> Self:
         """Make lanes that have no episode yet."""
-        lanes = np.zeros(count, LANE)
+        lanes = np.zeros(count, simulator.lane_type)
         lanes["trader"]["done"] = 1
         return cls(simulator, lanes, np.zeros(count, AGENT_STATE), np.zeros(count, OUTCOME))
 
@@ -414,7 +416,7 @@ class Batch:
         if view and view.guards:
             compiled = CompiledGuards(view, simulator.task, simulator.market, simulator.placebo)
         if compiled or self._guards:
-            guards = self._guards or LaneGuards(len(self))
+            guards = self._guards or LaneGuards(len(self), simulator.task.kind.side_count)
             guards.assign(compiled, self.numbers(lanes))
             self._guards = guards or None
 

@@ -48,6 +48,13 @@ def require_samples(market: Market, task: Task) -> None:
             )
 
 
+def require_linear(market: Market, task: Task) -> None:
+    """Refuse to make a market in an inverse contract, whose profit is not linear in its price."""
+    for tape in market.tapes:
+        if task.quoting and tape.info.inverse:
+            raise SettingError(f"{tape.info.label} is an inverse contract, in which a market cannot be made")
+
+
 def in_words(tapes: Sequence[Tape], task: Task, never_inside: bool) -> str:
     """Describe the terms in one line. ``never_inside`` is the simulator's attribute of that name."""
     sizes = " to ".join(number_text(size) for size in dict.fromkeys(task.sizes))
@@ -66,6 +73,10 @@ def in_words(tapes: Sequence[Tape], task: Task, never_inside: bool) -> str:
 
 def _notes_on_task(task: Task, never_inside: bool) -> list[str]:
     notes = []
+    if task.quoting:
+        notes.append(f"both sides quoted, with an inventory of at most {number_text(task.inventory_limit)}")
+    if task.offsets == "spread":
+        notes.append("offsets in parts of the spread")
     if task.multiplier:
         notes.append(f"multiplier {task.multiplier:g}")
     if not task.amend:

@@ -35,7 +35,9 @@ class Trace:
             crossing. The fields are ``time_ns``, ``resting``, ``price``, ``ahead``, ``unfilled``, ``held`` (the part
             of that which is in no order), ``paid``, ``passive`` and ``guard``. Prices and sizes are the tape's
             integers, and prices are times the sign. ``ahead`` is -1 while the queue is deeper than the data shows.
-            ``guard`` is the number of the guard that held at the latest check, from 1, or 0.
+            ``guard`` is the number of the guard that held at the latest check, from 1, or 0. For a market maker the
+            order is its bid, and there are ``ask_resting``, ``ask_price``, ``ask_guard``, ``bought``, ``sold`` and
+            ``fees`` too.
         last: The same fields now, after any final crossing, with the queue that the agent sees.
         outcome: That of the latest step.
         messages: Each that was sent to the exchange, with its ``sent_ns``, ``due_ns``, signed ``limit``, and

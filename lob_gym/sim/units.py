@@ -47,13 +47,13 @@ def one_size(sizes: dict[str, float], what: str) -> float:
     return statistics.median_low(sizes.values())
 
 
-def size_units(size: float, info: TapeInfo) -> int:
+def size_units(size: float, info: TapeInfo, name: str = "size") -> int:
     """Convert a size into a tape's integer units. It must be a whole number of them."""
     exact = Fraction(str(size)) / Fraction(str(info.size_step))
     units = round(exact)
     if not 1 <= units <= MAX_SIZE or abs(exact - units) > 1e-15 * units:  # 0.1 + 0.2 is 0.3
         raise SettingError(
-            f"size is {number_text(size)}; on {info.label} it must be a multiple of "
+            f"{name} is {number_text(size)}; on {info.label} it must be a multiple of "
             f"{number_text(info.size_step)}, up to {number_text(info.quantity(MAX_SIZE))}"
         )
     return units
@@ -128,8 +128,12 @@ def contract_fields(task: Task) -> dict[str, Any]:
         "step_ns": task.horizon_ns // task.decisions,
         "spare_ns": task.horizon_ns % task.decisions,
         "markout": task.reward == "markout",
+        "in_currency": task.reward == "profit",
         "kind": task.kind.number,
         "kind_slots": len(task.kind.slots),
+        "named_actions": len(task.actions),
+        "graded_prices": task.kind.graded_prices,
+        "by_spread": task.offsets == "spread",
         "cap": task.participation / (1 - task.participation) if task.participation else 0.0,
     }
 
@@ -170,6 +174,7 @@ def tape_record(tape: Tape, task: Task, answers: Records | None = None) -> Recor
         price_scale=info.price_scale,
         size=size_units(task.quantity, info),
         least_size=size_units(task.sizes[0], info),
+        max_inventory=size_units(task.inventory_limit, info, "max_inventory") if task.quoting else 0,
         queue=get_args(Queue).index(task.queue),
         reaction=0 if answers is None else answers.ctypes.data,
         size_step=info.size_step,
@@ -193,13 +198,15 @@ def fill_columns(fills: Records, episodes: Records, tapes: Records) -> dict[str,
     numbers = episodes["tape"]
     tiers = fills["fee_tier"]
     scales = tapes["price_scale"][numbers]
+    signs = np.sign(fills["mid"]).astype(np.int64)
     sizes = fills["shares"] * tapes["step_quantity"][numbers] / tapes["step_units"][numbers]
     values = np.where(tapes["inverse"][numbers], scales, abs(fills["price"]))
     fees = tapes["share_fees"][numbers, tiers] + tapes["value_fees"][numbers, tiers] * values
     return {
         "time_ns": fills["time_ns"].copy(),
+        "sign": signs,
         "size": sizes,
         "passive": fills["passive"] == 1,
         "fee": fees * sizes * tapes["multiplier"][numbers] / scales,
-        **{name: episodes["sign"] * fills[name] / scales for name in ("price", "mid", "impact")},
+        **{name: signs * fills[name] / scales for name in ("price", "mid", "impact")},
     }

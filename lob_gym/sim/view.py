@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
-from lob_gym.features.built_in import EXPRESSION_SLOTS
+from lob_gym.features.built_in import ADVICE, EXPRESSION_SLOTS
 from lob_gym.features.expressions import MAX_EXPRESSIONS
 from lob_gym.features.feature import Feature
 from lob_gym.features.registry import registered_features
@@ -103,11 +103,20 @@ class View:
             for condition in guard.conditions:
                 condition.require_threshold()
         kind = task.kind
+        for guard in self.guards:
+            if guard.action not in kind.guard_actions:
+                raise SettingError(
+                    f"a {kind.name}'s guard cannot {guard.action}; it can {', '.join(kind.guard_actions)}"
+                )
         if not self._suits(kind):
-            needed = next(other for other in KINDS if self._suits(other))
+            needed = next((other for other in KINDS if self._suits(other)), None)
+            if needed is None:
+                raise SettingError("the harness mixes the quantities or slots of several kinds of task")
             raise SettingError(
                 f"the harness speaks of a {needed.name}'s quantities or slots: use {needed.env_id}"
             )
+        if ADVICE in self.features and not kind.has_advice:
+            raise SettingError(f"{ADVICE} prices one order, so a {kind.name} cannot be shown it")
         if self.kind == kind:
             return self
         return replace(
@@ -116,8 +125,10 @@ class View:
 
     def _suits(self, kind: TaskKind) -> bool:
         """Tell whether a kind of task has all the quantities and own slots that this view names."""
-        names_quantities = self.kind.quantities or any(guard.quantity for guard in self.guards)
-        if names_quantities and not kind.quantities:
+        names_prices_alone = isinstance(self.fallback, Action)
+        if self.kind != kind and not names_prices_alone:
+            return False
+        if any(guard.quantity for guard in self.guards) and not kind.quantities:
             return False
         own_slots_read = {name.lower() for name in self._operand_names}.intersection(_OWN_SLOT_NUMBERS)
         return all(name in kind.own_state_names or name in self.known.slots for name in own_slots_read)
@@ -255,5 +266,5 @@ class View:
             A new array, with the fallback in place of ``NO_ACTION`` and of each forbidden action.
         """
         allowed = np.array(actions, np.int64)
-        masks.allow_all(allowed.reshape(-1), self.mask, int(self.fallback))
+        masks.allow_all(allowed.reshape(-1), self.mask, self.kind.graded_prices, int(self.fallback))
         return allowed

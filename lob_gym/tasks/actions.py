@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 NO_ACTION = -1
 """What an agent gives when it has no valid answer. Like a forbidden action, it becomes the fallback."""
@@ -100,7 +100,56 @@ class ParentAction(IntEnum):
     IMPROVE_QUADRUPLE, MID_QUADRUPLE, CROSS_QUADRUPLE, HOLD_QUADRUPLE = range(44, 48)
 
 
-NamedAction: TypeAlias = Action | ParentAction
+class Quote(IntEnum):
+    """Where a market maker quotes on one side. The prices are those of :class:`Action`, but a quote never crosses.
+
+    Attributes:
+        JOIN: Rest at the best price on that side.
+        BEHIND_1: Rest 1 tick behind that price, or 1 half spread if the task's offsets are in parts of the spread.
+        BEHIND_2: Rest 2 of them behind it.
+        BEHIND_4: Rest 4 of them behind it.
+        IMPROVE: Rest 1 tick inside the spread, if that is short of the mid. Otherwise this joins.
+        MID: Rest at the nearest price that is short of the mid.
+        NONE: Have no quote on that side.
+        HOLD: Change nothing.
+    """
+
+    JOIN = 0
+    BEHIND_1 = 1
+    BEHIND_2 = 2
+    BEHIND_4 = 3
+    IMPROVE = 4
+    MID = 5
+    NONE = 6
+    HOLD = 7
+
+
+class QuoteAction(IntEnum):
+    """A market maker's action, which is a :class:`Quote` for the bid and one for the ask, as in ``JOIN_BEHIND_1``.
+
+    Its number is the bid's plus eight times the ask's.
+    """
+
+    JOIN_JOIN, BEHIND_1_JOIN, BEHIND_2_JOIN, BEHIND_4_JOIN = range(4)
+    IMPROVE_JOIN, MID_JOIN, NONE_JOIN, HOLD_JOIN = range(4, 8)
+    JOIN_BEHIND_1, BEHIND_1_BEHIND_1, BEHIND_2_BEHIND_1, BEHIND_4_BEHIND_1 = range(8, 12)
+    IMPROVE_BEHIND_1, MID_BEHIND_1, NONE_BEHIND_1, HOLD_BEHIND_1 = range(12, 16)
+    JOIN_BEHIND_2, BEHIND_1_BEHIND_2, BEHIND_2_BEHIND_2, BEHIND_4_BEHIND_2 = range(16, 20)
+    IMPROVE_BEHIND_2, MID_BEHIND_2, NONE_BEHIND_2, HOLD_BEHIND_2 = range(20, 24)
+    JOIN_BEHIND_4, BEHIND_1_BEHIND_4, BEHIND_2_BEHIND_4, BEHIND_4_BEHIND_4 = range(24, 28)
+    IMPROVE_BEHIND_4, MID_BEHIND_4, NONE_BEHIND_4, HOLD_BEHIND_4 = range(28, 32)
+    JOIN_IMPROVE, BEHIND_1_IMPROVE, BEHIND_2_IMPROVE, BEHIND_4_IMPROVE = range(32, 36)
+    IMPROVE_IMPROVE, MID_IMPROVE, NONE_IMPROVE, HOLD_IMPROVE = range(36, 40)
+    JOIN_MID, BEHIND_1_MID, BEHIND_2_MID, BEHIND_4_MID = range(40, 44)
+    IMPROVE_MID, MID_MID, NONE_MID, HOLD_MID = range(44, 48)
+    JOIN_NONE, BEHIND_1_NONE, BEHIND_2_NONE, BEHIND_4_NONE = range(48, 52)
+    IMPROVE_NONE, MID_NONE, NONE_NONE, HOLD_NONE = range(52, 56)
+    JOIN_HOLD, BEHIND_1_HOLD, BEHIND_2_HOLD, BEHIND_4_HOLD = range(56, 60)
+    IMPROVE_HOLD, MID_HOLD, NONE_HOLD, HOLD_HOLD = range(60, 64)
+
+
+NamedAction: TypeAlias = Action | ParentAction | QuoteAction
+AnyAction = TypeVar("AnyAction", bound=int)
 
 PRICE_COUNT = len(Action)
 QUANTITY_COUNT = len(Quantity)
@@ -127,6 +176,17 @@ def with_quantity(price: int, quantity: Quantity) -> ParentAction:
     return ParentAction(price + PRICE_COUNT * quantity)
 
 
+def with_quotes(bid: Quote, ask: Quote) -> QuoteAction:
+    """Give the action that has this bid and this ask."""
+    return QuoteAction(bid + PRICE_COUNT * ask)
+
+
+def quotes_of(action: int) -> tuple[Quote, Quote]:
+    """Give the bid and the ask of a market maker's named action."""
+    ask, bid = divmod(action, PRICE_COUNT)
+    return Quote(bid), Quote(ask)
+
+
 def distinct(action: int) -> int:
     """Give the lowest action that does the same as this one. A withdrawal has no price, and ``HOLD`` no quantity."""
     if action // PRICE_COUNT == Quantity.NONE:
@@ -134,9 +194,9 @@ def distinct(action: int) -> int:
     return Action.HOLD if price_of(action) == Action.HOLD else action
 
 
-def distinct_actions(actions: Sequence[NamedAction]) -> list[NamedAction]:
+def distinct_actions(actions: Sequence[AnyAction]) -> list[AnyAction]:
     """Leave out each action that does the same as an earlier one."""
-    first_by_effect: dict[int, NamedAction] = {}
+    first_by_effect: dict[int, AnyAction] = {}
     for action in actions:
         first_by_effect.setdefault(distinct(action), action)
     return list(first_by_effect.values())

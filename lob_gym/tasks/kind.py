@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,9 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from lob_gym.errors import SettingError
 from lob_gym.jit import Array, step_kernel
 from lob_gym.tasks.actions import Action, NamedAction, Quantity
+from lob_gym.tasks.quoting import QuotingRule
 from lob_gym.tasks.schedules import ScheduleRule
 from lob_gym.tasks.slots import BARE_NAMES, OWN_NAMES, Slot
 from lob_gym.tasks.templates import Knowledge
+from lob_gym.tasks.tuning import Terms
+
+StaticRule: TypeAlias = ScheduleRule | QuotingRule
+"""A static policy that has settings. The code calls either a schedule."""
 
 
 class TaskKind(ABC):
@@ -32,11 +37,21 @@ class TaskKind(ABC):
     """The actions that have names, by number."""
     quantities: ClassVar[tuple[Quantity, ...]] = ()
     """Those that go with a price. With none, each order is for all that is left."""
+    side_count: ClassVar[int] = 1
+    """On how many sides of the book a trader has an order. Its guards watch each of them."""
+    rewards: ClassVar[tuple[str, ...]] = ("shortfall", "markout")
+    """Those that a task of this kind may have."""
+    guard_actions: ClassVar[tuple[str, ...]] = (*Action.__members__, "CANCEL", "REPEG")
+    """What its guards can do."""
     has_continuous_actions: ClassVar[bool] = False
+    graded_prices: ClassVar[int] = 1
+    """How many prices its graded actions are told apart by, in a mask and in feedback. With 1, all are allowed."""
     graded_actions: ClassVar[tuple[int, int]] = (0, 0)
     """The start and the stop of the numbers as which its continuous actions are played."""
     slots: ClassVar[tuple[Slot, ...]] = ()
     """What it adds to the own state. An observation has these last."""
+    has_advice: ClassVar[bool] = True
+    """Whether the feature ``ADVICE`` can price its actions."""
     advice_slots: ClassVar[tuple[str, ...]] = ()
     """What it adds to the feature ``ADVICE``, just before its own slots."""
     figures: ClassVar[tuple[str, ...]] = ()
@@ -45,7 +60,7 @@ class TaskKind(ABC):
     """Whether it is sized and paced by the market's volume, whose usual level is fitted on the train split."""
     constants: ClassVar[tuple[Action, ...]] = ()
     """Its static policies that repeat one action."""
-    schedules: ClassVar[tuple[ScheduleRule, ...]] = ()
+    schedules: ClassVar[tuple[StaticRule, ...]] = ()
     """Its static policies that have settings, as they are before tuning."""
     knowledge: ClassVar[Knowledge]
     """Its templates, from which the built-in Factory starts."""
@@ -75,11 +90,11 @@ class TaskKind(ABC):
         return self.with_own_slots(BARE_NAMES)
 
     def follow_schedule(
-        self, schedule: ScheduleRule, own: NDArray[np.float32], decisions: int
+        self, schedule: StaticRule, own: NDArray[np.float32], task: Terms
     ) -> NDArray[np.int64]:
         """Give a schedule's action for each row of ``own``, which is the own state of some agent states."""
         columns = [self.own_state_names.index(name) for name in schedule.slots_read]
-        return schedule.choose(own[:, columns], decisions)
+        return schedule.choose(own[:, columns], task)
 
     def with_own_slots(self, names: tuple[str, ...]) -> tuple[str, ...]:
         """Add its own slots after these, unless they end with them already."""
@@ -106,6 +121,10 @@ class TaskKind(ABC):
     def action_named(self, name: str) -> NamedAction:
         """Find an action by its name, in any letter case."""
 
+    def bases_among(self, actions: Sequence[NamedAction]) -> Sequence[NamedAction]:
+        """List those of some actions that a learner may take as its base, which it plays unless it knows better."""
+        return actions
+
     def check_actions(
         self, actions: ArrayLike, count: int, lowest: int = 0, named_only: bool = False
     ) -> NDArray[np.int64]:
@@ -118,6 +137,8 @@ class TaskKind(ABC):
             named_only: Whether to refuse continuous and graded actions, where the kind has them.
         """
         array = np.asarray(actions)
+        if self.has_continuous_actions and not named_only and (array.ndim > 1 or array.dtype.kind == "f"):
+            return self.continuous_numbers(array, count)
         if array.shape != (count,) or array.dtype.kind not in "iu":
             raise SettingError(
                 f"expected {count} whole-number actions, not {array.dtype} of shape {array.shape}"
@@ -129,8 +150,15 @@ class TaskKind(ABC):
         return numbers
 
     def flatten_answers(self, answers: ArrayLike, count: int) -> NDArray[Any]:
-        """Give an agent's answers for ``count`` rows as one flat array, in whatever shape they came."""
-        return np.ravel(answers)
+        """Give an agent's answers for ``count`` rows as one flat array. Two numbers a row are continuous actions."""
+        flat = np.ravel(answers)
+        if self.has_continuous_actions and len(flat) == 2 * count:
+            return self.continuous_numbers(flat.reshape(count, 2), count)
+        return flat
+
+    def continuous_numbers(self, pairs: ArrayLike, count: int) -> NDArray[np.int64]:
+        """Give the numbers of ``count`` continuous actions, if the kind has them."""
+        raise SettingError(f"a {self.name} has no continuous actions")
 
 
 @step_kernel

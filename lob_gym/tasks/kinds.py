@@ -2,10 +2,11 @@
 
 from lob_gym.tasks.actions import NamedAction
 from lob_gym.tasks.kind import TaskKind
+from lob_gym.tasks.market_making import MARKET_MAKING
 from lob_gym.tasks.parent_order import PARENT_ORDER
 from lob_gym.tasks.placement import PLACEMENT
 
-KINDS: tuple[TaskKind, ...] = (PLACEMENT, PARENT_ORDER)
+KINDS: tuple[TaskKind, ...] = (PLACEMENT, PARENT_ORDER, MARKET_MAKING)
 """In the order of their numbers."""
 
 

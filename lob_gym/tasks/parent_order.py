@@ -1,7 +1,6 @@
 """A parent order: a large order that is worked in children, one at a time."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -53,6 +52,7 @@ class ParentOrder(TaskKind):
     actions = tuple(ParentAction)
     quantities = tuple(Quantity)
     has_continuous_actions = True
+    graded_prices = PRICE_COUNT
     graded_actions = (PRICE_COUNT * FIRST_GRADE, PRICE_COUNT * (LAST_GRADE + 1))
     slots = (
         Slot(
@@ -97,21 +97,9 @@ class ParentOrder(TaskKind):
             f"with one of {', '.join(Quantity.__members__)}, as in JOIN_SLICE"
         )
 
-    def check_actions(
-        self, actions: ArrayLike, count: int, lowest: int = 0, named_only: bool = False
-    ) -> NDArray[np.int64]:
-        """Turn named, graded or continuous actions into their numbers. The arguments are those of the base class."""
-        array = np.asarray(actions)
-        if not named_only and (array.ndim > 1 or array.dtype.kind == "f"):
-            return continuous_numbers(array, count)
-        return super().check_actions(array, count, lowest, named_only)
-
-    def flatten_answers(self, answers: ArrayLike, count: int) -> NDArray[Any]:
-        """Give an agent's answers as one flat array. Two numbers for each row are continuous actions."""
-        flat = np.ravel(answers)
-        if len(flat) == 2 * count:
-            return continuous_numbers(flat.reshape(count, 2), count)
-        return flat
+    def continuous_numbers(self, pairs: ArrayLike, count: int) -> NDArray[np.int64]:
+        """Give the numbers of continuous actions, from rows of [price, quantity]."""
+        return continuous_numbers(pairs, count)
 
 
 PARENT_ORDER = ParentOrder()

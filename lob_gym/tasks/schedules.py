@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, TypeAlias, get_args
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from lob_gym.errors import SettingError
 from lob_gym.tasks.actions import Action
 from lob_gym.tasks.grades import grade_of, graded
 from lob_gym.tasks.slots import count_decisions_left
+from lob_gym.tasks.tuning import Alternatives, Terms, descend
 
 Curve: TypeAlias = Literal["twap", "vwap", "pov", "almgren-chriss"]
 CURVES: tuple[Curve, ...] = get_args(Curve)
@@ -22,8 +22,6 @@ SCHEDULE_SLOTS = ("time_left", "quantity_left", "market_volume", "volume_due", "
 """The slots that a schedule reads, in the order in which :meth:`ScheduleRule.choose` takes them."""
 
 Floats: TypeAlias = NDArray[np.float64]
-Alternatives: TypeAlias = list[dict[str, Any]]
-"""Changes to a schedule's settings, of which tuning picks one."""
 
 _PACES = {"pov": (1.0, 0.7, 1.5, 3.0), "almgren-chriss": (1.0, 0.3, 2.0, 4.0, 10.0)}
 _RESTING_ALTERNATIVES: list[Alternatives] = [
@@ -107,12 +105,13 @@ class ScheduleRule:
         """The slots that :meth:`choose` needs."""
         return SCHEDULE_SLOTS[:1] if self.curve == LEAVE else SCHEDULE_SLOTS
 
-    def choose(self, values: NDArray[np.float32], decisions: int) -> NDArray[np.int64]:
+    def choose(self, values: NDArray[np.float32], task: Terms) -> NDArray[np.int64]:
         """Give an action for each row of ``values``, whose columns are :attr:`slots_read`."""
         if self.curve == LEAVE:
             is_first_decision = values[:, 0] == 1
             return np.where(is_first_decision, int(self.price), int(Action.HOLD))
 
+        decisions = task.decisions
         time_left, unfilled, *volumes = values.T.astype(np.float64)
         decisions_left = np.maximum(count_decisions_left(time_left, decisions), 1)
         filled = 1 - unfilled
@@ -149,15 +148,7 @@ class ScheduleRule:
             groups += _RESTING_ALTERNATIVES
         if self.curve in _PACES:
             groups.append([{"pace": pace} for pace in _PACES[self.curve]])
-        cached_cost = functools.cache(cost)
-        best = self
-        while True:
-            before = best
-            for alternatives in groups:
-                candidates = [replace(best, **changes) for changes in alternatives]
-                best = min([best, *candidates], key=cached_cost)
-            if best == before:
-                return best
+        return descend(self, groups, cost)
 
 
 DESK_SCHEDULES = (

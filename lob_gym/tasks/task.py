@@ -25,17 +25,21 @@ from lob_gym.errors import SettingError
 from lob_gym.tasks.actions import NamedAction
 from lob_gym.tasks.kind import TaskKind
 from lob_gym.tasks.latency import Delays, FeedLatency, Latency, check_feed_latency, check_latency
+from lob_gym.tasks.market_making import MARKET_MAKING
 from lob_gym.tasks.parent_order import PARENT_ORDER
 from lob_gym.tasks.placement import PLACEMENT
 from lob_gym.tasks.slots import count_decisions_left
 
 Queue: TypeAlias = Literal["conservative", "fifo", "proportional"]
-Reward: TypeAlias = Literal["shortfall", "markout"]
+Offsets: TypeAlias = Literal["ticks", "spread"]
+Reward: TypeAlias = Literal["shortfall", "markout", "profit"]
 
 MARKOUT_NS = 5 * NS
 """How long after a fill the mid is read again."""
 IN_FLIGHT = 32
 """The most messages of one trader that can be on their way to the exchange at once."""
+_USUAL_QUOTES_HELD = 5
+_UNITS = {"shortfall": "bps", "markout": "currency a share", "profit": "currency"}
 FEE_SETTINGS = ("maker_fee", "taker_fee", "maker_fee_bps", "taker_fee_bps")
 """A task's names for the fields of ``Fees``."""
 REPLAY_CAVEAT = "Replay cannot show others' reactions to our orders, only model them."
@@ -44,6 +48,7 @@ ENVIRONMENTS: dict[str, dict[str, Any]] = {
     "LOBPlacement-v0": {"decisions": 1},
     "LOBExecution-v0": {"decisions": 10},
     "LOBParentOrder-v0": {"decisions": 30, "horizon": 300.0, "parent": True, **FOOTPRINT},
+    "LOBMarketMaking-v0": {"decisions": 100, "horizon": 300.0, "quoting": True, "reward": "profit"},
 }
 """Each environment's id, and the settings of its task."""
 
@@ -91,9 +96,13 @@ def _check_size(value: Any, _handler: object) -> object:
     return least, most
 
 
+def _check_inventory(value: Any, _handler: object) -> object:
+    return None if value is None else _check_one_size(value)
+
+
 @dataclass(frozen=True)
 class Task:
-    """Buy or sell a quantity before a deadline.
+    """Buy or sell a quantity before a deadline, or quote both sides until then.
 
     Args:
         size: In the instrument's units, such as shares, contracts or coins. ``None`` is 100 shares of a US stock,
@@ -107,7 +116,8 @@ class Task:
         queue: The fill model: ``conservative``, ``fifo`` or ``proportional``.
         maker_fee: The fee for a passive fill, in currency a unit. A negative fee is a rebate.
         taker_fee: The fee for crossing, in currency a unit.
-        reward: ``shortfall``, in bps, or ``markout``, in currency a share.
+        reward: ``shortfall``, in bps, or ``markout``, in currency a share. A market maker has its ``profit`` in
+            currency, or as ``shortfall`` the same in bps of one quote's value.
         maker_fee_bps: The fee for a passive fill, in bps of the value traded. A side that is given neither kind of
             fee pays the venue's usual one.
         taker_fee_bps: The fee for crossing, in bps of the value traded.
@@ -123,6 +133,9 @@ class Task:
             of their own fills this late.
         amend: Whether the venue can change an order. If not, a change is a cancel, and the new order is sent only once
             the cancel is confirmed.
+        quoting: Whether the trader makes a market, as in ``LOBMarketMaking-v0``. ``size`` is then that of each quote.
+        max_inventory: The most that a market maker may hold, long or short. ``None`` is five times ``size``.
+        offsets: What a market maker's distances are counted in: ``ticks``, or parts of the ``spread``.
 
     Raises:
         SettingError: If a setting is not allowed.
@@ -152,6 +165,9 @@ class Task:
     participation: Annotated[float, Field(gt=0, lt=1), _NUMBER] | None = None
     feed_latency: Annotated[FeedLatency, BeforeValidator(check_feed_latency)] = 0.0
     amend: bool = True
+    quoting: bool = False
+    max_inventory: Annotated[float | None, WrapValidator(_check_inventory)] = None
+    offsets: Offsets = "ticks"
 
     def __post_init__(self) -> None:
         # A pydantic dataclass would raise its own error, and users catch ``SettingError``.
@@ -164,10 +180,28 @@ class Task:
             raise SettingError(f"{name} is {reprlib.repr(getattr(self, name))}; it{problem}") from None
         if self.participation and not self.kind.follows_volume:
             raise SettingError("a participation cap needs a parent order: use LOBParentOrder-v0")
+        self._check_quoting()
         longest = self.order_delays.most + self.feed_delays.most
         decisions_in_flight = math.ceil(longest * self.decisions / self.horizon)
-        if min(self.decisions, decisions_in_flight) > IN_FLIGHT:
-            raise SettingError(f"latency is {longest:g} s, which spans over {IN_FLIGHT} decisions")
+        if min(self.decisions, decisions_in_flight) > self._most_in_flight:
+            raise SettingError(f"latency is {longest:g} s, which spans over {self._most_in_flight} decisions")
+
+    def _check_quoting(self) -> None:
+        if not self.quoting:
+            if self.max_inventory is not None or self.offsets != "ticks":
+                raise SettingError(
+                    f"max_inventory and offsets need a market maker: use {MARKET_MAKING.env_id}"
+                )
+        elif self.parent or isinstance(self.size, tuple):
+            raise SettingError("a market maker has one size, and no parent order")
+        if self.reward not in self.kind.rewards:
+            legal = " or ".join(self.kind.rewards)
+            raise SettingError(f"reward is {self.reward!r}; that of a {self.kind.name} is {legal}")
+
+    @property
+    def _most_in_flight(self) -> int:
+        """How many decisions can be on their way at once. Two sides share half of the room, beside their guards."""
+        return IN_FLIGHT // self.kind.side_count**2
 
     @classmethod
     def of(cls, env: str, **settings: Any) -> Self:
@@ -185,6 +219,8 @@ class Task:
     @property
     def kind(self) -> TaskKind:
         """The kind of task, which owns its actions, its own slots and its static policies."""
+        if self.quoting:
+            return MARKET_MAKING
         return PARENT_ORDER if self.parent else PLACEMENT
 
     @property
@@ -205,6 +241,16 @@ class Task:
         return self.sizes[1]
 
     @property
+    def inventory_limit(self) -> float:
+        """The most that a market maker may hold: ``max_inventory``, or its default."""
+        return self.max_inventory or float(f"{_USUAL_QUOTES_HELD * self.quantity:.15g}")
+
+    @property
+    def quotes_held(self) -> float:
+        """That limit, as a number of quotes."""
+        return self.inventory_limit / self.quantity
+
+    @property
     def fitted(self) -> bool:
         """Whether it rests on the train split, for the usual volume or for how the market answers our orders."""
         return bool(self.kind.follows_volume or self.reaction or self.refill or self.impact)
@@ -219,7 +265,7 @@ class Task:
     @property
     def longest_latency(self) -> float:
         """The most seconds of latency that are of use, and that the simulator can hold."""
-        return self.horizon * min(1, (IN_FLIGHT - 1) / self.decisions)
+        return self.horizon * min(1, (self._most_in_flight - 1) / self.decisions)
 
     @property
     def span_ns(self) -> int:
@@ -254,7 +300,7 @@ class Task:
     @property
     def unit(self) -> str:
         """The unit of returns, and so of costs."""
-        return "bps" if self.reward == "shortfall" else "currency a share"
+        return _UNITS[self.reward]
 
     def decisions_left(self, time_left: ArrayLike) -> NDArray[np.int64]:
         """Count the decisions that are still to be made, the present one included.

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from baselines.learners.advantages import build_policy
 from baselines.learners.cross_fit import CrossFit
 from baselines.learners.ridge import fit_learner
-from baselines.learners.trees import build_policy
 from lob_gym import Action, Market, Simulator, Synthetic, Task, View
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.sim.branching import Branches

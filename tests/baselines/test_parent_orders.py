@@ -62,7 +62,7 @@ def test_the_desk_is_tuned_once_before_the_split_and_saved(monkeypatch, tmp_path
         played.append((simulator.market.split, simulator.task, policy))
         return play(policy, simulator, episodes)
 
-    monkeypatch.setattr(static, "_desk_costs", {})
+    monkeypatch.setattr(static, "_desk_tallies", {})
     monkeypatch.setattr(static.Static, "run", noted)
     found = evaluate(["desk", "constant:join_slice"], DATA, out=tmp_path, **SETTINGS)
     tuning = [one for one in played if one[0] == "train"]

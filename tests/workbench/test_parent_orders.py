@@ -12,7 +12,7 @@ from harness_factory.campaign.report import charts
 from harness_factory.campaign.results.explanation import BY_DECISION, Explanation, Shares
 from harness_factory.campaign.results.yardstick import Yardstick
 from harness_factory.campaign.walk import Fold, pool
-from lob_gym import Action, ParentAction, SettingError, Synthetic
+from lob_gym import Action, ParentAction, SettingError, Synthetic, Task
 from lob_gym.evaluation import Estimate, Schedule
 from lob_gym.tasks.parent_order import PARENT_ORDER
 from tests.conftest import smaller_samples
@@ -103,7 +103,7 @@ def test_a_result_says_where_a_schedule_or_a_cap_is_not_what_it_seems():
         assert words in str(comparison)
     assert "too few blocks" in comparison.plot().get_supxlabel()
     # A vector environment shows the row after the deadline.
-    assert PARENT_ORDER.follow_schedule(whole, np.zeros((1, 12), np.float32), 4) >= 0
+    assert PARENT_ORDER.follow_schedule(whole, np.zeros((1, 12), np.float32), Task(decisions=4)) >= 0
 
 
 def test_a_walk_forward_names_its_bar(campaign, delivered):

@@ -14,7 +14,7 @@ from lob_gym.sim.kernels.orders import open_shares, side_of
 from lob_gym.sim.kernels.own_state import write_state
 from lob_gym.sim.kernels.queues import join_queue, note_first_in_line
 from lob_gym.sim.kernels.tape_access import index_at, mid2_at, touch_at
-from lob_gym.sim.kernels.traders import begin_trader, end_step, listed_action
+from lob_gym.sim.kernels.traders import begin_trader, count_decision, end_step, listed_action
 
 
 @inline
@@ -49,7 +49,7 @@ def look(feeds: Array, k: int, states: Array) -> int:
     trader = lane.trader
     if trader.decision:
         end_step(feed.config, feed.tape, trader)
-    write_state(feed.config, lane.book, (trader,), trader, states[0])
+    write_state(feed.config, lane.book, (trader,), trader, 0, states[0])
     lane.near, lane.far = touch_at(feed.tape, lane.book.cursor, trader.sign)
     return int(trader.step_end_ns)
 
@@ -69,7 +69,8 @@ def begin_thinking(feeds: Array, k: int, guarded_quantity: int) -> None:
     """Count a decision whose answer will come later. Until the first does, guards trade ``guarded_quantity``."""
     feed = feeds[0]
     lane = lanes_of(feed)[k]
-    open_decision(feed.config, lane.book, lane.trader, HOLD, guarded_quantity)
+    open_decision(feed.config, lane.book, lane.trader, 0, guarded_quantity)
+    count_decision(feed.config, lane.trader, HOLD)
     wake_guards(feed.config, lane.book, (lane.trader,), lane.trader)
     _report(feed, lane)
 
@@ -82,9 +83,9 @@ def take_answer(feeds: Array, k: int, then: Array, action: int, time_ns: int) ->
     trader = lane.trader
     seen = then[0]
     if seen.trader.decision == 0:
-        trader.first_action = listed_action(action)
-    price, quantity = instruction_of(feed.config, lane.book, seen.trader, action)
-    queue_answer(feed.tape, trader, time_ns, price, quantity, seen.near, seen.far)
+        trader.first_action = listed_action(action, feed.config.named_actions, feed.config.graded_prices)
+    price, quantity = instruction_of(feed.config, lane.book, seen.trader, action, 0)
+    queue_answer(feed.config, feed.tape, trader, 0, time_ns, price, quantity, seen.near, seen.far)
     trader.now_ns = time_ns
     trader.clock_ns = time_ns
     wake_guards(feed.config, lane.book, (trader,), trader)

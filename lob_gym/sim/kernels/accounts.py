@@ -72,6 +72,13 @@ def book_fill(
 
 
 @inline
+def fees_of_tier(tape: Record, account: Record, tier: int) -> float:
+    """Give an account's fees in one tier, in price units times shares."""
+    by_shares = tape.share_fees[tier] * account.tier_shares[tier]
+    return float(by_shares + tape.value_fees[tier] * account.tier_value[tier])
+
+
+@inline
 def fees_paid(tape: Record, account: Record) -> float:
     """Sum an account's fees, in price units times shares."""
     fees = 0.0

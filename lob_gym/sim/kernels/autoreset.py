@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lob_gym.jit import Array, Record, inline, routine, step_kernel
+from lob_gym.jit import Array, Record, inline, lane_kernel, routine
 from lob_gym.sim.kernels.episode import begin_episode, draw_episode
 from lob_gym.sim.kernels.feedback import add_to_history
 from lob_gym.sim.kernels.guards import attach_guards
@@ -64,7 +64,7 @@ def _blank_rows(rows: Array, streamed: bool) -> None:
     blank(array_at(start, ((end - start) // 4,), np.float32))
 
 
-@step_kernel
+@lane_kernel
 def step_and_reset(
     configs: Array,
     lanes: Array,

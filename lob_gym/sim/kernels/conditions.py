@@ -4,8 +4,18 @@ import numpy as np
 
 from lob_gym.jit import Record, inline
 from lob_gym.sim.kernels.columns import COLUMN, PLAIN, expression_at, slot_at
+from lob_gym.sim.kernels.kinds.dispatch import is_quoting, slots_follow_clock, steered_orders
 from lob_gym.sim.kernels.latency import received_ns, stall_ns
-from lob_gym.sim.kernels.layout import CROSS, GUARDS, IMPROVE, REPEG, RULE, TAPE, TIME_LEFT_OPERAND
+from lob_gym.sim.kernels.layout import (
+    CROSS,
+    FIRST_RUNG,
+    GUARDS,
+    IMPROVE,
+    REPEG,
+    RULE,
+    TAPE,
+    TIME_LEFT_OPERAND,
+)
 from lob_gym.sim.kernels.memory import array_at
 from lob_gym.sim.kernels.scanning import relevant_to
 from lob_gym.sim.kernels.simd import BLOCK, lowest_bit
@@ -19,6 +29,18 @@ _MOST_SKIPPED = 128
 def rule_of(guards: Record, number: int) -> Record:
     """Give one guard's ``RULE``, counted from 0."""
     return array_at(guards.rules, (GUARDS,), RULE)[np.uint64(number)]
+
+
+@inline
+def slot_of(trader: Record, guards: Record) -> int:
+    """Give the slot of the order that these guards steer. For a trader with one, the compiler knows it."""
+    return int(guards.slot) if len(trader.orders) > 1 else 0
+
+
+@inline
+def order_of(trader: Record, guards: Record) -> Record:
+    """Give the order that these guards steer."""
+    return trader.orders[np.uint64(slot_of(trader, guards))]
 
 
 @inline
@@ -49,14 +71,15 @@ def _read_operand(
     if operand < 0:
         return float(guards.seen.own[-1 - operand])
     column = _column_of(config, book, guards, operand)
+    sign = order_of(trader, guards).sign
     i = book.cursor
     now_ns = trader.now_ns + stall_ns(tape, trader, i)
     if guards.placebo:
         tape = array_at(guards.placebo, (config.tape_count,), TAPE)[book.tape]
         i = index_at(tape, trader.now_ns)
     if column.operator == PLAIN:
-        return slot_at(column, tape, i, now_ns, trader.sign)
-    return expression_at(column, tape, i, now_ns, trader.sign)
+        return slot_at(column, tape, i, now_ns, sign)
+    return expression_at(column, tape, i, now_ns, sign)
 
 
 @inline
@@ -115,21 +138,24 @@ def next_change(config: Record, tape: Record, book: Record, trader: Record, guar
     """
     i = book.cursor
     end = min(i + _MOST_SKIPPED, tape.count - 1)
-    order = trader.orders[0]
+    sign = order_of(trader, guards).sign
     action = action_asked(guards)
-    if guards.reads_own or (guards.overridden and action < CROSS):
-        # A rival comes and goes between events, and impact and a task kind's slots move with the clock.
-        if tape.reaction or (guards.reads_own and (config.kind_slots or tape.impact)):
+    if guards.reads_own or (guards.overridden and (action < CROSS or action >= FIRST_RUNG)):
+        # A rival comes and goes between events, and impact and a task kind's slots may move with the clock.
+        if tape.reaction or (guards.reads_own and (slots_follow_clock(config) or tape.impact)):
             return int(i + 1)
-        end = _next_touch_move(tape, trader.sign, bool(guards.reads_own or action >= IMPROVE), i, end)
-    if guards.reads_own and order.resting:
-        end = min(end, i + 1 + lowest_bit(relevant_to(tape, order, i + 1, end) | 1 << BLOCK))
+        reads_far = guards.reads_own or action >= IMPROVE or is_quoting(config, trader)
+        end = _next_touch_move(tape, sign, bool(reads_far), i, end)
+    for slot in range(steered_orders(config, trader)):
+        order = trader.orders[slot]
+        if guards.reads_own and order.resting:
+            end = min(end, i + 1 + lowest_bit(relevant_to(tape, order, i + 1, end) | 1 << BLOCK))
     for number in range(guards.holding or guards.rule_count):
         rule = rule_of(guards, number)
         for k in range(rule.conditions):
             operand = rule.operand[k]
             if operand >= 0:
-                end = _next_flip(rule, k, _column_of(config, book, guards, operand), trader.sign, i, end)
+                end = _next_flip(rule, k, _column_of(config, book, guards, operand), sign, i, end)
             elif operand == TIME_LEFT_OPERAND:
                 passes_now = _passes(rule, k, _time_left(config, trader, trader.clock_ns))
                 end_ns = received_ns(config, tape, trader, event_at(tape, end).time)

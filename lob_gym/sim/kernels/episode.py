@@ -2,7 +2,7 @@
 
 from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.exchange import open_book
-from lob_gym.sim.kernels.kinds.dispatch import begin_task
+from lob_gym.sim.kernels.kinds.dispatch import begin_task, is_quoting
 from lob_gym.sim.kernels.layout import STRETCH
 from lob_gym.sim.kernels.memory import array_at
 from lob_gym.sim.kernels.randomness import random_below
@@ -49,6 +49,8 @@ def begin_episode(config: Record, lane: Record) -> None:
     """Start the episode that a lane's tape, start and side name."""
     tape = tape_of(config, lane.book.tape)
     trader = lane.trader
+    if is_quoting(config, trader):
+        trader.sign = 1  # a market maker sees the book from its bid's side
     i = begin_trader(config, tape, trader)
     open_book(tape, lane.book, i, trader.now_ns)
     begin_task(config, tape, trader, i)

@@ -7,15 +7,23 @@ a lone trader each of these, and ``actions`` and ``outcomes``, is a tuple of one
 from lob_gym.jit import Array, Record, inline, routine
 from lob_gym.sim.kernels.exchange import deliver, move_to
 from lob_gym.sim.kernels.guards import queue_decision, report_guards, watch_market
-from lob_gym.sim.kernels.kinds.dispatch import close_step, instruction_of, pass_unread_step
+from lob_gym.sim.kernels.kinds.dispatch import (
+    close_step,
+    instruction_of,
+    is_quoting,
+    pass_unread_step,
+    steered_orders,
+    terms_of,
+)
+from lob_gym.sim.kernels.kinds.market_making import is_in_force
 from lob_gym.sim.kernels.latency import known_ns
 from lob_gym.sim.kernels.layout import HOLD, UNBOUNDED
-from lob_gym.sim.kernels.messages import next_due_ns, pop_message
+from lob_gym.sim.kernels.messages import message_count, next_due_ns, pop_message
 from lob_gym.sim.kernels.orders import unlist_finished
-from lob_gym.sim.kernels.pricing import limit_of, seen_touch
+from lob_gym.sim.kernels.pricing import seen_touch
 from lob_gym.sim.kernels.sending import follow_cancel, send
 from lob_gym.sim.kernels.tape_access import event_at, index_at, index_from, tape_of
-from lob_gym.sim.kernels.traders import count_decision, end_step
+from lob_gym.sim.kernels.traders import count_decision, end_step, ready_ns_of
 
 
 @inline
@@ -51,17 +59,23 @@ def _hide_the_unheard(config: Record, book: Record, traders: Array, deadline_ns:
 
 @inline
 def decide(config: Record, book: Record, traders: Array, trader: Record, action: int) -> None:
-    """Turn an agent's action into a message, which is priced from the touch that the agent saw."""
+    """Turn an agent's action into messages, which are priced from the touch that the agent saw."""
     if trader.guard_state:
         queue_decision(config, book, traders, trader, action)
         return
     tape = tape_of(config, book.tape)
-    near, far = seen_touch(tape, book, traders, trader, trader.sign, trader.now_ns)
-    price, quantity = instruction_of(config, book, trader, action)
-    ready_ns = count_decision(trader, action)
-    if price != HOLD:
-        limit = limit_of(tape, price, near, far)
-        send(config, tape, trader, ready_ns, 0, limit, quantity, limit > near)
+    is_idle = config.amends and not message_count(trader.wire)
+    ready_ns = ready_ns_of(trader)
+    for slot in range(steered_orders(config, trader)):
+        order = trader.orders[slot]
+        price, quantity = instruction_of(config, book, trader, action, slot)
+        if price == HOLD:
+            continue
+        near, far = seen_touch(tape, book, traders, trader, order.sign, trader.now_ns)
+        limit, quantity = terms_of(config, tape, trader, slot, price, quantity, near, far)
+        if not (is_quoting(config, trader) and is_idle and is_in_force(order, limit, quantity)):
+            send(config, tape, trader, ready_ns, slot, limit, quantity, limit > near)
+    count_decision(config, trader, action)
 
 
 @inline
@@ -73,7 +87,7 @@ def settle(
     if not is_read and pass_unread_step(config, book, trader):
         return
     close_step(config, book, trader, outcome)
-    report_guards(trader, outcome)
+    report_guards(config, trader, outcome)
     if trader.done:
         unlist_finished(book, traders)
 

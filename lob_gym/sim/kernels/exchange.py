@@ -9,6 +9,7 @@ from lob_gym.sim.kernels.fills import fill_passively, meet_event
 from lob_gym.sim.kernels.impact import clear_impact, shift_at
 from lob_gym.sim.kernels.layout import UNBOUNDED, WITHDRAWN
 from lob_gym.sim.kernels.orders import (
+    is_post_only,
     list_order,
     number_after,
     open_shares,
@@ -26,7 +27,7 @@ from lob_gym.sim.kernels.simd import BLOCK, lowest_bit
 from lob_gym.sim.kernels.state import NO_ORDER
 from lob_gym.sim.kernels.taking import take
 from lob_gym.sim.kernels.tape_access import event_at, mid2_at, touch_at
-from lob_gym.sim.kernels.used_shares import clear_used, lift_bar, used_at
+from lob_gym.sim.kernels.used_shares import clear_used, forget_departed, lift_bar, used_at
 
 
 @inline
@@ -82,7 +83,10 @@ def deliver(
     if limit == WITHDRAWN or not open_shares(order):
         return
 
-    if len(traders) > 1:
+    if is_post_only(trader, order):
+        if not _admit_quote(tape, book, traders, order, limit):
+            return
+    elif len(traders) > 1:
         _take_with_others(tape, book, traders, trader, order, limit, time_ns)
     elif limit >= touch_at(tape, book.cursor, order.sign)[1] or not event_at(tape, book.cursor).quoted:
         take(tape, book, trader, order, book.cursor, limit, UNBOUNDED, time_ns)
@@ -91,6 +95,30 @@ def deliver(
         if tape.reaction and message.inside:  # an order that only joined the touch draws no rival
             near = seen_touch(tape, book, traders, trader, order.sign, time_ns)[0]
             draw_reaction(tape, side.rival, order, book.cursor, near, trader.start_ns, time_ns)
+
+
+@routine
+def _admit_quote(tape: Record, book: Record, traders: Array, order: Record, limit: int) -> bool:
+    """Reject a post-only order that would meet any order of the other side. Let any other count as a new order."""
+    would_take = limit >= touch_at(tape, book.cursor, order.sign)[1] or not event_at(tape, book.cursor).quoted
+    is_alone = True
+    number = book.first_order
+    while number != NO_ORDER:
+        other = order_at(traders, number)
+        would_take |= other.sign != order.sign and -other.price <= limit
+        is_alone &= other.sign != order.sign
+        number = other.next
+    if would_take:
+        order.rejections += 1
+        if not order.cancelling:
+            order.wanted.limit = WITHDRAWN
+        return False
+    if is_alone:
+        side = side_of(book, order.sign)
+        side.met = 0
+        side.rested = 0
+        forget_departed(tape, side.used, book.cursor, order.sign)
+    return True
 
 
 @routine

@@ -4,8 +4,8 @@ from lob_gym.data.layout import ADD, EXECUTE, LEFT
 from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.accounts import book_fill
 from lob_gym.sim.kernels.impact import add_impact, jump_of, shift_at
-from lob_gym.sim.kernels.layout import CONSERVATIVE
-from lob_gym.sim.kernels.orders import open_shares, side_of
+from lob_gym.sim.kernels.layout import CONSERVATIVE, MORE_MARKOUTS_NS
+from lob_gym.sim.kernels.orders import is_post_only, open_shares, side_of
 from lob_gym.sim.kernels.queues import cap_queue, move_queue, note_first_in_line
 from lob_gym.sim.kernels.reaction import intercept
 from lob_gym.sim.kernels.tape_access import bound_of, event_at, index_at, mid2_at, size_at
@@ -48,7 +48,8 @@ def _apply_event(tape: Record, book: Record, trader: Record, order: Record, i: i
         if is_bid and event.kind == EXECUTE and side.met_until < i:
             side.met += size_at(tape, i)
             side.met_until = i
-        if is_ask and event.kind == ADD:
+        # For a market maker, a fill by an ask that crosses its bid is a loss. So every such ask counts as new.
+        if is_ask and event.kind == ADD and not is_post_only(trader, order):
             reposted = count_reposted(tape, side.used, order, i, size)
             spent = reposted
         elif is_ask and event.kind == EXECUTE:  # An ask that has traded cannot come back.
@@ -106,5 +107,9 @@ def fill_passively(
     mid2_before = mid2_at(tape, i)
     mid2_later = mid2_at(tape, index_at(tape, time_ns + MARKOUT_NS))
     account.markout_sum += float(shares) * order.sign * (mid2_later - mid2_before) / mid2_before
+    if is_post_only(trader, order):
+        for k, later_ns in enumerate(MORE_MARKOUTS_NS):
+            move2 = mid2_at(tape, index_at(tape, time_ns + later_ns)) - mid2_before
+            trader.markout_sums[k] += float(shares) * order.sign * move2 / mid2_before
     book_fill(tape, account, order, shares, float(order.price), impact, mid2_before, time_ns, False)
     note_first_in_line(order)

@@ -24,6 +24,9 @@ WITHDRAW = len(Action)
 REPEG = WITHDRAW + 1
 """A guard's: the agent's latest action, priced from the touch now."""
 
+FIRST_RUNG = REPEG + 1
+"""A market maker's distance from the mid is this plus its rung."""
+
 CONSERVATIVE, FIFO, PROPORTIONAL = range(3)
 
 UNBOUNDED = 2**60
@@ -49,6 +52,9 @@ RECENT_NS = NS
 FADE_NS = 3 * NS
 LONGEST_STAY_NS = 30 * NS
 MOST_TICKS = 1000
+
+MORE_MARKOUTS_NS = (NS // 10, NS, 30 * NS)
+"""After which a market maker's fills are marked too."""
 
 GUARDS = 10
 CONDITIONS = 3
@@ -131,6 +137,7 @@ TAPE = record_type(
     impact_rates=(REAL, IMPACTS),  # of decay, for each nanosecond
     share_fees=(REAL, FEE_TIERS),  # in price units
     value_fees=(REAL, FEE_TIERS),  # as fractions of the value traded
+    max_inventory=INT,
 )
 """A tape, and the task in that tape's units."""
 
@@ -155,6 +162,10 @@ CONFIG = record_type(
     markout=INT,  # whether that is the reward
     kind=INT,  # the task kind's number
     kind_slots=INT,  # how many slots the kind adds to the own state
+    named_actions=INT,  # how many the kind has
+    graded_prices=INT,
+    in_currency=INT,  # whether the reward is a profit, and not in bps
+    by_spread=INT,  # whether a market maker's offsets are in parts of the spread
     cap=REAL,  # under a participation cap, the shares that we may trade for each of the tape's
 )
 """A market and a task."""
@@ -189,7 +200,7 @@ MARKET_ORDER = record_type(
 FILL = record_type(time_ns=INT, shares=INT, passive=INT, fee_tier=INT, price=REAL, mid=REAL, impact=REAL)
 """One fill. Its prices are signed: ``mid`` is the tape's just before, and ``price`` includes ``impact``."""
 
-SENT = record_type(sent_ns=INT, due_ns=INT, limit=INT, quantity=INT)
+SENT = record_type(sent_ns=INT, due_ns=INT, limit=INT, quantity=INT, slot=INT)
 """One message to the exchange, as a trace lists it."""
 
 RULE = record_type(
@@ -250,11 +261,38 @@ OUTCOME = record_type(
     signed_markout=REAL,
     mean_price=REAL,
     fees=REAL,
+    pnl=REAL,
+    spread_pnl=REAL,
+    inventory_pnl=REAL,
+    inventory=REAL,
+    drawdown=REAL,
+    rejected=INT,
+    mean_inventory=REAL,
+    mid_change=REAL,
+    maker_fees=REAL,
+    maker_value=REAL,
+    markout_100ms=REAL,
+    markout_1s=REAL,
+    markout_30s=REAL,
 )
 """The result of a step. The reference on the environment explains each figure."""
 
 MOMENT = record_type(
-    time_ns=INT, resting=INT, price=INT, ahead=INT, unfilled=INT, held=INT, passive=INT, guard=INT, paid=REAL
+    time_ns=INT,
+    resting=INT,
+    price=INT,
+    ahead=INT,
+    unfilled=INT,
+    held=INT,
+    passive=INT,
+    guard=INT,
+    paid=REAL,
+    ask_resting=INT,
+    ask_price=INT,
+    ask_guard=INT,
+    bought=INT,
+    sold=INT,
+    fees=REAL,
 )
 """A trader's order and fills at one time, for drawing. ``Trace`` explains the fields."""
 

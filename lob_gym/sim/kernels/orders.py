@@ -27,6 +27,12 @@ def open_shares(order: Record) -> int:
 
 
 @inline
+def is_post_only(trader: Record, order: Record) -> bool:
+    """Tell whether an order is a market maker's quote. For a trader with one order, the compiler knows the answer."""
+    return bool(len(trader.orders) > 1 and order.post_only)
+
+
+@inline
 def side_of(book: Record, sign: int) -> Record:
     """Give what the orders of this sign have changed in the market."""
     return book.sides[np.uint64(half_of(sign) if len(book.sides) > 1 else 0)]

@@ -3,14 +3,13 @@
 from lob_gym.jit import Array, Record, inline, routine
 from lob_gym.sim.kernels.accounts import unfilled
 from lob_gym.sim.kernels.impact import shift_at
-from lob_gym.sim.kernels.kinds.dispatch import write_kind_slots
+from lob_gym.sim.kernels.kinds.dispatch import is_quoting, write_kind_slots
+from lob_gym.sim.kernels.kinds.market_making import inventory_of
 from lob_gym.sim.kernels.latency import stall_ns
 from lob_gym.sim.kernels.layout import (
     MID_MOVE,
-    ORDER_OFFSET,
     OWN_SLOTS,
     QUANTITY_LEFT,
-    QUEUE_AHEAD,
     RESTING,
     TIME_LEFT,
     UNBOUNDED,
@@ -21,18 +20,29 @@ from lob_gym.sim.kernels.reaction import rival_shares
 from lob_gym.sim.kernels.slot_values import clip, log_size
 from lob_gym.sim.kernels.tape_access import level_of, side_at, tape_of, tick_at, touch_at
 from lob_gym.sim.kernels.used_shares import used_at
+from lob_gym.tasks.market_making import MARKET_MAKING
 from lob_gym.tasks.slots import BOOK_LEVELS
+
+_INVENTORY = MARKET_MAKING.own_state_names.index("inventory")
+_OPPOSITE_RESTING = MARKET_MAKING.own_state_names.index("opposite_resting")
+_HALF_SPREAD = MARKET_MAKING.own_state_names.index("half_spread")
 
 
 @routine
-def write_state(config: Record, book: Record, traders: Array, trader: Record, state: Record) -> None:
-    """Write a trader's agent state. It holds neither a FIFO queue position nor any outcome that is not yet known."""
+def write_state(
+    config: Record, book: Record, traders: Array, trader: Record, slot: int, state: Record
+) -> None:
+    """Write a trader's agent state, from the side of one of its orders.
+
+    It holds neither a FIFO queue position nor any outcome that is not yet known.
+    """
     tape = tape_of(config, book.tape)
-    side = side_of(book, trader.sign)
-    near, far = touch_at(tape, book.cursor, trader.sign)
+    sign = trader.orders[slot].sign if is_quoting(config, trader) else trader.sign
+    side = side_of(book, sign)
+    near, far = touch_at(tape, book.cursor, sign)
     tick = tick_at(tape, book.cursor)
     state.tape = book.tape
-    state.sign = trader.sign
+    state.sign = sign
     state.start_ns = trader.start_ns
     state.now_ns = trader.now_ns
     state.stall_ns = stall_ns(tape, trader, book.cursor)
@@ -50,8 +60,10 @@ def write_state(config: Record, book: Record, traders: Array, trader: Record, st
     own = state.own
     own[TIME_LEFT] = 1 - trader.decision / config.decisions
     own[QUANTITY_LEFT] = unfilled(trader) / trader.size
-    own[MID_MOVE] = clip((near + far - trader.seen_mid2) / (2 * tick))
-    _write_order_slots(tape, book, traders, trader, state)
+    own[MID_MOVE] = clip((near + far - sign * trader.sign * trader.seen_mid2) / (2 * tick))
+    _write_order_slots(tape, book, traders, trader, slot if len(trader.orders) > 1 else 0, own[RESTING:])
+    if is_quoting(config, trader):
+        _write_quoting_slots(tape, book, traders, trader, slot, own)
     shift_ticks = 0.0
     if tape.impact:
         shift_ticks = shift_at(tape, side.impact, trader.now_ns) / tick
@@ -61,23 +73,37 @@ def write_state(config: Record, book: Record, traders: Array, trader: Record, st
 
 
 @inline
-def _write_order_slots(tape: Record, book: Record, traders: Array, trader: Record, state: Record) -> None:
-    """Write whether the trader's first order rests, how far behind the touch, and behind how many shares."""
-    order = trader.orders[0]
-    own = state.own
-    own[RESTING] = order.resting
-    own[ORDER_OFFSET] = 0.0
-    own[QUEUE_AHEAD] = 0.0
+def _write_order_slots(
+    tape: Record, book: Record, traders: Array, trader: Record, slot: int, values: Array
+) -> None:
+    """Write three values: whether one of the trader's orders rests, how far behind the touch, and behind how much."""
+    order = trader.orders[slot]
+    values[0] = order.resting
+    values[1] = 0.0
+    values[2] = 0.0
     if not order.resting:
         return
     near = seen_touch(tape, book, traders, trader, order.sign, trader.now_ns)[0]
-    ahead = order.place.ahead + listed_shares_ahead(book, traders, order_number(trader, 0))
-    if tape.reaction and side_of(book, order.sign).rival.standing.price == order.price:
-        ahead += state.rival[0].size
-    own[ORDER_OFFSET] = clip((near - order.price) / tick_at(tape, book.cursor))
-    own[QUEUE_AHEAD] = (
-        log_size(tape.logs, tape.size_step, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
-    )
+    ahead = order.place.ahead + listed_shares_ahead(book, traders, order_number(trader, slot))
+    rival = side_of(book, order.sign).rival
+    if tape.reaction and rival.standing.price == order.price:
+        ahead += rival_shares(rival, touch_at(tape, book.cursor, order.sign)[1], trader.now_ns)
+    values[1] = clip((near - order.price) / tick_at(tape, book.cursor))
+    values[2] = log_size(tape.logs, tape.size_step, ahead) if ahead < UNBOUNDED // 2 else tape.deepest_queue
+
+
+@inline
+def _write_quoting_slots(
+    tape: Record, book: Record, traders: Array, trader: Record, slot: int, own: Array
+) -> None:
+    """Write a market maker's own slots, and as the quantity left the part of a quote that its limit has room for."""
+    sign = trader.orders[slot].sign
+    inventory = sign * inventory_of(trader)
+    near, far = touch_at(tape, book.cursor, sign)
+    own[QUANTITY_LEFT] = min(1.0, (tape.max_inventory - inventory) / trader.size)
+    own[_INVENTORY] = inventory / tape.max_inventory
+    _write_order_slots(tape, book, traders, trader, len(trader.orders) - 1 - slot, own[_OPPOSITE_RESTING:])
+    own[_HALF_SPREAD] = clip((far - near) / (2 * tick_at(tape, book.cursor)))
 
 
 @routine

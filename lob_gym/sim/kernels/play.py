@@ -3,7 +3,7 @@
 ``guard_states`` has a ``GUARD_STATE`` for each lane. Where no lane has guards, it may be empty.
 """
 
-from lob_gym.jit import Array, Record, inline, kernel, routine, step_kernel
+from lob_gym.jit import Array, Record, inline, kernel, lane_kernel, routine
 from lob_gym.sim.kernels import event_loop
 from lob_gym.sim.kernels.episode import begin_episode, draw_episode
 from lob_gym.sim.kernels.guards import attach_guards
@@ -25,10 +25,10 @@ def step_lane(config: Record, lane: Record, action: int, outcome: Record, is_rea
 @inline
 def write_lane_state(config: Record, lane: Record, state: Record) -> None:
     """Write the agent state of a lane's trader."""
-    write_state(config, lane.book, (lane.trader,), lane.trader, state)
+    write_state(config, lane.book, (lane.trader,), lane.trader, 0, state)
 
 
-@step_kernel
+@lane_kernel
 def start(configs: Array, lanes: Array, chosen: Array, states: Array, rows: Array, drawn: bool) -> None:
     """Begin an episode in each chosen lane: a ``drawn`` one, or the one that it names. ``rows`` may be empty."""
     config = configs[0]
@@ -51,7 +51,7 @@ def show(configs: Array, states: Array, rows: Array) -> None:
             blank(rows[k])
 
 
-@step_kernel
+@lane_kernel
 def step_one(
     configs: Array, lanes: Array, guard_states: Array, action: int, outcomes: Array, states: Array, row: Array
 ) -> bool:

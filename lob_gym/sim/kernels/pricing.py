@@ -38,13 +38,12 @@ def seen_touch(
 
 
 @routine
-def _price_at_mid(tape: Record, near: int, far: int) -> int:
-    """Give the highest legal price that is no higher than the mid."""
-    mid = (near + far) >> 1
-    tick = tick_above(tape, mid)
-    if tick != tick_above(tape, near):  # the spread straddles the price from which the other tick counts
+def price_at_most(tape: Record, near: int, target: int) -> int:
+    """Give the highest legal price that is no higher than ``target``. ``near`` is any legal price."""
+    tick = tick_above(tape, target)
+    if tick != tick_above(tape, near):  # they straddle the price from which the other tick counts
         near = tape.boundary if near > 0 else -tape.boundary
-    return near + (mid - near) // tick * tick
+    return near + (target - near) // tick * tick
 
 
 @inline
@@ -60,7 +59,7 @@ def limit_of(tape: Record, action: int, near: int, far: int) -> int:
         better = near + tick_above(tape, near)
         return better if better < far else near
     if action == MID:
-        return _price_at_mid(tape, near, far)
+        return price_at_most(tape, near, (near + far) >> 1)
     ticks_behind = 4 if action == BEHIND_4 else action
     for _ in range(ticks_behind):
         near -= tick_above(tape, near - 1)

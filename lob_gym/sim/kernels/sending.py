@@ -47,6 +47,7 @@ def _transmit(
         entry.due_ns = due_ns
         entry.limit = limit
         entry.quantity = quantity
+        entry.slot = slot
         trader.sent_log += _SENT_BYTES
 
 

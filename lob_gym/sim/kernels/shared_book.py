@@ -1,6 +1,6 @@
 """The kernels that Python calls for several traders in one book."""
 
-from lob_gym.jit import Array, Record, inline, step_kernel
+from lob_gym.jit import Array, Record, inline, lane_kernel
 from lob_gym.sim.kernels import event_loop
 from lob_gym.sim.kernels.exchange import open_book
 from lob_gym.sim.kernels.guards import attach_guards
@@ -12,7 +12,7 @@ from lob_gym.sim.kernels.tape_access import tape_of, touch_at
 from lob_gym.tasks.slots import BOOK_LEVELS
 
 
-@step_kernel
+@lane_kernel
 def start(configs: Array, books: Array, lanes: Array) -> None:
     """Open the shared book for the episode that every lane has just begun."""
     own_book = lanes[0].book
@@ -20,7 +20,7 @@ def start(configs: Array, books: Array, lanes: Array) -> None:
     open_book(tape_of(configs[0], own_book.tape), books[0], own_book.cursor, lanes[0].trader.now_ns)
 
 
-@step_kernel
+@lane_kernel
 def step(
     configs: Array,
     books: Array,
@@ -37,7 +37,7 @@ def step(
     event_loop.step(configs[0], books[0], traders, turns, actions, outcomes, True)
 
 
-@step_kernel
+@lane_kernel
 def show(configs: Array, books: Array, lanes: Array, states: Array, rows: Array, added: Array) -> None:
     """Write each trader's agent state, and its bare observation with the other traders' orders in the book.
 
@@ -49,7 +49,7 @@ def show(configs: Array, books: Array, lanes: Array, states: Array, rows: Array,
     tape = tape_of(config, book.tape)
     for k in range(len(traders)):
         state = states[k]
-        write_state(config, book, traders, traders[k], state)
+        write_state(config, book, traders, traders[k], 0, state)
         write_own_slots(state, config.kind_slots, rows[k])
         for sign in (1, -1):
             count = _gather_added_levels(tape, book, traders, k, state, sign, added)

@@ -16,6 +16,7 @@ from lob_gym.sim.kernels.layout import (
     GUARDS,
     IMPACTS,
     INT,
+    MORE_MARKOUTS_NS,
     REAL,
     record_type,
 )
@@ -58,6 +59,8 @@ ORDER = record_type(
     # On a venue without amendment: what the trader last asked for, and whether that waits for a cancel.
     wanted=MESSAGE,
     cancelling=INT,
+    post_only=INT,  # whether the exchange rejects it, rather than let it take
+    rejections=INT,
 )
 """An order at the exchange, through all its amendments."""
 
@@ -112,6 +115,10 @@ def trader_type(order_count: int) -> np.dtype[np.void]:
         arrival_volume=REAL,  # the shares that the tape had traded by the start
         arrival_value=REAL,
         seen_volume=REAL,
+        most_pnl=REAL,  # a market maker's, at the end of any step so far
+        drawdown=REAL,
+        markout_sums=(REAL, len(MORE_MARKOUTS_NS)),
+        inventory_sum=REAL,  # over the ends of those steps
     )
 
 
@@ -124,6 +131,7 @@ GUARD_STATE = record_type(
     reads_own=INT,  # whether any condition reads an own slot other than the time left
     skips=INT,  # whether each column that they read is, at an event's own time, a stored value
     gap_ns=INT,  # the least time between two of their messages
+    slot=INT,  # the order that they steer
     begun=INT,
     holding=INT,  # the guard that holds, counted from 1, or 0
     overridden=INT,  # whether the agent's latest action has yet to apply again
@@ -142,7 +150,10 @@ GUARD_STATE = record_type(
     seen=AGENT_STATE,
     decisions=MESSAGE_QUEUE,  # those that the agent is still thinking about
 )
-"""A trader's guards, and what they have done. It is kept apart, so that it costs nothing where there are none."""
+"""The guards of one of a trader's orders, and what they have done.
+
+It is kept apart, so that it costs nothing where there are none.
+"""
 
 USED_LEVEL = record_type(price=INT, shares=INT)
 
@@ -206,7 +217,11 @@ DRAWS = record_type(
 )
 """Where a lane's next episode comes from."""
 
-LANE = record_type(draws=DRAWS, trader=trader_type(order_count=1), book=book_type(side_count=1))
-"""A trader with one order at a time, and a book of its own."""
 
+def lane_type(side_count: int) -> np.dtype[np.void]:
+    """Make the record of a trader with an order on so many sides, and a book of its own."""
+    return record_type(draws=DRAWS, trader=trader_type(side_count), book=book_type(side_count))
+
+
+LANE = lane_type(side_count=1)
 SHARED_BOOK = book_type(side_count=2)

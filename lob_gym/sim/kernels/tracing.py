@@ -1,7 +1,7 @@
 """Following an order event by event: a lane's step for drawing, and probes that are set beside real orders."""
 
 from lob_gym.jit import Array, Record, inline, kernel
-from lob_gym.sim.kernels.accounts import unfilled
+from lob_gym.sim.kernels.accounts import fees_paid, unfilled
 from lob_gym.sim.kernels.event_loop import decide, next_stop_ns, run_until, settle
 from lob_gym.sim.kernels.exchange import open_book, replay, rest_order
 from lob_gym.sim.kernels.guards import attach_guards, guards_of
@@ -21,7 +21,15 @@ def _write_moment(tape: Record, trader: Record, time_ns: int, moment: Record) ->
     moment.held = trader.size - order.quantity
     moment.paid = trader.account.paid
     moment.passive = trader.account.passive
-    moment.guard = guards_of(trader).holding if trader.guard_state else 0
+    moment.guard = guards_of(trader, 0).holding if trader.guard_state else 0
+    last = len(trader.orders) - 1
+    if last:
+        moment.ask_resting = trader.orders[last].resting
+        moment.ask_price = -trader.orders[last].price
+        moment.ask_guard = guards_of(trader, last).holding if trader.guard_state else 0
+        moment.bought = order.filled
+        moment.sold = trader.orders[last].filled
+        moment.fees = fees_paid(tape, trader.account)
 
 
 @kernel

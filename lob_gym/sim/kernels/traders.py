@@ -7,7 +7,6 @@ from lob_gym.sim.kernels.layout import UNBOUNDED, WITHDRAWN
 from lob_gym.sim.kernels.messages import clear_messages
 from lob_gym.sim.kernels.randomness import scrambled
 from lob_gym.sim.kernels.tape_access import index_at, index_from, mid2_at
-from lob_gym.tasks.actions import PRICE_COUNT, QUANTITY_COUNT
 
 
 @inline
@@ -59,14 +58,18 @@ def _set_step_end(config: Record, tape: Record, trader: Record) -> None:
 
 
 @inline
-def count_decision(trader: Record, action: int) -> int:
-    """Note that the agent has decided, and return when it will have finished thinking."""
+def ready_ns_of(trader: Record) -> int:
+    """Give the time at which the agent will have finished thinking about its next decision."""
+    return int(trader.clock_ns + trader.delay_ns)
+
+
+@inline
+def count_decision(config: Record, trader: Record, action: int) -> None:
+    """Note that the agent has decided. Its thinking time has then been charged."""
     if trader.decision == 0:
-        trader.first_action = listed_action(action)
+        trader.first_action = listed_action(action, config.named_actions, config.graded_prices)
     trader.decision += 1
-    ready_ns = trader.clock_ns + trader.delay_ns
     trader.delay_ns = 0
-    return int(ready_ns)
 
 
 @inline
@@ -79,6 +82,6 @@ def end_step(config: Record, tape: Record, trader: Record) -> None:
 
 
 @inline
-def listed_action(action: int) -> int:
-    """Give an action as feedback lists it, in which all graded quantities count as one more after the named ones."""
-    return min(action, PRICE_COUNT * QUANTITY_COUNT + action % PRICE_COUNT)
+def listed_action(action: int, named_actions: int, graded_prices: int) -> int:
+    """Give an action as feedback lists it, in which a graded one goes by its price alone, after the named ones."""
+    return action if action < named_actions else named_actions + action % graded_prices

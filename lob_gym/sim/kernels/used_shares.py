@@ -62,6 +62,21 @@ def release(used: Record, price: int, shares: int) -> None:
     used.count = kept
 
 
+@routine
+def forget_departed(tape: Record, used: Record, i: int, sign: int) -> None:
+    """Keep only the shares that the book still shows after event ``i``. A market maker would soon fill the table."""
+    kept = 0
+    for k in range(used.count):
+        price = used.levels[k].price
+        shown = displayed(tape, i, -sign, -price)
+        if 0 < shown < UNBOUNDED:
+            used.levels[kept].shares = min(used.levels[k].shares, shown)
+            used.levels[kept].price = price
+            kept += 1
+    used.count = kept
+    used.elsewhere = 0
+
+
 @inline
 def _still_shown(tape: Record, i: int, sign: int, price: int, added_shares: int) -> int:
     """Count the asks in view at a price, apart from the shares that event ``i`` adds."""

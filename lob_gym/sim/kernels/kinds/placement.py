@@ -30,11 +30,12 @@ def is_over(config: Record, trader: Record) -> bool:
 @inline
 def let_time_pass(tape: Record, book: Record, trader: Record) -> None:
     """Bring refill and impact up to the trader's time."""
-    side = side_of(book, trader.sign)
-    if tape.refill_rate:
-        refill(tape, side.used, trader.now_ns)
-    if tape.impact:
-        shift_at(tape, side.impact, trader.now_ns)
+    for slot in range(len(trader.orders)):
+        side = side_of(book, trader.orders[slot].sign)
+        if tape.refill_rate:
+            refill(tape, side.used, trader.now_ns)
+        if tape.impact:
+            shift_at(tape, side.impact, trader.now_ns)
 
 
 @routine
@@ -46,7 +47,7 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
     markout = markout_reward(config, tape, trader) if config.markout and done else 0.0
     known_ns = trader.now_ns
     if done and unfilled(trader) > 0:
-        known_ns = _cross_the_rest(tape, book, trader)
+        known_ns = cross_at_deadline(tape, book, trader, trader.orders[0], unfilled(trader))
     let_time_pass(tape, book, trader)
     gain_bps = write_costs(tape, book, trader, outcome)
 
@@ -58,11 +59,17 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
 
     if config.markout:
         known_ns = max(known_ns, trader.start_ns + config.horizon_ns)
-    if trader.account.passive:
-        known_ns = max(known_ns, trader.account.last_fill_ns + MARKOUT_NS)
-    outcome.known_ns = known_ns
+    outcome.known_ns = outcome_known_ns(trader, known_ns)
     outcome.tape = book.tape
     write_figures(tape, trader, outcome)
+
+
+@inline
+def outcome_known_ns(trader: Record, known_ns: int) -> int:
+    """Give the time by which an outcome's markout is known too, if the rest of it is by ``known_ns``."""
+    if trader.account.passive:
+        return int(max(known_ns, trader.account.last_fill_ns + MARKOUT_NS))
+    return known_ns
 
 
 @inline
@@ -75,11 +82,10 @@ def markout_reward(config: Record, tape: Record, trader: Record) -> float:
 
 
 @inline
-def _cross_the_rest(tape: Record, book: Record, trader: Record) -> int:
-    """Take all that is unfilled at the deadline, and return when the book that priced it was known."""
-    order = trader.orders[0]
-    order.quantity = trader.size
-    trader.account.at_deadline = unfilled(trader)
+def cross_at_deadline(tape: Record, book: Record, trader: Record, order: Record, shares: int) -> int:
+    """Let an order take so many more shares at once, and return when the book that priced them was known."""
+    order.quantity = order.filled + shares
+    trader.account.at_deadline = shares
     i = book.cursor
     priced_ns = trader.now_ns
     if tape.sample_ns:
