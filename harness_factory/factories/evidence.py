@@ -90,6 +90,9 @@ class _Client:
         static = self._adopt(board.static.harness, parent)
         if "guards" not in self._experience.uses:
             return self._try(static, "The best static policy, without its guards.", parent)
+        if self._knowledge.grows_from_forecast:
+            forecast = self._adopt(board.forecast.harness, parent)
+            return self._try(forecast, self._knowledge.reflexes[0].hypothesis, parent)
         leader = self._lay(self._knowledge.reflexes[0], parent, static)
         if board.forecast.saving.mean > 0:
             leader = self._try(self._adopt(board.forecast.harness, parent), "The one-rule policy.", leader)

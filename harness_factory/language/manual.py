@@ -35,7 +35,9 @@ def reference(features: Features | None = None, kind: TaskKind | None = None) ->
             continue
         heading = f"- `{setting.part}` **{setting.field}**: {setting.meaning}."
         if setting.field == "guards":
-            lines.append(f"{heading} {_describe_guards(has_quantities)}")
+            lines.append(
+                f"{heading} {_describe_guards(has_quantities, kind.guard_actions if kind else GUARD_ACTIONS)}"
+            )
         else:
             lines += _describe_values(heading, setting, features)
         if setting.field == "features":
@@ -55,12 +57,12 @@ def _describe_values(heading: str, setting: Setting, features: Features | None) 
     return lines
 
 
-def _describe_guards(has_quantities: bool) -> str:
+def _describe_guards(has_quantities: bool, actions: Iterable[str]) -> str:
     text = (
         f"Up to {MAX_GUARDS} of `WHEN condition THEN action`, with up to {MAX_CONDITIONS} conditions joined by `AND`. "
         "A condition is a slot of the own state or of a feature that is not fitted, a bank or `VOLUME`; "
         f"`{FORECAST}`; or an expression; then `>` or `<`, then a number. "
-        f"The action is one of {_as_code(GUARD_ACTIONS)}. "
+        f"The action is one of {_as_code(actions)}. "
         "`REPEG` keeps the agent's latest action at the price that it means now."
     )
     if has_quantities:

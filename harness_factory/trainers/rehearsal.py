@@ -74,7 +74,7 @@ class Rehearsal:
         if usual is not None:
             return [usual] * len(self.periods)
         closed = without_open_guards(draft)
-        if len(closed.actions) == 1 and not self.simulator.task.kind.schedules:
+        if len(closed.actions) == 1 and not self.simulator.task.kind.quantities:
             return [int(closed.actions[0])] * len(self.periods)
         return [period.fitted_on.fitter.choose_base(self.view(closed, period)) for period in self.periods]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.evaluation.arena import Arena
-from lob_gym.sim import Action, Records, Simulator, View
+from lob_gym.sim import Records, Simulator, View
 
 _SAMPLED_DECISIONS = 10
 
@@ -45,5 +45,5 @@ def sample_states(simulator: Simulator, episodes: Records) -> Records:
     for decision in range(simulator.task.decisions):
         if decision % every == 0:
             states.append(batch.agent_states[batch.live])
-        batch.step(np.full(len(batch), Action.JOIN))
+        batch.step(np.full(len(batch), simulator.task.kind.action_named("JOIN")))
     return np.concatenate(states, dtype=batch.agent_states.dtype)

@@ -420,6 +420,13 @@ class Batch:
             guards.assign(compiled, self.numbers(lanes))
             self._guards = guards or None
 
+    def mute_guards(self) -> None:
+        """Take the guards off each lane's first order, until they are given again. Any other order keeps its own."""
+        if self.simulator.task.kind.side_count == 1:
+            self.guard(None)
+        elif self._guards:
+            self.guard_states["rule_count"][:, 0] = 0
+
     def guarded_by(self, lane: int) -> View | None:
         """Give the view whose guards a lane plays under, if it has any."""
         return self._guards.view_of(lane) if self._guards else None

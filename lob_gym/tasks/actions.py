@@ -152,6 +152,8 @@ NamedAction: TypeAlias = Action | ParentAction | QuoteAction
 AnyAction = TypeVar("AnyAction", bound=int)
 
 PRICE_COUNT = len(Action)
+INSIDE = (Action.IMPROVE, Action.MID)
+"""Only these can be priced inside the spread, and only while it is wider than a tick."""
 QUANTITY_COUNT = len(Quantity)
 FIRST_GRADE = 128
 """The number of the graded quantity that is nothing."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
 from lob_gym.jit import Array, step_kernel
-from lob_gym.tasks.actions import Action, NamedAction, Quantity
+from lob_gym.tasks.actions import INSIDE, PRICE_COUNT, Action, NamedAction, Quantity
 from lob_gym.tasks.quoting import QuotingRule
 from lob_gym.tasks.schedules import ScheduleRule
 from lob_gym.tasks.slots import BARE_NAMES, OWN_NAMES, Slot
@@ -124,6 +124,15 @@ class TaskKind(ABC):
     def bases_among(self, actions: Sequence[NamedAction]) -> Sequence[NamedAction]:
         """List those of some actions that a learner may take as its base, which it plays unless it knows better."""
         return actions
+
+    def aims_inside(self, actions: NDArray[np.int16]) -> NDArray[np.bool_]:
+        """Find the actions that may be priced inside the spread. One with a quantity of nothing is not."""
+        quantities, prices = np.divmod(actions, PRICE_COUNT)
+        return np.asarray(np.isin(prices, INSIDE) & (quantities != Quantity.NONE))
+
+    def in_place_of(self, usual: int, name: str) -> NamedAction | None:
+        """Give the action that does to the first order what a guard's action of this name would, if there is one."""
+        return None if name.strip().upper() == "CANCEL" else self.action_named(name)
 
     def check_actions(
         self, actions: ArrayLike, count: int, lowest: int = 0, named_only: bool = False

@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
-from lob_gym.tasks.actions import Action, NamedAction, Quote, QuoteAction, with_quotes
+from lob_gym.tasks.actions import (
+    INSIDE,
+    PRICE_COUNT,
+    Action,
+    NamedAction,
+    Quote,
+    QuoteAction,
+    quotes_of,
+    with_quotes,
+)
 from lob_gym.tasks.distances import FIRST_GRADED_QUOTES, RUNGS, continuous_quotes, steps_of
 from lob_gym.tasks.kind import TaskKind
 from lob_gym.tasks.quoting import QUOTING_RULES
@@ -19,6 +28,11 @@ _KNOWLEDGE = Knowledge(
     reflexes=(
         Template("Pull a quote before the price runs through it.", _PULL_BEFORE_A_MOVE),
         Template("Add no more to a large inventory.", "GUARD WHEN INVENTORY > ? THEN CANCEL"),
+        Template(
+            "Near the end, only shed the inventory, as what is left must cross.",
+            "GUARD WHEN INVENTORY > -0.001 AND TIME_LEFT < ? THEN CANCEL",
+        ),
+        Template("A narrow spread does not pay for the risk.", "GUARD WHEN SPREAD < ? THEN CANCEL"),
     ),
     choices=Template(
         "Let the agent choose each side's price, by the book and the forecast.",
@@ -26,6 +40,7 @@ _KNOWLEDGE = Knowledge(
     ),
     advice=Template("A forecast of the mid says which side is safe.", "AUGMENT MID_FORECAST"),
     guard_actions=("CANCEL",),
+    grows_from_forecast=True,
 )
 
 
@@ -86,6 +101,20 @@ class MarketMaking(TaskKind):
         """List those that quote both sides at one price. From no quotes, a learner could not learn a queue's worth."""
         prices = set(Action) - {Action.CROSS, Action.HOLD}
         return [action for action in actions if action in map(self.usual_action, prices)]
+
+    def aims_inside(self, actions: NDArray[np.int16]) -> NDArray[np.bool_]:
+        """Find the actions with a quote that may lie inside the spread, as any graded one may."""
+        asks, bids = np.divmod(actions, PRICE_COUNT)
+        return np.asarray(np.isin(bids, INSIDE) | np.isin(asks, INSIDE) | (actions >= FIRST_GRADED_QUOTES))
+
+    def in_place_of(self, usual: int, name: str) -> NamedAction:
+        """Give the action whose bid has this price, or is cancelled, and whose ask is the usual one."""
+        word = "NONE" if name.strip().upper() == "CANCEL" else name.strip().upper()
+        if word not in Quote.__members__:
+            raise SettingError(
+                f"a quote cannot {name!r:.40}; it can CANCEL or {', '.join(Quote.__members__)}"
+            )
+        return with_quotes(Quote[word], quotes_of(usual)[1])
 
     def continuous_numbers(self, pairs: ArrayLike, count: int) -> NDArray[np.int64]:
         """Give the numbers of continuous actions, from rows of [bid, ask]."""

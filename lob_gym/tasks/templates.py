@@ -35,6 +35,8 @@ class Knowledge:
         choices: Actions and features with which a learner may do better than any guard.
         advice: The same for an agent that cannot weigh many signals itself.
         guard_actions: The actions for which queries seek further guards, as a guard writes them.
+        grows_from_forecast: Whether the reflexes are all laid over ``forecast``, as the best static policy may be one
+            that never trades.
     """
 
     forecast: str
@@ -42,3 +44,4 @@ class Knowledge:
     choices: Template
     advice: Template
     guard_actions: tuple[str, ...]
+    grows_from_forecast: bool = False

@@ -59,7 +59,9 @@ def _list_parts(harness: Harness, whole: Score, uses: Collection[str]) -> Iterat
             for word in words:
                 yield _Part(f"{sort} {word}", Mutation(f"remove_{sort}", word).apply(harness), work)
 
-    best_constant = min(harness.actions, key=lambda action: whole.actions[action.name].cost)
+    view = harness.compile()
+    constants = view.kind.bases_among(view.actions) or [view.fallback]
+    best_constant = min(constants, key=lambda action: whole.actions[action.name].cost)
     best_offset = OFFSET_OF[price_of(best_constant)]
     other_offsets = [word for word in harness.offsets if word != best_offset]
     yield from remove_each("offset", other_offsets, _SAME_TREES)

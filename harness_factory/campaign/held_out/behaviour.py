@@ -10,7 +10,7 @@ from baselines.comparison.details import market_states
 from harness_factory.campaign.results.explanation import BY_DECISION, GuardUse, Shares
 from harness_factory.campaign.results.findings import StateRegret
 from harness_factory.factories.experience import bins_of
-from lob_gym import Action, Simulator, View
+from lob_gym import Simulator, View
 from lob_gym.evaluation import NO_ACTION, Run
 from lob_gym.sim import Records
 from lob_gym.sim.compiled_guards import guard_fires
@@ -74,7 +74,7 @@ def _sample_decisions(simulator: Simulator, run: Run) -> tuple[Records, NDArray[
             was_made = run.actions[:, decision] != NO_ACTION
             agent_states.append(batch.agent_states[was_made])
             actions.append(run.actions[was_made, decision])
-        batch.step(np.full(len(batch), Action.HOLD))
+        batch.step(np.full(len(batch), simulator.task.kind.action_named("HOLD")))
     return np.concatenate(agent_states, dtype=agent_states[0].dtype), np.concatenate(actions)
 
 

@@ -69,4 +69,6 @@ def _say_passed_over(delivered: Harness, lineage: Lineage, bar: StaticPolicy, er
         rival += " without guards"
     # A harness can allow a schedule's prices, but cannot hold its sizes.
     substitute = "a harness with that policy's prices alone" if delivered.quantities else "that policy itself"
+    if delivered.quoting:
+        substitute = "that policy, or no quotes if a harness cannot express it,"
     return f"No promoted harness beat {rival} {by_margin}, so {substitute} was delivered."

@@ -14,7 +14,8 @@ def trace_episode(arena: Arena, run: Run, number: int, parent_cost: float | None
     """Play one episode of a run again, slowly, with the actions that the agent chose in it."""
     actions = [action for action in run.actions[number].tolist() if action != NO_ACTION]
     played = trace(arena.simulator, run.episodes[number : number + 1], actions, arena.view)
-    moments = [*_list_decisions(played), *_list_firings_and_fills(played)]
+    list_events = _list_quoting_events if played.task.kind.side_count > 1 else _list_firings_and_fills
+    moments = [*_list_decisions(played), *list_events(played)]
     return EpisodeTrace(
         cost=float(run.costs[number]),
         parent_cost=parent_cost,
@@ -49,6 +50,25 @@ def _list_firings_and_fills(played: Trace) -> Iterator[Moment]:
     left = int(moments["unfilled"][-1])
     if left:
         yield _make_moment(played, played.now_ns, f"{left / played.size:.0%} crosses at the deadline")
+
+
+def _list_quoting_events(played: Trace) -> Iterator[Moment]:
+    moments = played.moments
+    inventories = moments["bought"] - moments["sold"]
+    for side, guard_field, filled_field in (("bid", "guard", "bought"), ("ask", "ask_guard", "sold")):
+        for row in 1 + np.flatnonzero(np.diff(moments[filled_field])):
+            share = (moments[filled_field][row] - moments[filled_field][row - 1]) / played.size
+            event = f"{share:.0%} of the {side} fills, to hold {inventories[row] / played.size:+.2g} quotes"
+            yield _make_moment(played, int(moments["time_ns"][row]), event)
+        for row in 1 + np.flatnonzero(np.diff(moments[guard_field])):
+            place = int(moments[guard_field][row])
+            if place:
+                event = f"guard {place} fires on the {side}: {played.guards[place - 1].action}"
+                yield _make_moment(played, int(moments["time_ns"][row]), event, place)
+    if inventories[-1]:
+        yield _make_moment(
+            played, played.now_ns, f"{inventories[-1] / played.size:+.2g} quotes cross at the end"
+        )
 
 
 def _make_moment(played: Trace, time_ns: int, event: str, guard: int | None = None) -> Moment:

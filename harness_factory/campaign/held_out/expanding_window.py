@@ -41,7 +41,7 @@ from harness_factory.trainers.rehearsal import Rehearsal
 from harness_factory.trainers.trainer import TrainingData
 from harness_factory.trainers.tuning import ThresholdTuner
 from lob_gym import Dataset, Market, Simulator
-from lob_gym.evaluation import Arena, Estimate, Run, Schedule, spread_episodes
+from lob_gym.evaluation import Arena, Estimate, Quoter, Run, Schedule, spread_episodes
 from lob_gym.evaluation.agent import fresh
 from lob_gym.evaluation.pegs import UNPEGGED, Peg
 from lob_gym.evaluation.static import Static, StaticPolicy
@@ -49,6 +49,7 @@ from lob_gym.evaluation.statistics import block_means, from_blocks
 from lob_gym.sim.branching import Base
 
 _ROUNDING = 1e-9
+_NEVER_QUOTE = "WHEN TIME_LEFT > -1 THEN CANCEL"
 
 
 class _FoldRun(NamedTuple):
@@ -176,7 +177,7 @@ class ExpandingWindow(Evaluator):
 
     def choose_bases(self, draft: Harness, parent: Generation) -> list[Base]:
         """Choose what stands in for the agent: a learner's base, or the action that another agent chose most."""
-        if self.source.full_information or self.task.kind.schedules or not parent.score:
+        if self.source.full_information or self.task.kind.quantities or not parent.score:
             return self.rehearsal.choose_bases(draft)
         actions = parent.score.actions
         allowed = [draft.compile().fallback, *draft.actions]
@@ -387,6 +388,12 @@ def latest_beating(static_block_costs: Sequence[float], lineage: Lineage, errors
 
 def _write_as_harness(static: Static, start: Harness) -> Harness:
     """Write a static policy as a harness: the start, with only that policy's prices allowed, and with its guards."""
+    guards = tuple(str(guard) for guard in static.peg.guards)
+    if isinstance(static.base, Quoter):
+        # Only a plain touch can be written. Any other, if nothing beats it, is best replaced by no quotes at all.
+        is_plain = static.base.name == "touch" and not static.base.skew
+        guards = guards if is_plain else (_NEVER_QUOTE,)
+        return dataclasses.replace(start, offsets=("0",), fallback="0", guards=guards)
     if isinstance(static.base, Schedule):
         prices = static.base.prices
         quantities = ["ALL"]
@@ -394,7 +401,6 @@ def _write_as_harness(static: Static, start: Harness) -> Harness:
         prices = {static.base}
         quantities = []
     offsets = tuple(word for word, action in OFFSETS.items() if action in prices)
-    guards = tuple(str(guard) for guard in static.peg.guards)
     return dataclasses.replace(
         start, offsets=offsets, quantities=tuple(quantities), fallback=offsets[0], guards=guards
     )

@@ -37,7 +37,8 @@ class _Sample(NamedTuple):
 class ActionGains:
     """Paired rollouts: from states that a base reaches under some guards, one action once, and then the base again.
 
-    The guards are off from that decision to the next, as they would be if a first guard had taken the action.
+    The guards are off from that decision to the next, as they would be if a first guard had taken the action. For a
+    market maker, only its bid is tried, and its ask goes on as usual.
 
     Args:
         rehearsal: It has the episodes.
@@ -169,7 +170,7 @@ def _try_action(batch: Batch, view: View, base: Base, action: int | None) -> NDA
         batch.guard(_CANCELLING)
         batch.step(follow(base, batch, batch.live))
     else:
-        batch.guard(None)
+        batch.mute_guards()
         batch.step(np.full(len(batch), action))
     batch.guard(view)
     return _play_on(batch, base)

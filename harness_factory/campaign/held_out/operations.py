@@ -30,6 +30,7 @@ from lob_gym import SettingError
 from lob_gym.errors import whole_number
 from lob_gym.evaluation import Arena
 from lob_gym.evaluation.agent import fresh
+from lob_gym.sim.branching import column_of
 from lob_gym.sim.guards import Condition, Guard
 
 _MOST_EPISODES = 20
@@ -132,7 +133,9 @@ class SearchOperations:
         harness = self._harness_of(record)
         operand = self._read_operand(operand, harness)
         words = [OFFSETS[word].name if word in OFFSETS else word for word in str(action).upper().split()]
-        played = None if words == ["CANCEL"] else evaluator.task.kind.action_named("_".join(words))
+        bases = evaluator.choose_bases(harness, record)
+        usual = bases[-1]
+        played = evaluator.task.kind.in_place_of(column_of(usual), "_".join(words))
         name = "CANCEL" if played is None else played.name
         conditions = self._read_conditions(where, harness)
         where = " AND ".join(map(str, conditions))
@@ -140,12 +143,10 @@ class SearchOperations:
             raise SettingError(f"at is {at!r:.40}; it must be 'events' or 'decisions'")
         self._log("gains", record, operand=operand, action=name, where=where, at=at)
 
-        bases = evaluator.choose_bases(harness, record)
         key = (harness, name, at)
         if key not in self._action_gains:
             self._action_gains[key] = ActionGains(evaluator.rehearsal, harness, bases, played, at)
         kept = self._action_gains[key].states_where(conditions)
-        usual = bases[-1]
         return GainTable(
             operand=operand,
             action=name,

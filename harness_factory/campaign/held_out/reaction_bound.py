@@ -6,13 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baselines.comparison.scoring import Scored
-from lob_gym import Action, Quantity, Simulator, Tape, Task, View
+from lob_gym import Simulator, Tape, Task, View
 from lob_gym.data.receive_times import measure_delays
 from lob_gym.evaluation import NO_ACTION, Run
+from lob_gym.tasks.actions import INSIDE
 from lob_gym.tasks.latency import RECORDED
-
-_INSIDE = (Action.IMPROVE, Action.MID)
-"""Only these can be priced inside the spread, and only while it is wider than a tick."""
 
 
 def charge_for_reaction(scored: Scored, name: str) -> tuple[Scored, float]:
@@ -26,12 +24,12 @@ def charge_for_reaction(scored: Scored, name: str) -> tuple[Scored, float]:
 def maybe_inside(simulator: Simulator, view: View, run: Run) -> NDArray[np.bool_]:
     """Find every episode in which an order may have been priced inside the spread. Reaction changes no other."""
     task = simulator.task
-    aimed = _aimed_inside(run.actions)
+    aimed = task.kind.aims_inside(run.actions) & (run.actions != NO_ACTION)
     offsets_ns = task.horizon_ns * np.arange(task.decisions + 1) // task.decisions
     times_ns = run.episodes["start_ns"][:, None] + offsets_ns
     steps_played = (run.actions != NO_ACTION).sum(axis=1)
     # A guard sends its own action, or the agent's again, at any time up to the end of the last step played.
-    has_inside_guard = any(guard.action == price.name for guard in view.guards for price in _INSIDE)
+    has_inside_guard = any(guard.action == price.name for guard in view.guards for price in INSIDE)
     aimed_at_any_time = (aimed.any(axis=1) | has_inside_guard) & (run.outcomes["guard_messages"] > 0)
 
     found = np.zeros(len(run.episodes), np.bool_)
@@ -56,12 +54,6 @@ def maybe_inside(simulator: Simulator, view: View, run: Run) -> NDArray[np.bool_
 def _longest_feed_delay_ns(task: Task, tape: Tape) -> int:
     recorded = measure_delays(tape) if task.feed_latency == RECORDED else None
     return recorded.most_ns if recorded else int(task.feed_delays.values_ns[-1])
-
-
-def _aimed_inside(actions: NDArray[np.int16]) -> NDArray[np.bool_]:
-    """Find the actions with such a price. A parent order's number holds a quantity too, which may be nothing."""
-    quantities, prices = np.divmod(actions, len(Action))
-    return np.asarray(np.isin(prices, _INSIDE) & (quantities != Quantity.NONE) & (actions != NO_ACTION))
 
 
 def _has_room_inside(tape: Tape) -> NDArray[np.bool_]:

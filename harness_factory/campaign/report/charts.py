@@ -1,5 +1,6 @@
 """A campaign's charts, for its report and for ``Campaign.plot``. No text from a user or a model is drawn."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -12,12 +13,15 @@ from matplotlib.ticker import MaxNLocator
 from baselines.comparison.plot import draw_comparison
 from baselines.comparison.rows import POOLED
 from harness_factory.campaign.report.styles import BLUE, GREEN, GREY, ORANGE, style_of
+from harness_factory.campaign.report.wording import GRADED, split_quotes
 from harness_factory.campaign.results.explanation import Explanation
 from harness_factory.campaign.results.result import Result
 from harness_factory.campaign.results.sensitivity import LATENCIES, SETTING_NAMES, Point, Sensitivity
 from harness_factory.campaign.store.contents import FolderContents
 from lob_gym import Action, Task
 from lob_gym.figures import Chart
+from lob_gym.tasks import TaskKind
+from lob_gym.tasks.placement import PLACEMENT
 
 _WIDTH_INCHES = 9.5
 _BAND_OPACITY = 0.15
@@ -119,10 +123,12 @@ def _draw_curve(axes: Axes, setting: str, curve: Sequence[Point]) -> None:
     axes.set_xlabel(f"{SETTING_NAMES[setting]}, {unit}")
 
 
-def draw_actions(explanation: Explanation) -> Figure:
-    """Draw a row of panels for the actions' prices, and another if any action names a quantity."""
-    rows = [(_price_of, _PRICE_COLOURS)]
-    if explanation.overall.keys() - Action.__members__.keys():
+def draw_actions(explanation: Explanation, kind: TaskKind = PLACEMENT) -> Figure:
+    """Draw a row of panels for the actions' prices, and another for any quantities or for a market maker's asks."""
+    rows: list[tuple[Callable[[str], str], Mapping[str, str]]] = [(_price_of, _PRICE_COLOURS)]
+    if kind.side_count > 1:
+        rows = [(functools.partial(_quote_of, side), _quote_colours(side)) for side in ("bid", "ask")]
+    elif explanation.overall.keys() - Action.__members__.keys():
         rows.append((_quantity_of, _QUANTITY_COLOURS))
     figure = Chart(figsize=(_WIDTH_INCHES, 3.4 * len(rows)), layout="constrained")
     subfigures = figure.subfigures(len(rows), squeeze=False)[:, 0]
@@ -136,6 +142,16 @@ def _price_of(action: str) -> str:
         return action
     price, _, quantity = action.rpartition("_")
     return "withdrawn" if quantity == "NONE" else price
+
+
+def _quote_of(side: str, action: str) -> str:
+    bid, ask = split_quotes(action)
+    return f"{side} {bid if side == 'bid' else ask}"
+
+
+def _quote_colours(side: str) -> dict[str, str]:
+    colours = {**_PRICE_COLOURS, "NONE": _PRICE_COLOURS["withdrawn"], GRADED: _PRICE_COLOURS["CROSS"]}
+    return {f"{side} {name}": colour for name, colour in colours.items()}
 
 
 def _quantity_of(action: str) -> str:

@@ -53,6 +53,7 @@ def _render_page(campaign: FolderContents) -> str:
     result = campaign.finished()
     lineage = campaign.lineage
     explanation = result.explanation
+    kind = campaign.manifest.brief.task.kind
     delivered = promotion_of(result.hash, lineage)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("harness_factory.campaign.report", "."),
@@ -75,7 +76,7 @@ def _render_page(campaign: FolderContents) -> str:
         tree=list(_walk_tree(lineage, delivered)),
         effect_reach=_measure_reach(record.effect for record in lineage),
         part_reach=_measure_reach(worth.gain for worth in explanation.parts) if explanation else 1,
-        action_chart=_as_url(charts.draw_actions(explanation)) if explanation else None,
+        action_chart=_as_url(charts.draw_actions(explanation, kind)) if explanation else None,
         cost_chart=_as_url(charts.draw_search(campaign)),
         regret_chart=_as_url(charts.draw_regret(result)),
     )

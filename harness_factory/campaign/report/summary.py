@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from baselines.comparison.table import p_value
 from harness_factory.campaign.report.wording import describe_actions, describe_guard, describe_static
 from harness_factory.campaign.results.explanation import percent
-from harness_factory.campaign.results.findings import Saving
+from harness_factory.campaign.results.findings import EVOLVED, Saving
 from harness_factory.campaign.results.result import Result
 from harness_factory.campaign.results.verdict import find_doubt, state_limits
 from harness_factory.campaign.results.yardstick import Yardstick
@@ -46,6 +46,7 @@ class Summary:
         headline: The finding, in a sentence.
         saving_bps: The saving over the best static policy.
         figures: The same as text: in bps, and then in money.
+        profit: For a market maker, what it earned and how much of that took no skill.
         agent: What the policy does at its decisions.
         guards: What it does between them, in the order in which they are checked.
         static: What the best static policy does.
@@ -58,6 +59,7 @@ class Summary:
     headline: str
     saving_bps: Estimate | None = None
     figures: Sequence[KeyFigure] = ()
+    profit: str = ""
     agent: str = ""
     guards: Sequence[str] = ()
     static: str = ""
@@ -76,8 +78,11 @@ class Summary:
             yield f"Guard{more}", self.guards[0]
         money = ", ".join(f"{figure.value} {figure.caption}" for figure in self.figures[1:])
         yield "Saving", f"{self.saving_bps:+.3f} bps over the best static policy: {money}."
+        if self.profit:
+            yield "Profit", self.profit
         yield "How sure", self.sureness
-        yield "Assumes", self.conditions
+        if not self.profit:
+            yield "Assumes", self.conditions
         yield from self.limits.items()
 
 
@@ -90,13 +95,19 @@ def summarise(campaign: FolderContents) -> Summary:
         return Summary(title, result.summary)
     saving = result.saving or Saving.of(result.test, None)
     guards = result.explanation.guards if result.explanation else ()
+    task = manifest.brief.task
+    episodes = "episodes" if task.quoting else "orders"
     return Summary(
         title=title,
         headline=_write_headline(result, saving),
         saving_bps=saving.gain_bps,
-        figures=list(_list_figures(result, saving)),
-        agent=_describe_agent(result, manifest.brief.task),
-        guards=[f"It {describe_guard(use.guard)} ({percent(use.episodes)} of orders)." for use in guards],
+        figures=list(_list_figures(result, saving, task)),
+        profit=_describe_profit(result),
+        agent=_describe_agent(result, task),
+        guards=[
+            f"It {describe_guard(use.guard, task.kind)} ({percent(use.episodes)} of {episodes})."
+            for use in guards
+        ],
         static=_describe_bar(result, saving, manifest.yardstick),
         sureness=f"{_describe_sureness(result, saving)} {_describe_test_days(manifest)}",
         limits=_list_limits(result, saving),
@@ -112,6 +123,8 @@ def _write_title(manifest: Manifest, result: Result) -> str:
     task = manifest.brief.task
     size = " to ".join(number_text(size) for size in dict.fromkeys(task.sizes))
     unit = f" {_unit_of(result)}s" if _unit_of(result) else ""
+    if task.quoting:
+        return f"{instruments}: quoting {size}{unit} on each side for {task.horizon:g} s"
     return f"{instruments}: buying or selling {size}{unit} within {task.horizon:g} s"
 
 
@@ -143,7 +156,7 @@ def _write_headline(result: Result, saving: Saving) -> str:
     return f"The policy saved {gain.mean:.3f} bps over the best static policy, but that could be chance."
 
 
-def _list_figures(result: Result, saving: Saving) -> Iterator[KeyFigure]:
+def _list_figures(result: Result, saving: Saving, task: Task) -> Iterator[KeyFigure]:
     gain = saving.gain_bps
     ends_bps = [] if gain.margin is None else [gain.mean - gain.margin, gain.mean + gain.margin]
     interval = " to ".join(f"{end:+z.3f}" for end in ends_bps)
@@ -154,9 +167,27 @@ def _list_figures(result: Result, saving: Saving) -> Iterator[KeyFigure]:
     traded = {f"per {symbol}1 million traded": float(_MILLION)}
     if order:
         traded = {f"per {_format_money(order.amount, symbol)} order": order.amount, **traded}
+    if task.quoting:  # its figures are of one quote's value, however much it trades
+        traded = {f"per {task.horizon:g} s": order.amount} if order else {}
     for caption, amount in traded.items():
         value, *ends = (_format_saving(bps * _BPS * amount, symbol) for bps in (gain.mean, *ends_bps))
         yield KeyFigure(value, " to ".join(ends), caption)
+
+
+def _describe_profit(result: Result) -> str:
+    profit = result.risk[EVOLVED].profit if EVOLVED in result.risk else None
+    if profit is None:
+        return ""
+    if profit.break_even_maker_fee_bps is None:
+        return "None: no quote filled."
+    symbol = result.order_value.symbol if result.order_value else ""
+    pnl, rebates, drift = (
+        _format_saving(part, symbol) for part in (profit.pnl, profit.rebates, profit.drift)
+    )
+    return (
+        f"{pnl} an episode in plain replay, of which rebates are {rebates} and the market's drift {drift}. "
+        f"It breaks even at a maker's fee of {profit.break_even_maker_fee_bps:.2f} bps."
+    )
 
 
 def _format_money(amount: float, symbol: str) -> str:
@@ -174,7 +205,7 @@ def _describe_agent(result: Result, task: Task) -> str:
     if not result.explanation:
         return f"It is {result.agent}, playing the delivered harness."
     when = "At the start" if task.decisions == 1 else f"Every {task.horizon / task.decisions:.3g} s"
-    return f"{when} it {describe_actions(result.explanation.overall)}."
+    return f"{when} it {describe_actions(result.explanation.overall, task.kind)}."
 
 
 def _describe_bar(result: Result, saving: Saving, yardstick: Yardstick) -> str:

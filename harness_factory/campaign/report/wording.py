@@ -4,9 +4,12 @@ import re
 from collections.abc import Mapping
 
 from harness_factory.campaign.results.explanation import percent
-from lob_gym import Action
+from lob_gym import Action, QuoteAction
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD, REPEGGED, UNMOVED
-from lob_gym.sim.guards import Condition, Guard
+from lob_gym.sim.guards import NEVER, Condition, Guard
+from lob_gym.tasks import TaskKind
+from lob_gym.tasks.actions import quotes_of
+from lob_gym.tasks.placement import PLACEMENT
 
 _PRICES = {
     "JOIN": "joins the best price",
@@ -19,6 +22,12 @@ _PRICES = {
     "HOLD": "leaves its order as it is",
     "CANCEL": "withdraws its order",
     "REPEG": "moves its order with the best price",
+}
+GRADED = "any distance"
+_QUOTES = {
+    "NONE": "has no quote",
+    "HOLD": "leaves its quote as it is",
+    GRADED: "picks a distance from the mid",
 }
 _QUANTITIES = {
     "ALL": "all that is left",
@@ -48,14 +57,15 @@ _LEAST_SHARE = 0.02
 _MOST_ACTIONS = 3
 
 
-def describe_actions(shares: Mapping[str, float]) -> str:
+def describe_actions(shares: Mapping[str, float], kind: TaskKind = PLACEMENT) -> str:
     """Word an agent's commonest actions, as in ``joins the best price (80%) or crosses the spread (20%)``."""
+    describe = _describe_quotes if kind.side_count > 1 else _describe_action
     commonest_first = sorted(shares, key=lambda name: -shares[name])
     if len(commonest_first) == 1:
-        return _describe_action(commonest_first[0])
+        return describe(commonest_first[0])
     first, *others = commonest_first[:_MOST_ACTIONS]
     named = [first, *(name for name in others if shares[name] >= _LEAST_SHARE)]
-    return " or ".join(f"{_describe_action(name)} ({percent(shares[name])})" for name in named)
+    return " or ".join(f"{describe(name)} ({percent(shares[name])})" for name in named)
 
 
 def _describe_action(name: str) -> str:
@@ -69,7 +79,20 @@ def _describe_action(name: str) -> str:
     return f"{_PRICES[price]} with {_QUANTITIES[quantity]}"
 
 
-def describe_guard(text: str) -> str:
+def split_quotes(name: str) -> tuple[str, str]:
+    """Give the names of the bid and the ask in the name of a market maker's action. A graded one has neither."""
+    if name not in QuoteAction.__members__:
+        return GRADED, GRADED
+    bid, ask = quotes_of(QuoteAction[name])
+    return bid.name, ask.name
+
+
+def _describe_quotes(name: str) -> str:
+    bid, ask = (_QUOTES.get(quote) or _PRICES[quote] for quote in split_quotes(name))
+    return f"{bid} on both sides" if bid == ask else f"{bid} for the bid and {ask} for the ask"
+
+
+def describe_guard(text: str, kind: TaskKind = PLACEMENT) -> str:
     """Word a guard, as in ``crosses the spread when less than 20% of the time is left``."""
     guard = Guard.parse(text)
     action = _describe_action(f"{guard.action}_{guard.quantity}" if guard.quantity else guard.action)
@@ -79,7 +102,11 @@ def describe_guard(text: str) -> str:
         and any(map(_leads_by_ticks, guard.conditions))
     ):
         action = "steps back to a lead of one tick"
-    conditions = [_describe_condition(condition) for condition in guard.conditions if not _always(condition)]
+    describe = _describe_condition
+    if kind.side_count > 1:
+        action = action.replace("its order", "a quote")
+        describe = _describe_quoting_condition
+    conditions = [describe(condition) for condition in guard.conditions if not _always(condition)]
     return f"{action} when {' and '.join(conditions)}" if conditions else f"always {action}"
 
 
@@ -93,7 +120,20 @@ def _leads_by_ticks(condition: Condition) -> bool:
 
 
 def _always(condition: Condition) -> bool:
-    return condition.operand == "TIME_LEFT" and condition.above and _threshold_of(condition) < 0
+    threshold = _threshold_of(condition)
+    if abs(threshold) >= NEVER:
+        return (threshold < 0) == condition.above
+    return condition.operand == "TIME_LEFT" and condition.above and threshold < 0
+
+
+def _describe_quoting_condition(condition: Condition) -> str:
+    threshold = _threshold_of(condition)
+    relation = "above" if condition.above else "below"
+    if condition.operand == "MID_FORECAST":
+        return f"the forecast move in that quote's favour is {relation} {threshold:.1%} of the spread plus a tick"
+    if condition.operand == "INVENTORY":
+        return f"the inventory on that side is {relation} {threshold:z.0%} of its limit"
+    return _describe_condition(condition)
 
 
 def _describe_condition(condition: Condition) -> str:

@@ -18,6 +18,7 @@ from harness_factory.factories.proposal import Factory, Proposal
 from harness_factory.language import OFFSETS, Harness, HarnessError, Mutation, as_harness
 from harness_factory.llm.meter import Meter
 from lob_gym import SettingError
+from lob_gym.features.built_in import ADVICE
 
 Fields: TypeAlias = dict[str, Any]
 """Some of the fields of a :class:`Generation`."""
@@ -115,6 +116,10 @@ class Search(ABC):
         """Gather what the Factory may read."""
         evaluator = self.evaluator
         features = evaluator.goal.start.feature_set
+        kind = evaluator.task.kind
+        offered = set(features.offered(evaluator.train.market.tapes)) - (
+            set() if kind.has_advice else {ADVICE}
+        )
         return Experience(
             objective=self.brief.objective,
             terms=evaluator.simulator.terms,
@@ -122,12 +127,12 @@ class Search(ABC):
             limits=self.brief.limits,
             lineage=tuple(lineage),
             uses=frozenset(evaluator.source.uses) - set(self.brief.frozen),
-            offsets=tuple(OFFSETS),
+            offsets=tuple(word for word, price in OFFSETS.items() if price.name in kind.guard_actions),
             online=False,
             features=features,
             seed=self.brief.seed,
             read_states=lambda: evaluator.states(lineage),
-            withheld=features.menu.keys() - features.offered(evaluator.train.market.tapes),
+            withheld=features.menu.keys() - offered,
             frozen=self.brief.frozen,
             learns_from_all=evaluator.source.full_information,
         )
