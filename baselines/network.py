@@ -15,9 +15,10 @@ from lob_gym.evaluation.agent import rowwise
 from lob_gym.tasks import KINDS
 from lob_gym.tasks.actions import NamedAction
 from lob_gym.tasks.grades import continuous_numbers
+from lob_gym.tasks.parent_order import LADDER
 
 _CLIP_DEVIATIONS = 5.0
-_MOST_OUTPUTS = max(len(kind.actions) for kind in KINDS)
+_MOST_OUTPUTS = max(kind.action_count for kind in (*KINDS, LADDER))
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class TrainingStep:
     """One step of many episodes. Each field has an entry for each episode.
 
     Attributes:
-        reward: The environment's own reward, in bps.
+        reward: The environment's own reward, in bps, or a market maker's profit.
         action: The action that was played.
         done: Whether the episode has ended.
         seconds: The time between two decisions.
@@ -52,6 +52,7 @@ class TrainingStep:
         fee_bps: The part that is fees.
         timing_bps: The part that is the market's own move.
         impact_bps: The part that is our impact.
+        inventory: What a market maker holds after the step, in quotes. For any other task it is 0.
     """
 
     reward: Floats
@@ -68,6 +69,7 @@ class TrainingStep:
     fee_bps: Floats
     timing_bps: Floats
     impact_bps: Floats
+    inventory: Floats
 
     @property
     def price(self) -> NDArray[np.int64]:
@@ -106,6 +108,7 @@ class TrainingStep:
             time_left=later_decisions / task.decisions,
             fill_ratio=outcomes["fill_ratio"].copy(),
             at_deadline=outcomes["at_deadline"] / outcomes["size"],
+            inventory=outcomes["inventory"] / outcomes["size"] if task.quoting else np.zeros(len(done)),
             **{name: outcomes[name].copy() for name in _FIELDS_IN_BPS},
         )
 
@@ -133,6 +136,7 @@ def _make_probe_steps() -> TrainingStep:
         quantity_left=draw_fraction("quantity_left"),
         time_left=draw_fraction("time_left"),
         fill_ratio=draw_fraction("fill_ratio"),
+        inventory=10 * draw_fraction("inventory") - 5,
         at_deadline=draw_fraction("at_deadline"),
         **{name: draw_any_size(name) for name in _FIELDS_IN_BPS},
     )

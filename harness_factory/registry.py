@@ -33,7 +33,7 @@ from harness_factory.plugins import file_of, instance_of, object_named
 from harness_factory.trainers.built_in import LearnerTrainer, RidgeTrainer
 from harness_factory.trainers.custom import CustomTrainer, as_agent
 from harness_factory.trainers.trainer import RewardTrainer, Trainer
-from lob_gym import Action, ParentAction, Quantity, QuoteAction, SettingError, Task
+from lob_gym import Action, LadderAction, ParentAction, Quantity, QuoteAction, SettingError, Task
 from lob_gym.evaluation import Agent, Schedule
 from lob_gym.sim import Features, registered_features
 from lob_gym.tasks.schedules import LEAVE
@@ -56,7 +56,7 @@ FACTORIES: dict[str, Callable[[], Factory]] = {
 RECIPES = tuple(PARENT_RECIPES)
 
 _CONSTANTS = [rules.Rule(Constant(action)) for action in Action]
-_CHILDREN = [rules.ConstantOfKind(action) for action in ParentAction]
+_CHILDREN = [rules.ConstantOfKind(action) for action in (*ParentAction, *LadderAction)]
 _QUOTES = [rules.ConstantOfKind(action) for action in QuoteAction]
 _SUBMIT_AND_LEAVE = rules.Rule(Schedule(LEAVE, Action.JOIN))
 REFERENCES: dict[str, Sequence[AgentSource]] = {

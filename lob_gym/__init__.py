@@ -22,6 +22,7 @@ from lob_gym.sim import (
     feature,
     registered_features,
 )
+from lob_gym.tasks.actions import LadderAction, with_rungs
 from lob_gym.tasks.task import ENVIRONMENTS
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ __all__ = [
     "DataWarning",
     "Dataset",
     "Footprint",
+    "LadderAction",
     "LobGymError",
     "Market",
     "ParentAction",
@@ -53,6 +55,7 @@ __all__ = [
     "load_tape",
     "parallel_env",
     "registered_features",
+    "with_rungs",
 ]
 
 for _id, _settings in ENVIRONMENTS.items():

@@ -25,8 +25,8 @@ from harness_factory.policies.going_live import make_playbook
 from harness_factory.policies.policy import Policy
 from lob_gym import DataWarning, Market, Simulator, Tape
 from lob_gym.data.layout import PRICE, SIZE
-from lob_gym.evaluation import Arena, Schedule, spread_episodes
-from lob_gym.evaluation.static import Static
+from lob_gym.evaluation import Arena, spread_episodes
+from lob_gym.evaluation.static import RuleAgent, Static
 from lob_gym.live import NEVER_NS, Command, Fill, LiveTrader, ParentOrder
 from lob_gym.live.replay import epoch_offset_ns, market_messages
 from lob_gym.sim import Records
@@ -201,7 +201,7 @@ def play(simulator: Simulator, episodes: Records, policy: Policy, static: Static
         tape = window.tape
         trader = policy.trader(ticker=tape.info.ticker, feed_shows_orders=False)
         if static:
-            agent = static.base if isinstance(static.base, Schedule) else Constant(static.base)
+            agent = static.base if isinstance(static.base, RuleAgent) else Constant(static.base)
             playbook = make_playbook(agent, static.peg.view.on(task), task, None)
             trader = LiveTrader(playbook, trader.instrument, trader.settings)
         with warnings.catch_warnings(action="ignore", category=DataWarning):

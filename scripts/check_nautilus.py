@@ -27,6 +27,7 @@ from harness_factory.integrations.nautilus import (
 from lob_gym import DataWarning, Market, Simulator, Task
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.live import Fill
+from lob_gym.live.commands import Side
 from lob_gym.live.replay import epoch_offset_ns
 from lob_gym.sim import Records
 
@@ -100,9 +101,10 @@ class Submitter(Strategy):  # type: ignore[misc]
             self._set_alert(self.clock.timestamp_ns() + self._latency_ns)
         elif isinstance(event, events.OrderFilled):
             number = self._numbers[self.cache.order(event.client_order_id).exec_spawn_id]
+            side: Side = "buy" if event.is_buy else "sell"
             is_passive = event.liquidity_side == LiquiditySide.MAKER
             self.fills[number].append(
-                Fill(event.ts_event, float(event.last_px), float(event.last_qty), is_passive)
+                Fill(event.ts_event, float(event.last_px), float(event.last_qty), is_passive, side)
             )
 
 

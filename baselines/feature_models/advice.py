@@ -108,7 +108,9 @@ def fit_advice(fitter: TreeTrainer, view: View) -> Advice:
     view = view.on(fitter.simulator.task)
     # Guards keep their own window, so the model is fitted without them.
     wide_view = dataclasses.replace(_make_view(features), actions=view.actions, fallback=view.fallback)
-    return Advice(features, fitter.fit(wide_view))
+    model = fitter.fit(wide_view)
+    assert isinstance(model, TreePolicy)  # a market maker has no advice
+    return Advice(features, model)
 
 
 def _list_usable_features(tapes: Sequence[Tape]) -> tuple[str, ...]:

@@ -79,7 +79,7 @@ def fit_quoting_policy(
     for branches, slots in zip(both_branches, (view.shown, _for_the_ask(view.shown)), strict=True):
         cross_fit = CrossFit(view.shown, rows[:, arena.context.columns(slots)], branches, view.kind, seed)
         sides.append(build_policy(cross_fit, quotes))
-    return QuotingPolicy(*sides)
+    return QuotingPolicy(bid=sides[0], ask=sides[1])
 
 
 def _branch(

@@ -52,8 +52,8 @@ class TreeTrainer:
         if task.kind.side_count > 1:
             view = dataclasses.replace(view.on(task), history=0)
             if len(view.actions) > 1 and len(self.episodes) * task.decisions >= _FEWEST_QUOTING_STATES:
-                base = column_of(self.choose_base(view))
-                return fit_quoting_policy(self.simulator, self.episodes, view, base, self.seed)
+                usual = column_of(self.choose_base(view))
+                return fit_quoting_policy(self.simulator, self.episodes, view, usual, self.seed)
         elif len(view.actions) > 1 and len(self.episodes) >= FEWEST_STATES:
             return self.fit_with_estimates(view)[0]
         base = self.choose_base(view)

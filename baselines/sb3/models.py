@@ -129,7 +129,7 @@ class ModelAgent:
             rows = normaliser.normalize_obs(rows)
         masks: dict[str, Any] = {}
         if isinstance(self.model, MaskablePPO):
-            masks["action_masks"] = np.tile(context.view.mask, (len(rows), 1))
+            masks["action_masks"] = np.tile(context.task.kind.widen(context.view.mask), (len(rows), 1))
         actions, _ = self.model.predict(rows, deterministic=True, **masks)
         return actions
 

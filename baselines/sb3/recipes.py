@@ -95,8 +95,8 @@ _LONG_PPO = replace(
     weight_decay=0.1,
     reward_spread=3.0,
 )
-_RECIPES_FOR_QUANTITIES = {"ppo": _LONG_PPO, "maskable-ppo": _LONG_PPO}
-"""Where actions have quantities there are six times as many, and they take longer to tell apart."""
+_RECIPES_FOR_MANY_ACTIONS = {"ppo": _LONG_PPO, "maskable-ppo": _LONG_PPO}
+"""A parent order and a market maker have many times as many actions, and they take longer to tell apart."""
 
 _CONTINUOUS_RECIPES = {
     "sac": Recipe(
@@ -111,7 +111,7 @@ _CONTINUOUS_RECIPES = {
     ),
 }
 
-PARENT_RECIPES = RECIPES | _RECIPES_FOR_QUANTITIES | _CONTINUOUS_RECIPES
+PARENT_RECIPES = RECIPES | _RECIPES_FOR_MANY_ACTIONS | _CONTINUOUS_RECIPES
 """It has every algorithm, as a task with both quantities and continuous actions trains it."""
 
 
@@ -152,9 +152,9 @@ class RoundPlan:
 def recipe_for(algorithm: str, task: Task) -> Recipe:
     """Look up an algorithm's settings for a task, and refuse one that cannot play it."""
     recipes = dict(RECIPES)
-    if task.kind.quantities:
-        recipes |= _RECIPES_FOR_QUANTITIES
-    if task.kind.has_continuous_actions:
+    if task.kind.schedules:
+        recipes |= _RECIPES_FOR_MANY_ACTIONS
+    if task.kind.has_continuous_actions and not task.ladder:
         recipes |= _CONTINUOUS_RECIPES
     if algorithm not in recipes:
         raise SettingError(f"no algorithm for this task is named {algorithm!r}; use {', '.join(recipes)}")

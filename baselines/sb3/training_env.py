@@ -21,7 +21,7 @@ _SAMPLE_STARTS = 4_000
 _SAMPLE_ROWS = 50_000
 """The scalings are fitted on a sample of at most so many start times, and so many start times times decisions."""
 _STARTS_TO_TEST_FORECAST = 20_000
-"""Where actions have quantities, the control variate's forecast must pass a test, which takes a larger sample."""
+"""For a long episode, the control variate's forecast must pass a test, which takes a larger sample."""
 
 
 class TrainingEnv(VectorEnv[Any, Any, Any]):
@@ -62,8 +62,8 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self.scaling = Scaling.fit(np.concatenate([step.observations for step in random_run.steps]))
 
         self._control_variate = None
-        if recipe.hedged and task.reward == "shortfall":
-            self._control_variate = self._fit_control_variate(arena, sample)
+        if recipe.hedged and task.reward != "markout":
+            self._control_variate = self._fit_control_variate(arena, random_run)
         self._user_reward = reward
         self._user_reward_scale = reward.scale_on(simulator, sample) if reward else 1.0
         deviation = self._measure_return_deviation(arena, random_run)
@@ -74,19 +74,22 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self.single_observation_space = gym.spaces.Box(-np.inf, np.inf, (len(arena.context.slots),))
         self.single_action_space = action_space_of(task, recipe.continuous)
 
-    def _fit_control_variate(self, arena: Arena, sample: Records) -> ControlVariate:
+    def _fit_control_variate(self, arena: Arena, random_run: Run) -> ControlVariate:
         simulator = arena.simulator
-        if simulator.task.kind.quantities and self._episodes is None:
+        sample = random_run.episodes
+        reward_a_bps = 1.0
+        if simulator.task.reward == "profit":
+            costs_bps = np.abs(random_run.outcomes["shortfall_bps"]).sum()
+            reward_a_bps = float(np.abs(random_run.costs).sum() / costs_bps) if costs_bps else 0.0
+        if simulator.task.kind.schedules and self._episodes is None:
             sample = spread_episodes(simulator, _STARTS_TO_TEST_FORECAST)
         batch = simulator.begin(sample)
-        return ControlVariate.fit(batch, self.scaling(arena.observe(batch.agent_states)))
+        return ControlVariate.fit(batch, self.scaling(arena.observe(batch.agent_states)), reward_a_bps)
 
     def _measure_return_deviation(self, arena: Arena, random_run: Run) -> float:
-        """Give the standard deviation of the returns of the random agent or, if the task has schedules, of TWAP."""
+        """Give the standard deviation of the returns of the random agent or, for a parent order, of TWAP."""
         run = random_run
-        if (
-            arena.simulator.task.kind.schedules
-        ):  # what a random agent leaves for the deadline would set the scale
+        if arena.simulator.task.kind.quantities:  # what a random agent leaves to the end would set the scale
             arena = Arena(arena.simulator)
             run = arena.run(Schedule(), random_run.episodes)
         if self._user_reward:
@@ -95,7 +98,7 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
 
     def action_masks(self) -> NDArray[np.bool_]:
         """Tell which actions are allowed, as [lane, action]."""
-        return self._rollout.masks
+        return self._rollout.action_masks()
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None

@@ -59,6 +59,7 @@ class ConstantOfKind(Rule):
 
     def __init__(self, action: NamedAction) -> None:
         super().__init__(Constant(action))
+        self._action = action
         self._kind = kind_of_action(action)
 
     def require(self, task: Task) -> None:
@@ -67,6 +68,7 @@ class ConstantOfKind(Rule):
             raise SettingError(
                 f"{self.name} works a {self._kind.name}: use --env {self._kind.env_id} (in Python, env=)"
             )
+        task.kind.action_named(self._action.name)  # this refuses rungs without a ladder
 
 
 class LeadKeeper(Rule):

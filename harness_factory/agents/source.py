@@ -57,7 +57,6 @@ class AgentSource(ABC):
         full_information: Whether it learns from the rewards of actions that it did not take.
         needs_quantities: Whether it can play only a task whose actions have quantities.
         picks_any_size: Whether its children may have any size, which a harness allows along with the quantity ``ALL``.
-        makes_markets: Whether it can quote both sides.
     """
 
     name: str
@@ -69,7 +68,6 @@ class AgentSource(ABC):
     full_information = False
     needs_quantities = False
     picks_any_size = False
-    makes_markets = True
 
     @abstractmethod
     def load(self, harness: Harness, folder: Path) -> Agent:
@@ -101,8 +99,6 @@ class AgentSource(ABC):
 
     def require(self, task: Task) -> None:
         """Refuse a task that it cannot play."""
-        if task.kind.side_count > 1 and not self.makes_markets:
-            raise SettingError(f"{self.name} works one order, and cannot make a market")
         if self.needs_quantities and not task.kind.quantities:
             raise SettingError(
                 f"{self.name} works a parent order: use --env LOBParentOrder-v0 (in Python, env=)"

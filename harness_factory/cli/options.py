@@ -192,6 +192,13 @@ def _task_options(
             rich_help_panel=_TASK_PANEL,
         ),
     ] = None,
+    ladder: Annotated[
+        bool | None,
+        typer.Option(
+            help="A parent order can also rest rungs at the best three prices. Default: off.",
+            rich_help_panel=_TASK_PANEL,
+        ),
+    ] = None,
     max_inventory: Annotated[
         float | None,
         typer.Option(

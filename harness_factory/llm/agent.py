@@ -12,7 +12,7 @@ from harness_factory.llm.backends import Request
 from harness_factory.llm.client import LanguageModel, Purpose
 from harness_factory.llm.meter import Use
 from harness_factory.llm.procedures import PROCEDURES, make_reply_shape, read_action
-from harness_factory.llm.prompting import choices_of, instruction_text, observation_text, rules_text
+from harness_factory.llm.prompting import instruction_text, name_choices, observation_text, rules_text
 from harness_factory.llm.reading import quote_start
 from harness_factory.llm.store import ExpectedUse
 from lob_gym.evaluation import NO_ACTION, Context
@@ -86,7 +86,7 @@ class LLMAgent:
         rules = rules_text(context, self.prompts, self.typical_outcomes)
         conversations: dict[int, tuple[str, ...]] = dict.fromkeys(range(len(observations)), ())
         for step in self._steps:
-            shape = make_reply_shape(step, *choices_of(view))
+            shape = make_reply_shape(step, *name_choices(view), context.task.quoting)
             schema = shape.model_json_schema()
             instruction = instruction_text(step, view, self.prompts)
             for row, turns in conversations.items():

@@ -8,8 +8,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, create_model
 
-from lob_gym import Action
-from lob_gym.sim import Quantity
 from lob_gym.tasks import TaskKind
 from lob_gym.tasks.actions import NamedAction
 
@@ -30,27 +28,28 @@ class ReplyShape(BaseModel):
 
 @functools.cache
 def make_reply_shape(
-    step: str, prices: tuple[Action, ...], quantities: tuple[Quantity, ...] = ()
+    step: str, prices: tuple[str, ...], quantities: tuple[str, ...] = (), is_quoting: bool = False
 ) -> type[ReplyShape]:
     """Make the class that gives the schema of a step's reply, and checks the reply.
 
     Args:
         step: One of the steps in ``PROCEDURES``.
-        prices: The prices that are allowed.
-        quantities: The quantities that are allowed. If there are any, a choice is a price and a quantity.
+        prices: The names of the prices that are allowed.
+        quantities: Those of the quantities. If there are any, a choice is a price and a quantity.
+        is_quoting: Whether a choice is a price for the bid and one for the ask.
 
     Returns:
         A pydantic model.
     """
-    price_names = tuple(price.name for price in prices)
-    quantity_names = tuple(quantity.name for quantity in quantities)
-    choice: dict[str, Any] = {"action": Literal[price_names]}
-    if quantity_names:
-        choice = {"price": Literal[price_names], "quantity": Literal[quantity_names]}
+    choice: dict[str, Any] = {"action": Literal[prices]}
+    if quantities:
+        choice = {"price": Literal[prices], "quantity": Literal[quantities]}
+    if is_quoting:
+        choice = {"bid": Literal[prices], "ask": Literal[prices]}
     types_by_step: dict[str, dict[str, Any]] = {
         "choose": choice,
         "analyze": {"analysis": str},
-        "estimate": dict.fromkeys(price_names + quantity_names, float),
+        "estimate": dict.fromkeys(prices + quantities, float),
         "propose": choice | {"reason": str},
         "critique": {"critique": str},
         "revise": choice,
@@ -64,4 +63,6 @@ def read_action(reply: BaseModel, kind: TaskKind) -> NamedAction:
     choice = reply.model_dump()
     if "action" in choice:
         return kind.action_named(choice["action"])
+    if "bid" in choice:
+        return kind.action_named(f"{choice['bid']}_{choice['ask']}")
     return kind.action_named(f"{choice['price']}_{choice['quantity']}")

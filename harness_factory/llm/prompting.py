@@ -12,14 +12,21 @@ from numpy.typing import NDArray
 from baselines.typical_outcomes import TypicalOutcome
 from harness_factory.llm.templates import render
 from harness_factory.llm.units import FORECAST_SLOT, PlainUnits, describe_slot, format_number
-from lob_gym import Action, Task
+from lob_gym import Action, Quote, Task
 from lob_gym.data.tape import number_text
 from lob_gym.evaluation import NO_ACTION, Context
 from lob_gym.features.built_in import ADVICE
 from lob_gym.features.expressions import SCALES, SIDES
 from lob_gym.sim import Feature, Quantity, View
 from lob_gym.tasks import slots
-from lob_gym.tasks.actions import ACTION_MEANINGS, QUANTITY_MEANINGS, price_of, quantity_of
+from lob_gym.tasks.actions import (
+    ACTION_MEANINGS,
+    QUANTITY_MEANINGS,
+    QUOTE_MEANINGS,
+    price_of,
+    quantity_of,
+    quotes_of,
+)
 from lob_gym.tasks.latency import RECORDED, Delays
 
 _Table: TypeAlias = list[list[str]]
@@ -36,8 +43,16 @@ class _FeatureGroups(NamedTuple):
     advice: Feature | None
 
 
-def choices_of(view: View) -> tuple[tuple[Action, ...], tuple[Quantity, ...]]:
+def name_choices(view: View) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Name the prices that a view allows, and any quantities that go with each."""
+    prices, quantities = _list_choices(view)
+    return tuple(price.name for price in prices), tuple(quantity.name for quantity in quantities)
+
+
+def _list_choices(view: View) -> tuple[Sequence[Action | Quote], Sequence[Quantity]]:
     """List the prices that a view allows, and the quantities that go with each, if its task kind has any."""
+    if view.kind.side_count > 1:
+        return tuple(dict.fromkeys(quotes_of(action)[0] for action in view.actions)), ()
     prices = dict.fromkeys(price_of(action) for action in view.actions)
     quantities = dict.fromkeys(quantity_of(action) for action in view.actions)
     return tuple(prices), tuple(quantity for quantity in quantities if quantity in view.kind.quantities)
@@ -60,7 +75,7 @@ def rules_text(
     """
     view = context.view
     groups = _group_features(view)
-    prices, quantities = choices_of(view)
+    prices, quantities = _list_choices(view)
     sizes = [number_text(size).replace(",", "") for size in dict.fromkeys(context.task.sizes)]
     has_window = any(feature.windowed for feature in view.shown_features)
     typical = typical_outcomes or {}
@@ -72,7 +87,7 @@ def rules_text(
         unit=context.unit,
         latency=_describe_latency(context.task),
         fees_ticks=context.fees_ticks,
-        actions={price.name: ACTION_MEANINGS[price] for price in prices},
+        actions={price.name: _describe_price(price, context.task) for price in prices},
         quantities={quantity.name: QUANTITY_MEANINGS[quantity] for quantity in quantities},
         typical={price.name: typical[price.name] for price in prices if price.name in typical},
         usual_quantity=view.kind.usual_action(Action.JOIN).name.removeprefix("JOIN_"),
@@ -83,6 +98,12 @@ def rules_text(
         banks=groups.banks,
         advice=groups.advice,
     )
+
+
+def _describe_price(price: Action | Quote, task: Task) -> str:
+    if isinstance(price, Quote):
+        return QUOTE_MEANINGS[price].format(offset="tick" if task.offsets == "ticks" else "half spread")
+    return ACTION_MEANINGS[price]
 
 
 def _describe_latency(task: Task) -> str:
@@ -127,7 +148,7 @@ def observation_text(
     spread_change = _find_spread_change(values)
     values = _in_terms_of_the_book(values, spread_change)
     tick_bps = context.tick_bps[0] if len(context.tick_bps) else None
-    pays_fees = context.task.reward == "shortfall"
+    pays_fees = context.task.reward != "markout"
     decisions_left = max(1, int(context.task.decisions_left(values["time_left"])))
     earliest_first = reversed(context.earlier_actions[:1].ravel().tolist())
     return render(
@@ -136,6 +157,7 @@ def observation_text(
         tick_bps=tick_bps,
         fees_bps=[fee * tick_bps for fee in context.fees_ticks] if tick_bps and pays_fees else None,
         spread_change=spread_change,
+        quoting=context.task.quoting,
         own={slot.name: units.format_slot(slot, values[slot.name]) for slot in slots.OWN},
         filled=format_number(round(1 - values["quantity_left"], 6) * units.order_size),
         progress={slot.name: units.format_slot(slot, values[slot.name]) for slot in view.kind.slots},
@@ -188,10 +210,10 @@ def instruction_text(step: str, view: View, prompts: Mapping[str, str] | None = 
     Returns:
         The instruction.
     """
-    _, quantities = choices_of(view)
+    _, quantities = _list_choices(view)
     names = [quantity.name for quantity in quantities]
     # Only users' templates read `parent`, which the docs promise them.
-    return render(step, prompts, quantities=names, parent=bool(names))
+    return render(step, prompts, quantities=names, parent=bool(names), quoting=view.kind.side_count > 1)
 
 
 def _group_features(view: View) -> _FeatureGroups:
@@ -221,6 +243,8 @@ def _write_legend(view: View, groups: _FeatureGroups, unit: str) -> dict[str, st
     if view.history:
         shown += view.past_slots[1:]  # the first is the action, which is written as its name
     legend = {slot.name: describe_slot(slot, view.kind, unit) for slot in shown}
+    if view.kind.side_count > 1:
+        legend["quantity_left"] = f"{unit}s of your next bid, which the limit on the inventory may cut"
 
     for feature in groups.listed:
         if feature.expressions:
@@ -301,7 +325,7 @@ def _read_advice(view: View, advice: Feature | None, values: _SlotValues) -> dic
     """Give the template's variables for advice: the extra cost of each allowed choice, and the best ones."""
     if advice is None:
         return {"advice": {}, "quantity_advice": {}, "best": None, "best_quantity": None}
-    prices, quantities = choices_of(view)
+    prices, quantities = _list_choices(view)
     price_costs = {price.name: values[advice.slots[price].name] for price in prices}
     quantity_costs = {quantity.name: values[view.kind.advice_slots[quantity]] for quantity in quantities}
     # Until its model has been fitted, every slot of the advice is 0.

@@ -39,6 +39,10 @@ _KIND_SLOTS_IN_ORDERS = {
     "market_volume": "shares that others have traded since arrival",
 }
 """The slots of a task kind that are multiples of the order's size. On another kind, a feature may have such a name."""
+_QUOTING_MEANINGS = {
+    "inventory": "shares that you hold; negative is short",
+    "opposite_queue_ahead": "shares ahead of that quote; unknown if it is deeper than the data shows",
+}
 _PLAIN_MEANINGS = _LOGARITHMIC_SLOTS | {
     FORECAST_SLOT.name: f"ticks that the mid is expected to move against us, {FORECAST_HORIZON}",
     "time_left": "seconds to the deadline",
@@ -70,7 +74,7 @@ def describe_slot(slot: Slot, kind: TaskKind, unit: str) -> str:
     """
     meaning = slot.meaning
     if slot in kind.slots:
-        meaning = _KIND_SLOTS_IN_ORDERS.get(slot.name, meaning)
+        meaning = (_KIND_SLOTS_IN_ORDERS | _QUOTING_MEANINGS).get(slot.name, meaning)
     elif slot in _BUILT_IN_SLOTS:
         meaning = _PLAIN_MEANINGS.get(slot.name, meaning)
     return meaning.replace("shares", f"{unit}s")
@@ -99,6 +103,10 @@ class PlainUnits:
         name = slot.name
         if slot in task.kind.slots and name in _KIND_SLOTS_IN_ORDERS:
             return format_number(round(value, 6) * self.order_size)
+        if slot in task.kind.slots and name == "inventory":
+            return format_number(round(value, 6) * task.inventory_limit)
+        if slot in task.kind.slots and name == "opposite_queue_ahead":
+            return "unknown" if self._is_unknown_queue(value) else format_number(math.expm1(value))
         if slot not in _BUILT_IN_SLOTS:
             return format_number(value)
 

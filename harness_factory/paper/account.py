@@ -12,7 +12,7 @@ from lob_gym import Task
 from lob_gym.data import TapeInfo
 from lob_gym.data.layout import NS
 from lob_gym.files import write_text
-from lob_gym.live.commands import Side
+from lob_gym.live.commands import Sides
 from lob_gym.live.paper.session import PaperOrder
 
 _COLD = "It began before the features were warm"
@@ -55,14 +55,17 @@ class Ledger:
         orders: Those that have ended, to which a session adds.
     """
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, task: Task) -> None:
+        self._is_quoting = task.quoting
         self.orders: list[PaperOrder] = []
         self._random = np.random.default_rng(seed)
         self._position = 0.0
         self._counted = 0
 
-    def next_side(self) -> Side:
-        """Give the side that is against the position, or draw one if that is flat."""
+    def next_side(self) -> Sides:
+        """Give the side that is against the position, or draw one if that is flat. A market maker has both."""
+        if self._is_quoting:
+            return "both"
         for order in self.orders[self._counted :]:
             self._position += order.quantity if order.side == "buy" else -order.quantity
         self._counted = len(self.orders)
@@ -121,6 +124,11 @@ class Ledger:
             exposure = exposure / prices
         paid = exposure * prices
         cash = -(paid + trades["fees"].to_numpy()).cumsum()
+        turnover = float(np.abs(paid).sum())
+        if self._is_quoting:  # each of its spells ends with no inventory
+            bought = exposure = np.zeros(len(trades))
+            cash = trades["pnl"].to_numpy().cumsum()
+            turnover = multiplier * sum(order.traded for order in self.orders)
         equity = cash + exposure.cumsum() * mids
         curve = {
             "date": trades["date"],
@@ -131,4 +139,4 @@ class Ledger:
             "equity": equity,
             "drawdown": np.maximum.accumulate(np.maximum(equity, 0)) - equity,
         }
-        return pl.DataFrame(curve), float(np.abs(paid).sum())
+        return pl.DataFrame(curve), turnover

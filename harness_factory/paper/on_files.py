@@ -41,7 +41,7 @@ def trade_files(setup: Setup, data: Data, track: Tracker, on_order: Callable[[Pa
         notes.append("Trading starts after this data's train split, on which the market's models are fitted.")
     notes += note_policy(policy, task)
 
-    ledger = Ledger(setup.seed)
+    ledger = Ledger(setup.seed, task)
     stopped = []
     try:
         _trade(policy, simulator, episodes, ledger, track, on_order)

@@ -50,7 +50,7 @@ class StreamAccount:
         playbook = make_playbook(policy.agent, policy.view, task, instrument.known_timezone)
         self._trader = LiveTrader(playbook, instrument, paper_settings(task, instrument, None))
         self._notes = list(note_policy(policy, task))
-        self._ledger = Ledger(setup.seed)
+        self._ledger = Ledger(setup.seed, task)
         self._session: StreamSession | None = None
 
     def trade(self, stream: IO[bytes] | IO[str]) -> Account:

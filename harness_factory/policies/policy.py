@@ -30,8 +30,8 @@ from lob_gym.evaluation import NO_ACTION, Agent, Arena, Context
 from lob_gym.evaluation.static import RuleAgent
 from lob_gym.live import LiveSettings, LiveTrader
 from lob_gym.live.rehearsal import rehearse
-from lob_gym.sim.context import EARLIER_ACTIONS
 from lob_gym.storage import settings_of
+from lob_gym.tasks.actions import EARLIER_ACTIONS
 
 
 class Policy:

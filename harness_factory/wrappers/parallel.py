@@ -72,7 +72,7 @@ class HarnessParallelWrapper(Harnessed, BaseParallelWrapper):  # type: ignore[mi
         Returns:
             For each agent, a flag for each action.
         """
-        return dict(zip(self._numbers, self._rollout.masks.copy(), strict=True))
+        return dict(zip(self._numbers, self._rollout.action_masks(), strict=True))
 
     def set_harness(self, harnesses: Harnesses) -> None:
         """Change harnesses, from the next reset on.

@@ -62,7 +62,7 @@ class HarnessWrapper(
         Returns:
             A flag for each action.
         """
-        return np.array(self._rollout.masks[0])
+        return np.asarray(self._rollout.action_masks()[0])
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -59,7 +59,7 @@ class HarnessVectorWrapper(OneHarness, VectorWrapper):
         Returns:
             Flags, as [lane, action].
         """
-        return self._rollout.masks.copy()
+        return self._rollout.action_masks()
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None

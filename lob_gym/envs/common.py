@@ -56,7 +56,9 @@ def box(slots: int) -> spaces.Box[Any]:
 def action_space_of(task: Task, continuous: bool = False) -> spaces.Space[Any]:
     """Make a task's action space: its named actions, or two numbers from -1 to 1."""
     if not continuous:
-        return spaces.Discrete(len(task.actions))
+        return spaces.Discrete(task.kind.action_count)
+    if task.ladder:
+        raise SettingError("a ladder's actions are discrete: leave out continuous")
     if not task.kind.has_continuous_actions:
         raise SettingError(
             "continuous actions need a parent order or a market maker: use LOBParentOrder-v0 or LOBMarketMaking-v0"
@@ -72,9 +74,9 @@ def action_number(action: Any, kind: TaskKind, continuous: bool) -> int:
         number = operator.index(action)
     except TypeError:
         number = -1
-    if not 0 <= number < len(kind.actions):
+    if not 0 <= number < kind.action_count:
         raise SettingError(
-            f"the action is {action!r}; it must be a whole number from 0 to {len(kind.actions) - 1}"
+            f"the action is {action!r}; it must be a whole number from 0 to {kind.action_count - 1}"
         )
     return number
 

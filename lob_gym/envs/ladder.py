@@ -28,6 +28,8 @@ def size_text(tape: Tape, units: SupportsInt) -> str:
 def order_text(trace: Trace) -> str:
     """Write the side and the size of the whole order, such as ``buy 100``."""
     side = "buy" if trace.sign > 0 else "sell"
+    if trace.task.quoting:
+        side = "quote"
     return f"{side} {size_text(trace.tape, trace.size)}"
 
 
@@ -36,14 +38,21 @@ def ladder(trace: Trace) -> str:
     tape = trace.tape
     order = trace.last
     seconds_left = trace.task.horizon - (trace.now_ns - trace.start_ns) / NS
+    standing = f"{size_text(tape, order['unfilled'])} unfilled"
+    if trace.task.quoting:
+        standing = f"inventory {size_text(tape, order['bought'] - order['sold'])}"
     lines = [
         f"{tape.info.label} {clock_time(trace.now_ns)}",
-        f"{order_text(trace)}: {size_text(tape, order['unfilled'])} unfilled, {seconds_left:.4g} s left",
+        f"{order_text(trace)}: {standing}, {seconds_left:.4g} s left",
         *_book_lines(trace),
     ]
     if trace.task.kind.follows_volume:
         lines.append(_pace_line(trace, seconds_left))
-    if order["guard"] and order["unfilled"]:
+    if trace.task.quoting:
+        for side, number in (("bid", order["guard"]), ("ask", order["ask_guard"])):
+            if number:
+                lines.append(f"guard {number} holds on the {side}: {trace.guards[number - 1]}")
+    elif order["guard"] and order["unfilled"]:
         lines.append(f"guard {order['guard']} holds: {trace.guards[order['guard'] - 1]}")
     return "\n".join(lines) + "\n"
 
@@ -94,6 +103,10 @@ def _notes_by_price(trace: Trace) -> dict[int, str]:
         queue = f"{size_text(trace.tape, ahead)} ahead" if is_queue_known else "deeper than the data shows"
         resting = size_text(trace.tape, order["unfilled"] - order["held"])
         notes[our_price] = f"<- our {resting}, {queue}"
+    for signed_price, shares in zip(order["other_prices"].tolist(), order["other_shares"], strict=True):
+        if shares:
+            price = abs(signed_price)
+            notes[price] = f"{notes.get(price, '')} <- our {size_text(trace.tape, shares)}".lstrip()
     return notes
 
 

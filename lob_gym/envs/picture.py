@@ -1,5 +1,6 @@
 """Draws an episode as a picture: quotes, trades, our order, its queue and its fills."""
 
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -15,6 +16,7 @@ from PIL import Image
 from lob_gym.data.layout import EXECUTE, HIDDEN, NS
 from lob_gym.data.tape import clock_time, number_text
 from lob_gym.envs.ladder import order_text, price_decimals, size_text
+from lob_gym.envs.quoting_picture import draw_quoting, profit_text
 from lob_gym.errors import SettingError
 from lob_gym.figures import save_figure
 from lob_gym.files import replacing
@@ -69,6 +71,7 @@ class _Layout:
     queue_height: float
     trade_scale: float
     fill_scale: float
+    profit_height: float = 0
 
 
 _WITHOUT_PACE = _Layout(
@@ -92,13 +95,14 @@ _WITH_PACE = _Layout(
     trade_scale=0.25,
     fill_scale=0.5,
 )
+_QUOTING = dataclasses.replace(_WITH_PACE, pace_height=0, queue_height=1.2, profit_height=1.4)
 
 
 class Picture:
     """An episode in panels that share a time axis.
 
     From the top they show the prices; any guards; the fills against an even pace, if the task is paced by the market's
-    volume; and the shares ahead of our order.
+    volume; and the shares ahead of our order. A market maker's has its profit and its inventory in place of those two.
 
     Args:
         trace: The episode so far.
@@ -108,6 +112,8 @@ class Picture:
     def __init__(self, trace: Trace, player: str = "") -> None:
         self._trace = trace
         self._layout = _WITH_PACE if trace.task.kind.follows_volume else _WITHOUT_PACE
+        if trace.task.quoting:
+            self._layout = _QUOTING
         self._figure = Figure(figsize=self._layout.inches, dpi=100)
         self._canvas: Any = FigureCanvasAgg(self._figure)
         self._moment_seconds = self._seconds_in(trace.moments["time_ns"])
@@ -119,8 +125,11 @@ class Picture:
 
         self._draw_quotes_and_trades()
         self._draw_order()
-        self._draw_queue()
-        self._draw_fills()
+        if trace.task.quoting:
+            draw_quoting(trace, self._prices, panels["profit"], self._queue)
+        else:
+            self._draw_queue()
+            self._draw_fills()
         if self._pace:
             self._draw_pace(self._pace)
         if trace.guards:
@@ -174,6 +183,7 @@ class Picture:
             "prices": _PRICES_HEIGHT,
             "guards": _GUARD_ROW_HEIGHT * len(self._trace.guards),
             "pace": layout.pace_height,
+            "profit": layout.profit_height,
             "queue": layout.queue_height,
         }
         shown = {name: height for name, height in heights.items() if height}
@@ -210,15 +220,20 @@ class Picture:
             )  # the legend's dot has a fixed size
 
     def _draw_order(self) -> None:
-        """Draw a bar at our order's price, from each moment at which it rests until the next."""
+        """Draw a bar at the price of each order of ours, from each moment at which it rests until the next."""
         trace = self._trace
         moments = trace.moments[:-1]
-        rests = moments["resting"] == 1
-        prices = trace.sign * moments["price"] / trace.tape.info.price_scale
-        starts = self._moment_seconds[:-1]
-        ends = self._moment_seconds[1:]
+        prices = np.abs(np.column_stack([moments["price"], moments["other_prices"]]))
+        rows, slots = np.nonzero(np.column_stack([moments["resting"], moments["other_shares"]]))
+        is_alone = trace.task.kind.order_count == 1
         self._prices.hlines(
-            prices[rests], starts[rests], ends[rests], color=_ORDER_COLOUR, lw=6, label="our order", zorder=1
+            prices[rows, slots] / trace.tape.info.price_scale,
+            self._moment_seconds[rows],
+            self._moment_seconds[rows + 1],
+            color=_ORDER_COLOUR,
+            lw=6 if is_alone else 4,
+            label="our order" if is_alone else "our orders",
+            zorder=1,
         )
 
     def _draw_queue(self) -> None:
@@ -286,13 +301,14 @@ class Picture:
         passive = moments["passive"] * size_step
         filled = (trace.size - moments["unfilled"]) * size_step
         child = (moments["unfilled"] - moments["held"]) * moments["resting"] * size_step
+        child = child + moments["other_shares"].sum(axis=1) * size_step
 
         whole = trace.size * size_step
         panel.plot([0, trace.task.horizon], [0, whole], "--", color=_TRADE_COLOUR, lw=1, label="even pace")
         for low, high, colour, label in (
             (0, passive, _PASSIVE_COLOUR, "filled passively"),
             (passive, filled, _CROSS_COLOUR, "crossed"),
-            (filled, filled + child, _CHILD_COLOUR, "child that rests"),
+            (filled, filled + child, _CHILD_COLOUR, "resting" if trace.task.ladder else "child that rests"),
         ):
             panel.fill_between(seconds, low, high, step="post", color=colour, lw=0, label=label)
         panel.step(seconds, filled, where="post", color="black", lw=1)
@@ -303,9 +319,11 @@ class Picture:
         moments = self._trace.moments
         seconds = self._moment_seconds
         for number, guard in enumerate(self._trace.guards, 1):
-            holds = moments["guard"] == number
+            holds = (moments["guard"] == number) | (moments["ask_guard"] == number)
             held_before = np.append(False, holds[:-1])
-            bar_edge = np.where(holds & (moments["unfilled"] > 0), number - 0.3, number)
+            bar_edge = np.where(
+                holds & ((moments["unfilled"] > 0) | self._trace.task.quoting), number - 0.3, number
+            )
             panel.fill_between(seconds, bar_edge, number, step="post", color=_GUARD_HOLDS_COLOUR, lw=0)
             panel.axhline(number, color=_GUARD_HOLDS_COLOUR, lw=0.5)
             panel.vlines(seconds[holds & ~held_before], number - 0.35, number, color=_GUARD_COLOUR, lw=1)
@@ -329,7 +347,7 @@ class Picture:
         task = self._trace.task
         actions = self._trace.actions
         # A paced order plays on to its last decision, whereas another may end after a few.
-        names_to_fit = task.decisions if self._pace else len(actions)
+        names_to_fit = task.decisions if self._pace or task.quoting else len(actions)
         if names_to_fit > _MOST_NAMED_ACTIONS:
             return
         for number, action in enumerate(actions):
@@ -362,14 +380,15 @@ class Picture:
     def _finish_axes(self) -> None:
         """Label the time and the sizes, and add the legends."""
         horizon = self._trace.task.horizon
-        self._queue.set(xlim=(-0.01 * horizon, _SHOWN_HORIZONS * horizon), xlabel="seconds", ylabel="size")
+        self._queue.set(xlim=(-0.01 * horizon, _SHOWN_HORIZONS * horizon), xlabel="seconds")
+        self._queue.set_ylabel("inventory" if self._trace.task.quoting else "size")
         size_panels = [self._queue, self._pace] if self._pace else [self._queue]
         for panel in size_panels:
             panel.yaxis.set_major_locator(MaxNLocator(3, integer=self._trace.tape.info.size_step >= 1))
             panel.yaxis.set_major_formatter(FuncFormatter(lambda size, _: number_text(size)))
         self._widen_left_margin()
 
-        self._prices.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=7, **_LEGEND_STYLE)
+        self._prices.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=8, **_LEGEND_STYLE)
         self._queue.legend(loc="upper right", ncols=3, **_LEGEND_STYLE)
         if self._pace:
             self._pace.legend(loc="upper left", ncols=4, **_LEGEND_STYLE)
@@ -416,7 +435,9 @@ def result_of(trace: Trace) -> str:
     last = trace.last
     crossed = trace.size - last["unfilled"] - last["passive"]
     parts = [f"{size_text(tape, last['passive'])} filled passively, {size_text(tape, crossed)} crossed"]
-    if trace.outcome["done"]:
+    if trace.task.quoting:
+        parts.append(profit_text(trace))
+    elif trace.outcome["done"]:
         parts += _final_figures(trace)
     else:
         parts.append(f"{size_text(tape, last['unfilled'])} unfilled")

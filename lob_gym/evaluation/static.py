@@ -185,7 +185,7 @@ class ScheduleTuner:
             for simulator, episodes in zip(self._simulators, self._episodes, strict=True):
                 run = static.run(simulator, episodes[tickers_of(simulator, episodes) == ticker])
                 cost += float(run.costs.sum())
-                filled += np.count_nonzero(run.outcomes["passive_filled"])
+                filled += int(np.count_nonzero(run.outcomes["passive_filled"]))
             self._tallies[static, ticker] = _Tally(cost, filled)
         return self._tallies[static, ticker]
 

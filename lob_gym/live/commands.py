@@ -5,6 +5,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from lob_gym.data.layout import ADD, DELETE, EXECUTE, HIDDEN, RESET
 
 Side: TypeAlias = Literal["buy", "sell"]
+Sides: TypeAlias = Literal["buy", "sell", "both"]
+"""The side of an order to work. A market maker's is ``both``."""
+SIGNS = {"buy": 1, "sell": -1}
 Kind: TypeAlias = Literal["place", "amend", "cancel"]
 EventKind: TypeAlias = Literal["add", "cancel", "execute", "hidden", "other"]
 EVENT_KINDS: dict[EventKind, int] = {
@@ -34,6 +37,8 @@ class Command(NamedTuple):
         request_id: What an acknowledgement or a rejection must name. That of a ``place`` is its ``order_id``.
         parent_id: The order of yours that it works, as a key of ``trader.orders``.
         worst_price: The collar. Send a crossing as a limit order at this price.
+        post_only: Whether the venue must reject it, rather than let it take. That is so for a market maker's quotes.
+        leg: 0, or else 1 for a market maker's ask, and 1 to 3 for a ladder's rungs.
     """
 
     kind: Kind
@@ -45,3 +50,5 @@ class Command(NamedTuple):
     request_id: int
     parent_id: int
     worst_price: float
+    post_only: bool = False
+    leg: int = 0

@@ -17,9 +17,8 @@ from lob_gym.live.kernels import working
 from lob_gym.live.orders import ParentOrder
 from lob_gym.live.playbook import Playbook
 from lob_gym.sim import NO_ACTION, Context, Records
-from lob_gym.sim.context import EARLIER_ACTIONS
 from lob_gym.sim.kernels import masks
-from lob_gym.tasks.actions import PRICE_COUNT, QUANTITY_COUNT
+from lob_gym.tasks.actions import EARLIER_ACTIONS
 
 _CONTEXT_LIFE_NS = 3600 * NS
 """A context has the fees and the tick relative to the price, so it is made again this often."""
@@ -131,7 +130,8 @@ class Decider:
         if not least <= order.size <= most:
             context = dataclasses.replace(context, task=dataclasses.replace(context.task, size=order.size))
         latest = order.actions[: -EARLIER_ACTIONS - 1 : -1]
-        listed = [min(action, PRICE_COUNT * QUANTITY_COUNT + action % PRICE_COUNT) for action in latest]
+        kind = playbook.task.kind
+        listed = [min(action, len(kind.actions) + action % kind.graded_prices) for action in latest]
         earlier = np.array([listed + [NO_ACTION] * (EARLIER_ACTIONS - len(listed))], np.int8)
         sizes = np.array([order.size], np.float64) if isinstance(context.task.size, tuple) else None
         return context.about(np.array([order.id]), earlier, context.tick_bps, sizes)

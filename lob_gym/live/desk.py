@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 from lob_gym.data.layout import NS, PRICE, SIZE
 from lob_gym.errors import DataError, SettingError
-from lob_gym.live.commands import NEVER_NS, Command, Side
+from lob_gym.live.commands import NEVER_NS, Command, Sides
 from lob_gym.live.deciding import Decider
 from lob_gym.live.engine import Engine
+from lob_gym.live.goals import goal_of, room_for
 from lob_gym.live.instrument import Instrument
 from lob_gym.live.kernels import working
-from lob_gym.live.orders import NO_LANE, Fill, Markout, ParentOrder, Progress
+from lob_gym.live.orders import NO_LANE, Fill, Leg, Markout, ParentOrder, Progress
 from lob_gym.live.own_shares import OwnShares
 from lob_gym.live.playbook import Playbook
 from lob_gym.live.settings import LiveSettings
@@ -57,6 +58,7 @@ class Desk:
     """Works orders by a policy. It is told the time, and whether the feed can be trusted.
 
     Attributes:
+        goal: What each order must have done by its end.
         commands: Those that have been decided, and not yet handed to the user.
         resume_ns: Before which nothing is sent. A trader that is called late plays the policy up to the present, and
             then sends only what that still wants.
@@ -81,6 +83,8 @@ class Desk:
         self.books = Books(
             wire, OwnShares(tolerance, info.size_step / 2), OwnShares(tolerance, info.size_step / 2)
         )
+        self.goal = goal_of(task)
+        self._is_quoting = task.quoting
         self._playbook = playbook
         self._instrument = instrument
         self._settings = settings
@@ -98,22 +102,29 @@ class Desk:
         books.wire.confirms_cancels = self.books.wire.confirms_cancels
         self.books = books
 
-    def start(self, time_ns: int, side: Side, size: float) -> ParentOrder:
+    def start(self, time_ns: int, side: Sides, size: float) -> ParentOrder:
         """Begin an order on the book as it stands. Its first decision is due at once."""
         books = self.books
         task = self._playbook.task
         if len(books.active) >= MOST_WORKING:
             raise SettingError(f"a trader works at most {MOST_WORKING:,} orders at once")
+        if self._is_quoting and any(books.orders[number].status == "working" for number in books.active):
+            raise SettingError(
+                "the trader is making a market already, and a second would pass its inventory's limit"
+            )
         shares = size_units(size, self._instrument.info)
         least, most = task.sizes
         unit_size = max(1, round(most / self._instrument.info.size_step)) if least <= size <= most else shares
-        sign = 1 if side == "buy" else -1
+        signs = self.goal.signs(side)
         bid, ask = self.engine.tape.touch
         progress = Progress(
-            sign=sign,
             size=shares,
-            collar=self._collar(sign, ask if sign > 0 else bid),
-            lane=self.engine.begin(sign, shares, unit_size, time_ns),
+            most=self.goal.most_traded(shares),
+            legs=[
+                Leg(slot, sign, self._collar(sign, ask if sign > 0 else bid))
+                for slot, sign in enumerate(signs)
+            ],
+            lane=self.engine.begin(signs[0], shares, unit_size, time_ns),
             decision_ns=time_ns,
             give_up_ns=time_ns + task.horizon_ns + round(self._settings.grace * NS),
         )
@@ -146,8 +157,9 @@ class Desk:
             return
         for order_id in self.books.active:
             progress = self.books.orders[order_id].progress
-            while progress.venue.assume_next(wire, time_ns):
-                self._show_terms(progress)
+            for leg in progress.legs:
+                while leg.venue.assume_next(wire, time_ns):
+                    self._show_terms(progress, leg)
 
     def reprice(self, time_ns: int) -> None:
         """Price every order anew, once the feed can be trusted again."""
@@ -186,116 +198,136 @@ class Desk:
 
     def _work(self, order: ParentOrder, time_ns: int, fault: str, is_closed: bool) -> int:
         progress = order.progress
-        venue = progress.venue
-        is_over = time_ns >= progress.give_up_ns or venue.filled >= progress.size
-        if is_over and progress.decision_ns < NEVER_NS:
-            self._end_policy(progress)
-        self._send(order, time_ns, fault, is_over)
+        is_over = self._send(order, time_ns, fault)
         if is_closed and time_ns >= progress.decision_ns:
             if progress.decisions < self._playbook.task.decisions:
                 self.decider.decide(order, time_ns)
             else:
                 self._end_policy(progress)
-                self._want(progress, Terms(UNBOUNDED, progress.size))
-            self._send(order, time_ns, fault, is_over)
-        if is_over and not venue.open_id:
+                progress.is_closing = True
+            is_over = self._send(order, time_ns, fault)
+        if is_over and not progress.is_at_venue:
             self._end(order, time_ns)
-        give_up_ns = NEVER_NS if is_over else progress.give_up_ns
-        is_held = time_ns < self.resume_ns
-        venue_ns = self.resume_ns if is_held else venue.next_timer_ns(self.books.wire, time_ns)
-        return min(progress.decision_ns, give_up_ns, venue_ns)
+        next_ns = min(progress.decision_ns, NEVER_NS if is_over else progress.give_up_ns)
+        if time_ns < self.resume_ns:
+            return min(next_ns, self.resume_ns)
+        for leg in progress.legs:
+            next_ns = min(next_ns, leg.venue.next_timer_ns(self.books.wire, time_ns))
+        return next_ns
 
     def _end_policy(self, progress: Progress) -> None:
         progress.decision_ns = NEVER_NS
         working.stop_guards(self.engine.feeds, progress.lane)
 
-    def _want(self, progress: Progress, terms: Terms) -> None:
-        if terms != progress.wanted:
-            progress.wanted = terms
-            progress.is_collared = terms.limit == UNBOUNDED and self._passes_collar(progress, terms.size)
+    def _want(self, leg: Leg, terms: Terms) -> None:
+        if terms != leg.wanted:
+            leg.wanted = terms
+            leg.is_collared = terms.limit == UNBOUNDED and self._passes_collar(leg, terms.size)
 
-    def _passes_collar(self, progress: Progress, size: int) -> bool:
+    def _passes_collar(self, leg: Leg, size: int) -> bool:
         """Tell whether the book shows a price beyond the collar before it shows enough to fill a crossing."""
         tape = self.engine.tape
-        left = size - progress.venue.filled
-        for level in tape.arrays["books"][-2, (1 + progress.sign) // 2].tolist():
+        left = size - leg.venue.filled
+        for level in tape.arrays["books"][-2, (1 + leg.sign) // 2].tolist():
             if left <= 0 or not level[SIZE]:
                 return False
-            if progress.sign * level[PRICE] > progress.collar:
+            if leg.sign * level[PRICE] > leg.collar:
                 return True
             left -= level[SIZE]
         return False
 
-    def _send(self, order: ParentOrder, time_ns: int, fault: str, is_over: bool) -> None:
-        """Send what brings the venue closer to what the policy wants, within the collar."""
+    def _send(self, order: ParentOrder, time_ns: int, fault: str) -> bool:
+        """Send what brings the venue closer to what the policy wants. Tell whether the order is to trade no more."""
         progress = order.progress
-        wish = self.engine.take_wish(progress.lane)
-        if wish:
-            self._want(progress, wish)
+        if progress.is_closing:
+            wishes = list(enumerate(self.goal.closing_terms(progress)))
+        else:
+            wishes = self.engine.take_wishes(progress.lane)
+        is_over = time_ns >= progress.give_up_ns or self.goal.is_met(progress)
+        if is_over and progress.decision_ns < NEVER_NS:
+            self._end_policy(progress)
+        for slot, terms in wishes:
+            self._want(progress.legs[slot], terms)
+        for leg in progress.legs:
+            self._send_leg(order, leg, time_ns, fault, is_over)
+        self._show_awaited(progress)
+        return is_over
+
+    def _send_leg(self, order: ParentOrder, leg: Leg, time_ns: int, fault: str, is_over: bool) -> None:
+        """Send one leg's next request, if it has one, within the collar and the room that the others leave."""
         if time_ns < self.resume_ns:
-            if is_over or progress.wanted.limit != progress.venue.asked_for.limit:
+            if is_over or leg.wanted.limit != leg.venue.asked_for.limit:
                 order.note("The trader was called late, so it sent only what was still wanted by then.")
             return
-        terms = progress.wanted
+        terms = leg.wanted
         if is_over or fault:
             terms = NO_TERMS
             if fault:
                 order.note(f"It was withdrawn for a while, as {fault}.")
-        elif progress.is_collared or progress.collar < terms.limit < UNBOUNDED:
-            terms = Terms(progress.collar, terms.size)
+        elif leg.is_collared or leg.collar < terms.limit < UNBOUNDED:
+            terms = Terms(leg.collar, terms.size)
             order.note("The collar held its price back.")
-        was_cancelling = progress.venue.is_cancelling
-        request = progress.venue.next_request(self.books.wire, terms, time_ns)
+        if len(order.progress.legs) > 1:
+            terms = Terms(terms.limit, min(terms.size, room_for(order.progress, leg)))
+        was_cancelling = leg.venue.is_cancelling
+        request = leg.venue.next_request(self.books.wire, terms, time_ns)
         if request:
             if was_cancelling:
                 order.note("A cancel was sent again, as on_cancel had not confirmed it in time.")
             self.books.parents[request.id] = order.id
-            self.commands.append(self._command(order, request))
+            self.commands.append(self._command(order, leg, request))
         if self._settings.feed_shows_orders:
-            self._claim(progress, time_ns)
+            self._claim(leg, time_ns)
 
-    def _command(self, order: ParentOrder, request: Request) -> Command:
-        progress = order.progress
+    def _command(self, order: ParentOrder, leg: Leg, request: Request) -> Command:
         limit, size = request.terms
         return Command(
             request.kind,
             request.order_id,
-            order.side,
-            None if limit == UNBOUNDED else progress.sign * limit / self._scale,
+            leg.side,
+            None if limit == UNBOUNDED else leg.sign * limit / self._scale,
             self._instrument.quantity(size),
             request.sent_ns,
             request.id,
             order.id,
-            progress.sign * progress.collar / self._scale,
+            leg.sign * leg.collar / self._scale,
+            self._is_quoting and not order.progress.is_unquoted,
+            leg.slot,
         )
 
-    def _claim(self, progress: Progress, time_ns: int) -> None:
-        """Tell the feed's filter of any change in the shares that an order has asked to rest."""
-        old = progress.claimed
-        new = progress.venue.asked_for
+    def _claim(self, leg: Leg, time_ns: int) -> None:
+        """Tell the feed's filter of any change in the shares that a leg has asked to rest."""
+        old = leg.claimed
+        new = leg.venue.asked_for
         if new == old:
             return
-        progress.claimed = new
-        own = self.books.own_bids if progress.sign > 0 else self.books.own_asks
+        leg.claimed = new
+        own = self.books.own_bids if leg.sign > 0 else self.books.own_asks
         changes = (
             [(new.limit, new.size - old.size)] if new.limit == old.limit else [(old.limit, -old.size), new]
         )
         for limit, shares in changes:
             if WITHDRAWN < limit < UNBOUNDED:
                 size = shares * self._instrument.info.size_step
-                own.claim(progress.sign * limit / self._scale, size, time_ns, self.books.wire.patience_ns)
+                own.claim(leg.sign * limit / self._scale, size, time_ns, self.books.wire.patience_ns)
 
-    def _show_terms(self, progress: Progress) -> None:
+    def _show_terms(self, progress: Progress, leg: Leg) -> None:
         """Let the policy see any change in the terms that the venue is known to have."""
-        terms = progress.venue.in_force
-        if terms != progress.shown and progress.lane != NO_LANE:
-            progress.shown = terms
-            working.note_terms(self.engine.feeds, progress.lane, terms.limit, terms.size)
+        terms = leg.venue.in_force
+        if terms != leg.shown and progress.lane != NO_LANE:
+            leg.shown = terms
+            working.note_terms(self.engine.feeds, progress.lane, leg.slot, terms.limit, terms.size)
+        self._show_awaited(progress)
+
+    def _show_awaited(self, progress: Progress) -> None:
+        """A market maker's guards send a quote again if it is not in force, so they must know what is on its way."""
+        if self._is_quoting and progress.lane != NO_LANE:
+            self.engine.note_awaited(progress.lane, not all(leg.is_settled for leg in progress.legs))
 
     def _end(self, order: ParentOrder, time_ns: int) -> None:
         progress = order.progress
         order.status = "stopped" if _STOPPED in order.notes else "incomplete"
-        if progress.venue.filled >= progress.size:
+        if self.goal.is_met(progress):
             order.status = "filled"
         progress.settle_ns = time_ns + round(self._settings.grace * NS)
         self._write_figures(order)
@@ -305,10 +337,13 @@ class Desk:
         if order.progress.lacks_fills:
             order.cost_bps = None
             order.fees = None
+            order.pnl = None
             return
         outcome = self.engine.outcome(order.progress.lane, order.progress.markout_sum)
         order.cost_bps = float(outcome["shortfall_bps"][0])
         order.fees = float(outcome["fees"][0])
+        if self._is_quoting:
+            order.pnl = float(outcome["pnl"][0])
 
     def _settle(self, order: ParentOrder, time_ns: int) -> int:
         """Read the markouts that are due. Free the lane of an order whose figures are final. Return the next time."""
@@ -316,7 +351,7 @@ class Desk:
         while progress.markouts and progress.markouts[0].due_ns <= time_ns:
             markout = progress.markouts.pop(0)
             move = sum(self.engine.tape.touch) / markout.mid2 - 1
-            progress.markout_sum += markout.shares * progress.sign * move
+            progress.markout_sum += markout.shares * move
         if progress.markouts:
             return progress.markouts[0].due_ns
         if order.status == "working" or progress.marking_ns < NEVER_NS:
@@ -341,15 +376,18 @@ class Desk:
         if len(books.orders) > len(books.active) + MOST_REMEMBERED:
             oldest = next(order for order in books.orders.values() if order.progress.lane == NO_LANE)
             del books.orders[oldest.id]
-            for request_id in oldest.progress.venue.requests:
-                del books.parents[request_id]
+            for leg in oldest.progress.legs:
+                for request_id in leg.venue.requests:
+                    del books.parents[request_id]
 
     def order_of(self, request_id: int, is_place: bool) -> ParentOrder | None:
         """Find the order that a request was for, or give ``None`` if that has been forgotten."""
         books = self.books
         order = books.orders[books.parents[request_id]] if request_id in books.parents else None
         was_sent = request_id in range(1, books.wire.last_id + 1)
-        if not was_sent or (is_place and order and request_id not in order.progress.venue.orders):
+        if not was_sent or (
+            is_place and order and request_id not in order.progress.leg_of(request_id).venue.orders
+        ):
             name = "order_id" if is_place else "request_id"
             raise DataError(f"this trader has sent no command with the {name} {request_id!r}")
         return order
@@ -364,49 +402,72 @@ class Desk:
 
     def accept(self, order: ParentOrder, request_id: int) -> None:
         """Take an acknowledgement."""
-        order.progress.venue.accept(request_id)
-        self._show_terms(order.progress)
+        leg = order.progress.leg_of(request_id)
+        leg.venue.accept(request_id)
+        if self._is_quoting:  # a quote may stand for long without a fill, and rejections are usual
+            leg.venue.failures = 0
+        self._show_terms(order.progress, leg)
 
     def reject(self, order: ParentOrder, request_id: int, time_ns: int, reason: str) -> None:
         """Take a rejection."""
-        order.progress.venue.reject(self.books.wire, request_id, time_ns)
+        leg = order.progress.leg_of(request_id)
+        self._drop_refused_quote(leg, request_id)
+        leg.venue.reject(self.books.wire, request_id, time_ns)
         order.note(f"The venue rejected a request{': ' + reason[:200] if reason else ''}.")
-        self._show_terms(order.progress)
+        self._show_terms(order.progress, leg)
 
     def close(self, order: ParentOrder, order_id: int, filled: int, time_ns: int) -> None:
         """Take the venue's word that it no longer has an order."""
-        order.progress.venue.close(self.books.wire, order_id, filled, time_ns)
-        order.filled = self._instrument.quantity(order.progress.venue.filled)
-        self._show_terms(order.progress)
+        leg = order.progress.leg_of(order_id)
+        unanswered = leg.venue.orders[order_id].unanswered
+        if unanswered:  # some venues cancel a quote that would take, in place of rejecting the request
+            self._drop_refused_quote(leg, unanswered[0].id)
+        leg.venue.close(self.books.wire, order_id, filled, time_ns)
+        self._count_fills(order)
+        self._show_terms(order.progress, leg)
         if order.status != "working" and order.progress.lacks_fills:
             self._write_figures(order)
+
+    def _drop_refused_quote(self, leg: Leg, request_id: int) -> None:
+        """As in the simulator, do not send a quote again at a price at which it was refused, until the policy does."""
+        venue_order = leg.venue.orders[leg.venue.requests[request_id]]
+        for request in venue_order.unanswered if self._is_quoting else ():
+            is_refused = request.id == request_id and request.kind != "cancel"
+            if is_refused and request.terms.limit == leg.wanted.limit:
+                leg.wanted = NO_TERMS
+
+    def _count_fills(self, order: ParentOrder) -> None:
+        order.filled = self._instrument.quantity(order.progress.filled)
+        order.position = self._instrument.quantity(order.progress.position)
 
     def fill(self, order: ParentOrder, order_id: int, fill: Fill, shares: int, fill_id: str | None) -> None:
         """Take a fill of ``shares`` integer size units."""
         progress = order.progress
         engine = self.engine
-        if not progress.venue.fill(order_id, shares, fill_id):
+        leg = progress.leg_of(order_id)
+        if not leg.venue.fill(order_id, shares, fill_id):
             return
         order.fills.append(fill)
-        order.filled = self._instrument.quantity(progress.venue.filled)
-        if progress.venue.filled > progress.size:
+        self._count_fills(order)
+        if progress.filled > progress.most:
             hint = " Give each a fill_id, so that a repeat counts once." if fill_id is None else ""
             order.note(f"Its fills add up to more than its size.{hint}")
-        shares = min(shares, progress.size - progress.booked)
+        shares = min(shares, progress.most - progress.booked)
         if progress.lane == NO_LANE or not shares:
             return
         progress.booked += shares
-        price = progress.sign * fill.price * self._scale
+        price = float(leg.sign * fill.price * self._scale)
         now_ns = fill.time_ns - engine.origin_ns
-        mid2 = working.note_fill(engine.feeds, progress.lane, float(price), shares, fill.passive, now_ns)
+        mid2 = working.note_fill(engine.feeds, progress.lane, leg.slot, price, shares, fill.passive, now_ns)
         if fill.passive and self._playbook.view.history:
-            progress.markouts.append(Markout(fill.time_ns + MARKOUT_NS, shares, mid2))
-        self._show_terms(progress)
+            progress.markouts.append(Markout(fill.time_ns + MARKOUT_NS, leg.sign * shares, mid2))
+        self._show_terms(progress, leg)
         if order.status != "working":
             self._write_figures(order)
 
     def seems_passive(self, order: ParentOrder, order_id: int, price: float) -> bool:
         """Tell whether a fill is at a limit that its venue order has had, and so most likely one that rested."""
-        venue_order = order.progress.venue.orders[order_id]
+        leg = order.progress.leg_of(order_id)
+        venue_order = leg.venue.orders[order_id]
         limits = [venue_order.accepted.limit, *(request.terms.limit for request in venue_order.unanswered)]
-        return round(order.progress.sign * price * self._scale) in limits
+        return round(leg.sign * price * self._scale) in limits

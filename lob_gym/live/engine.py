@@ -22,11 +22,11 @@ from lob_gym.sim.columns import point_at_expression, point_at_slot
 from lob_gym.sim.compiled_guards import GuardRules
 from lob_gym.sim.kernels import feedback, observing
 from lob_gym.sim.kernels.columns import COLUMN
-from lob_gym.sim.kernels.layout import AGENT_STATE, HISTORY_RING, OUTCOME, UNBOUNDED
+from lob_gym.sim.kernels.layout import AGENT_STATE, HISTORY_RING, MOST_ORDERS, OUTCOME, UNBOUNDED
 from lob_gym.sim.observer import modelled_slots, select_slots, slots_by_event
 
 _FIRST_LANE = np.arange(1)
-_READ_WISH = struct.Struct("=3q").unpack_from
+_READ_WISHES = struct.Struct(f"={1 + 2 * MOST_ORDERS}q").unpack_from
 _MOST_CACHED_SIZES = 64
 
 
@@ -139,13 +139,18 @@ class Engine:
         del self._guard_columns[lane]
         self.tape.feed["lane_count"] = max(self.unit_sizes, default=-1) + 1
 
-    def take_wish(self, lane: int) -> Terms | None:
-        """Give what a lane's policy wants, if it has said so since this was last asked."""
-        has_wish, limit, quantity = _READ_WISH(self._lane_bytes, lane * LIVE_LANE.itemsize)
-        if not has_wish:
-            return None
+    def take_wishes(self, lane: int) -> list[tuple[int, Terms]]:
+        """Give the slot and the terms of each leg for which a lane's policy has asked since this was last called."""
+        changed, *numbers = _READ_WISHES(self._lane_bytes, lane * LIVE_LANE.itemsize)
+        if not changed:
+            return []
         struct.pack_into("=q", self._lane_bytes, lane * LIVE_LANE.itemsize, 0)
-        return Terms(limit, quantity)
+        slots = [slot for slot in range(MOST_ORDERS) if changed >> slot & 1]
+        return [(slot, Terms(numbers[2 * slot], numbers[2 * slot + 1])) for slot in slots]
+
+    def note_awaited(self, lane: int, is_awaited: bool) -> None:
+        """Tell a lane's guards whether the venue has yet to do something that they asked for."""
+        self.lanes["trader"]["awaits_venue"][lane] = is_awaited
 
     def observe(self, lane: int, start_ns: int) -> tuple[NDArray[np.float32], int]:
         """Bring a lane to its next decision. Give its observation, as one row, and the time of the decision after."""

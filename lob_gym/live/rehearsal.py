@@ -17,7 +17,7 @@ from lob_gym.live.settings import LiveSettings
 from lob_gym.live.trader import LiveTrader
 from lob_gym.sim import BUILT_IN, Action, Context, Quantity, View
 from lob_gym.sim.guards import Guard
-from lob_gym.tasks.actions import PRICE_COUNT
+from lob_gym.tasks.actions import PRICE_COUNT, with_rungs
 
 _LATE_NS = 4 * 10**18
 """A time after the end of any model's data."""
@@ -64,6 +64,8 @@ def rehearse(playbook: Playbook, instrument: Instrument) -> None:
     # An order that grows at its price has additions, whose queues have kernels of their own.
     quantities = (Quantity.HALF, Quantity.QUADRUPLE) if task.kind.quantities else (Quantity.ALL, Quantity.ALL)
     actions = [Action.JOIN + PRICE_COUNT * quantity for quantity in quantities] + [int(Action.MID)]
+    if task.ladder:
+        actions[:2] = [with_rungs(action, rungs) for action, rungs in zip(actions, quantities, strict=False)]
     probe = Playbook(_Script(actions), _PROBE.on(task), dataclasses.replace(task, participation=None))
     _play(probe, instrument, None)
     _play(probe, instrument, _AtOnce())
@@ -84,7 +86,7 @@ def _play(playbook: Playbook, instrument: Instrument, executor: Executor | None)
     for name in playbook.needs.own_features:
         trader.on_feature(time_ns, name, 0.0)
     with warnings.catch_warnings(action="ignore", category=DataWarning):
-        commands = trader.start(time_ns, "buy", lot)
+        commands = trader.start(time_ns, "both" if playbook.task.quoting else "buy", lot)
 
     for decision in range(min(3, playbook.task.decisions)):
         for _ in range(2):  # a late answer comes at the second call

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from lob_gym.data import Tape
 from lob_gym.errors import DataError
-from lob_gym.live.commands import EventKind, Side
+from lob_gym.live.commands import EventKind, Side, Sides
 from lob_gym.live.replay import market_messages
 
 LONGEST_LINE_BYTES = 2**20
@@ -66,7 +66,7 @@ class Start(_Message):
     """An order to work, by default of the task's size."""
 
     type: Literal["start"]
-    side: Side
+    side: Sides
     size: float | None = Field(None, gt=0)
 
 

@@ -12,7 +12,7 @@ from lob_gym.data.builder.conventions import check_timezone, day_start_ns
 from lob_gym.errors import DataError, DataWarning, SettingError
 from lob_gym.features.built_in import FORECAST
 from lob_gym.live import readiness
-from lob_gym.live.commands import EVENT_KINDS, NEVER_NS, Command, EventKind, Side
+from lob_gym.live.commands import EVENT_KINDS, NEVER_NS, Command, EventKind, Side, Sides
 from lob_gym.live.desk import Desk
 from lob_gym.live.inputs import Numbers, is_number, refuse_coarser_unit, sign_of, whole_number
 from lob_gym.live.instrument import Instrument
@@ -361,12 +361,12 @@ class LiveTrader:
         self._run_until(self._checked_time(time_ns))
         return self._hand_over()
 
-    def start(self, time_ns: int, side: Side, size: float | None = None) -> list[Command]:
+    def start(self, time_ns: int, side: Sides, size: float | None = None) -> list[Command]:
         """Begin to work an order. It is the last of :attr:`orders`.
 
         Args:
             time_ns: The time now. The policy's horizon runs from it.
-            side: ``buy`` or ``sell``.
+            side: ``buy`` or ``sell``; or ``both``, for a market maker to quote until its horizon ends.
             size: In the instrument's units. By default, the size that the policy was made for.
 
         Returns:
@@ -375,8 +375,7 @@ class LiveTrader:
         Raises:
             SettingError: If there has been no book, or the feed has shown that it lacks what the policy needs.
         """
-        if side not in ("buy", "sell"):
-            raise SettingError(f"side is {side!r}; it must be 'buy' or 'sell'")
+        self._desk.goal.signs(side)  # this refuses a side that the policy cannot trade
         size = self.playbook.task.quantity if size is None else size
         if not is_number(size) or not 0 < size < math.inf:
             raise SettingError(f"size is {size!r}; it must be a number above 0")
@@ -403,6 +402,8 @@ class LiveTrader:
 
     def stop(self, time_ns: int, parent_id: int | None = None) -> list[Command]:
         """Withdraw an order for good. It is ``working`` until the venue has confirmed that.
+
+        A market maker's inventory is left as it is, and is the order's ``position``.
 
         Args:
             time_ns: The time now.
@@ -453,7 +454,8 @@ class LiveTrader:
             is_passive = (
                 self._desk.seems_passive(order, order_id, price) if passive is None else bool(passive)
             )
-            fill = Fill(time_ns, price, self.instrument.quantity(shares), is_passive)
+            side = order.progress.leg_of(order_id).side
+            fill = Fill(time_ns, price, self.instrument.quantity(shares), is_passive, side)
             self._desk.fill(order, order_id, fill, shares, None if fill_id is None else str(fill_id))
         self._attend(time_ns, is_closed=False)
         return self._hand_over()

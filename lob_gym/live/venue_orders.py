@@ -144,6 +144,14 @@ class VenueOrders:
         return self.closed_filled + (self.orders[self.open_id].filled if self.open_id else 0)
 
     @property
+    def most(self) -> int:
+        """The most that they could come to have filled, without a further request."""
+        if not self.open_id:
+            return self.closed_filled
+        order = self.orders[self.open_id]
+        return self.closed_filled + max(order.most, order.filled)
+
+    @property
     def is_cancelling(self) -> bool:
         """Whether a cancel has been sent, and not yet confirmed."""
         return bool(self.open_id) and self.orders[self.open_id].cancel_ns < NEVER_NS

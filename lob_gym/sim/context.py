@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from lob_gym.data import Tape
 from lob_gym.data.venues import is_us_stock
 from lob_gym.errors import SettingError
-from lob_gym.sim.kernels.masks import EARLIER_ACTIONS
 from lob_gym.sim.units import fees_in_ticks, tick_in_bps
 from lob_gym.sim.view import View
+from lob_gym.tasks.actions import EARLIER_ACTIONS
 from lob_gym.tasks.task import Task
 
 

@@ -41,7 +41,7 @@ class Lanes(Batch):
         self.last_agent_states = np.zeros_like(self.agent_states)
         self._every = np.arange(len(self))
         self._kind = self.simulator.task.kind
-        self._action_count = len(self._kind.actions)
+        self._action_count = self._kind.action_count
         self._slot_count = len(self._kind.bare_names)
         self._bare_viewer = Viewer(
             selections=np.zeros(0, SELECTION),

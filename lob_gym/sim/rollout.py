@@ -9,7 +9,7 @@ from lob_gym.sim.compiled_guards import guard_fires
 from lob_gym.sim.context import Context
 from lob_gym.sim.kernels import feedback
 from lob_gym.sim.kernels.layout import HISTORY_RING, OUTCOME, TIME_LEFT
-from lob_gym.sim.kernels.masks import ANSWER_LOG, EARLIER_ACTIONS, allow_by_lane
+from lob_gym.sim.kernels.masks import ANSWER_LOG, allow_by_lane
 from lob_gym.sim.lanes import Lanes, Rows, Viewer
 from lob_gym.sim.market import Records
 from lob_gym.sim.observer import Observer, check_states
@@ -17,7 +17,7 @@ from lob_gym.sim.simulator import Batch, Numbers
 from lob_gym.sim.threads import in_parts
 from lob_gym.sim.units import tick_in_bps
 from lob_gym.sim.view import View
-from lob_gym.tasks.actions import NO_ACTION
+from lob_gym.tasks.actions import EARLIER_ACTIONS, NO_ACTION
 
 _AGES = np.arange(EARLIER_ACTIONS)
 
@@ -66,6 +66,10 @@ class Rollout:
     def fallbacks(self) -> NDArray[np.int64]:
         """How many of each lane's answers have been replaced so far."""
         return np.asarray(self._answer_logs["replaced"])
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """Tell which actions of the discrete action space are allowed, as a new array of [lane, action]."""
+        return self._kind.widen(self.masks)
 
     def set_view(self, view: View, lanes: ArrayLike | None = None) -> int:
         """Give these lanes, or all, another view from their next episode on, and return its number."""

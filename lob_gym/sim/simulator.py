@@ -73,7 +73,7 @@ class Simulator(Starts):
         if placebo and len(placebo.tapes) != len(market.tapes):
             raise SettingError("placebo data needs as many tapes as the data that it stands in for")
         self.task = dataclasses.replace(task, size=task.size or self._default_size(task))
-        self.lane_type = lane_type(task.kind.side_count)
+        self.lane_type = lane_type(task.kind.order_count)
         self.placebo = placebo
         self._footprint = footprint
         self._on_placebo = Simulator(placebo, self.task) if placebo else None
@@ -276,7 +276,7 @@ class Simulator(Starts):
             if not play.play_plans(
                 self.configs, episodes[chosen], plans[chosen], lane, guard_state.copy(), outcomes[chosen]
             ):
-                raise SettingError(f"an action must be from 0 to {len(self.task.actions) - 1}")
+                raise SettingError(f"an action must be from 0 to {self.task.kind.action_count - 1}")
 
         in_parts(play_part, len(episodes), thread_count(None, len(episodes)) if log is None else 1)
         return outcomes

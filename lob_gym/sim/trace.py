@@ -35,9 +35,9 @@ class Trace:
             crossing. The fields are ``time_ns``, ``resting``, ``price``, ``ahead``, ``unfilled``, ``held`` (the part
             of that which is in no order), ``paid``, ``passive`` and ``guard``. Prices and sizes are the tape's
             integers, and prices are times the sign. ``ahead`` is -1 while the queue is deeper than the data shows.
-            ``guard`` is the number of the guard that held at the latest check, from 1, or 0. For a market maker the
-            order is its bid, and there are ``ask_resting``, ``ask_price``, ``ask_guard``, ``bought``, ``sold`` and
-            ``fees`` too.
+            ``guard`` is the number of the guard that held at the latest check, from 1, or 0. ``other_prices`` and
+            ``other_shares`` are of a ladder's rungs. For a market maker the order is its bid, the first of the others
+            is its ask, and there are ``ask_guard``, ``bought``, ``sold`` and ``fees`` too.
         last: The same fields now, after any final crossing, with the queue that the agent sees.
         outcome: That of the latest step.
         messages: Each that was sent to the exchange, with its ``sent_ns``, ``due_ns``, signed ``limit``, and
@@ -109,7 +109,7 @@ def _step_traced(batch: Batch, tape: Tape, action: int) -> tuple[Records, Record
     trader = batch.traders[0]
     event_count = tape.count_until(int(trader["step_known_ns"])) - tape.count_until(int(trader["now_ns"]))
     # An event can lead to a message that is held back, and that to an arrival.
-    moments = np.zeros(3 * (event_count + IN_FLIGHT), MOMENT)
+    moments = np.zeros(3 * len(trader["orders"]) * (event_count + IN_FLIGHT), MOMENT)
     messages = np.zeros(2 * len(moments), SENT)
     trader["sent_log"] = messages.ctypes.data
     count = tracing.step_traced(
@@ -128,7 +128,13 @@ def _moment_now(batch: Batch, latest: Records) -> Records:
     moment["price"] = order["price"]
     moment["ahead"] = order["place"]["ahead"]
     moment["unfilled"] = trader["size"] - trader["account"]["filled"]
-    moment["held"] = trader["size"] - order["quantity"]
+    moment["held"] = moment["unfilled"] - (order["quantity"] - order["filled"])
+    others = trader["orders"][1:]
+    moment["other_prices"][0, : len(others)] = others["price"]
+    moment["other_shares"][0, : len(others)] = others["resting"] * (others["quantity"] - others["filled"])
+    if batch.simulator.task.quoting:
+        moment["bought"] = order["filled"]
+        moment["sold"] = others[0]["filled"]
     moment["passive"] = trader["account"]["passive"]
     moment["paid"] = trader["account"]["paid"]
     return moment

@@ -133,6 +133,7 @@ def contract_fields(task: Task) -> dict[str, Any]:
         "kind_slots": len(task.kind.slots),
         "named_actions": len(task.actions),
         "graded_prices": task.kind.graded_prices,
+        "has_rungs": task.ladder,
         "by_spread": task.offsets == "spread",
         "cap": task.participation / (1 - task.participation) if task.participation else 0.0,
     }

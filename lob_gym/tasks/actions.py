@@ -10,8 +10,12 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import TypeAlias, TypeVar
 
+from lob_gym.errors import SettingError
+
 NO_ACTION = -1
 """What an agent gives when it has no valid answer. Like a forbidden action, it becomes the fallback."""
+EARLIER_ACTIONS = 10
+"""How many of its latest actions an agent is reminded of."""
 
 
 class Action(IntEnum):
@@ -100,6 +104,24 @@ class ParentAction(IntEnum):
     IMPROVE_QUADRUPLE, MID_QUADRUPLE, CROSS_QUADRUPLE, HOLD_QUADRUPLE = range(44, 48)
 
 
+LADDER_RUNGS = 3
+"""A ladder has a rung at the best price, and one at each of the next two."""
+RUNG_QUANTITIES = (Quantity.HALF, Quantity.SLICE, Quantity.DOUBLE, Quantity.QUADRUPLE)
+
+LadderAction = IntEnum(  # type: ignore[misc]
+    "LadderAction",
+    {
+        f"{child.name}_RUNGS_{quantity.name}": child + len(ParentAction) * (quantity - Quantity.NONE)
+        for quantity in RUNG_QUANTITIES
+        for child in ParentAction
+    },
+)
+LadderAction.__doc__ = """A :class:`ParentAction` together with rungs of one quantity, as in ``CROSS_HALF_RUNGS_SLICE``.
+
+Their numbers run from 48 to 239. :func:`with_rungs` gives each.
+"""
+
+
 class Quote(IntEnum):
     """Where a market maker quotes on one side. The prices are those of :class:`Action`, but a quote never crosses.
 
@@ -122,6 +144,19 @@ class Quote(IntEnum):
     MID = 5
     NONE = 6
     HOLD = 7
+
+
+QUOTE_MEANINGS = {
+    Quote.JOIN: "rest at the best price on that side",
+    Quote.BEHIND_1: "rest 1 {offset} behind the best price on that side",
+    Quote.BEHIND_2: "rest 2 {offset}s behind it",
+    Quote.BEHIND_4: "rest 4 {offset}s behind it",
+    Quote.IMPROVE: "rest 1 tick inside the spread, if that is short of the mid; otherwise the same as JOIN",
+    Quote.MID: "rest at the nearest price that is short of the mid",
+    Quote.NONE: "have no quote on that side",
+    Quote.HOLD: "change nothing on that side",
+}
+"""Each has ``{offset}`` for what the task counts distances in."""
 
 
 class QuoteAction(IntEnum):
@@ -148,7 +183,7 @@ class QuoteAction(IntEnum):
     IMPROVE_HOLD, MID_HOLD, NONE_HOLD, HOLD_HOLD = range(60, 64)
 
 
-NamedAction: TypeAlias = Action | ParentAction | QuoteAction
+NamedAction: TypeAlias = Action | ParentAction | LadderAction | QuoteAction
 AnyAction = TypeVar("AnyAction", bound=int)
 
 PRICE_COUNT = len(Action)
@@ -176,6 +211,28 @@ def quantity_of(action: int) -> Quantity | None:
 def with_quantity(price: int, quantity: Quantity) -> ParentAction:
     """Give the action that has this price and this quantity."""
     return ParentAction(price + PRICE_COUNT * quantity)
+
+
+def with_rungs(child: int, quantity: Quantity) -> ParentAction | LadderAction:
+    """Give the action of a ladder, for a parent order with ``ladder=True``.
+
+    Args:
+        child: A :class:`ParentAction`, for the usual child. It may cross, or be ``JOIN_NONE`` for rungs alone.
+        quantity: That of each rung: ``NONE``, ``HALF``, ``SLICE``, ``DOUBLE`` or ``QUADRUPLE``.
+
+    Returns:
+        The action. Without rungs it is ``child`` itself.
+
+    Example:
+        >>> from lob_gym import ParentAction, Quantity, with_rungs
+        >>> with_rungs(ParentAction.CROSS_HALF, Quantity.SLICE)
+        <LadderAction.CROSS_HALF_RUNGS_SLICE: 118>
+    """
+    if quantity == Quantity.NONE:
+        return ParentAction(child)
+    if quantity not in RUNG_QUANTITIES:
+        raise SettingError("a rung's quantity is NONE, HALF, SLICE, DOUBLE or QUADRUPLE")
+    return LadderAction(ParentAction(child) + len(ParentAction) * (quantity - Quantity.NONE))
 
 
 def with_quotes(bid: Quote, ask: Quote) -> QuoteAction:

@@ -69,10 +69,25 @@ class TaskKind(ABC):
         return f"<task kind: {self.name}>"
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self)
+        return isinstance(other, TaskKind) and other.number == self.number
 
     def __hash__(self) -> int:
         return self.number
+
+    @property
+    def order_count(self) -> int:
+        """How many orders a trader can have in the book at once."""
+        return self.side_count
+
+    @property
+    def action_count(self) -> int:
+        """The size of its discrete action space. Any action past :attr:`actions` goes by its price in a mask."""
+        return len(self.actions)
+
+    def widen(self, masks: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Turn masks of the named actions into new ones of the whole discrete action space."""
+        numbers = np.arange(self.action_count)
+        return masks[..., np.where(numbers < len(self.actions), numbers, numbers % self.graded_prices)]
 
     @property
     def slot_names(self) -> tuple[str, ...]:
@@ -154,8 +169,8 @@ class TaskKind(ABC):
             )
         numbers = np.array(array, np.int64)
         graded_start, graded_stop = (0, 0) if named_only else self.graded_actions
-        if not _all_within(numbers, lowest, len(self.actions), graded_start, graded_stop):
-            raise SettingError(f"an action must be from 0 to {len(self.actions) - 1}")
+        if not _all_within(numbers, lowest, self.action_count, graded_start, graded_stop):
+            raise SettingError(f"an action must be from 0 to {self.action_count - 1}")
         return numbers
 
     def flatten_answers(self, answers: ArrayLike, count: int) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""A parent order: a large order that is worked in children, one at a time."""
+"""A parent order: a large order that is worked in children, one at a time or as a ladder."""
 
 from collections.abc import Sequence
 
@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from lob_gym.errors import SettingError
 from lob_gym.tasks.actions import (
     FIRST_GRADE,
+    LADDER_RUNGS,
     LAST_GRADE,
     PRICE_COUNT,
     Action,
+    LadderAction,
     NamedAction,
     ParentAction,
     Quantity,
@@ -92,6 +94,8 @@ class ParentOrder(TaskKind):
             return with_quantity(Action[word], Quantity.ALL)
         if word in ParentAction.__members__:
             return ParentAction[word]
+        if word in LadderAction.__members__:
+            raise SettingError(f"{word} needs a ladder: use --ladder (in Python, ladder=True)")
         raise SettingError(
             f"there is no action {name!r:.40}; each must be one of {', '.join(Action.__members__)}, "
             f"with one of {', '.join(Quantity.__members__)}, as in JOIN_SLICE"
@@ -102,4 +106,32 @@ class ParentOrder(TaskKind):
         return continuous_numbers(pairs, count)
 
 
+class Ladder(ParentOrder):
+    """A parent order whose actions can also rest rungs at the best few prices.
+
+    It counts as the same kind, so a parent order's harnesses and policies play it unchanged.
+    """
+
+    @property
+    def order_count(self) -> int:
+        """The usual child, and the rungs."""
+        return 1 + LADDER_RUNGS
+
+    @property
+    def action_count(self) -> int:
+        """Each of a parent order's actions, alone and with rungs of each quantity."""
+        return len(ParentAction) + len(LadderAction)
+
+    def action_name(self, action: int) -> str:
+        """Name an action by its child and its rungs."""
+        has_rungs = len(ParentAction) <= action < self.action_count
+        return LadderAction(action).name if has_rungs else super().action_name(action)
+
+    def action_named(self, name: str) -> NamedAction:
+        """Find an action by its name, in any letter case."""
+        word = name.strip().upper()
+        return LadderAction[word] if word in LadderAction.__members__ else super().action_named(name)
+
+
 PARENT_ORDER = ParentOrder()
+LADDER = Ladder()

@@ -26,7 +26,7 @@ from lob_gym.tasks.actions import NamedAction
 from lob_gym.tasks.kind import TaskKind
 from lob_gym.tasks.latency import Delays, FeedLatency, Latency, check_feed_latency, check_latency
 from lob_gym.tasks.market_making import MARKET_MAKING
-from lob_gym.tasks.parent_order import PARENT_ORDER
+from lob_gym.tasks.parent_order import LADDER, PARENT_ORDER
 from lob_gym.tasks.placement import PLACEMENT
 from lob_gym.tasks.slots import count_decisions_left
 
@@ -136,6 +136,7 @@ class Task:
         quoting: Whether the trader makes a market, as in ``LOBMarketMaking-v0``. ``size`` is then that of each quote.
         max_inventory: The most that a market maker may hold, long or short. ``None`` is five times ``size``.
         offsets: What a market maker's distances are counted in: ``ticks``, or parts of the ``spread``.
+        ladder: Whether a parent order can also rest children at each of the best three prices.
 
     Raises:
         SettingError: If a setting is not allowed.
@@ -168,6 +169,7 @@ class Task:
     quoting: bool = False
     max_inventory: Annotated[float | None, WrapValidator(_check_inventory)] = None
     offsets: Offsets = "ticks"
+    ladder: bool = False
 
     def __post_init__(self) -> None:
         # A pydantic dataclass would raise its own error, and users catch ``SettingError``.
@@ -180,6 +182,10 @@ class Task:
             raise SettingError(f"{name} is {reprlib.repr(getattr(self, name))}; it{problem}") from None
         if self.participation and not self.kind.follows_volume:
             raise SettingError("a participation cap needs a parent order: use LOBParentOrder-v0")
+        if self.ladder and (self.participation or not self.parent):
+            raise SettingError(
+                "a ladder needs a parent order with no participation cap: use LOBParentOrder-v0"
+            )
         self._check_quoting()
         longest = self.order_delays.most + self.feed_delays.most
         decisions_in_flight = math.ceil(longest * self.decisions / self.horizon)
@@ -200,8 +206,9 @@ class Task:
 
     @property
     def _most_in_flight(self) -> int:
-        """How many decisions can be on their way at once. Two sides share half of the room, beside their guards."""
-        return IN_FLIGHT // self.kind.side_count**2
+        """How many decisions can be on their way at once. Several orders share half of the room with guards."""
+        order_count = self.kind.order_count
+        return IN_FLIGHT if order_count == 1 else IN_FLIGHT // (2 * order_count)
 
     @classmethod
     def of(cls, env: str, **settings: Any) -> Self:
@@ -221,6 +228,8 @@ class Task:
         """The kind of task, which owns its actions, its own slots and its static policies."""
         if self.quoting:
             return MARKET_MAKING
+        if self.ladder:
+            return LADDER
         return PARENT_ORDER if self.parent else PLACEMENT
 
     @property

@@ -98,7 +98,7 @@ def work_one_order(trader):
         for command in commands:
             if command.price is None:
                 order = trader.orders[1]
-                filled = order.progress.venue.orders[command.order_id].filled
+                filled = order.progress.legs[0].venue.orders[command.order_id].filled
                 trader.on_fill(message.time_ns, command.order_id, message.asks[0][0], command.size - filled)
     return trader.orders[1]
 

@@ -17,7 +17,7 @@ from harness_factory.llm.backends import ModelError, Request
 from harness_factory.llm.models import Models
 from harness_factory.llm.procedures import make_reply_shape
 from harness_factory.llm.store import Journal
-from lob_gym import Action, SettingError
+from lob_gym import SettingError
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -53,7 +53,7 @@ def test_the_decoder_reuses_its_prefix_and_knows_its_limits():
     from harness_factory.llm.backends.decoding import Decoder
 
     decoder = Decoder(SMOL)
-    shape = make_reply_shape("choose", (Action.JOIN, Action.CROSS))
+    shape = make_reply_shape("choose", ("JOIN", "CROSS"))
     request = Request("You place limit orders. " * 10, ("Choose.",), shape.model_json_schema())
     lengths = []
     forward = decoder._forward

@@ -19,7 +19,7 @@ from tests.llm.test_campaigns import SMALL, evolve, factory_says, timeless  # no
 # ruff: noqa: F811 (evolve is a fixture)
 GOOD = '{"action": "BEHIND_2"}'
 OTHER = '{"action": "JOIN"}'
-CHOICE = make_reply_shape("choose", (Action.JOIN, Action.BEHIND_2))
+CHOICE = make_reply_shape("choose", ("JOIN", "BEHIND_2"))
 WRAPPINGS = [
     "```json\nANSWER\n```",
     "\ufeff```\r\nANSWER\r\n```",

@@ -310,19 +310,28 @@ class Episode:
                 self.orders = [Order(limit, self.displayed(limit), self.unfilled - held)]
         return None
 
-    def next_event(self):
+    def note_trade(self, size):
+        self.met += size
+
+    def room(self):
+        rested = sum(shares for _, _, shares, rested, _ in self.fills if rested)
+        return max(5 * self.info.lot, self.met) - rested
+
+    def next_event(self, spent=0):
+        """Orders before ours have ``spent`` some of its shares. Returns how many more are spent."""
         front = self.order
         before = front and self.displayed(front.price)
         self.i += 1
         if not front:
-            return
-        time_ns, kind, order_id, size, price, side = self.events[self.i]
+            return 0
+        time_ns, kind, order_id, whole, price, side = self.events[self.i]
+        size, reposted = whole - spent, 0
         reaching = earlier = 0
         for order in self.orders:
             order.behind *= before < math.inf
             if side == self.side and price == order.price:
                 got = min(reaching, earlier)
-                further = order.reached(kind, order_id, size - got, size, before)[self.task.queue]
+                further = order.reached(kind, order_id, size - got, whole, before)[self.task.queue]
                 reaching, earlier = got + further * (got == earlier), earlier + order.shares
         traded_through = kind == EXECUTE and side == self.side and self.worse(price, front.price)
         crossing = side != self.side and kind <= EXECUTE and not self.worse(front.price, price)
@@ -332,16 +341,16 @@ class Episode:
         if traded_through or offered_through:
             for order in self.orders:
                 order.ahead = order.fifo_ahead = order.likely_ahead = 0
-            reaching = size - (self.reposted(price, size) if offered_through else 0)
+            reposted = self.reposted(price, size) if offered_through else 0
+            reaching = size - reposted
         if crossing and kind == EXECUTE and side == -self.side:
             self.use(price, -size)
+            reposted = size
         lost = self.diverted(reaching)
         if kind == EXECUTE and side == self.side and not self.worse(front.price, price):
-            self.met += size
-        room = max(5 * self.info.lot, self.met) - sum(
-            shares for _, _, shares, rested, _ in self.fills if rested
-        )
-        shares = min(sum(order.shares for order in self.orders), reaching - lost, room)
+            self.note_trade(whole)
+        shares = min(sum(order.shares for order in self.orders), reaching - lost, self.room())
+        spent = reposted + lost + shares
         if offered_through:
             self.use(price, lost + shares)
         if shares:
@@ -359,6 +368,7 @@ class Episode:
             if (shown := self.displayed(order.price)) < math.inf:
                 order.ahead, order.likely_ahead = min(order.ahead, shown), min(order.likely_ahead, shown)
                 order.fifo_ahead = min(order.fifo_ahead, max(0, shown - order.behind))
+        return spent
 
     def wait(self, until_ns):
         while self.i + 1 < len(self.events) and self.events[self.i + 1][0] <= until_ns:

@@ -81,8 +81,7 @@ class Summary:
         if self.profit:
             yield "Profit", self.profit
         yield "How sure", self.sureness
-        if not self.profit:
-            yield "Assumes", self.conditions
+        yield "Assumes", self.conditions
         yield from self.limits.items()
 
 

@@ -69,10 +69,11 @@ class Explanation(Model):
         """Each played action's share of all decisions."""
         groups = self.actions[BY_DECISION]
         total = sum(group.decisions for group in groups)
+        played = dict.fromkeys(name for group in groups for name in group.actions)
+        in_order = [name for name in (*Action.__members__, *ParentAction.__members__) if name in played]
         shares = {}
-        for name in (*Action.__members__, *ParentAction.__members__):
-            if any(name in group.actions for group in groups):
-                shares[name] = sum(group.decisions * group.actions.get(name, 0) for group in groups) / total
+        for name in dict.fromkeys([*in_order, *played]):
+            shares[name] = sum(group.decisions * group.actions.get(name, 0) for group in groups) / total
         return shares
 
     @property

@@ -16,6 +16,8 @@ from lob_gym.errors import DataError, SettingError
 if TYPE_CHECKING:
     from harness_factory.paper import Account, PaperOrder
 
+_ORDER_HEADERS = ("price", "passive", "cost, bps", "mean, bps")
+_QUOTING_HEADERS = ("volume", "fees", "profit", "total")
 _FIRST_ORDERS = 20
 """On a terminal, so many orders are printed however fast they come."""
 _SECONDS_A_LINE = 0.5
@@ -108,7 +110,7 @@ class _OrderPrinter:
 
     def __init__(self) -> None:
         self._count = 0
-        self._total_bps = 0.0
+        self._total = 0.0
         self._printed_at = 0.0
         self._held_line = ""
         self._skipped_count = 0
@@ -116,22 +118,23 @@ class _OrderPrinter:
     def show(self, order: "PaperOrder") -> None:
         from lob_gym.data.tape import clock_time, number_text
 
-        if not self._count:
-            self._print(_row("order", "start", "side", "size", "price", "passive", "cost, bps", "mean, bps"))
         figures = order.figures
+        is_quoting = order.side == "both"
+        if not self._count:
+            last_headers = _QUOTING_HEADERS if is_quoting else _ORDER_HEADERS
+            self._print(_row("order", "start", "side", "size", *last_headers))
         self._count += 1
-        self._total_bps += figures["shortfall_bps"]
         self._skipped_count += bool(self._held_line)
-        self._held_line = _row(
-            f"{self._count:,}",
-            f"{order.date} {clock_time(order.time_ns)[:8]}",
-            order.side,
-            number_text(order.quantity),
-            f"{figures['mean_price']:.8g}",
-            f"{figures['passive_filled'] / order.quantity:.0%}",
-            f"{figures['shortfall_bps']:.3f}",
-            f"{self._total_bps / self._count:.3f}",
-        )
+        if is_quoting:
+            self._total += figures["pnl"]
+            cells = [number_text(figures["passive_filled"]), f"{figures['fees']:,.2f}"]
+            cells += [f"{figures['pnl']:,.2f}", f"{self._total:,.2f}"]
+        else:
+            self._total += figures["shortfall_bps"]
+            cells = [f"{figures['mean_price']:.8g}", f"{figures['passive_filled'] / order.quantity:.0%}"]
+            cells += [f"{figures['shortfall_bps']:.3f}", f"{self._total / self._count:.3f}"]
+        start = f"{order.date} {clock_time(order.time_ns)[:8]}"
+        self._held_line = _row(f"{self._count:,}", start, order.side, number_text(order.quantity), *cells)
         is_too_soon = self._count > _FIRST_ORDERS and time.monotonic() < self._printed_at + _SECONDS_A_LINE
         if not (console.is_terminal and is_too_soon):
             self._print(self._held_line)

@@ -53,11 +53,14 @@ class _Server:
 
 
 def server_for(session: Session) -> MCPServer[Any]:
-    """Make the server of a session. Its tool ``act`` takes a quantity too, where the task's actions have one."""
+    """Make the server of a session. Its tool ``act`` takes what the task's actions are made of."""
     serving = _Server(_INSTRUCTIONS)
     for method in (session.list_instruments, session.start_episode, session.observe):
         serving.add(method)
-    serving.add(session.send_child if session.kind.quantities else session.act, "act")
+    if session.kind.side_count > 1:
+        serving.add(session.quote, "act")
+    else:
+        serving.add(session.send_child if session.kind.quantities else session.act, "act")
     serving.add(session.results)
     return serving.server
 

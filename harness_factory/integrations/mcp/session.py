@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from baselines.typical_outcomes import TYPICAL_STARTS, TypicalOutcome, measure_typical_outcomes
 from harness_factory.audit import Audit
 from harness_factory.language import Harness
-from harness_factory.llm.prompting import choices_of, observation_text, rules_text
+from harness_factory.llm.prompting import name_choices, observation_text, rules_text
 from harness_factory.policies.checks import LookAheadError, require_no_look_ahead
 from harness_factory.policies.fitting import add_feature_models
 from lob_gym import Market, SettingError, Simulator, Task
 from lob_gym.data import Data, Split
 from lob_gym.data.layout import NS
 from lob_gym.data.tape import SYNTHETIC
-from lob_gym.evaluation import Context, Schedule, spread_episodes
+from lob_gym.evaluation import Context, Quoter, Schedule, spread_episodes
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD, REPEGGED, UNPEGGED
 from lob_gym.evaluation.static import Static, StaticPolicy, constants_under
 from lob_gym.evaluation.statistics import estimate
@@ -101,7 +101,10 @@ class Session:
         except LookAheadError as error:
             raise SettingError(f"the harness would show the future: {error.leak}") from None
 
-        if self.kind.schedules:
+        if self.kind.side_count > 1:
+            self._static_sort = "quoter"
+            self._statics = [Static(Quoter("no-quotes")), Static(Quoter("touch"))]
+        elif self.kind.schedules:
             self._static_sort = "schedule"
             self._statics = [Static(Schedule())]
         else:
@@ -122,9 +125,10 @@ class Session:
         infos = [tape.info for tape in simulator.market.tapes]
         tickers = np.array([info.ticker for info in infos])
         _, day_numbers = np.unique([info.date for info in infos], return_inverse=True)
-        both_sides = spread_episodes(simulator, count * len(set(tickers)), int(random.integers(2**32)))
-        sides = random.integers(2, size=len(both_sides) // 2)
-        episodes = both_sides[np.arange(0, len(both_sides), 2) + sides]
+        episodes = spread_episodes(simulator, count * len(set(tickers)), int(random.integers(2**32)))
+        if self.kind.side_count == 1:  # each start is there as a buy and as a sell
+            sides = random.integers(2, size=len(episodes) // 2)
+            episodes = episodes[np.arange(0, len(episodes), 2) + sides]
 
         instruments = {}
         for number, ticker in enumerate(np.unique(tickers[episodes["tape"]]).tolist(), 1):
@@ -195,7 +199,7 @@ class Session:
         prices, quantities = self._name_choices()
         if quantities:
             return seen | {"prices": prices, "quantities": quantities}
-        return seen | {"actions": prices}
+        return seen | {"prices" if self.kind.side_count > 1 else "actions": prices}
 
     def act(self, action: str) -> Json:
         """Play an action by name. Gives the next observation or, once the episode is done, its outcome.
@@ -227,6 +231,13 @@ class Session:
         """
         return self.act(f"{price.strip()}_{quantity.strip()}")
 
+    def quote(self, bid: str, ask: str) -> Json:
+        """Choose the price of each quote, by name. Gives the next observation or, at the end, the outcome.
+
+        A choice that the harness forbids becomes its fallback.
+        """
+        return self.act(f"{bid.strip()}_{ask.strip()}")
+
     def results(self) -> Json:
         """Score the finished episodes, beside the static policies on the same ones. Lower costs are better."""
         outcomes = self._outcomes
@@ -255,8 +266,8 @@ class Session:
 
     def _name_choices(self) -> tuple[list[str], list[str]]:
         """Name the prices and the quantities that the harness allows."""
-        prices, quantities = choices_of(self._view)
-        return [price.name for price in prices], [quantity.name for quantity in quantities]
+        prices, quantities = name_choices(self._view)
+        return list(prices), list(quantities)
 
     def _next_episode(self, instrument: _Instrument) -> int:
         return int(np.searchsorted(instrument.starts_ns, self._clock_ns))
@@ -285,7 +296,7 @@ class Session:
         return measure_typical_outcomes(self._train, spread_episodes(self._train, TYPICAL_STARTS))
 
     def _static_costs(self, record: Records) -> Json:
-        """Give an episode's cost under the constants or TWAP, and under the best static policy of the train split."""
+        """Give an episode's cost under some plain rules, and under the best static policy of the train split."""
         runs = {static.name: static.run(self._simulator, record) for static in self._statics}
         runs["best"] = self._best_static.run(self._simulator, record)
         return {name: _rounded(run.costs[0]) for name, run in runs.items()}
@@ -318,7 +329,7 @@ class Session:
             "format": FORMAT,
             "tape": self._simulator.market.tapes[record["tape"]].info.label,
             "time": int(record["start_ns"]) / NS,
-            "side": "buy" if record["sign"] > 0 else "sell",
+            "side": "both" if self.kind.side_count > 1 else "buy" if record["sign"] > 0 else "sell",
             "harness": self.harness.hash,
             "actions": episode.actions,
         }

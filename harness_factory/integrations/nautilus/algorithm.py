@@ -82,6 +82,10 @@ class PolicyAlgorithm(ExecAlgorithm):  # type: ignore[misc]
         if isinstance(config.instrument_ids, str | InstrumentId) or not config.instrument_ids:
             raise SettingError("instrument_ids must be a list of the instruments that the policy trades")
         self.policy = load_policy(config.policy, plugins=config.plugins)
+        if self.policy.task.kind.order_count > 1:
+            raise SettingError(
+                "this algorithm works one child at a time; drive a market maker or a ladder by policy.trader()"
+            )
         self._instrument_ids = [InstrumentId.from_str(str(name)) for name in config.instrument_ids]
         self._routers: dict[InstrumentId, Router] = {}
         self._saved: dict[str, _Saved] = {}

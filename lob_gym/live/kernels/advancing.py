@@ -85,21 +85,21 @@ def advance(feed: Record) -> None:
     feed.advanced = tape.count
     for lane in lanes_of(feed):
         lane.book.cursor = tape.count - 1
-        order = lane.trader.orders[0]
-        if lane.is_working and order.resting:
-            for i in range(first, tape.count):
-                move_queue(tape, order, i, size_at(tape, i))
-                cap_queue(tape, order, order.place, i)
+        for order in lane.trader.orders:
+            if lane.is_working and order.resting:
+                for i in range(first, tape.count):
+                    move_queue(tape, order, i, size_at(tape, i))
+                    cap_queue(tape, order, order.place, i)
 
 
 @inline
 def collect_wish(lane: Record) -> None:
-    """Take what the policy has just sent off its wire. The last message is what it wants."""
+    """Take what the policy has just sent off its wire. Each leg's last message is what it wants."""
     while message_count(lane.trader.wire):
         message = pop_message(lane.trader.wire)
-        lane.has_wish = 1
-        lane.limit = message.limit
-        lane.quantity = message.quantity
+        lane.has_wish |= 1 << message.slot
+        lane.wishes[message.slot].limit = message.limit
+        lane.wishes[message.slot].quantity = message.quantity
 
 
 @inline

@@ -1,7 +1,7 @@
 """The records of a live trader. ``FEED`` reaches all the others, so a kernel call has one array to unpack."""
 
 from lob_gym.features.states import STATE
-from lob_gym.sim.kernels.layout import ADDRESS, CONFIG, INT, OUTCOME, REAL, TAPE, record_type
+from lob_gym.sim.kernels.layout import ADDRESS, CONFIG, INT, MOST_ORDERS, OUTCOME, REAL, TAPE, record_type
 from lob_gym.sim.kernels.state import GUARD_STATE, book_type, trader_type
 from lob_gym.tasks.slots import BOOK_LEVELS
 
@@ -62,20 +62,20 @@ FEED = record_type(
     tape=TAPE,
 )
 
+WISH = record_type(limit=INT, quantity=INT)
+
 LIVE_LANE = record_type(
-    # What the policy wants, if it has changed since Python last read it.
-    has_wish=INT,
-    limit=INT,
-    quantity=INT,
+    has_wish=INT,  # a bit for each leg whose wish has changed since Python last read it
+    wishes=(WISH, MOST_ORDERS),  # what the policy wants
     is_working=INT,
     near=INT,  # the touch that the agent was last shown
     far=INT,
-    trader=trader_type(order_count=1),
-    book=book_type(side_count=1),
-    guards=GUARD_STATE,
+    trader=trader_type(MOST_ORDERS),
+    book=book_type(side_count=2),
+    guards=(GUARD_STATE, (2,)),
     outcome=OUTCOME,
 )
-"""One order that is being worked."""
+"""One order that is being worked, with room for the legs of any kind of task."""
 
 # What a kernel tells Python. The first two are bits.
 NEEDS_ATTENTION = 1

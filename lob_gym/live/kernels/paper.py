@@ -13,12 +13,12 @@ from lob_gym.sim.kernels.event_loop import run_until
 from lob_gym.sim.kernels.exchange import move_to
 from lob_gym.sim.kernels.kinds.dispatch import close_step
 from lob_gym.sim.kernels.latency import received_ns
-from lob_gym.sim.kernels.layout import CONFIG, INT, OUTCOME, UNBOUNDED, record_type
-from lob_gym.sim.kernels.messages import clear_messages, message_count, next_due_ns
+from lob_gym.sim.kernels.layout import CONFIG, INT, MOST_ORDERS, OUTCOME, UNBOUNDED, WITHDRAWN, record_type
+from lob_gym.sim.kernels.messages import clear_messages, message_at, message_count, next_due_ns
 from lob_gym.sim.kernels.orders import open_order, side_of
 from lob_gym.sim.kernels.reaction import clear_rival, rival_shares
-from lob_gym.sim.kernels.sending import send
-from lob_gym.sim.kernels.state import LANE, NO_ORDER
+from lob_gym.sim.kernels.sending import transmit
+from lob_gym.sim.kernels.state import NO_ORDER, lane_type
 from lob_gym.sim.kernels.tape_access import event_at, index_at, mid2_at, tape_of, touch_at
 from lob_gym.sim.kernels.traders import next_step_end_ns
 
@@ -27,7 +27,7 @@ VENUE = record_type(
     rival_price=INT,  # signed, as the trader was last shown it
     rival_size=INT,
     config=CONFIG,
-    lane=LANE,
+    lane=lane_type(MOST_ORDERS),
     outcome=OUTCOME,
 )
 
@@ -188,19 +188,32 @@ def begin_order(venues: Array, sign: int, size: int, start_ns: int) -> int:
     if size:
         trader.size = size
         open_order(trader.orders[0], sign, size)
+    for slot, order in enumerate(trader.orders):
+        order.tag = slot
     venue.is_working = 1
     return int(trader.size)
 
 
 @step_kernel
-def send_command(venues: Array, sent_ns: int, limit: int, quantity: int) -> None:
-    """Put a message on the wire. Its ``quantity`` counts all that the trader's venue orders have filled."""
+def send_command(venues: Array, sent_ns: int, slot: int, limit: int, quantity: int, post_only: bool) -> None:
+    """Put a message for one leg on the wire. Its ``quantity`` counts all that the leg's venue orders have filled."""
     venue = venues[0]
     trader = venue.lane.trader
-    near = touch_at(_tape(venue), venue.lane.book.cursor, trader.sign)[0]
+    order = trader.orders[slot]
+    order.post_only = post_only
+    near = touch_at(_tape(venue), venue.lane.book.cursor, order.sign)[0]
     if venue.rival_size:
         near = max(near, venue.rival_price)
-    send(venue.config, _tape(venue), trader, sent_ns, 0, limit, quantity, limit > near)
+    transmit(venue.config, _tape(venue), trader, sent_ns, slot, limit, quantity, limit > near)
+
+
+@step_kernel
+def void_messages(venues: Array, slot: int) -> None:
+    """Let the messages that are on their way for one leg do nothing, as the order that they change was rejected."""
+    wire = venues[0].lane.trader.wire
+    for place in range(message_count(wire)):
+        if message_at(wire, place).slot == slot:
+            message_at(wire, place).limit = WITHDRAWN
 
 
 @step_kernel

@@ -2,17 +2,22 @@
 
 from lob_gym.jit import Array, Record, inline, step_kernel
 from lob_gym.live.kernels.advancing import collect_wish, lanes_of, plan_checks
+from lob_gym.sim.kernels import event_loop
 from lob_gym.sim.kernels.accounts import book_fill
 from lob_gym.sim.kernels.exchange import amend_in_place, open_book
-from lob_gym.sim.kernels.guards import open_decision, queue_answer, queue_decision, wake_guards
+from lob_gym.sim.kernels.guards import open_decision, queue_answer, wake_guards
 from lob_gym.sim.kernels.impact import add_impact, shift_at
-from lob_gym.sim.kernels.kinds.dispatch import begin_task, instruction_of
+from lob_gym.sim.kernels.kinds import market_making
+from lob_gym.sim.kernels.kinds.dispatch import begin_task, instruction_of, is_quoting, steered_orders
+from lob_gym.sim.kernels.kinds.parent_order import rung_shares
 from lob_gym.sim.kernels.kinds.placement import markout_reward, write_costs, write_figures
+from lob_gym.sim.kernels.kinds.rungs import lay_rungs
 from lob_gym.sim.kernels.layout import HOLD, UNBOUNDED, WITHDRAWN
 from lob_gym.sim.kernels.memory import address_of
 from lob_gym.sim.kernels.orders import open_shares, side_of
 from lob_gym.sim.kernels.own_state import write_state
 from lob_gym.sim.kernels.queues import join_queue, note_first_in_line
+from lob_gym.sim.kernels.sending import has_rungs
 from lob_gym.sim.kernels.tape_access import index_at, mid2_at, touch_at
 from lob_gym.sim.kernels.traders import begin_trader, count_decision, end_step, listed_action
 
@@ -36,7 +41,8 @@ def begin_order(feeds: Array, k: int, sign: int, size: int, time_ns: int) -> Non
     i = begin_trader(feed.config, feed.tape, trader)
     open_book(feed.tape, lane.book, i, time_ns)
     begin_task(feed.config, feed.tape, trader, i)
-    trader.guard_state = address_of(lane.guards)
+    trader.guard_state = address_of(lane.guards[0])
+    trader.awaits_venue = 0
     lane.is_working = 1
     lane.has_wish = 0
 
@@ -60,7 +66,7 @@ def decide(feeds: Array, k: int, action: int, delay_ns: int) -> None:
     feed = feeds[0]
     lane = lanes_of(feed)[k]
     lane.trader.delay_ns = delay_ns
-    queue_decision(feed.config, lane.book, (lane.trader,), lane.trader, action)
+    event_loop.decide(feed.config, lane.book, (lane.trader,), lane.trader, action)
     _report(feed, lane)
 
 
@@ -69,7 +75,8 @@ def begin_thinking(feeds: Array, k: int, guarded_quantity: int) -> None:
     """Count a decision whose answer will come later. Until the first does, guards trade ``guarded_quantity``."""
     feed = feeds[0]
     lane = lanes_of(feed)[k]
-    open_decision(feed.config, lane.book, lane.trader, 0, guarded_quantity)
+    for slot in range(steered_orders(feed.config, lane.trader)):
+        open_decision(feed.config, lane.book, lane.trader, slot, guarded_quantity)
     count_decision(feed.config, lane.trader, HOLD)
     wake_guards(feed.config, lane.book, (lane.trader,), lane.trader)
     _report(feed, lane)
@@ -84,11 +91,17 @@ def take_answer(feeds: Array, k: int, then: Array, action: int, time_ns: int) ->
     seen = then[0]
     if seen.trader.decision == 0:
         trader.first_action = listed_action(action, feed.config.named_actions, feed.config.graded_prices)
-    price, quantity = instruction_of(feed.config, lane.book, seen.trader, action, 0)
-    queue_answer(feed.config, feed.tape, trader, 0, time_ns, price, quantity, seen.near, seen.far)
+    for slot in range(steered_orders(feed.config, trader)):
+        price, quantity = instruction_of(feed.config, lane.book, seen.trader, action, slot)
+        near = -seen.far if slot else seen.near
+        far = -seen.near if slot else seen.far
+        queue_answer(feed.config, feed.tape, trader, slot, time_ns, price, quantity, near, far)
     trader.now_ns = time_ns
     trader.clock_ns = time_ns
     wake_guards(feed.config, lane.book, (trader,), trader)
+    if has_rungs(feed.config, trader):
+        shares = rung_shares(feed.config, lane.book, seen.trader, action)
+        lay_rungs(feed.config, feed.tape, trader, time_ns, seen.near, shares)
     _report(feed, lane)
 
 
@@ -97,8 +110,11 @@ def reprice(feeds: Array, k: int, time_ns: int) -> None:
     """Price what the policy wants from the touch now, as the one that it was priced from cannot be trusted."""
     feed = feeds[0]
     lane = lanes_of(feed)[k]
-    lane.guards.overridden = 1
-    lane.guards.free_ns = time_ns
+    for guards in lane.guards:
+        guards.overridden = 1
+        guards.free_ns = time_ns
+    if has_rungs(feed.config, lane.trader):  # they come back at the next decision
+        lay_rungs(feed.config, feed.tape, lane.trader, time_ns, lane.near, 0)
     lane.trader.now_ns = time_ns
     lane.trader.clock_ns = time_ns
     wake_guards(feed.config, lane.book, (lane.trader,), lane.trader)
@@ -115,11 +131,11 @@ def stop_guards(feeds: Array, k: int) -> None:
 
 
 @step_kernel
-def note_terms(feeds: Array, k: int, limit: int, quantity: int) -> None:
-    """Note that the venue now has a lane's order on these terms."""
+def note_terms(feeds: Array, k: int, slot: int, limit: int, quantity: int) -> None:
+    """Note that the venue now has one leg of a lane's order on these terms."""
     feed = feeds[0]
     lane = lanes_of(feed)[k]
-    order = lane.trader.orders[0]
+    order = lane.trader.orders[slot]
     if amend_in_place(feed.tape, order, limit, quantity, lane.book.cursor):
         return
     if WITHDRAWN < limit < UNBOUNDED and open_shares(order):
@@ -127,14 +143,14 @@ def note_terms(feeds: Array, k: int, limit: int, quantity: int) -> None:
 
 
 @step_kernel
-def note_fill(feeds: Array, k: int, price: float, shares: int, passive: bool, time_ns: int) -> int:
+def note_fill(feeds: Array, k: int, slot: int, price: float, shares: int, passive: bool, time_ns: int) -> int:
     """Book a fill at a signed price, and return twice the mid just before it."""
     feed = feeds[0]
     tape = feed.tape
     lane = lanes_of(feed)[k]
     trader = lane.trader
     account = trader.account
-    order = trader.orders[0]
+    order = trader.orders[slot]
     mid2 = mid2_at(tape, index_at(tape, time_ns - 1))
     if passive:
         if not account.passive:
@@ -158,8 +174,12 @@ def write_outcome(feeds: Array, k: int, markout_sum: float) -> None:
     lane = lanes_of(feed)[k]
     lane.trader.account.markout_sum = markout_sum
     lane.trader.done = not lane.is_working
-    lane.outcome.episode_return = write_costs(feed.tape, lane.book, lane.trader, lane.outcome)
-    write_figures(feed.tape, lane.trader, lane.outcome)
+    outcome = lane.outcome
+    if is_quoting(feed.config, lane.trader):
+        market_making.write_figures(feed.config, feed.tape, lane.book, lane.trader, outcome)
+    else:
+        outcome.episode_return = write_costs(feed.tape, lane.book, lane.trader, outcome)
+        write_figures(feed.tape, lane.trader, outcome)
 
 
 @step_kernel

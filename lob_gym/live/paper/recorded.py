@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lob_gym.live.commands import NEVER_NS, Side
+from lob_gym.live.commands import NEVER_NS, Sides
 from lob_gym.live.paper.session import PaperOrder, Session
 from lob_gym.live.paper.venue import PaperVenue
 from lob_gym.live.replay import epoch_offset_ns
@@ -45,7 +45,7 @@ class RecordedSession:
         }
         self._posted_count = 0
 
-    def work(self, start_ns: int, next_side: Callable[[], Side]) -> None:
+    def work(self, start_ns: int, next_side: Callable[[], Sides]) -> None:
         """Work an order from a time of the tape to its end, unless the trader is not ready for it by then."""
         session = self._session
         time_ns = start_ns + self._offset_ns

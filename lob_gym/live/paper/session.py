@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from lob_gym.data.layout import NS
-from lob_gym.errors import DataWarning
-from lob_gym.live.commands import NEVER_NS, Side
+from lob_gym.errors import DataWarning, SettingError
+from lob_gym.live.commands import NEVER_NS, Sides
 from lob_gym.live.instrument import Instrument
 from lob_gym.live.orders import ParentOrder
 from lob_gym.live.paper.venue import PaperVenue, review
@@ -19,6 +19,8 @@ from lob_gym.tasks.task import Task
 
 _FIGURES = ("mean_price", "passive_filled", "beyond_book", "fees", "shortfall_bps")
 _FIGURES_OF_THE_HORIZON = {"vwap_slippage_bps", "participation"}
+_NOT_KEPT = {"size", "drawdown", "inventory"}
+"""A kind's figures that say nothing of an order which has ended here."""
 _UNFINISHED = "The trader did not complete it, so the rest is charged as crossing the last book."
 
 
@@ -29,28 +31,34 @@ class PaperOrder:
     Attributes:
         date: That of its start.
         time_ns: Its start, after that date's midnight.
-        side: ``buy`` or ``sell``.
+        side: ``buy`` or ``sell``, or ``both`` for a market maker.
         quantity: Its size.
         figures: Its cost and the like, by the simulator's names for them.
         actions: The agent's.
         thinking_seconds: How long those took, if the agent says.
         notes: All that did not go as the policy was tested.
+        traded: The sum of price times size over its fills.
         deadline_mid: The mid at its deadline. It, the slippage and the participation are final only after that.
     """
 
     date: str
     time_ns: int
-    side: Side
+    side: Sides
     quantity: float
     figures: dict[str, float]
     actions: tuple[int, ...]
     thinking_seconds: float
     notes: tuple[str, ...]
+    traded: float
     deadline_mid: float = math.nan
 
 
 def paper_settings(task: Task, instrument: Instrument, levels: int | None) -> LiveSettings:
     """Give a trader's settings at a venue that answers every command, and whose feed lacks our orders."""
+    if task.quoting and task.reaction:
+        raise SettingError(
+            "a paper venue shows a rival on one side only: leave reaction off for a market maker"
+        )
     round_trip_seconds = task.order_delays.most + task.feed_delays.most + 2 * instrument.info.sample_ns / NS
     return LiveSettings(
         feed_shows_orders=False,
@@ -88,7 +96,7 @@ class Session:
         self._midnight_ns = 0
         self._unreviewed: deque[tuple[int, int, Records]] = deque()
 
-    def start(self, side: Side, size: float | None, date: str, midnight_ns: int) -> None:
+    def start(self, side: Sides, size: float | None, date: str, midnight_ns: int) -> None:
         """Begin an order now, on the date that began at ``midnight_ns``. No other may be working."""
         self._date = date
         self._midnight_ns = midnight_ns
@@ -129,7 +137,7 @@ class Session:
         self.working = None
         books = self.venue.end(time_ns)
         outcome = books[0]["outcome"]
-        names = [*_FIGURES, *(name for name in self._task.kind.figures if name != "size")]
+        names = [*_FIGURES, *(name for name in self._task.kind.figures if name not in _NOT_KEPT)]
         ended = PaperOrder(
             date=self._date,
             time_ns=order.start_ns - self._midnight_ns,
@@ -139,6 +147,7 @@ class Session:
             actions=tuple(order.actions),
             thinking_seconds=order.thinking_seconds,
             notes=(*order.notes, *([] if order.status == "filled" else [_UNFINISHED])),
+            traded=sum(fill.price * fill.size for fill in order.fills),
         )
         self._unreviewed.append((order.start_ns + self._task.horizon_ns, len(self._orders), books))
         self._orders.append(ended)

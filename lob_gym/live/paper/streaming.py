@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from lob_gym.data.builder.conventions import day_start_ns
 from lob_gym.data.layout import NS
 from lob_gym.errors import DataError, SettingError
-from lob_gym.live.commands import Side
+from lob_gym.live.commands import Sides
 from lob_gym.live.paper.session import PaperOrder, Session
 from lob_gym.live.paper.stream_tape import StreamTape
 from lob_gym.live.paper.venue import PaperVenue
@@ -39,7 +39,7 @@ class StreamSession:
         trader: LiveTrader,
         fitted: Simulator | None,
         first_ns: int,
-        next_side: Callable[[], Side] | None,
+        next_side: Callable[[], Sides] | None,
         orders: list[PaperOrder],
         on_order: Callable[[PaperOrder], None],
     ) -> None:
@@ -139,7 +139,7 @@ class StreamSession:
         trader.on_time(self._session.now_ns)
         return not trader.fault and trader.is_warm
 
-    def _start(self, side: Side, size: float | None) -> None:
+    def _start(self, side: Sides, size: float | None) -> None:
         now_ns = self._session.now_ns
         timezone = self._trader.instrument.info.timezone
         midnight_ns = day_start_ns(now_ns, timezone)

@@ -2,15 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from lob_gym.live.commands import NEVER_NS, Command, Side
+from lob_gym.live.commands import NEVER_NS, SIGNS, Command, Sides
 from lob_gym.live.kernels import paper
 from lob_gym.live.trader import LiveTrader
 from lob_gym.sim import Records
-from lob_gym.sim.kernels.layout import FILL, UNBOUNDED, WITHDRAWN
+from lob_gym.sim.kernels.layout import FILL, MOST_ORDERS, UNBOUNDED, WITHDRAWN
 from lob_gym.sim.units import size_units
 from lob_gym.tasks.task import IN_FLIGHT
 
@@ -19,6 +20,25 @@ Message = Callable[[int], list[Command]]
 
 _FILLS_PAST_THE_BOOK = 200
 """More than one crossing can have, as it takes the assumed levels in runs."""
+
+
+@dataclass
+class _LegBooks:
+    """What the venue knows of one leg.
+
+    Attributes:
+        filled: The shares that each of its venue orders has filled, by id.
+        filled_before: Those of all but the latest.
+        open_id: The venue order that the exchange has.
+        rejected_id: The latest that the exchange would not place.
+        rejections: How many of its messages the exchange has rejected.
+    """
+
+    filled: dict[int, int] = field(default_factory=dict)
+    filled_before: int = 0
+    open_id: int = 0
+    rejected_id: int = 0
+    rejections: int = 0
 
 
 class PaperVenue:
@@ -56,10 +76,8 @@ class PaperVenue:
         self._account["log"] = self._log.ctypes.data
         self._posted: deque[tuple[int, Message]] = deque()
         self._in_flight: deque[Command] = deque()
-        self._filled: dict[int, int] = {}
-        self._filled_before = 0
-        self._open_id = 0
-        self._sign = 1
+        self._orders = self._venues[0]["lane"]["trader"]["orders"]
+        self._legs: list[_LegBooks] = []
         self._limit_ns = 0
         self._shows_rival = False
 
@@ -126,17 +144,16 @@ class PaperVenue:
         self._shows_rival = True
         self._send(self.trader.on_relay(time_ns, self))
 
-    def start(self, time_ns: int, side: Side, size: float | None) -> None:
+    def start(self, time_ns: int, side: Sides, size: float | None) -> None:
         """Give the trader an order, by default of the task's size. All that was due by then must have been done."""
-        self._sign = 1 if side == "buy" else -1
+        self._legs = [_LegBooks() for _ in range(MOST_ORDERS)]
         shares = 0 if size is None else size_units(size, self._instrument.info)
-        shares = paper.begin_order(self._venues, self._sign, shares, time_ns - self.offset_ns)
+        shares = paper.begin_order(self._venues, SIGNS.get(side, 1), shares, time_ns - self.offset_ns)
         self._send(self.trader.start(time_ns, side, self._instrument.quantity(shares)))
 
     def end(self, time_ns: int) -> Records:
         """Close the books on an order that the trader has ended. Give a copy of them, for :func:`review`."""
         self._in_flight.clear()
-        self._filled.clear()
         if paper.end_order(self._venues):
             self._show_rival(time_ns)
         return self._venues.copy()
@@ -144,16 +161,20 @@ class PaperVenue:
     def _send(self, commands: list[Command]) -> None:
         info = self._instrument.info
         for command in commands:
-            if command.kind == "place":  # the trader has heard of every fill of its earlier venue orders
-                self._filled_before = sum(self._filled.values())
-                self._filled[command.order_id] = 0
+            leg = self._legs[command.leg]
+            if (
+                command.kind == "place"
+            ):  # the trader has heard of every fill of the leg's earlier venue orders
+                leg.filled_before = sum(leg.filled.values())
+                leg.filled[command.order_id] = 0
             limit = UNBOUNDED
             if command.kind == "cancel":
                 limit = WITHDRAWN
             elif command.price is not None:
-                limit = self._sign * round(command.price * info.price_scale)
-            quantity = self._filled_before + round(command.size / info.size_step)
-            paper.send_command(self._venues, command.time_ns - self.offset_ns, limit, quantity)
+                limit = SIGNS[command.side] * round(command.price * info.price_scale)
+            quantity = leg.filled_before + round(command.size / info.size_step)
+            sent_ns = command.time_ns - self.offset_ns
+            paper.send_command(self._venues, sent_ns, command.leg, limit, quantity, command.post_only)
             self._in_flight.append(command)
 
     def _report(self, time_ns: int) -> None:
@@ -161,28 +182,46 @@ class PaperVenue:
         trader = self.trader
         arrived_count, has_rival_changed = paper.play_news(self._venues)
         arrived = [self._in_flight.popleft() for _ in range(arrived_count)]
-        fills = self._log[: self._account["fill_count"]][["shares", "price", "passive"]].tolist()
+        fills = self._log[: self._account["fill_count"]][["shares", "price", "passive", "tag"]].tolist()
         self._account["fill_count"] = 0
+        rejected = self._find_rejected(arrived) if trader.playbook.task.quoting else []
         self._report_fills(time_ns, [fill for fill in fills if fill[2]])
         for command in arrived:
-            if command.kind != "cancel":
-                self._open_id = command.order_id
+            leg = self._legs[command.leg]
+            if command in rejected and command.kind == "place":
+                self._send(trader.on_reject(time_ns, command.request_id, "it would have taken"))
+            elif command not in rejected and command.kind != "cancel" and command.order_id != leg.rejected_id:
+                leg.open_id = command.order_id
                 self._send(trader.on_ack(time_ns, command.request_id))
         self._report_fills(time_ns, [fill for fill in fills if not fill[2]])
         for command in arrived:
-            if command.kind == "cancel":
-                filled = self._instrument.quantity(self._filled[command.order_id])
+            if command.kind == "cancel" or (command in rejected and command.kind == "amend"):
+                filled = self._instrument.quantity(self._legs[command.leg].filled[command.order_id])
                 self._send(trader.on_cancel(time_ns, command.order_id, filled))
         if has_rival_changed:
             self._show_rival(time_ns)
 
-    def _report_fills(self, time_ns: int, fills: list[tuple[int, float, int]]) -> None:
+    def _find_rejected(self, arrived: list[Command]) -> list[Command]:
+        """Find the commands that have just left a leg with no order, as its quote would have taken."""
+        rejected = []
+        for slot, leg in enumerate(self._legs):
+            count = int(self._orders[slot]["rejections"])
+            if count > leg.rejections and not self._orders[slot]["resting"]:
+                command = [each for each in arrived if each.leg == slot and each.kind != "cancel"][-1]
+                rejected.append(command)
+                leg.rejected_id = command.order_id
+                paper.void_messages(self._venues, slot)
+            leg.rejections = count
+        return rejected
+
+    def _report_fills(self, time_ns: int, fills: list[tuple[int, float, int, int]]) -> None:
         instrument = self._instrument
-        for shares, signed_price, passive in fills:
-            self._filled[self._open_id] += shares
+        for shares, signed_price, passive, slot in fills:
+            leg = self._legs[slot]
+            leg.filled[leg.open_id] += shares
             price = max(1.0, abs(signed_price)) / instrument.info.price_scale  # impact can take a sale to 0
             size = instrument.quantity(shares)
-            self._send(self.trader.on_fill(time_ns, self._open_id, price, size, passive=bool(passive)))
+            self._send(self.trader.on_fill(time_ns, leg.open_id, price, size, passive=bool(passive)))
 
 
 def review(books: Records, decisions: int) -> tuple[Any, int]:

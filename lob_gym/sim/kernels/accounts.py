@@ -62,6 +62,7 @@ def book_fill(
         entry.shares = shares
         entry.passive = not taker
         entry.fee_tier = tier
+        entry.tag = order.tag
         entry.price = price + impact
         entry.mid = mid
         entry.impact = impact

@@ -16,12 +16,14 @@ from lob_gym.sim.kernels.kinds.dispatch import (
     terms_of,
 )
 from lob_gym.sim.kernels.kinds.market_making import is_in_force
+from lob_gym.sim.kernels.kinds.parent_order import rung_shares
+from lob_gym.sim.kernels.kinds.rungs import lay_rungs
 from lob_gym.sim.kernels.latency import known_ns
 from lob_gym.sim.kernels.layout import HOLD, UNBOUNDED
 from lob_gym.sim.kernels.messages import message_count, next_due_ns, pop_message
 from lob_gym.sim.kernels.orders import unlist_finished
 from lob_gym.sim.kernels.pricing import seen_touch
-from lob_gym.sim.kernels.sending import follow_cancel, send
+from lob_gym.sim.kernels.sending import follow_cancel, has_rungs, send
 from lob_gym.sim.kernels.tape_access import event_at, index_at, index_from, tape_of
 from lob_gym.sim.kernels.traders import count_decision, end_step, ready_ns_of
 
@@ -60,6 +62,18 @@ def _hide_the_unheard(config: Record, book: Record, traders: Array, deadline_ns:
 @inline
 def decide(config: Record, book: Record, traders: Array, trader: Record, action: int) -> None:
     """Turn an agent's action into messages, which are priced from the touch that the agent saw."""
+    ready_ns = ready_ns_of(trader)
+    shares = rung_shares(config, book, trader, action) if has_rungs(config, trader) else 0
+    _steer(config, book, traders, trader, action)
+    if has_rungs(config, trader):  # after the usual child, which so has the first call on what is left
+        tape = tape_of(config, book.tape)
+        near = seen_touch(tape, book, traders, trader, trader.sign, trader.now_ns)[0]
+        lay_rungs(config, tape, trader, ready_ns, near, shares)
+
+
+@inline
+def _steer(config: Record, book: Record, traders: Array, trader: Record, action: int) -> None:
+    """Carry out an action for each order that guards could steer too."""
     if trader.guard_state:
         queue_decision(config, book, traders, trader, action)
         return

@@ -238,7 +238,7 @@ def _enforce(
 def _is_news(trader: Record, guards: Record, limit: int, quantity: int) -> bool:
     """Tell whether these terms need a message. A quote may have been rejected since it was last sent."""
     order = order_of(trader, guards)
-    if is_post_only(trader, order) and not message_count(trader.wire):
+    if is_post_only(trader, order) and not (message_count(trader.wire) or trader.awaits_venue):
         return action_asked(guards) != HOLD and not is_in_force(order, limit, quantity)
     is_same_limit = limit == guards.sent_limit
     if is_post_only(trader, order) and is_same_limit:

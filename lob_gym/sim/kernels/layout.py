@@ -9,7 +9,7 @@ import numpy as np
 
 from lob_gym.data.layout import NS
 from lob_gym.tasks import slots
-from lob_gym.tasks.actions import Action
+from lob_gym.tasks.actions import LADDER_RUNGS, Action
 from lob_gym.tasks.kinds import KINDS
 
 # The prices that a decision or a guard can ask for. Kernels take plain numbers.
@@ -55,6 +55,9 @@ MOST_TICKS = 1000
 
 MORE_MARKOUTS_NS = (NS // 10, NS, 30 * NS)
 """After which a market maker's fills are marked too."""
+
+MOST_ORDERS = 1 + LADDER_RUNGS
+"""The most that one trader has at once, in any kind of task."""
 
 GUARDS = 10
 CONDITIONS = 3
@@ -166,6 +169,7 @@ CONFIG = record_type(
     graded_prices=INT,
     in_currency=INT,  # whether the reward is a profit, and not in bps
     by_spread=INT,  # whether a market maker's offsets are in parts of the spread
+    has_rungs=INT,  # whether a parent order is worked as a ladder
     cap=REAL,  # under a participation cap, the shares that we may trade for each of the tape's
 )
 """A market and a task."""
@@ -197,7 +201,9 @@ MARKET_ORDER = record_type(
 )
 """One time stamp's visible trades in one direction."""
 
-FILL = record_type(time_ns=INT, shares=INT, passive=INT, fee_tier=INT, price=REAL, mid=REAL, impact=REAL)
+FILL = record_type(
+    time_ns=INT, shares=INT, passive=INT, fee_tier=INT, tag=INT, price=REAL, mid=REAL, impact=REAL
+)
 """One fill. Its prices are signed: ``mid`` is the tape's just before, and ``price`` includes ``impact``."""
 
 SENT = record_type(sent_ns=INT, due_ns=INT, limit=INT, quantity=INT, slot=INT)
@@ -287,8 +293,8 @@ MOMENT = record_type(
     passive=INT,
     guard=INT,
     paid=REAL,
-    ask_resting=INT,
-    ask_price=INT,
+    other_prices=(INT, MOST_ORDERS - 1),
+    other_shares=(INT, MOST_ORDERS - 1),
     ask_guard=INT,
     bought=INT,
     sold=INT,

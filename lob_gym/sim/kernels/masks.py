@@ -5,8 +5,7 @@ import numpy as np
 from lob_gym.jit import Array, inline, kernel, step_kernel
 from lob_gym.sim.kernels.layout import INT, record_type
 from lob_gym.sim.kernels.traders import listed_action
-
-EARLIER_ACTIONS = 10
+from lob_gym.tasks.actions import EARLIER_ACTIONS
 
 ANSWER_LOG = record_type(
     fallback=INT,

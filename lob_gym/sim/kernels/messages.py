@@ -26,6 +26,12 @@ def message_count(queue: Record) -> int:
 
 
 @inline
+def message_at(queue: Record, place: int) -> Record:
+    """Give one of the messages that wait, counted from the oldest."""
+    return _entry(queue, queue.popped + place)
+
+
+@inline
 def next_due_ns(queue: Record) -> int:
     """Give the time at which the oldest message falls due, or ``UNBOUNDED`` if there is none."""
     return int(_entry(queue, queue.popped).due_ns) if message_count(queue) else UNBOUNDED

@@ -5,6 +5,7 @@ from lob_gym.sim.kernels.accounts import unfilled
 from lob_gym.sim.kernels.impact import shift_at
 from lob_gym.sim.kernels.kinds.dispatch import is_quoting, write_kind_slots
 from lob_gym.sim.kernels.kinds.market_making import inventory_of
+from lob_gym.sim.kernels.kinds.rungs import best_resting_slot
 from lob_gym.sim.kernels.latency import stall_ns
 from lob_gym.sim.kernels.layout import (
     MID_MOVE,
@@ -17,6 +18,7 @@ from lob_gym.sim.kernels.layout import (
 from lob_gym.sim.kernels.orders import listed_shares_ahead, order_number, side_of
 from lob_gym.sim.kernels.pricing import seen_touch
 from lob_gym.sim.kernels.reaction import rival_shares
+from lob_gym.sim.kernels.sending import has_rungs
 from lob_gym.sim.kernels.slot_values import clip, log_size
 from lob_gym.sim.kernels.tape_access import level_of, side_at, tape_of, tick_at, touch_at
 from lob_gym.sim.kernels.used_shares import used_at
@@ -61,7 +63,10 @@ def write_state(
     own[TIME_LEFT] = 1 - trader.decision / config.decisions
     own[QUANTITY_LEFT] = unfilled(trader) / trader.size
     own[MID_MOVE] = clip((near + far - sign * trader.sign * trader.seen_mid2) / (2 * tick))
-    _write_order_slots(tape, book, traders, trader, slot if len(trader.orders) > 1 else 0, own[RESTING:])
+    shown_slot = slot if len(trader.orders) > 1 else 0
+    if has_rungs(config, trader):
+        shown_slot = best_resting_slot(trader)
+    _write_order_slots(tape, book, traders, trader, shown_slot, own[RESTING:])
     if is_quoting(config, trader):
         _write_quoting_slots(tape, book, traders, trader, slot, own)
     shift_ticks = 0.0
@@ -102,7 +107,7 @@ def _write_quoting_slots(
     near, far = touch_at(tape, book.cursor, sign)
     own[QUANTITY_LEFT] = min(1.0, (tape.max_inventory - inventory) / trader.size)
     own[_INVENTORY] = inventory / tape.max_inventory
-    _write_order_slots(tape, book, traders, trader, len(trader.orders) - 1 - slot, own[_OPPOSITE_RESTING:])
+    _write_order_slots(tape, book, traders, trader, 1 - slot, own[_OPPOSITE_RESTING:])
     own[_HALF_SPREAD] = clip((far - near) / (2 * tick_at(tape, book.cursor)))
 
 

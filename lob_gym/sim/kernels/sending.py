@@ -4,9 +4,39 @@ from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.latency import arrival_ns, received_ns
 from lob_gym.sim.kernels.layout import SENT, WITHDRAWN
 from lob_gym.sim.kernels.memory import array_at
-from lob_gym.sim.kernels.messages import last_due_ns, push_message
+from lob_gym.sim.kernels.messages import last_due_ns, message_at, message_count, push_message
 
 _SENT_BYTES = SENT.itemsize
+
+
+@inline
+def has_rungs(config: Record, trader: Record) -> bool:
+    """Tell whether a trader works a ladder. For one with fewer slots, the compiler knows the answer."""
+    return bool(len(trader.orders) > 2 and config.has_rungs)
+
+
+@inline
+def _most_filled(config: Record, trader: Record, slot: int) -> int:
+    """Give the most that an order can come to have filled, by its terms now and by those on their way."""
+    order = trader.orders[slot]
+    most = order.quantity if order.resting else order.filled
+    if not config.amends and order.cancelling and order.wanted.limit != WITHDRAWN:
+        most = max(most, order.wanted.quantity)
+    for place in range(message_count(trader.wire)):
+        message = message_at(trader.wire, place)
+        if message.slot == slot and message.limit != WITHDRAWN:
+            most = max(most, message.quantity)
+    return int(most)
+
+
+@routine
+def room_for(config: Record, trader: Record, slot: int) -> int:
+    """Give the largest quantity that one child of a ladder may have, so that no race can overfill the parent."""
+    room = trader.size
+    for other in range(len(trader.orders)):
+        if other != slot:
+            room -= _most_filled(config, trader, other)
+    return int(room)
 
 
 @inline
@@ -21,14 +51,16 @@ def send(
     inside: bool,
 ) -> None:
     """Ask for one of a trader's orders to have a limit and a quantity, which includes what has filled."""
+    if has_rungs(config, trader):
+        quantity = min(quantity, room_for(config, trader, slot))
     if config.amends:
-        _transmit(config, tape, trader, sent_ns, slot, limit, quantity, inside)
+        transmit(config, tape, trader, sent_ns, slot, limit, quantity, inside)
     else:
         _replace(config, tape, trader, sent_ns, slot, limit, quantity, inside)
 
 
 @inline
-def _transmit(
+def transmit(
     config: Record,
     tape: Record,
     trader: Record,
@@ -76,9 +108,9 @@ def _replace(
         return
     if may_be_live:
         order.cancelling = 1
-        _transmit(config, tape, trader, sent_ns, slot, WITHDRAWN, quantity, False)
+        transmit(config, tape, trader, sent_ns, slot, WITHDRAWN, quantity, False)
     elif limit != WITHDRAWN:
-        _transmit(config, tape, trader, sent_ns, slot, limit, quantity, inside)
+        transmit(config, tape, trader, sent_ns, slot, limit, quantity, inside)
 
 
 @routine
@@ -92,4 +124,4 @@ def follow_cancel(config: Record, tape: Record, trader: Record, message: Record,
     wanted = order.wanted
     if wanted.limit != WITHDRAWN and wanted.quantity > order.filled:
         sent_ns = max(wanted.due_ns, received_ns(config, tape, trader, time_ns))
-        _transmit(config, tape, trader, sent_ns, slot, wanted.limit, wanted.quantity, wanted.inside != 0)
+        transmit(config, tape, trader, sent_ns, slot, wanted.limit, wanted.quantity, wanted.inside != 0)

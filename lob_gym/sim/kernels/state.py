@@ -61,6 +61,7 @@ ORDER = record_type(
     cancelling=INT,
     post_only=INT,  # whether the exchange rejects it, rather than let it take
     rejections=INT,
+    tag=INT,  # copied to each FILL, for whoever reads the log
 )
 """An order at the exchange, through all its amendments."""
 
@@ -112,6 +113,7 @@ def trader_type(order_count: int) -> np.dtype[np.void]:
         orders=(ORDER, (order_count,)),
         sent_log=ADDRESS,  # where to write the next SENT
         wire=MESSAGE_QUEUE,
+        awaits_venue=INT,  # a live trader's wire is outside, so this says whether anything is on it
         arrival_volume=REAL,  # the shares that the tape had traded by the start
         arrival_value=REAL,
         seen_volume=REAL,
@@ -218,10 +220,10 @@ DRAWS = record_type(
 """Where a lane's next episode comes from."""
 
 
-def lane_type(side_count: int) -> np.dtype[np.void]:
-    """Make the record of a trader with an order on so many sides, and a book of its own."""
-    return record_type(draws=DRAWS, trader=trader_type(side_count), book=book_type(side_count))
+def lane_type(order_count: int) -> np.dtype[np.void]:
+    """Make the record of a trader with slots for so many orders, and a book of its own."""
+    return record_type(draws=DRAWS, trader=trader_type(order_count), book=book_type(min(order_count, 2)))
 
 
-LANE = lane_type(side_count=1)
+LANE = lane_type(order_count=1)
 SHARED_BOOK = book_type(side_count=2)

@@ -5,30 +5,32 @@ from lob_gym.sim.kernels.accounts import fees_paid, unfilled
 from lob_gym.sim.kernels.event_loop import decide, next_stop_ns, run_until, settle
 from lob_gym.sim.kernels.exchange import open_book, replay, rest_order
 from lob_gym.sim.kernels.guards import attach_guards, guards_of
-from lob_gym.sim.kernels.orders import open_order
+from lob_gym.sim.kernels.kinds.dispatch import is_quoting
+from lob_gym.sim.kernels.orders import open_order, open_shares
 from lob_gym.sim.kernels.queues import queue_ahead
 from lob_gym.sim.kernels.tape_access import event_at, tape_of
 
 
 @inline
-def _write_moment(tape: Record, trader: Record, time_ns: int, moment: Record) -> None:
+def _write_moment(config: Record, tape: Record, trader: Record, time_ns: int, moment: Record) -> None:
     order = trader.orders[0]
     moment.time_ns = max(time_ns, trader.start_ns)
     moment.resting = order.resting
     moment.price = order.price
     moment.ahead = queue_ahead(tape, order)
     moment.unfilled = unfilled(trader)
-    moment.held = trader.size - order.quantity
+    moment.held = unfilled(trader) - open_shares(order)
     moment.paid = trader.account.paid
     moment.passive = trader.account.passive
     moment.guard = guards_of(trader, 0).holding if trader.guard_state else 0
-    last = len(trader.orders) - 1
-    if last:
-        moment.ask_resting = trader.orders[last].resting
-        moment.ask_price = -trader.orders[last].price
-        moment.ask_guard = guards_of(trader, last).holding if trader.guard_state else 0
+    for slot in range(1, len(trader.orders)):
+        other = trader.orders[slot]
+        moment.other_prices[slot - 1] = other.price
+        moment.other_shares[slot - 1] = open_shares(other) if other.resting else 0
+    if is_quoting(config, trader):
+        moment.ask_guard = guards_of(trader, 1).holding if trader.guard_state else 0
         moment.bought = order.filled
-        moment.sold = trader.orders[last].filled
+        moment.sold = trader.account.filled - order.filled
         moment.fees = fees_paid(tape, trader.account)
 
 
@@ -48,7 +50,7 @@ def step_traced(
     count = 0
     while True:
         run_until(config, book, (trader,), (0,), time_ns)
-        _write_moment(tape, trader, time_ns, moments[count])
+        _write_moment(config, tape, trader, time_ns, moments[count])
         count += 1
         if time_ns == until_ns:
             break

@@ -1,8 +1,9 @@
 """The hooks by which the other kernels reach a task kind's rules. A new kind adds its branch to each."""
 
 from lob_gym.jit import Array, Record, inline
-from lob_gym.sim.kernels.kinds import market_making, parent_order, placement
+from lob_gym.sim.kernels.kinds import market_making, parent_order, placement, rungs
 from lob_gym.sim.kernels.pricing import limit_of
+from lob_gym.sim.kernels.sending import has_rungs, room_for
 from lob_gym.sim.kernels.tape_access import tape_of
 from lob_gym.tasks.market_making import MARKET_MAKING
 from lob_gym.tasks.parent_order import PARENT_ORDER
@@ -36,6 +37,8 @@ def begin_task(config: Record, tape: Record, trader: Record, i: int) -> None:
         market_making.begin(trader)
     elif config.kind == _PARENT_ORDER:
         parent_order.begin(tape, trader, i)
+        if has_rungs(config, trader):
+            rungs.open_rungs(trader)
     else:
         placement.begin(trader)
 
@@ -58,6 +61,8 @@ def terms_of(
     if is_quoting(config, trader):
         limit = market_making.limit_of_quote(config, tape, price, near, far)
         return limit, market_making.quantity_of_quote(tape, trader, slot, limit)
+    if has_rungs(config, trader):
+        quantity = min(quantity, room_for(config, trader, slot))
     return limit_of(tape, price, near, far), quantity
 
 
@@ -76,6 +81,8 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
     if is_quoting(config, trader):
         market_making.close_step(config, book, trader, outcome)
         return
+    if has_rungs(config, trader) and placement.is_over(config, trader):
+        rungs.withdraw_rungs(trader)
     placement.close_step(config, book, trader, outcome)
     if config.kind == _PARENT_ORDER:
         parent_order.write_figures(config, book, trader, outcome)

@@ -27,7 +27,7 @@ def _bid(trader: Record) -> Record:
 
 @inline
 def _ask(trader: Record) -> Record:
-    return trader.orders[len(trader.orders) - 1]
+    return trader.orders[min(1, len(trader.orders) - 1)]
 
 
 @routine
@@ -90,7 +90,7 @@ def quantity_of_quote(tape: Record, trader: Record, slot: int, limit: int) -> in
     order = trader.orders[slot]
     if order.resting and order.price == limit:
         return int(order.quantity)
-    other = trader.orders[len(trader.orders) - 1 - slot]
+    other = trader.orders[1 - slot]
     return int(min(order.filled + trader.size, other.filled + tape.max_inventory))
 
 
@@ -138,8 +138,7 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
             order = _ask(trader) if inventory > 0 else _bid(trader)
             known_ns = placement.cross_at_deadline(tape, book, trader, order, abs(inventory))
             _note_pnl(trader, _marked_pnl(tape, book, trader))
-    write_figures(tape, book, trader, outcome)
-    outcome.episode_return = outcome.pnl if config.in_currency else -outcome.shortfall_bps
+    write_figures(config, tape, book, trader, outcome)
     outcome.reward = outcome.episode_return - trader.episode_return
     trader.episode_return = outcome.episode_return
     outcome.known_ns = placement.outcome_known_ns(trader, known_ns)
@@ -147,7 +146,7 @@ def close_step(config: Record, book: Record, trader: Record, outcome: Record) ->
 
 
 @inline
-def write_figures(tape: Record, book: Record, trader: Record, outcome: Record) -> None:
+def write_figures(config: Record, tape: Record, book: Record, trader: Record, outcome: Record) -> None:
     """Write the profit and its parts, in currency. The figures in bps are of one quote's value at the start."""
     account = trader.account
     placement.write_figures(tape, trader, outcome)
@@ -181,3 +180,4 @@ def write_figures(tape: Record, book: Record, trader: Record, outcome: Record) -
     outcome.fee_bps = fees_paid(tape, account) * to_bps
     outcome.beyond_book_bps = account.paid_beyond_book * to_bps
     outcome.shortfall_bps = outcome.spread_bps + outcome.impact_bps + outcome.timing_bps + outcome.fee_bps
+    outcome.episode_return = outcome.pnl if config.in_currency else -outcome.shortfall_bps

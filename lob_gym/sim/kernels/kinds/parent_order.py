@@ -1,7 +1,7 @@
 """The rules of a parent order: how large a child is, and how far the order and the market's volume have come.
 
-Its reward and its end are those of placement. Its one order is the child that is out, whose quantity counts the fills
-of all earlier children.
+Its reward and its end are those of placement. Its first order is the child that is out, whose quantity counts the
+fills of all earlier children. A ladder's other orders are in ``rungs.py``.
 """
 
 import numpy as np
@@ -18,6 +18,8 @@ from lob_gym.sim.kernels.tape_access import index_at, index_from, tape_of, trade
 from lob_gym.sim.kernels.traders import next_step_end_ns
 from lob_gym.tasks.actions import FIRST_GRADE, GRADE_STEPS, LAST_GRADE, PRICE_COUNT, QUANTITY_COUNT, Quantity
 
+_CHILD_ACTIONS = PRICE_COUNT * QUANTITY_COUNT
+_FIRST_GRADED = PRICE_COUNT * FIRST_GRADE
 _ALL = int(Quantity.ALL)
 _NONE = int(Quantity.NONE)
 _SLICE = int(Quantity.SLICE)
@@ -35,9 +37,17 @@ def begin(tape: Record, trader: Record, i: int) -> None:
 @inline
 def instruction_of(config: Record, book: Record, trader: Record, action: int) -> tuple[int, int]:
     """Give the price that an action asks for, and the order's quantity. A child of no shares withdraws the order."""
-    shares = _child_shares(config, book, trader, action // PRICE_COUNT)
-    price = action % PRICE_COUNT if shares else WITHDRAW
-    return price, trader.account.filled + shares
+    child = action % _CHILD_ACTIONS if action < _FIRST_GRADED else action
+    shares = _child_shares(config, book, trader, child // PRICE_COUNT)
+    price = child % PRICE_COUNT if shares else WITHDRAW
+    return price, trader.orders[0].filled + shares
+
+
+@inline
+def rung_shares(config: Record, book: Record, trader: Record, action: int) -> int:
+    """Give the shares that an action asks for at each rung of a ladder."""
+    quantity = _NONE + action // _CHILD_ACTIONS if action < _FIRST_GRADED else _NONE
+    return _child_shares(config, book, trader, quantity)
 
 
 @routine
@@ -90,10 +100,12 @@ def write_slots(
     config: Record, tape: Record, book: Record, trader: Record, shift_ticks: float, slots: Array
 ) -> None:
     """Write a parent order's own slots."""
-    child = trader.orders[0]
+    resting_shares = 0
+    for child in trader.orders:
+        resting_shares += open_shares(child) if child.resting else 0
     time_passed = (trader.clock_ns - trader.start_ns) / config.horizon_ns
     slots[_BEHIND_SCHEDULE] = unfilled(trader) / trader.size - 1 + time_passed
-    slots[_CHILD_LEFT] = open_shares(child) / trader.size if child.resting else 0.0
+    slots[_CHILD_LEFT] = resting_shares / trader.size
     slots[_MARKET_VOLUME] = clip(_market_volume(tape, book, trader) / trader.size)
     slots[_VOLUME_DUE] = _volume_due(config, tape, trader)
     slots[_ORDER_SIZE] = clip(trader.size / tape.usual_volume)
