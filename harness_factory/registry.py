@@ -20,7 +20,7 @@ from harness_factory.agents.forecast import ForecastRule
 from harness_factory.agents.pretrained import EverySlot, Pretrained
 from harness_factory.agents.saving import hash_files_of, read_harness, saved_at
 from harness_factory.agents.sb3_checkpoint import SB3Checkpoint, zip_files
-from harness_factory.agents.schedules import DESK, QUOTERS
+from harness_factory.agents.schedules import DESK, QUOTERS, RISK_AVERSE_NAME, RiskAverseSchedule
 from harness_factory.agents.source import AgentSource
 from harness_factory.agents.trained import SB3Algorithm, Trained
 from harness_factory.budget import Budget
@@ -99,7 +99,7 @@ def picks_any_size(name: str) -> bool:
     """Tell whether a name is that of a built-in agent whose children may have any size."""
     if name in RECIPES:
         return SB3Algorithm(name).picks_any_size
-    return any(name == schedule.name for schedule in DESK)
+    return any(name == schedule.name for schedule in DESK) or bool(RISK_AVERSE_NAME.fullmatch(name))
 
 
 def _names_language_model(name: str) -> bool:
@@ -116,7 +116,7 @@ def canonical(name: str, folder: Path = Path()) -> str:
     provider, colon, model = name.partition(":")
     if _names_language_model(provider.lower()):
         return provider.lower() + colon + model
-    if name.lower() in (*_BUILT_IN, *RECIPES, *FACTORIES):
+    if name.lower() in (*_BUILT_IN, *RECIPES, *FACTORIES) or RISK_AVERSE_NAME.fullmatch(name):
         return name.lower()
     zips = zip_files(name, folder)
     if zips:
@@ -228,6 +228,8 @@ class Registry:
             return [_adapt_object(given)]
         if given in _BUILT_IN:
             return _BUILT_IN[given]
+        if RISK_AVERSE_NAME.fullmatch(given):
+            return [RiskAverseSchedule(given)]
         if given in RECIPES:
             return [SB3Algorithm(given, self.budget.train_steps)]
         if file_of(given):

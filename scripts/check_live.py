@@ -24,6 +24,7 @@ from lob_gym.sim import Records
 from lob_gym.sim.trace import trace
 
 CROSS = 2**60
+_MESSAGE_FIELDS = ["sent_ns", "due_ns", "limit", "quantity"]
 _PATIENCE = 5.0
 """On a sampled book, the simulator's messages can wait for over 2 s."""
 _WARM_UP_NS = 1200 * 10**9
@@ -81,7 +82,10 @@ def simulate(simulator: Simulator, agent: Agent, view: View, episodes: Records) 
         actions = run.actions[number]
         traced = trace(simulator, episodes[number : number + 1], actions[actions >= 0].tolist(), view)
         deadline_ns = traced.start_ns + simulator.task.horizon_ns
-        messages = [*traced.messages.tolist(), (deadline_ns, deadline_ns, CROSS, traced.size)]
+        messages = [
+            *traced.messages[_MESSAGE_FIELDS].tolist(),
+            (deadline_ns, deadline_ns, CROSS, traced.size),
+        ]
         expected = _changes(messages, fills, deadline_ns)
         due_ns = {sent_ns: due_ns for sent_ns, due_ns, _, _ in reversed(messages)}
         size = float(traced.outcome["size"])

@@ -6,7 +6,7 @@ import io
 import itertools
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock
 
@@ -26,7 +26,17 @@ JSON = "results.json"
 TENSORBOARD = "tensorboard"
 SCHEDULES = "schedules"
 PLOTS = ("comparison.png", "comparison.pdf", "comparison.svg")
-OUTPUTS = (CSV, JSON, EPISODES, FILLS, *PLOTS, TENSORBOARD, SCHEDULES)
+_PARENT_CHARTS: tuple[Literal["frontier", "curves"], ...] = ("frontier", "curves")
+OUTPUTS = (
+    CSV,
+    JSON,
+    EPISODES,
+    FILLS,
+    *PLOTS,
+    *(f"{chart}.png" for chart in _PARENT_CHARTS),
+    TENSORBOARD,
+    SCHEDULES,
+)
 
 
 def write_comparison(comparison: Comparison, folder: Path, fills: bool = False) -> None:
@@ -61,6 +71,9 @@ def _write_plots(comparison: Comparison, folder: Path) -> None:
     for name in PLOTS:
         save_figure(figure, folder / name, dpi=120)
         figure.set_layout_engine("none")  # most of the time goes to the layout, so it is made once
+    if comparison.task.kind.follows_volume:
+        for chart in _PARENT_CHARTS:
+            save_figure(comparison.plot(chart), folder / f"{chart}.png", dpi=120)
 
 
 def _write_logs(comparison: Comparison, folder: Path) -> None:
@@ -75,7 +88,7 @@ def write_schedules(comparison: Comparison, folder: Path) -> None:
     for entry in comparison.entries:
         for saved in entry.saved:
             if isinstance(saved.policy, RuleAgent):
-                own_folder = folder / SCHEDULES / saved.policy.name.replace(":", "-")
+                own_folder = folder / SCHEDULES / entry.name.replace(":", "-")
                 own_folder.mkdir(parents=True, exist_ok=True)
                 saved.save(own_folder / FILE)
 

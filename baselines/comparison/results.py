@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
@@ -179,14 +179,29 @@ class Comparison:
         tables = [table.html() for table in self.printed]
         return display.card("Comparison", *tables, display.small_print(self.notes))
 
-    def plot(self) -> Figure:
-        """Draw each agent against the best static policy, and any learning curves.
+    def plot(self, chart: Literal["costs", "frontier", "curves"] = "costs") -> Figure:
+        """Draw one of the comparison's charts.
+
+        Args:
+            chart: ``costs`` sets each agent against the best static policy, with any learning curves. ``frontier`` is
+                each agent's mean cost against its deviation, and ``curves`` is its mean trading curve.
 
         Returns:
             A matplotlib figure.
         """
-        from baselines.comparison.plot import draw_comparison  # matplotlib imports slowly
+        from baselines.comparison import execution_plots  # matplotlib imports slowly
+        from baselines.comparison.plot import draw_comparison
 
+        title = f"{self.heading(self.task.queue, POOLED)}\n{self.terms[self.task.queue]}"
+        if chart == "frontier":
+            return execution_plots.draw_frontier(self.episodes(), title)
+        if chart == "curves" and not self.task.quoting:
+            curves = execution_plots.mean_curves(self.episodes(), self.fills(), self.task.horizon)
+            return execution_plots.draw_curves(curves, title)
+        if chart != "costs":
+            raise SettingError(
+                f"chart is {chart!r}; it must be costs, frontier or, for an order to fill, curves"
+            )
         by_queue = {queue: rows for (queue, ticker), rows in self.tables.items() if ticker == POOLED}
         trained = {
             entry.name: entry.saved for entry in self.entries if any(saved.curve for saved in entry.saved)

@@ -16,6 +16,7 @@ from lob_gym.evaluation.profit import MARKOUTS, Profit
 WIDEST = 200
 _COLUMN_GAP = 2
 _RISKS = {
+    "lasting": ("lasting_impact_bps", ".3f"),
     "filled": ("fill_ratio", ".0%"),
     "wait s": ("time_to_fill", ".1f"),
     "markout": ("markout_bps", "+.2f"),

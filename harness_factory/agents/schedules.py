@@ -1,6 +1,7 @@
 """The static policies that have settings, as agents: a parent order's schedules, and a market maker's quoters."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from baselines.comparison import Entry
@@ -15,12 +16,17 @@ from lob_gym.evaluation import Quoter, Schedule
 from lob_gym.evaluation.static import RuleAgent, ScheduleTuner
 from lob_gym.tasks.quoting import RULE_NAMES
 from lob_gym.tasks.schedules import CURVES
+from lob_gym.tasks.tuning import Alternatives, descend
 
+RISK_AVERSE_NAME = re.compile(r"almgren-chriss(:resting)?:(\d{1,6}(\.\d*)?|\.\d+)(e-\d{1,2})?", re.IGNORECASE)
+_FINE_PACES = (0.1, 0.5, 0.7, 1.4, 2.8, 5.5, 7.5, 14.0, 20.0, 40.0)
 _LEAST_SHARE_FILLED = 0.5
 
 
 class TunedRule(Rule):
     """A static policy with settings. Given data, it tunes them within the harness's offsets."""
+
+    _finer_settings: Sequence[Alternatives] = ()
 
     def __init__(self, untuned: RuleAgent) -> None:
         super().__init__(untuned)
@@ -48,10 +54,13 @@ class TunedRule(Rule):
         fitted = harness.on(splits[0].task)
 
         def cost(schedule: RuleAgent) -> float:
-            return tuner.cost(schedule) if self._may_play(schedule, fitted, tuner) else math.inf
+            return self._objective(schedule, tuner) if self._may_play(schedule, fitted, tuner) else math.inf
 
         untuned = tuner.fitted(self._untuned) if isinstance(self._untuned, Quoter) else self._untuned
-        return untuned.tune(cost)
+        return descend(untuned.tune(cost), self._finer_settings, cost)
+
+    def _objective(self, schedule: RuleAgent, tuner: ScheduleTuner) -> float:
+        return tuner.cost(schedule)
 
     def _may_play(self, schedule: RuleAgent, harness: Harness, tuner: ScheduleTuner) -> bool:
         return schedule.prices <= set(harness.actions)
@@ -62,6 +71,31 @@ class DeskSchedule(TunedRule):
 
     needs_quantities = True
     picks_any_size = True
+
+
+class RiskAverseSchedule(DeskSchedule):
+    """Almgren and Chriss's curve, at the pace that minimises the mean cost plus a multiple of its variance.
+
+    That is their objective. It is measured on earlier data, in place of their formula for a linear model of impact.
+
+    Args:
+        name: Such as ``almgren-chriss:0.05`` or ``almgren-chriss:resting:0.05``. The number is in 1 / bps.
+    """
+
+    _finer_settings = ([{"pace": pace} for pace in _FINE_PACES],)
+
+    def __init__(self, name: str) -> None:
+        curve, _, number = name.rpartition(":")
+        super().__init__(
+            Schedule("almgren-chriss", Action.JOIN if curve.endswith("resting") else Action.CROSS)
+        )
+        self.name = name
+        self.spec = name
+        self._risk_aversion = float(number)
+
+    def _objective(self, schedule: RuleAgent, tuner: ScheduleTuner) -> float:
+        mean, variance = tuner.mean_and_variance(schedule)
+        return mean + self._risk_aversion * variance
 
 
 class QuoterRule(TunedRule):

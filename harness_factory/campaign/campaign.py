@@ -278,7 +278,7 @@ class Campaign(FolderContents):
             figure = charts.draw_test(self.finished(), self.manifest.brief.task)
         elif chart == "actions":
             explanation = self.finished().explanation
-            figure = charts.draw_actions(explanation) if explanation else None
+            figure = charts.draw_actions(explanation, self.manifest.brief.task.kind) if explanation else None
         elif chart == "regret":
             figure = charts.draw_regret(self.finished())
         elif chart == "sensitivity":

@@ -34,6 +34,7 @@ class Risk:
         guard_rates: For each guard, the fraction of episodes in which it fired.
         vwap_slippage_bps: A parent order's mean price, with fees, against the VWAP of the horizon. Above 0 is a cost.
         participation: A parent order's fraction of all volume, from its arrival until it was done.
+        lasting_impact_bps: The part of a parent order's cost that no policy avoids.
         profit: A market maker's profit, and where it came from.
     """
 
@@ -51,6 +52,7 @@ class Risk:
     vwap_slippage_bps: float | None = None
     participation: float | None = None
     profit: Profit | None = None
+    lasting_impact_bps: float | None = None
 
     def __str__(self) -> str:
         wait = "none" if self.time_to_fill is None else f"{self.time_to_fill:.1f} s"
@@ -124,6 +126,8 @@ def risk_of(arena: Arena, run: Run, counterfactuals: NDArray[np.float64] | None 
         time_to_fill = float(filled["time_to_fill"].mean())
         markout_bps = float(np.average(filled["signed_markout"], weights=filled["passive_filled"]))
 
+    task = arena.simulator.task
+    lasting_bps = arena.simulator.lasting_impact_bps(outcomes)
     tail_count = math.ceil(len(costs) / _TAIL_ONE_IN)
     decisions_played = np.count_nonzero(run.actions != NO_ACTION)
     guard_rates = (guard_fires(outcomes) > 0).mean(axis=0)[: len(arena.view.guards)]
@@ -143,7 +147,8 @@ def risk_of(arena: Arena, run: Run, counterfactuals: NDArray[np.float64] | None 
         guard_rates=tuple(guard_rates.tolist()),
         vwap_slippage_bps=_mean_of_known(outcomes["vwap_slippage_bps"]),
         participation=_mean_of_known(outcomes["participation"]),
-        profit=profit_of(outcomes) if "pnl" in arena.simulator.task.kind.figures else None,
+        profit=profit_of(outcomes) if "pnl" in task.kind.figures else None,
+        lasting_impact_bps=float(lasting_bps.mean()) if task.impact and task.kind.follows_volume else None,
     )
 
 

@@ -129,9 +129,10 @@ def _best_of(statics: Sequence[Static], returns: Returns) -> Static:
 
 
 class _Tally(NamedTuple):
-    """A policy's total cost on some episodes, and in how many of them it had a passive fill."""
+    """A policy's total cost on some episodes, that of its squares, and in how many of them it had a passive fill."""
 
     cost: float
+    squares: float
     filled: int
 
 
@@ -173,6 +174,13 @@ class ScheduleTuner:
             return sum(self.cost(schedule, name, peg) for name in self.tickers)
         return self._tally(Static(schedule, peg), ticker).cost
 
+    def mean_and_variance(self, schedule: RuleAgent) -> tuple[float, float]:
+        """Give those of a schedule's cost, over the episodes of all tickers."""
+        tallies = [self._tally(Static(schedule), ticker) for ticker in self.tickers]
+        count = sum(map(len, self._episodes))
+        mean = sum(tally.cost for tally in tallies) / count
+        return mean, sum(tally.squares for tally in tallies) / count - mean**2
+
     def share_filled(self, schedule: RuleAgent) -> float:
         """Give the share of episodes in which a schedule has a passive fill."""
         tallies = [self._tally(Static(schedule), ticker) for ticker in self.tickers]
@@ -181,12 +189,14 @@ class ScheduleTuner:
     def _tally(self, static: Static, ticker: str) -> _Tally:
         if (static, ticker) not in self._tallies:
             cost = 0.0
+            squares = 0.0
             filled = 0
             for simulator, episodes in zip(self._simulators, self._episodes, strict=True):
                 run = static.run(simulator, episodes[tickers_of(simulator, episodes) == ticker])
                 cost += float(run.costs.sum())
+                squares += float(run.costs @ run.costs)
                 filled += int(np.count_nonzero(run.outcomes["passive_filled"]))
-            self._tallies[static, ticker] = _Tally(cost, filled)
+            self._tallies[static, ticker] = _Tally(cost, squares, filled)
         return self._tallies[static, ticker]
 
     @property

@@ -22,7 +22,7 @@ from lob_gym.live.kernels import layout, messages
 from lob_gym.live.kernels.layout import FEED, MOST_NEW_EVENTS, SOURCE
 from lob_gym.live.playbook import Playbook
 from lob_gym.sim.kernels.layout import CONFIG, CURVE_NS, IMPACTS, UNBOUNDED
-from lob_gym.sim.units import contract_fields, record, tape_record
+from lob_gym.sim.units import contract_fields, record, size_units, tape_record
 from lob_gym.tasks.slots import BOOK_LEVELS, RAW_EVENTS
 from lob_gym.tasks.task import Task
 
@@ -301,6 +301,7 @@ class RollingTape:
             **{name: self.feed["tape"][name] for name in ("count", "levels", "midnight_ns", "shows_impact")},
             **instrument.ticks._asdict(),
             "events": arrays["events"].ctypes.data,
+            "max_inventory": size_units(task.inventory_limit, instrument.info) if task.quoting else 0,
             "event_bytes": WIDE_EVENT.itemsize,
             "wide": True,
             "book": arrays["books"].ctypes.data,

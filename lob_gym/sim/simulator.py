@@ -205,6 +205,19 @@ class Simulator(Starts):
         """The task and its fees in one line, to stand beside a result."""
         return terms.in_words(self.market.tapes, self.task, self.never_inside)
 
+    def lasting_impact_bps(self, outcomes: Records) -> NDArray[np.float64]:
+        """Give the part of each finished order's cost that no policy avoids: half of the move that it leaves for good.
+
+        Args:
+            outcomes: From :meth:`play`.
+
+        Returns:
+            A cost for each, in bps. It is 0 without impact.
+        """
+        tapes = self.tape_records
+        move_a_unit = (tapes["impacts"] * (tapes["impact_rates"] == 0)).sum(axis=1) / tapes["size_step"]
+        return np.asarray(1e4 * move_a_unit[outcomes["tape"]] * outcomes["size"] / 2)
+
     def begin(self, episodes: Records, view: View | None = None) -> Batch:
         """Start episodes, to be stepped together.
 

@@ -32,6 +32,7 @@ class Whimsical:
 @dataclass
 class Resting:
     parent_id: int
+    side: str
     price: float | None
     size: int
     filled: int = 0
@@ -41,13 +42,15 @@ class Resting:
 class Session:
     """Commands reach the venue in order, but late. Reports come in any order. After a while, it all calms down."""
 
+    orders_given = (("buy",), ("sell", 333))
+
+    def task_and_view(self, seed):
+        task = Task(size=1000, horizon=3.0, decisions=12, parent=seed % 2 == 0, amend=seed % 3 > 0)
+        return Whimsical(self.rng), view_with(*GUARDS), task
+
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        parent = seed % 2 == 0
-        task = Task(size=1000, horizon=3.0, decisions=12, parent=parent, amend=seed % 3 > 0)
-        self.make = lambda state=None: trader_for(
-            Whimsical(rng), view_with(*GUARDS), task, state=state, grace=20
-        )
+        self.make = lambda state=None: trader_for(*self.task_and_view(seed), state=state, grace=20)
         self.trader = self.make()
         self.orders, self.traded, self.agenda = {}, Counter(), []
         self.numbers = itertools.count()
@@ -89,7 +92,7 @@ class Session:
         if command.kind == "cancel" or self.is_unlucky(0.1) or (command.kind == "amend" and not is_open):
             self.rejections += 1
             return self.report("on_reject", command.request_id)
-        order = self.orders.setdefault(command.order_id, Resting(command.parent_id, None, 0))
+        order = self.orders.setdefault(command.order_id, Resting(command.parent_id, command.side, None, 0))
         order.price, order.size = command.price, command.size
         order.is_open = order.size > order.filled
         self.report("on_ack", command.request_id)
@@ -124,8 +127,8 @@ class Session:
         self.trader.on_book(self.now_ns, [(99.9 - k / 100, 100) for k in range(5)], [(100.0, 100)])
         for step in range(150):
             self.plan(START_NS + 1 + step * 30 * MS + max(0, step - 120) * 220 * MS, self.tick)
-        self.plan(START_NS, self.call, "start", "buy")
-        self.plan(START_NS + SECOND, self.call, "start", "sell", 333)
+        for number, order in enumerate(self.orders_given):
+            self.plan(START_NS + number * SECOND, self.call, "start", *order)
         while self.agenda or self.trader.is_working:
             assert self.now_ns < START_NS + 60 * SECOND
             if self.agenda and self.agenda[0][0] <= self.trader.wake_ns:
@@ -135,10 +138,13 @@ class Session:
                 self.now_ns = max(self.now_ns, self.trader.wake_ns)
                 self.call("on_time")
             for order in self.trader.orders.values():
-                is_open = [one for one in self.orders.values() if one.is_open and one.parent_id == order.id]
-                exposed = self.traded[order.id] + sum(one.size - one.filled for one in is_open)
-                assert exposed <= order.size
+                self.check(order)
+                is_open = any(one.is_open and one.parent_id == order.id for one in self.orders.values())
                 assert order.status == "working" or not is_open
+
+    def check(self, order):
+        its_own = [one for one in self.orders.values() if one.parent_id == order.id]
+        assert sum(one.size if one.is_open else one.filled for one in its_own) <= order.size
 
 
 @pytest.mark.parametrize("block", range(6))

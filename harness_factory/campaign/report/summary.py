@@ -6,7 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from baselines.comparison.table import p_value
-from harness_factory.campaign.report.wording import describe_actions, describe_guard, describe_static
+from harness_factory.campaign.report.wording import (
+    can_fire,
+    describe_actions,
+    describe_guard,
+    describe_static,
+)
 from harness_factory.campaign.results.explanation import percent
 from harness_factory.campaign.results.findings import EVOLVED, Saving
 from harness_factory.campaign.results.result import Result
@@ -47,6 +52,7 @@ class Summary:
         saving_bps: The saving over the best static policy.
         figures: The same as text: in bps, and then in money.
         profit: For a market maker, what it earned and how much of that took no skill.
+        lasting: For a parent order, how much of the cost no policy avoids, and the saving as a part of the rest.
         agent: What the policy does at its decisions.
         guards: What it does between them, in the order in which they are checked.
         static: What the best static policy does.
@@ -60,6 +66,7 @@ class Summary:
     saving_bps: Estimate | None = None
     figures: Sequence[KeyFigure] = ()
     profit: str = ""
+    lasting: str = ""
     agent: str = ""
     guards: Sequence[str] = ()
     static: str = ""
@@ -80,6 +87,8 @@ class Summary:
         yield "Saving", f"{self.saving_bps:+.3f} bps over the best static policy: {money}."
         if self.profit:
             yield "Profit", self.profit
+        if self.lasting:
+            yield "Impact", self.lasting
         yield "How sure", self.sureness
         yield "Assumes", self.conditions
         yield from self.limits.items()
@@ -102,10 +111,12 @@ def summarise(campaign: FolderContents) -> Summary:
         saving_bps=saving.gain_bps,
         figures=list(_list_figures(result, saving, task)),
         profit=_describe_profit(result),
+        lasting=_describe_lasting_impact(result, saving),
         agent=_describe_agent(result, task),
         guards=[
             f"It {describe_guard(use.guard, task.kind)} ({percent(use.episodes)} of {episodes})."
             for use in guards
+            if can_fire(use.guard)
         ],
         static=_describe_bar(result, saving, manifest.yardstick),
         sureness=f"{_describe_sureness(result, saving)} {_describe_test_days(manifest)}",
@@ -187,6 +198,17 @@ def _describe_profit(result: Result) -> str:
         f"{pnl} an episode in plain replay, of which rebates are {rebates} and the market's drift {drift}. "
         f"It breaks even at a maker's fee of {profit.break_even_maker_fee_bps:.2f} bps."
     )
+
+
+def _describe_lasting_impact(result: Result, saving: Saving) -> str:
+    lasting_bps = result.risk[EVOLVED].lasting_impact_bps if EVOLVED in result.risk else None
+    static_bps = result.test.best_static_bps if result.test else None
+    if not lasting_bps or static_bps is None:
+        return ""
+    words = f"{lasting_bps:.3f} of the static policy's {static_bps:.3f} bps is lasting impact, which no policy avoids."
+    if static_bps <= lasting_bps:
+        return words
+    return f"{words} The saving is {saving.gain_bps.mean / (static_bps - lasting_bps):z.0%} of the rest."
 
 
 def _format_money(amount: float, symbol: str) -> str:

@@ -92,6 +92,14 @@ def _describe_quotes(name: str) -> str:
     return f"{bid} on both sides" if bid == ask else f"{bid} for the bid and {ask} for the ask"
 
 
+def can_fire(text: str) -> bool:
+    """Tell whether tuning has left a guard on. It switches one off by an endless threshold."""
+    endless = [
+        condition for condition in Guard.parse(text).conditions if abs(_threshold_of(condition)) >= NEVER
+    ]
+    return all(map(_always, endless))
+
+
 def describe_guard(text: str, kind: TaskKind = PLACEMENT) -> str:
     """Word a guard, as in ``crosses the spread when less than 20% of the time is left``."""
     guard = Guard.parse(text)

@@ -111,7 +111,7 @@ def listed_shares_ahead(book: Record, traders: Array, number: int) -> int:
     order = order_at(traders, number)
     shares = 0
     other_number = book.first_order
-    while other_number != number and not _has_one_order(traders):
+    while other_number not in (number, NO_ORDER) and not _has_one_order(traders):  # a live trader lists none
         other = order_at(traders, other_number)
         if other.sign == order.sign and other.price == order.price:
             shares += open_shares(other)
