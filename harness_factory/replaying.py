@@ -87,7 +87,7 @@ def _set_up_actions(
     notes = [
         f"The harness forbids {action.name}, so its fallback is played: {view.fallback.name}."
         for action in dict.fromkeys(plan)
-        if action not in view.actions
+        if view.allow([action])[0] != action
     ]
     repeats_one_child = kind.quantities and len(set(plan)) == 1 and not notes
     title = plan[0].name if repeats_one_child else ""

@@ -148,14 +148,22 @@ def main(
         f"  profit in ticks: ours {our_ticks.mean():.3f}, theirs {their_ticks.mean():.3f} "
         f"({their_ticks.mean() / our_ticks.mean() - 1:+.2%}); the same in {is_same.mean():.1%}"
     )
+    walks = ours["fills"] - our_fills > 1
+    print(
+        f"  of the {(~is_same).sum():,} others, our last crossing went past the best price in {(walks & ~is_same).sum():,}"
+    )
     rates = []
     for _ in range(_ROUNDS):
         their_rate = len(planned[0]) / play_in_peer(feed, task, planned[:1])[1]
-        rates.append((episodes_a_second(tape, settings, task.decisions), their_rate))
-    our_rate, their_rate = np.max(rates, axis=0)
+        began = time.process_time()
+        simulator.play(episodes, QuoteAction.JOIN_JOIN)
+        rule_rate = len(episodes) / (time.process_time() - began)
+        rates.append((their_rate, rule_rate, episodes_a_second(tape, settings, task.decisions)))
+    their_rate, rule_rate, env_rate = np.max(rates, axis=0)
     print(
-        f"  episodes a second: ours {our_rate:,.0f}, theirs {their_rate:,.0f} ({our_rate / their_rate:.1f} times)"
+        f"  episodes a second: theirs {their_rate:,.0f}; Simulator.play {rule_rate / their_rate:.1f} times that"
     )
+    print(f"  the vector environment, with observations and rewards: {env_rate / their_rate:.1f} times")
 
 
 if __name__ == "__main__":

@@ -242,7 +242,7 @@ class Picture:
         info = trace.tape.info
         moments = trace.moments
         seconds = self._moment_seconds
-        rests = moments["resting"] == 1
+        rests = (moments["resting"] == 1) | moments["other_shares"].any(axis=1)
         is_known = rests & (moments["ahead"] >= 0)
         is_unknown = rests & ~is_known
         ahead = np.where(is_known, moments["ahead"], 0) * info.size_step
@@ -336,7 +336,9 @@ class Picture:
     def _write_title(self, player: str) -> None:
         trace = self._trace
         when = f"{trace.tape.info.label}, {clock_time(trace.start_ns)}"
-        title = f"{when}: {order_text(trace)} in {trace.task.horizon:g} s"
+        title = (
+            f"{when}: {order_text(trace)} {'for' if trace.task.quoting else 'in'} {trace.task.horizon:g} s"
+        )
         if player:
             title += f", {player:.80}"
         font_size = min(11, 1000 / len(title))

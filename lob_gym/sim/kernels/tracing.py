@@ -6,8 +6,10 @@ from lob_gym.sim.kernels.event_loop import decide, next_stop_ns, run_until, sett
 from lob_gym.sim.kernels.exchange import open_book, replay, rest_order
 from lob_gym.sim.kernels.guards import attach_guards, guards_of
 from lob_gym.sim.kernels.kinds.dispatch import is_quoting
+from lob_gym.sim.kernels.kinds.rungs import best_resting_slot
 from lob_gym.sim.kernels.orders import open_order, open_shares
 from lob_gym.sim.kernels.queues import queue_ahead
+from lob_gym.sim.kernels.sending import has_rungs
 from lob_gym.sim.kernels.tape_access import event_at, tape_of
 
 
@@ -17,7 +19,9 @@ def _write_moment(config: Record, tape: Record, trader: Record, time_ns: int, mo
     moment.time_ns = max(time_ns, trader.start_ns)
     moment.resting = order.resting
     moment.price = order.price
-    moment.ahead = queue_ahead(tape, order)
+    moment.ahead = queue_ahead(
+        tape, trader.orders[best_resting_slot(trader) if has_rungs(config, trader) else 0]
+    )
     moment.unfilled = unfilled(trader)
     moment.held = unfilled(trader) - open_shares(order)
     moment.paid = trader.account.paid
