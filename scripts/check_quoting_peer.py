@@ -148,9 +148,9 @@ def main(
         f"  profit in ticks: ours {our_ticks.mean():.3f}, theirs {their_ticks.mean():.3f} "
         f"({their_ticks.mean() / our_ticks.mean() - 1:+.2%}); the same in {is_same.mean():.1%}"
     )
-    walks = ours["fills"] - our_fills > 1
+    walked = (ours["fills"] - our_fills > 1) & ~is_same
     print(
-        f"  of the {(~is_same).sum():,} others, our last crossing went past the best price in {(walks & ~is_same).sum():,}"
+        f"  of the {(~is_same).sum():,} others, our last crossing went past the best price in {walked.sum():,}"
     )
     rates = []
     for _ in range(_ROUNDS):
