@@ -17,6 +17,8 @@ from lob_gym.evaluation import Agent, Arena
 _LEARNERS_USE = frozenset(
     {"book_levels", "lookback", "raw_events", "features", "offsets", "quantities", "guards"}
 )
+_PARENT_STARTS = 1_000
+"""A parent order lasts minutes, so more episodes than this would only overlap, and narrow no interval."""
 
 
 class LearnerTrainer(RewardTrainer):
@@ -28,7 +30,16 @@ class LearnerTrainer(RewardTrainer):
 
     def effort_for(self, plan: Plan) -> Effort:
         """Learn from as many start times as give enough states."""
-        return plan.effort or dataclasses.replace(self.effort, train_starts=starts_to_learn_from(plan.task))
+        if plan.effort:
+            return plan.effort
+        effort = dataclasses.replace(self.effort, train_starts=starts_to_learn_from(plan.task))
+        if not plan.task.kind.follows_volume:
+            return effort
+        return dataclasses.replace(
+            effort,
+            validation_starts=min(effort.validation_starts, _PARENT_STARTS),
+            test_starts=min(effort.test_starts, _PARENT_STARTS),
+        )
 
     def prepare(self, harness: Harness, data: TrainingData) -> Agent:
         """Fit the trees on what the harness shows."""

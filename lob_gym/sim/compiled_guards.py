@@ -11,7 +11,7 @@ from lob_gym.features.expressions import STREAMS
 from lob_gym.features.feature import Feature
 from lob_gym.sim.columns import Columns
 from lob_gym.sim.guards import GUARD_ACTIONS, MAX_GUARDS, MESSAGE_GAP_NS, Guard
-from lob_gym.sim.kernels.layout import RULE, TAPE, TIME_LEFT_OPERAND
+from lob_gym.sim.kernels.layout import MID_MOVE, OWN_SLOTS, RULE, TAPE, TIME_LEFT_OPERAND
 from lob_gym.sim.kernels.state import GUARD_STATE
 from lob_gym.sim.market import Market, Records
 from lob_gym.sim.units import bare_record, record
@@ -51,6 +51,7 @@ class GuardRules:
 
     def initial_state(self, columns: Records) -> Records:
         """Make the ``GUARD_STATE`` of a trader who has just been given these guards, and their slots' columns."""
+        own_slots = -1 - self._rules["operand"]
         return record(
             GUARD_STATE,
             rules=self.address,
@@ -58,6 +59,7 @@ class GuardRules:
             columns=columns.ctypes.data,
             column_count=len(self.slots_read),
             reads_own=(self._rules["operand"] < TIME_LEFT_OPERAND).any(),
+            reads_drifting=((own_slots == MID_MOVE) | (own_slots >= OWN_SLOTS)).any(),
             skips=all(_is_stored(feature, slot) for feature, slot in self.slots_read),
             gap_ns=MESSAGE_GAP_NS,
         )

@@ -9,7 +9,7 @@ from baselines.comparison import Entry
 from baselines.comparison.conditions import AS_GIVEN, REACTION, Condition
 from baselines.comparison.details import Details
 from baselines.comparison.rows import BEST_STATIC, POOLED, START, Row
-from baselines.comparison.scoring import Bar, Scored, choose_static, score_policies
+from baselines.comparison.scoring import Bar, QuickBar, Scored, choose_static, score_policies
 from baselines.rules import AdviceFollower
 from harness_factory.audit import Audit
 from harness_factory.campaign.held_out.behaviour import action_shares, guard_uses, regret_by_state
@@ -180,7 +180,10 @@ class FinalTest:
             conditions[f"latency {latency * 1000:g} ms"] = Condition(latency=latency)
         for name, impact in task.other_impacts.items():
             conditions[name] = Condition(impact=impact)
-        scored = self._score([evolved.copy()], list(conditions.values()))
+        bar = self._bar if isinstance(self._bar, _WeakerBar) else QuickBar(self._bar, self._simulator)
+        scored = score_policies(
+            [evolved.copy()], list(conditions.values()), self._simulator, self._player, bar
+        )
         return {name: _summarise(part) for name, part in zip(conditions, scored, strict=True)}
 
     def _react(self, plain: Scored, test: Costs, evolved: Entry, start: Entry) -> tuple[Reaction, Scored]:

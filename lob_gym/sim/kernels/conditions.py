@@ -4,7 +4,7 @@ import numpy as np
 
 from lob_gym.jit import Record, inline
 from lob_gym.sim.kernels.columns import COLUMN, PLAIN, expression_at, slot_at
-from lob_gym.sim.kernels.kinds.dispatch import is_quoting, slots_follow_clock, steered_orders
+from lob_gym.sim.kernels.kinds.dispatch import is_quoting, slots_follow_clock
 from lob_gym.sim.kernels.latency import received_ns, stall_ns
 from lob_gym.sim.kernels.layout import (
     CROSS,
@@ -131,6 +131,16 @@ def _next_touch_move(tape: Record, sign: int, either_side: bool, i: int, end: in
 
 
 @inline
+def _next_rival_move(tape: Record, book: Record, now_ns: int, end: int) -> int:
+    """Find the first event by which a rival has come or gone, or give ``end``."""
+    for side in book.sides:
+        for time_ns in (side.rival.coming.from_ns, side.rival.standing.until_ns):
+            if now_ns < time_ns <= event_at(tape, end).time:
+                end = index_at(tape, time_ns - 1) + 1
+    return end
+
+
+@inline
 def next_change(config: Record, tape: Record, book: Record, trader: Record, guards: Record) -> int:
     """Just after a time stamp's check, find an event before which no other check could come out differently.
 
@@ -141,15 +151,15 @@ def next_change(config: Record, tape: Record, book: Record, trader: Record, guar
     sign = order_of(trader, guards).sign
     action = action_asked(guards)
     if guards.reads_own or (guards.overridden and (action < CROSS or action >= FIRST_RUNG)):
-        # A rival comes and goes between events, and impact and a task kind's slots may move with the clock.
-        if tape.reaction or (guards.reads_own and (slots_follow_clock(config) or tape.impact)):
+        if guards.reads_drifting and (slots_follow_clock(config) or tape.impact):
             return int(i + 1)
-        reads_far = guards.reads_own or action >= IMPROVE or is_quoting(config, trader)
+        reads_far = guards.reads_own or action >= IMPROVE or is_quoting(config, trader) or tape.reaction
         end = _next_touch_move(tape, sign, bool(reads_far), i, end)
-    for slot in range(steered_orders(config, trader)):
-        order = trader.orders[slot]
-        if guards.reads_own and order.resting:
-            end = min(end, i + 1 + lowest_bit(relevant_to(tape, order, i + 1, end) | 1 << BLOCK))
+        for order in trader.orders:
+            if (guards.reads_own or tape.reaction) and order.resting:
+                end = min(end, i + 1 + lowest_bit(relevant_to(tape, order, i + 1, end) | 1 << BLOCK))
+        if tape.reaction:
+            end = _next_rival_move(tape, book, trader.now_ns, end)
     for number in range(guards.holding or guards.rule_count):
         rule = rule_of(guards, number)
         for k in range(rule.conditions):

@@ -131,6 +131,7 @@ GUARD_STATE = record_type(
     column_count=INT,
     placebo=ADDRESS,  # the TAPE records from which the columns are read instead
     reads_own=INT,  # whether any condition reads an own slot other than the time left
+    reads_drifting=INT,  # whether one reads a slot that impact, or a parent order's clock, moves between events
     skips=INT,  # whether each column that they read is, at an event's own time, a stored value
     gap_ns=INT,  # the least time between two of their messages
     slot=INT,  # the order that they steer
