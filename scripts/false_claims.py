@@ -204,6 +204,16 @@ def run_campaign(seed: int, seconds: float, null: bool, agent: Trainer, guards: 
     return search_and_test(brief, held_out, factory, null)
 
 
+def run_quoting_campaign(seed: int, seconds: float, null: bool) -> Result:
+    """Search for a market maker, on a minute's episodes. A null shows it an unrelated tape."""
+    market = Synthetic(seed, seconds=seconds)
+    placebo = Dataset(dataclasses.replace(market, seed=seed + 10**6).generate()) if null else None
+    brief = make_brief(seed=seed, env="LOBMarketMaking-v0", task={"horizon": 60.0, "decisions": 20}).checked()
+    data = Dataset(market.generate())
+    held_out = HeldOut(data, brief.task, Trained(LearnerTrainer()), EFFORT, brief.goal, seed, placebo=placebo)
+    return search_and_test(brief, held_out, EvidenceFactory(), null)
+
+
 def tally(name: str, count: int, run: Callable[[int], Result], over_start: bool = True) -> None:
     """Run a campaign for each seed, and print the verdicts. With ``over_start``, beating the start is a claim too."""
     results = [run(seed) for seed in range(count)]
@@ -218,8 +228,20 @@ def tally(name: str, count: int, run: Callable[[int], Result], over_start: bool 
     )
 
 
-def main(nulls: int = 200, signals: int = 50, seconds: float = 23_400) -> None:
-    """Run `nulls` campaigns with no gain for each of five set-ups, and `signals` with the default signal."""
+def main(nulls: int = 200, signals: int = 50, seconds: float = 23_400, quoting: bool = False) -> None:
+    """Run `nulls` campaigns with no gain for each of five set-ups, and `signals` with the default signal.
+
+    With `quoting`, the campaigns are of a market maker, which has one set-up.
+    """
+    if quoting:
+        tally(
+            "default signal",
+            signals,
+            lambda seed: run_quoting_campaign(seed, seconds, False),
+            over_start=False,
+        )
+        tally("no signal", nulls, lambda seed: run_quoting_campaign(seed, seconds, True), over_start=False)
+        return
     learner = LearnerTrainer()
     gambler = Gambler()
     tally("default signal", signals, lambda seed: run_campaign(seed, seconds, null=False, agent=learner))
