@@ -12,7 +12,7 @@ from baselines.comparison.details import Details
 from baselines.comparison.entry import Entry
 from baselines.comparison.groups import By, breakdown
 from baselines.comparison.rows import BEST_STATIC, POOLED, Row
-from baselines.comparison.table import PROFIT_TITLE, WIDEST, Table
+from baselines.comparison.table import WIDEST, Table
 from lob_gym import SettingError, Task, display
 
 if TYPE_CHECKING:
@@ -151,9 +151,7 @@ class Comparison:
         printed = []
         for (queue, ticker), rows in self.tables.items():
             printed.append(Table.of(f"{self.heading(queue, ticker)}\n{self.terms[queue]}", rows))
-            profits = Table.of_profits(PROFIT_TITLE, rows)
-            if profits:
-                printed.append(profits)
+            printed += Table.of_profits(rows)
         return printed
 
     def text(self, width: int = WIDEST) -> str:

@@ -38,8 +38,9 @@ _PROFITS = {
     "drawdown": "drawdown",
     "volume": "volume",
 }
-PROFIT_TITLE = (
-    "Each episode's mean profit and its parts, in currency; the maker's break-even fee and markouts, in bps"
+_PROFIT_TITLE = "Each episode's mean profit and its parts, in currency"
+_MARKOUT_TITLE = (
+    "The maker's fee at which the profit is 0, and the mid's move in our favour after a fill, in bps"
 )
 _HEADERS = (
     *("agent", "cost", "seeds"),
@@ -96,9 +97,12 @@ def _difference_cells(excess: Estimate | None, searched: bool) -> list[str]:
 
 
 def _profit_cells(profit: Profit) -> list[str]:
-    cells = [figure(getattr(profit, name), "z,.4g") for name in _PROFITS.values()]
+    return [figure(getattr(profit, name), "z,.4g") for name in _PROFITS.values()]
+
+
+def _markout_cells(profit: Profit) -> list[str]:
     in_bps = [profit.break_even_maker_fee_bps, *(profit.markouts_bps.get(horizon) for horizon in MARKOUTS)]
-    return cells + [figure(value, "+z.2f") for value in in_bps]
+    return [figure(value, "+z.2f") for value in in_bps]
 
 
 @dataclass(frozen=True)
@@ -115,15 +119,18 @@ class Table:
         return cls(title, _HEADERS, [_cells_of(row) for row in rows]).without_empty_columns()
 
     @classmethod
-    def of_profits(cls, title: str, rows: Sequence[Row]) -> Table | None:
-        """Lay out where market makers' profits came from, if these are the rows of such."""
-        lines = [
-            [printable(row.title), *_profit_cells(row.risk.profit)]
-            for row in rows
-            if row.risk and row.risk.profit
+    def of_profits(cls, rows: Sequence[Row]) -> list[Table]:
+        """Lay out where market makers' profits came from, and their markouts. Any other rows give no table."""
+        profits = {printable(row.agent): row.risk.profit for row in rows if row.risk and row.risk.profit}
+        parts = [[name, *_profit_cells(profit)] for name, profit in profits.items()]
+        markouts = [
+            [name, *_markout_cells(profit)] for name, profit in profits.items() if profit.markouts_bps
         ]
-        headers = ("agent", *_PROFITS, "break-even fee", *(f"markout {horizon}" for horizon in MARKOUTS))
-        return cls(title, headers, lines).without_empty_columns() if lines else None
+        tables = [
+            cls(_PROFIT_TITLE, ("agent", *_PROFITS), parts),
+            cls(_MARKOUT_TITLE, ("agent", "break-even fee", *MARKOUTS), markouts),
+        ]
+        return [each for each in tables if each.lines]
 
     def without_empty_columns(self) -> Table:
         """Leave out each column that has no figure."""

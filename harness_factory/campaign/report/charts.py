@@ -14,7 +14,7 @@ from baselines.comparison.plot import draw_comparison
 from baselines.comparison.rows import POOLED
 from harness_factory.campaign.report.styles import BLUE, GREEN, GREY, ORANGE, style_of
 from harness_factory.campaign.report.wording import GRADED, split_quotes
-from harness_factory.campaign.results.explanation import Explanation
+from harness_factory.campaign.results.explanation import BY_DECISION, Explanation
 from harness_factory.campaign.results.result import Result
 from harness_factory.campaign.results.sensitivity import LATENCIES, SETTING_NAMES, Point, Sensitivity
 from harness_factory.campaign.store.contents import FolderContents
@@ -174,7 +174,8 @@ def _draw_shares(
             heights = [100 * sum(group.actions.get(action, 0) for action in actions) for group in groups]
             axes.bar(places, heights, bottom=below, color=colours[part])
             below += heights
-        axes.set_xticks(places, [group.label.replace(" to ", "\nto\n") for group in groups], fontsize=8)
+        separator = "-" if state == BY_DECISION else " to "
+        axes.set_xticks(places, [group.label.replace(separator, "\nto\n") for group in groups], fontsize=8)
         axes.set(xlabel=state, ylim=(0, 100))
     panels[0].set_ylabel("decisions, %")
     row.legend(panels[0].containers, parts, loc="outside upper right", ncols=len(parts), frameon=False)

@@ -105,6 +105,10 @@ def summarise(campaign: FolderContents) -> Summary:
     guards = result.explanation.guards if result.explanation else ()
     task = manifest.brief.task
     episodes = "episodes" if task.quoting else "orders"
+    agent = _describe_agent(result, task)
+    if task.quoting and never_trades([use.guard for use in guards]):
+        agent = "It never quotes."
+        guards = ()
     return Summary(
         title=title,
         headline=_write_headline(result, saving),
@@ -112,7 +116,7 @@ def summarise(campaign: FolderContents) -> Summary:
         figures=list(_list_figures(result, saving, task)),
         profit=_describe_profit(result),
         lasting=_describe_lasting_impact(result, saving),
-        agent=_describe_agent(result, task),
+        agent=agent,
         guards=[
             f"It {describe_guard(use.guard, task.kind)} ({percent(use.episodes)} of {episodes})."
             for use in guards

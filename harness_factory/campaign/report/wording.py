@@ -1,7 +1,7 @@
 """Puts an agent's actions, a guard and a static policy into words, for a reader who does not know the language."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from harness_factory.campaign.results.explanation import percent
 from lob_gym import Action, QuoteAction
@@ -100,6 +100,12 @@ def can_fire(text: str) -> bool:
     return all(map(_always, endless))
 
 
+def never_trades(guards: Sequence[str]) -> bool:
+    """Tell whether the first of these guards that can fire withdraws the order at all times."""
+    live = [Guard.parse(text) for text in guards if can_fire(text)]
+    return bool(live) and live[0].action == "CANCEL" and all(map(_always, live[0].conditions))
+
+
 def describe_guard(text: str, kind: TaskKind = PLACEMENT) -> str:
     """Word a guard, as in ``crosses the spread when less than 20% of the time is left``."""
     guard = Guard.parse(text)
@@ -156,6 +162,8 @@ def _describe_condition(condition: Condition) -> str:
             return "it has an order in the book" if condition.above else "it has no order in the book"
         case "QUEUE_AHEAD" if condition.above and threshold == 0:
             return "others are ahead of it in the queue"
+        case "OPPOSITE.SIZE" if condition.above and 0.99 < threshold <= 1:
+            return "the other side's best price can fill a whole order"
         case "ORDER_OFFSET" if condition.above and 0 <= threshold < 1:
             return "it is outbid"
         case "ORDER_OFFSET" if _leads_by_ticks(condition):

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from baselines.comparison.rows import POOLED, Row
-from baselines.comparison.table import PROFIT_TITLE, Table
+from baselines.comparison.table import Table
 from harness_factory.campaign.results.explanation import Explanation
 from harness_factory.campaign.results.forecast import ForecastFigures
 from harness_factory.campaign.results.saving_table import saving_table
@@ -258,8 +258,7 @@ class Findings(Judgement):
             saving_table(title, "policy", policies),
             saving_table("The evolved harness, under other conditions", "condition", others),
         ]
-        profits = Table.of_profits(PROFIT_TITLE, policies)
-        return [*tables, profits] if profits else tables
+        return tables + Table.of_profits(policies)
 
     def risk_table(self) -> Table | None:
         """Make a table of each policy's cost in its parts, and of its risk figures, if there was a test."""
