@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lob_gym.evaluation import Context
 from lob_gym.evaluation.agent import rowwise
-from lob_gym.tasks.actions import Action, NamedAction
+from lob_gym.tasks.actions import Action, NamedAction, QuoteAction
 
 
 @rowwise
@@ -18,11 +18,18 @@ class Constant:
 
     Attributes:
         action: That action.
+        is_pair: Whether that is a bid and an ask, which a saved number alone does not say.
         kind: What a saved file calls this class.
     """
 
     action: NamedAction
+    is_pair: bool = False
     kind: Literal["constant"] = "constant"
+
+    def __post_init__(self) -> None:
+        if self.is_pair or isinstance(self.action, QuoteAction):
+            object.__setattr__(self, "action", QuoteAction(self.action))
+            object.__setattr__(self, "is_pair", True)
 
     @property
     def name(self) -> str:

@@ -14,7 +14,6 @@ from lob_gym.evaluation import Context
 from lob_gym.evaluation.agent import rowwise
 from lob_gym.tasks import KINDS
 from lob_gym.tasks.actions import NamedAction
-from lob_gym.tasks.grades import continuous_numbers
 from lob_gym.tasks.parent_order import LADDER
 
 _CLIP_DEVIATIONS = 5.0
@@ -59,7 +58,7 @@ class Network:
         scaling: What turns those into its inputs.
         layers: Each layer's weights, as [input, output], and its biases.
         actions: Those that it chooses among: all, unless it was trained with masks.
-        continuous: Whether it has two outputs instead, whose tanh are a price and a quantity.
+        continuous: Whether it has two outputs instead, whose tanh are the task's continuous action.
         kind: What a saved file calls this class.
     """
 
@@ -100,6 +99,6 @@ class Network:
         weights, biases = self.layers[-1]
         outputs = values @ weights + biases
         if self.continuous:
-            return continuous_numbers(np.tanh(outputs), len(outputs))
+            return context.task.kind.continuous_numbers(np.tanh(outputs), len(outputs))
         actions = np.array(self.actions, np.int64)
         return np.asarray(actions[outputs[:, actions].argmax(axis=1)])

@@ -110,6 +110,8 @@ def check_orders(
             f"{source.name} is no policy that can play as it is; name another, or a saved agent's folder"
         )
     played = choose_task(task, env, [source] if source else [])
+    if played.quoting:
+        raise SettingError("a market maker works no given order, so it cannot be priced on yours")
 
     real = RealOrders(orders, as_dataset(data), timezone)
     states_latency = isinstance(task, Task) or "latency" in (task or {})

@@ -58,7 +58,7 @@ RECIPES = tuple(PARENT_RECIPES)
 _CONSTANTS = [rules.Rule(Constant(action)) for action in Action]
 _CHILDREN = [rules.ConstantOfKind(action) for action in (*ParentAction, *LadderAction)]
 _QUOTES = [rules.ConstantOfKind(action) for action in QuoteAction]
-_SUBMIT_AND_LEAVE = rules.Rule(Schedule(LEAVE, Action.JOIN))
+_SUBMIT_AND_LEAVE = rules.OneOrderRule(Schedule(LEAVE, Action.JOIN))
 REFERENCES: dict[str, Sequence[AgentSource]] = {
     "constants": _CONSTANTS,
     "submit-and-leave": [_SUBMIT_AND_LEAVE],

@@ -125,13 +125,18 @@ def _fit_backwards(batch: Batch, observer: Observer, random: np.random.Generator
     for lanes in reversed(_explore(batch, observer.view.actions, random)):
         rows = observer.observe(lanes.agent_states)
         returns = _try_every_action(lanes, observer, next_value)
-        returns /= rows[:, [_QUANTITY_LEFT]]
+        returns /= _scale_of(rows, observer)[:, None]
         inputs = _make_inputs(rows)
         model = _fit_advantages(inputs, returns)
         models.insert(0, model)
         chosen = model(inputs).argmax(axis=1)
         next_value = fit_ridge(inputs, np.take_along_axis(returns, chosen[:, None], 1))
     return models
+
+
+def _scale_of(rows: NDArray[np.float32], observer: Observer) -> NDArray[np.float32]:
+    """Give what is left to trade. A market maker is never done, so its returns are not scaled."""
+    return np.ones(len(rows), np.float32) if observer.view.kind.side_count > 1 else rows[:, _QUANTITY_LEFT]
 
 
 def _try_every_action(lanes: Batch, observer: Observer, next_value: Ridge | None) -> Matrix:
@@ -144,5 +149,5 @@ def _try_every_action(lanes: Batch, observer: Observer, next_value: Ridge | None
         returns[:, column] = copy.outcomes["reward"]
         if next_value is not None:
             next_rows = observer.observe(copy.agent_states)
-            returns[:, column] += next_rows[:, _QUANTITY_LEFT] * next_value(_make_inputs(next_rows))[:, 0]
+            returns[:, column] += _scale_of(next_rows, observer) * next_value(_make_inputs(next_rows))[:, 0]
     return returns

@@ -69,7 +69,7 @@ class Training:
         self.env = SB3VecEnv(native_env, infos=False)
         self.scaling = native_env.scaling
         self.view = arena.view
-        self._all_actions = arena.simulator.task.actions
+        self._kind = arena.simulator.task.kind
         self.rounds = 0
         self.state: dict[str, Any] = {}
 
@@ -185,12 +185,16 @@ class Training:
                 weights = module.weight.detach().double().numpy().T.copy()
                 biases = module.bias.detach().double().numpy()
                 layers.append((weights, biases))
+        numbers = list(range(self._kind.action_count))
+        if isinstance(model, MaskablePPO):
+            allowed = self._kind.widen(self.view.mask)
+            numbers = [*self.view.actions, *(n for n in numbers[len(self._kind.actions) :] if allowed[n])]
         return Network(
             name=self.algorithm,
             slots=self.view.shown,
             scaling=self.scaling,
             layers=tuple(layers),
-            actions=self.view.actions if isinstance(model, MaskablePPO) else self._all_actions,
+            actions=tuple(self._kind.action_named(self._kind.action_name(number)) for number in numbers),
             continuous=self.recipe.continuous,
         )
 

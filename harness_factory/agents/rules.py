@@ -54,6 +54,16 @@ class Rule(AgentSource):
         return _EVERY_ACTION.on(task)
 
 
+class OneOrderRule(Rule):
+    """A rule that is about one order, and so cannot quote both sides."""
+
+    def require(self, task: Task) -> None:
+        """Refuse a market maker's task."""
+        super().require(task)
+        if task.quoting:
+            raise SettingError(f"{self.name} works one order, and cannot make a market")
+
+
 class ConstantOfKind(Rule):
     """Plays one of a parent order's or a market maker's actions at every decision."""
 
@@ -110,7 +120,7 @@ class RandomRule(Rule):
         return dataclasses.replace(harness, feedback="NONE", feedback_fields=(), guards=())
 
 
-class ImbalanceRule(Rule):
+class ImbalanceRule(OneOrderRule):
     """Acts on the imbalance of the best queues. Given data, it tunes its settings first."""
 
     def __init__(self) -> None:

@@ -15,6 +15,7 @@ from harness_factory.policies.policy import Policy
 from lob_gym import Action, Quantity, SettingError
 from lob_gym.errors import MissingExtraError, StorageError, whole_number
 from lob_gym.tasks.actions import price_of
+from lob_gym.tasks.distances import FIRST_GRADED_QUOTES, continuous_values
 from lob_gym.tasks.grades import BY_URGENCY, grade_of_action, nearest_named
 
 MAX_EPISODES = 10_000_000
@@ -158,7 +159,7 @@ class _Collector:
                 # As Minari has it, the first entry is that of the reset.
                 figures[name] = np.array([None, *(info.get(name) for info in infos)], np.float64)
         return EpisodeBuffer(
-            options={name: start[name] for name in _RESET_OPTIONS},
+            options={name: start[name] for name in _RESET_OPTIONS if start[name] != "both"},
             observations=observations,
             actions=list(np.asarray(actions, self._env.action_space.dtype)),
             rewards=rewards,
@@ -176,6 +177,8 @@ class _Collector:
             return policy(observation)
         number = policy.act(observation, self._wrapper_attribute("context"))
         decisions_left = policy.contract.decisions - len(earlier_actions)
+        if policy.task.quoting and not (self._is_discrete and number < self._env.action_space.n):
+            return _as_continuous_quotes(number, self._is_discrete)
         if not self._is_discrete:
             return _as_continuous(number, decisions_left, earlier_actions[-1] if earlier_actions else None)
         if number < self._env.action_space.n:
@@ -191,6 +194,15 @@ class _Collector:
 
     def _wrapper_attribute(self, name: str) -> Any:
         return self._env.get_wrapper_attr(name) if self._env.has_wrapper_attr(name) else None
+
+
+def _as_continuous_quotes(number: int, is_discrete: bool) -> Any:
+    """Write a market maker's graded action as the nearest continuous one. A named action has no such form."""
+    if is_discrete or number < FIRST_GRADED_QUOTES:
+        raise SettingError(
+            f"the policy's quotes are not in this action space: make the environment with continuous={is_discrete}"
+        )
+    return continuous_values(number)
 
 
 def _as_continuous(number: int, decisions_left: int, latest: Any) -> Any:

@@ -37,6 +37,8 @@ class Quoter(QuotingRule):
         volatility: The deviation of the mid's move over one second.
         arrival_rate: The papers' A. Trades reach a distance ``d`` from the mid ``A exp(-k d)`` times a second.
         decay: The papers' k.
+        improves: For ``touch``, whether its usual quotes are a tick inside the spread.
+        sheds_from: With less than this fraction of the horizon left, it quotes only to shed its inventory.
         kind: Marks a quoter in a saved agent's file. Leave it as it is.
 
     Example:

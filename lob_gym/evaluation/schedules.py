@@ -22,7 +22,8 @@ class Schedule(ScheduleRule):
         curve: ``twap`` is even in time. ``vwap`` follows the volume of earlier days, and ``pov`` today's.
             ``almgren-chriss`` has ``sinh(pace (1 - t)) / sinh(pace)`` left at fraction ``t`` of the horizon (Almgren
             and Chriss, 2001). ``submit-and-leave`` rests everything once, on any task (Nevmyvaka, Feng and
-            Kearns, 2006).
+            Kearns, 2006). ``rungs`` needs a ladder, and rests ``slices`` at each of its prices, beside a child of half
+            a slice unless ``price`` is ``JOIN``.
         price: The price of each child. ``CROSS`` takes what is due by the next decision.
         pace: Almgren and Chriss's urgency; or, for ``pov``, its rate over that which usually just finishes.
         lead: For a child that rests, the fraction of the order by which it may get ahead of the curve.

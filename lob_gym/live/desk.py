@@ -250,7 +250,7 @@ class Desk:
             self._want(progress.legs[slot], terms)
         for leg in progress.legs:
             self._send_leg(order, leg, time_ns, fault, is_over)
-        self._show_awaited(progress)
+            self._show_awaited(progress, leg)
         return is_over
 
     def _send_leg(self, order: ParentOrder, leg: Leg, time_ns: int, fault: str, is_over: bool) -> None:
@@ -317,12 +317,12 @@ class Desk:
         if terms != leg.shown and progress.lane != NO_LANE:
             leg.shown = terms
             working.note_terms(self.engine.feeds, progress.lane, leg.slot, terms.limit, terms.size)
-        self._show_awaited(progress)
+        self._show_awaited(progress, leg)
 
-    def _show_awaited(self, progress: Progress) -> None:
+    def _show_awaited(self, progress: Progress, leg: Leg) -> None:
         """A market maker's guards send a quote again if it is not in force, so they must know what is on its way."""
         if self._is_quoting and progress.lane != NO_LANE:
-            self.engine.note_awaited(progress.lane, not all(leg.is_settled for leg in progress.legs))
+            self.engine.note_awaited(progress.lane, leg.slot, not leg.is_settled)
 
     def _end(self, order: ParentOrder, time_ns: int) -> None:
         progress = order.progress
@@ -411,7 +411,9 @@ class Desk:
     def reject(self, order: ParentOrder, request_id: int, time_ns: int, reason: str) -> None:
         """Take a rejection."""
         leg = order.progress.leg_of(request_id)
-        self._drop_refused_quote(leg, request_id)
+        for request in leg.venue.orders[leg.venue.requests[request_id]].unanswered:
+            if request.id == request_id and request.kind != "cancel":
+                self._drop_refused_quote(leg, request.terms)
         leg.venue.reject(self.books.wire, request_id, time_ns)
         order.note(f"The venue rejected a request{': ' + reason[:200] if reason else ''}.")
         self._show_terms(order.progress, leg)
@@ -419,22 +421,22 @@ class Desk:
     def close(self, order: ParentOrder, order_id: int, filled: int, time_ns: int) -> None:
         """Take the venue's word that it no longer has an order."""
         leg = order.progress.leg_of(order_id)
-        unanswered = leg.venue.orders[order_id].unanswered
-        if unanswered:  # some venues cancel a quote that would take, in place of rejecting the request
-            self._drop_refused_quote(leg, unanswered[0].id)
+        closed = leg.venue.orders[order_id]
+        if order_id == leg.venue.open_id and closed.cancel_ns == NEVER_NS:
+            # Some venues cancel a quote that would take, with an acknowledgement first or without.
+            self._drop_refused_quote(
+                leg, closed.unanswered[0].terms if closed.unanswered else closed.accepted
+            )
         leg.venue.close(self.books.wire, order_id, filled, time_ns)
         self._count_fills(order)
         self._show_terms(order.progress, leg)
         if order.status != "working" and order.progress.lacks_fills:
             self._write_figures(order)
 
-    def _drop_refused_quote(self, leg: Leg, request_id: int) -> None:
+    def _drop_refused_quote(self, leg: Leg, refused: Terms) -> None:
         """As in the simulator, do not send a quote again at a price at which it was refused, until the policy does."""
-        venue_order = leg.venue.orders[leg.venue.requests[request_id]]
-        for request in venue_order.unanswered if self._is_quoting else ():
-            is_refused = request.id == request_id and request.kind != "cancel"
-            if is_refused and request.terms.limit == leg.wanted.limit:
-                leg.wanted = NO_TERMS
+        if self._is_quoting and refused.limit == leg.wanted.limit:
+            leg.wanted = NO_TERMS
 
     def _count_fills(self, order: ParentOrder) -> None:
         order.filled = self._instrument.quantity(order.progress.filled)

@@ -148,9 +148,9 @@ class Engine:
         slots = [slot for slot in range(MOST_ORDERS) if changed >> slot & 1]
         return [(slot, Terms(numbers[2 * slot], numbers[2 * slot + 1])) for slot in slots]
 
-    def note_awaited(self, lane: int, is_awaited: bool) -> None:
-        """Tell a lane's guards whether the venue has yet to do something that they asked for."""
-        self.lanes["trader"]["awaits_venue"][lane] = is_awaited
+    def note_awaited(self, lane: int, slot: int, is_awaited: bool) -> None:
+        """Tell one leg's guards whether the venue has yet to do something that they asked for."""
+        self.lanes["trader"]["orders"]["awaits_venue"][lane, slot] = is_awaited
 
     def observe(self, lane: int, start_ns: int) -> tuple[NDArray[np.float32], int]:
         """Bring a lane to its next decision. Give its observation, as one row, and the time of the decision after."""

@@ -50,3 +50,10 @@ def continuous_quotes(pairs: ArrayLike, count: int) -> NDArray[np.int64]:
     steps = np.rint(8 ** (1 - np.clip(array.astype(np.float64), -1, 1)) - 1)
     steps[array < _WITHDRAWN_BELOW] = np.inf
     return graded_quotes(steps[:, 0], steps[:, 1])
+
+
+def continuous_values(action: int) -> NDArray[np.float32]:
+    """Give the continuous action that comes nearest to a graded one."""
+    steps = np.array(steps_of(action))
+    values = np.maximum(1 - np.log1p(np.maximum(steps, 0)) / np.log(8), _WITHDRAWN_BELOW + 0.001)
+    return np.where(np.isinf(steps), -1, values).astype(np.float32)

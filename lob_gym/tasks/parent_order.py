@@ -1,6 +1,7 @@
 """A parent order: a large order that is worked in children, one at a time or as a ladder."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,8 +21,8 @@ from lob_gym.tasks.actions import (
     with_quantity,
 )
 from lob_gym.tasks.grades import continuous_numbers
-from lob_gym.tasks.kind import TaskKind
-from lob_gym.tasks.schedules import DESK_SCHEDULES
+from lob_gym.tasks.kind import StaticRule, TaskKind
+from lob_gym.tasks.schedules import DESK_SCHEDULES, RUNGS, ScheduleRule
 from lob_gym.tasks.slots import Slot
 from lob_gym.tasks.templates import KEEP_THE_LEAD, Knowledge, Template
 
@@ -72,7 +73,7 @@ class ParentOrder(TaskKind):
     advice_slots = tuple(f"advice_{quantity.name.lower()}" for quantity in Quantity)
     figures = ("size", "impact_bps", "vwap_slippage_bps", "participation")
     follows_volume = True
-    schedules = DESK_SCHEDULES
+    schedules: ClassVar[tuple[StaticRule, ...]] = DESK_SCHEDULES
     knowledge = _KNOWLEDGE
 
     def usual_action(self, price: Action) -> NamedAction:
@@ -111,6 +112,8 @@ class Ladder(ParentOrder):
 
     It counts as the same kind, so a parent order's harnesses and policies play it unchanged.
     """
+
+    schedules = (*DESK_SCHEDULES, ScheduleRule(RUNGS, Action.JOIN, slices=1.0))
 
     @property
     def order_count(self) -> int:

@@ -21,8 +21,10 @@ Floats: TypeAlias = NDArray[np.float64]
 
 _RETREATS = np.array([Quote.IMPROVE, Quote.JOIN, Quote.BEHIND_1, Quote.BEHIND_2, Quote.BEHIND_4, Quote.NONE])
 """The quotes of ``touch``, from the side that sheds inventory to the side that must take no more."""
+_IMPROVING_RETREATS = np.array([Quote.MID, *_RETREATS])
 _SKEWS = (0.0, 1.0, 2.0, 4.0, 20.0)
-_WIDTHS = (1.0, 2.0, 4.0, 8.0)
+_WIDTHS = (1.0, 0.5, 0.75, 2.0, 4.0, 8.0)
+_SHEDDING_TIMES = (0.0, 0.1, 0.3)
 _RISK_AVERSIONS = (1e-5, 1e-4, 1e-3, 0.01, 0.1, 1.0)
 
 
@@ -57,6 +59,8 @@ class QuotingRule:
     volatility: float = 1.0
     arrival_rate: float = 1.0
     decay: float = 1.0
+    improves: bool = False
+    sheds_from: float = 0.0
     kind: Literal["quoter"] = "quoter"
 
     def __post_init__(self) -> None:
@@ -64,9 +68,15 @@ class QuotingRule:
             raise SettingError(f"a quoter is one of {', '.join(RULE_NAMES)}")
         positive = (self.half_spread, self.width, self.risk_aversion, self.arrival_rate, self.decay)
         is_sound = all(0 < value < math.inf for value in positive)
-        if not (is_sound and 0 <= self.skew < math.inf and 0 <= self.volatility < math.inf):
+        if not (
+            is_sound
+            and 0 <= self.skew < math.inf
+            and 0 <= self.volatility < math.inf
+            and 0 <= self.sheds_from <= 1
+        ):
             raise SettingError(
-                "a quoter's skew and volatility must not be negative, and its other numbers above 0"
+                "a quoter's skew and volatility must not be negative, sheds_from must be from 0 to 1, "
+                "and its other numbers above 0"
             )
 
     def __str__(self) -> str:
@@ -78,20 +88,25 @@ class QuotingRule:
         fitted = (
             f"risk aversion {self.risk_aversion:g}, volatility {self.volatility:.3g}, decay {self.decay:.3g}"
         )
-        return {
+        words = {
             "no-quotes": "",
-            "touch": f"skew {self.skew:g}",
+            "touch": f"{'improving, ' if self.improves else ''}skew {self.skew:g}",
             "fixed-spread": f"{self.width * self.half_spread:.3g} ticks from the mid",
             "avellaneda-stoikov": fitted,
             "glft": f"{fitted}, arrival rate {self.arrival_rate:.3g}",
         }[self.name]
+        return f"{words}, sheds in the last {self.sheds_from:.0%}" if words and self.sheds_from else words
+
+    @property
+    def _retreats(self) -> NDArray[np.int64]:
+        return _IMPROVING_RETREATS if self.improves else _RETREATS
 
     @property
     def prices(self) -> set[Action]:
         """The named prices that it may play, which a harness must allow."""
         if self.name != "touch":
             return set()
-        quotes = _RETREATS[:-1].tolist() if self.skew else [Quote.JOIN]
+        quotes = (self._retreats[:-1] if self.skew else self._retreats[1:2]).tolist()
         return {Action(quote) for quote in quotes}
 
     @property
@@ -104,14 +119,20 @@ class QuotingRule:
         time_left, inventory, half_spread = values.T.astype(np.float64)
         if self.name == "no-quotes":
             return np.full(len(values), int(QuoteAction.NONE_NONE))
+        is_shedding = time_left < self.sheds_from
+        lacks_bid = is_shedding & (inventory >= 0)
+        lacks_ask = is_shedding & (inventory <= 0)
         if self.name == "touch":
             steps = np.rint(self.skew * inventory).astype(np.intp)
-            bids = _RETREATS.take(1 + steps, mode="clip")
-            asks = _RETREATS.take(1 - steps, mode="clip")
+            bids = np.where(lacks_bid, Quote.NONE, self._retreats.take(1 + steps, mode="clip"))
+            asks = np.where(lacks_ask, Quote.NONE, self._retreats.take(1 - steps, mode="clip"))
             return np.asarray(bids + PRICE_COUNT * asks)
         bid_ticks, ask_ticks = self.distances(inventory * task.quotes_held, time_left * task.horizon)
         steps_a_tick = STEPS_A_SPREAD / (2 * half_spread) if task.offsets == "spread" else STEPS_A_TICK
-        return graded_quotes(bid_ticks * steps_a_tick, ask_ticks * steps_a_tick)
+        return graded_quotes(
+            np.where(lacks_bid, np.inf, bid_ticks * steps_a_tick),
+            np.where(lacks_ask, np.inf, ask_ticks * steps_a_tick),
+        )
 
     def distances(self, held: ArrayLike, seconds_left: ArrayLike) -> tuple[Floats, Floats]:
         """Give how far below the mid a rule that prices from there bids, and how far above it asks.
@@ -135,15 +156,17 @@ class QuotingRule:
         return np.add(half_spread, shift), np.subtract(half_spread, shift)
 
     def tune(self, cost: Callable[[Self], float]) -> Self:
-        """Find the cheapest value of the one setting that is not fitted."""
-        alternatives: Alternatives = []
+        """Find the cheapest values of the settings that are not fitted."""
+        if self.name == "no-quotes":
+            return self
+        alternatives: Alternatives = [{"risk_aversion": aversion} for aversion in _RISK_AVERSIONS]
         if self.name == "touch":
-            alternatives = [{"skew": skew} for skew in _SKEWS]
+            alternatives = [
+                {"skew": skew, "improves": improves} for improves in (False, True) for skew in _SKEWS
+            ]
         elif self.name == "fixed-spread":
             alternatives = [{"width": width} for width in _WIDTHS]
-        elif self.name != "no-quotes":
-            alternatives = [{"risk_aversion": aversion} for aversion in _RISK_AVERSIONS]
-        return descend(self, [alternatives], cost)
+        return descend(self, [alternatives, [{"sheds_from": time} for time in _SHEDDING_TIMES]], cost)
 
 
 QUOTING_RULES = tuple(QuotingRule(name) for name in RULE_NAMES)

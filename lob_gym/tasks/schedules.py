@@ -10,7 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lob_gym.errors import SettingError
-from lob_gym.tasks.actions import Action
+from lob_gym.tasks.actions import (
+    RUNG_QUANTITIES,
+    Action,
+    LadderAction,
+    ParentAction,
+    Quantity,
+    with_quantity,
+    with_rungs,
+)
 from lob_gym.tasks.grades import grade_of, graded
 from lob_gym.tasks.slots import count_decisions_left
 from lob_gym.tasks.tuning import Alternatives, Terms, descend
@@ -18,11 +26,13 @@ from lob_gym.tasks.tuning import Alternatives, Terms, descend
 Curve: TypeAlias = Literal["twap", "vwap", "pov", "almgren-chriss"]
 CURVES: tuple[Curve, ...] = get_args(Curve)
 LEAVE: Literal["submit-and-leave"] = "submit-and-leave"
+RUNGS: Literal["rungs"] = "rungs"
 SCHEDULE_SLOTS = ("time_left", "quantity_left", "market_volume", "volume_due", "order_size")
 """The slots that a schedule reads, in the order in which :meth:`ScheduleRule.choose` takes them."""
 
 Floats: TypeAlias = NDArray[np.float64]
 
+_RUNG_SLICES = (0.5, 1.0, 2.0, 4.0)
 _PACES = {"pov": (1.0, 0.7, 1.5, 3.0), "almgren-chriss": (1.0, 0.3, 2.0, 4.0, 10.0)}
 _RESTING_ALTERNATIVES: list[Alternatives] = [
     [{"patience": patience} for patience in (0.0, 0.2, 0.5, 0.8, 1.0)],
@@ -41,7 +51,7 @@ class ScheduleRule:
     :class:`lob_gym.evaluation.Schedule` is the agent that plays this rule, and describes each setting.
     """
 
-    curve: Curve | Literal["submit-and-leave"] = "twap"
+    curve: Curve | Literal["submit-and-leave", "rungs"] = "twap"
     price: Action = Action.CROSS
     pace: float = 1.0
     lead: float = 0.0
@@ -50,7 +60,7 @@ class ScheduleRule:
     kind: Literal["schedule"] = "schedule"
 
     def __post_init__(self) -> None:
-        if self.curve not in (*CURVES, LEAVE) or self.price not in set(Action) - {Action.HOLD}:
+        if self.curve not in (*CURVES, LEAVE, RUNGS) or self.price not in set(Action) - {Action.HOLD}:
             raise SettingError(f"a schedule has a price, and one of the curves {', '.join(CURVES)}")
         if not (
             0 < self.pace <= 100 and 0 <= self.lead <= 1 and 0 <= self.patience <= 1 and self.slices >= 0
@@ -69,7 +79,15 @@ class ScheduleRule:
 
     @property
     def _rests_on_a_curve(self) -> bool:
-        return self.resting and self.curve != LEAVE
+        return self.resting and self.curve in CURVES
+
+    @property
+    def _ladder_action(self) -> ParentAction | LadderAction:
+        """What ``rungs`` plays: rungs of about ``slices``, and a child of half a slice unless the price is ``JOIN``."""
+        child = with_quantity(self.price, Quantity.NONE if self.price == Action.JOIN else Quantity.HALF)
+        return with_rungs(
+            child, RUNG_QUANTITIES[int(np.abs(np.subtract(_RUNG_SLICES, self.slices)).argmin())]
+        )
 
     @property
     def name(self) -> str:
@@ -82,6 +100,8 @@ class ScheduleRule:
         words = []
         if self.curve in _PACES:
             words.append(f"pace {self.pace:g}")
+        if self.curve == RUNGS:
+            words.append(self._ladder_action.name)
         if self._rests_on_a_curve:
             words.append(Action(self.price).name)
             if self.lead or not self.slices:
@@ -110,6 +130,8 @@ class ScheduleRule:
         if self.curve == LEAVE:
             is_first_decision = values[:, 0] == 1
             return np.where(is_first_decision, int(self.price), int(Action.HOLD))
+        if self.curve == RUNGS:
+            return np.full(len(values), int(self._ladder_action))
 
         decisions = task.decisions
         time_left, unfilled, *volumes = values.T.astype(np.float64)
@@ -146,6 +168,9 @@ class ScheduleRule:
         groups: list[Alternatives] = []
         if self._rests_on_a_curve:
             groups += _RESTING_ALTERNATIVES
+        if self.curve == RUNGS:
+            groups.append([{"slices": slices} for slices in _RUNG_SLICES])
+            groups.append([{"price": price} for price in (Action.JOIN, Action.IMPROVE, Action.CROSS)])
         if self.curve in _PACES:
             groups.append([{"pace": pace} for pace in _PACES[self.curve]])
         return descend(self, groups, cost)

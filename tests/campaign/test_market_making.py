@@ -37,6 +37,7 @@ def test_where_no_quote_pays_the_answer_is_no_profit(tmp_path):
     search.submit("add_guard WHEN INVENTORY > ? THEN CANCEL")
     campaign = search.finish()
     assert campaign.verdict != "improved" and summarise(campaign).profit == "None: no quote filled."
+    assert summarise(campaign).agent == "It never quotes."
 
 
 def test_a_summary_leaves_out_a_guard_that_tuning_switched_off():

@@ -57,6 +57,12 @@ def test_a_rejected_quote_is_not_sent_again_at_that_price():
     assert terms(quote(trader, SECOND, bid=99.97)) == [("place", 99.97, 100)]
 
 
+def test_nor_is_one_that_the_venue_acknowledged_and_then_cancelled():
+    trader, bid, _ = quoting()
+    assert not trader.on_cancel(START_NS + 2 * MS, bid.order_id, 0) + trader.on_time(START_NS + 2 * SECOND)
+    assert terms(quote(trader, 3 * SECOND)) == [("place", 99.98, 100)]
+
+
 def test_stopping_leaves_the_inventory_and_says_so_and_a_second_market_is_refused():
     trader, bid, ask = quoting()
     with pytest.raises(SettingError, match="making a market already"):

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from lob_gym import Action, Quantity, Quote
+from lob_gym.data.layout import ADD
 from lob_gym.tasks.distances import steps_of
 from tests.sim.reference import BUY, SELL, TICKS_BEHIND, Episode
 
@@ -68,6 +69,9 @@ class Leg(Episode):
 
 
 class QuoteLeg(Leg):
+    def room(self):
+        return math.inf if self.events[self.i][1] == ADD else super().room()
+
     def reposted(self, price, size):
         return 0
 

@@ -137,6 +137,25 @@ def test_a_quote_that_would_take_on_arrival_is_rejected():
     assert (outcome["rejected"], outcome["fills"]) == (1, 0)
 
 
+def test_an_order_that_crosses_a_large_quote_fills_all_that_it_can():
+    script, _, _ = two_sided()
+    script.at(2).add(SELL, 1001, 1000)
+    assert play(script, [QuoteAction.IMPROVE_NONE], size=1000)["passive_filled"] == 1000
+
+
+@pytest.mark.parametrize(
+    "view", [None, View(levels=1, guards=(Guard.parse("WHEN SPREAD > 99 THEN CANCEL"),))]
+)
+def test_a_rejected_ask_is_sent_again_at_the_next_decision_though_the_bid_moves_too(view):
+    script, _, ask = two_sided()
+    script.add(SELL, 1004, 900)
+    fleeting = script.at(1.5).add(BUY, 1003, 100)
+    script.at(3).cancel(fleeting)
+    script.at(9).execute(ask)
+    outcome = play(script, [QuoteAction.BEHIND_1_IMPROVE, QuoteAction.BEHIND_2_IMPROVE], view, latency=1.0)
+    assert (outcome["rejected"], outcome["passive_filled"]) == (1, 100)
+
+
 def test_a_cancel_takes_time():
     script, bid, _ = two_sided()
     script.add(BUY, 1000, 500)

@@ -1,16 +1,31 @@
 """Market making and ladders through the environments, the wrappers, the comparisons and the commands."""
 
+import dataclasses
+
 import gymnasium as gym
 import numpy as np
 import polars as pl
 import pytest
 from gymnasium.utils.env_checker import check_env
+from pydantic import TypeAdapter
 
 import lob_gym
 from baselines.comparison.execution_plots import mean_curves
-from harness_factory import Harness, HarnessVectorWrapper, HarnessWrapper, evaluate, load_policy, train
+from baselines.constant import Constant
+from harness_factory import (
+    Harness,
+    HarnessVectorWrapper,
+    HarnessWrapper,
+    check_orders,
+    evaluate,
+    load_policy,
+    train,
+)
 from harness_factory.language import HarnessError
 from lob_gym import LadderAction, QuoteAction, SettingError, Synthetic
+from lob_gym.evaluation import Arena, Schedule, spread_episodes
+from lob_gym.evaluation.static import ScheduleTuner
+from lob_gym.tasks.distances import continuous_quotes, continuous_values
 
 pytestmark = pytest.mark.usefixtures("small_samples")
 DATA = Synthetic(seed=3, seconds=4000)
@@ -108,6 +123,63 @@ def test_an_agent_trains_saves_and_plays(agent, env_id, task, tmp_path):
     costs = [each.episodes().filter(agent=agent)["cost_bps"].to_list() for each in (result, again)]
     assert costs[0] == costs[1] and any(costs[0])
     assert load_policy(tmp_path / "agents" / f"{agent}-seed-0").task.kind.order_count > 1
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env_id", "settings"),
+    [
+        ("sac", QUOTING, SHORT),
+        ("ppo", QUOTING, SHORT),
+        ("ppo", PARENT, LADDER),
+        ("maskable-ppo", PARENT, LADDER),
+    ],
+)
+def test_an_exported_network_plays_the_whole_action_space_as_its_task_reads_it(algorithm, env_id, settings):
+    pytest.importorskip("stable_baselines3")
+    from baselines.sb3.training import Training
+
+    simulator = lob_gym.Simulator(lob_gym.Market(DATA), lob_gym.Task.of(env_id, **settings))
+    arena = Arena(simulator, lob_gym.View(levels=1))
+    episodes = spread_episodes(simulator, 10)
+    network = Training(algorithm, arena, steps=300, episodes=episodes).finish()
+    kind = simulator.task.kind
+    if network.continuous:
+        biases = np.array([0.3, -0.2])
+        expected = kind.continuous_numbers(np.tanh([biases]), 1)[0]
+    else:
+        expected = kind.action_count - 1
+        biases = np.eye(kind.action_count)[expected]
+    last = (0 * network.layers[-1][0], biases)
+    assert (
+        arena.run(dataclasses.replace(network, layers=(*network.layers[:-1], last)), episodes).actions[:, 0]
+        == expected
+    ).all()
+
+
+def test_each_agent_makes_a_market_as_it_says_or_is_refused():
+    settings = {"env": QUOTING, "task": {**SHORT, "max_inventory": 100, "maker_fee": -0.05}, "starts": 40}
+    with np.errstate(all="raise", under="ignore"):
+        assert evaluate(["ridge"], DATA, **settings)["ridge"].cost.mean < 0
+    for name in ("imbalance", "submit-and-leave"):
+        with pytest.raises(SettingError, match="cannot make a market"):
+            evaluate([name], DATA, **settings)
+    with pytest.raises(SettingError, match="works no given order"):
+        check_orders("orders.csv", DATA, policy="no-quotes", env=QUOTING)
+    saved = TypeAdapter(Constant)
+    for action in QuoteAction:
+        assert saved.validate_json(saved.dump_json(Constant(action))).action is action
+
+
+def test_the_bar_of_a_ladder_may_have_rungs():
+    simulator = lob_gym.Simulator(lob_gym.Market(DATA), lob_gym.Task.of(PARENT, **LADDER))
+    tuner = ScheduleTuner(simulator)
+    rungs = Schedule("rungs", lob_gym.Action.JOIN, slices=1).tune(tuner.cost)
+    assert "_RUNGS_" in str(rungs) and tuner.cost(tuner.best()) <= tuner.cost(rungs)
+
+
+def test_a_continuous_quote_survives_being_written_as_a_number():
+    numbers = continuous_quotes(np.random.default_rng(0).uniform(-1, 1, (500, 2)), 500)
+    assert (continuous_quotes([continuous_values(number) for number in numbers], 500) == numbers).all()
 
 
 def test_a_penalty_on_inventory_is_for_training_only():

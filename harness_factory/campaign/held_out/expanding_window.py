@@ -370,6 +370,8 @@ class ExpandingWindow(Evaluator):
     def may_deliver_static(self, frozen: Collection[str]) -> bool:
         """Tell whether a static policy, written as a harness, would keep to the brief and be played as it says."""
         actions_are_free = "offsets" not in frozen and "quantities" not in frozen
+        if self.task.quoting and "guards" in frozen:  # never quoting is written as a guard
+            return False
         asks_nothing_else = not self.goal.start.guards and self.goal.limits == Limits()
         learns_forward = bool(self.effort.folds) and self.source.full_information
         return actions_are_free and asks_nothing_else and learns_forward
@@ -391,9 +393,10 @@ def _write_as_harness(static: Static, start: Harness) -> Harness:
     guards = tuple(str(guard) for guard in static.peg.guards)
     if isinstance(static.base, Quoter):
         # Only a plain touch can be written. Any other, if nothing beats it, is best replaced by no quotes at all.
-        is_plain = static.base.name == "touch" and not static.base.skew
+        is_plain = static.base.name == "touch" and not (static.base.skew or static.base.sheds_from)
+        offset = "IMPROVE" if is_plain and static.base.improves else "0"
         guards = guards if is_plain else (_NEVER_QUOTE,)
-        return dataclasses.replace(start, offsets=("0",), fallback="0", guards=guards)
+        return dataclasses.replace(start, offsets=(offset,), fallback=offset, guards=guards)
     if isinstance(static.base, Schedule):
         prices = static.base.prices
         quantities = ["ALL"]

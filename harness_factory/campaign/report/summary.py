@@ -11,6 +11,7 @@ from harness_factory.campaign.report.wording import (
     describe_actions,
     describe_guard,
     describe_static,
+    never_trades,
 )
 from harness_factory.campaign.results.explanation import percent
 from harness_factory.campaign.results.findings import EVOLVED, Saving
@@ -200,7 +201,8 @@ def _describe_profit(result: Result) -> str:
     )
     return (
         f"{pnl} an episode in plain replay, of which rebates are {rebates} and the market's drift {drift}. "
-        f"It breaks even at a maker's fee of {profit.break_even_maker_fee_bps:.2f} bps."
+        f"It breaks even at a maker's fee of {profit.break_even_maker_fee_bps:.2f} bps of the value traded. "
+        "The saving is in bps of one quote's value."
     )
 
 

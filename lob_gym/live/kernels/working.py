@@ -42,7 +42,8 @@ def begin_order(feeds: Array, k: int, sign: int, size: int, time_ns: int) -> Non
     open_book(feed.tape, lane.book, i, time_ns)
     begin_task(feed.config, feed.tape, trader, i)
     trader.guard_state = address_of(lane.guards[0])
-    trader.awaits_venue = 0
+    for order in trader.orders:
+        order.awaits_venue = 0
     lane.is_working = 1
     lane.has_wish = 0
 

@@ -65,7 +65,9 @@ def _apply_event(tape: Record, book: Record, trader: Record, order: Record, i: i
         spent += lost
 
     # Rule 7: past its first few lots, our order fills no more than trades while it rests, as a real one does.
-    reaching = min(reaching, max(SMALL_ORDER_LOTS * tape.lot, side.met) - side.rested)
+    # That must not spare a quote the orders that cross it.
+    if not (is_post_only(trader, order) and event.kind == ADD):
+        reaching = min(reaching, max(SMALL_ORDER_LOTS * tape.lot, side.met) - side.rested)
     if reaching > 0:
         shares = min(reaching, open_shares(order))
         _fill_from_event(tape, book, trader, order, i, shares)

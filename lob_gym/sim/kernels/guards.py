@@ -23,7 +23,14 @@ from lob_gym.sim.kernels.kinds.market_making import is_in_force
 from lob_gym.sim.kernels.latency import known_ns, received_ns
 from lob_gym.sim.kernels.layout import GUARDS, HOLD, OUTCOME, UNBOUNDED, WITHDRAW, WITHDRAWN
 from lob_gym.sim.kernels.memory import address_of, array_at
-from lob_gym.sim.kernels.messages import clear_messages, message_count, next_due_ns, pop_message, push_message
+from lob_gym.sim.kernels.messages import (
+    clear_messages,
+    has_message_for,
+    message_count,
+    next_due_ns,
+    pop_message,
+    push_message,
+)
 from lob_gym.sim.kernels.orders import is_post_only
 from lob_gym.sim.kernels.own_state import write_state
 from lob_gym.sim.kernels.pricing import seen_touch
@@ -238,7 +245,7 @@ def _enforce(
 def _is_news(trader: Record, guards: Record, limit: int, quantity: int) -> bool:
     """Tell whether these terms need a message. A quote may have been rejected since it was last sent."""
     order = order_of(trader, guards)
-    if is_post_only(trader, order) and not (message_count(trader.wire) or trader.awaits_venue):
+    if is_post_only(trader, order) and not (order.awaits_venue or has_message_for(trader.wire, guards.slot)):
         return action_asked(guards) != HOLD and not is_in_force(order, limit, quantity)
     is_same_limit = limit == guards.sent_limit
     if is_post_only(trader, order) and is_same_limit:

@@ -32,6 +32,15 @@ def message_at(queue: Record, place: int) -> Record:
 
 
 @inline
+def has_message_for(queue: Record, slot: int) -> bool:
+    """Tell whether any message that waits is for this order."""
+    found = False
+    for place in range(message_count(queue)):
+        found |= message_at(queue, place).slot == slot
+    return found
+
+
+@inline
 def next_due_ns(queue: Record) -> int:
     """Give the time at which the oldest message falls due, or ``UNBOUNDED`` if there is none."""
     return int(_entry(queue, queue.popped).due_ns) if message_count(queue) else UNBOUNDED

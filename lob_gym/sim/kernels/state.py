@@ -61,6 +61,7 @@ ORDER = record_type(
     cancelling=INT,
     post_only=INT,  # whether the exchange rejects it, rather than let it take
     rejections=INT,
+    awaits_venue=INT,  # a live trader's wire is outside, so this says whether anything for it is on that
     tag=INT,  # copied to each FILL, for whoever reads the log
 )
 """An order at the exchange, through all its amendments."""
@@ -113,7 +114,6 @@ def trader_type(order_count: int) -> np.dtype[np.void]:
         orders=(ORDER, (order_count,)),
         sent_log=ADDRESS,  # where to write the next SENT
         wire=MESSAGE_QUEUE,
-        awaits_venue=INT,  # a live trader's wire is outside, so this says whether anything is on it
         arrival_volume=REAL,  # the shares that the tape had traded by the start
         arrival_value=REAL,
         seen_volume=REAL,
