@@ -40,8 +40,8 @@ def upgrade_agent(values: Values) -> Values:
 def upgrade_manifest(values: Values) -> Values:
     """Upgrade ``manifest.json``. It keeps its format's number, which says how the rest of the folder was made.
 
-    Formats 1 and 2 had a weaker yardstick. Format 1 also scored on the validation split alone, and gave the name
-    ``learner`` to the linear learner.
+    Formats 1 and 2 had a weaker yardstick, and counted each ticker by its hours. Format 1 also scored on the
+    validation split alone, and gave the name ``learner`` to the linear learner.
     """
     match values:
         case {"agent": {"effort": dict(effort)}}:
@@ -54,6 +54,7 @@ def upgrade_manifest(values: Values) -> Values:
             values["brief"]["agent"] = "ridge"
     if values["format"] < 3:
         values["yardstick"] = _WEAKER_YARDSTICK
+        values["brief"]["panel"] = False
     return values
 
 
@@ -73,10 +74,10 @@ def keep_pinned_plugins(hashes: dict[str, str], manifest_format: int) -> dict[st
 
 
 def upgrade_walk(values: Values) -> Values:
-    """Upgrade ``walk-forward.json``. Format 1 had a weaker yardstick."""
+    """Upgrade ``walk-forward.json``. Format 1 had a weaker yardstick, and counted each ticker by its hours."""
     if values["format"] >= 2:
         return values
-    return values | {"format": 2, "yardstick": _WEAKER_YARDSTICK}
+    return values | {"format": 2, "yardstick": _WEAKER_YARDSTICK, "brief": values["brief"] | {"panel": False}}
 
 
 def upgrade_result(values: Values) -> Values:

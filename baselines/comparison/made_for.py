@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from baselines.saved import Origin, SavedAgent
 from lob_gym import Simulator, Task
-from lob_gym.data.tape import number_text
 from lob_gym.tasks.latency import format_latency
 
 MADE_FOR = "made for"
@@ -46,5 +45,4 @@ def _describe_conditions(task: Task) -> dict[str, str]:
     }
     if task.size is None:
         return words
-    sizes = " to ".join(number_text(size) for size in dict.fromkeys(task.sizes))
-    return {"size": f"size {sizes}", **words}
+    return {"size": f"size {task.size_text}", **words}

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from baselines.feature_models.advice import Advice
 from baselines.feature_models.microprice import MicroPrice
-from baselines.feature_models.mid_forecast import MidForecast
+from baselines.feature_models.mid_forecast import LinearForecast, MidForecast, PooledForecast
 from baselines.spans import Span, day_of
 from lob_gym import Market, SettingError, Simulator, View
 from lob_gym.data import Tape
@@ -26,7 +26,9 @@ from lob_gym.live.replay import epoch_offset_ns
 from lob_gym.sim import BUILT_IN, Records
 from lob_gym.tasks import TaskKind
 
-FeatureModel: TypeAlias = Annotated[Advice | MicroPrice | MidForecast, Field(discriminator="kind")]
+FeatureModel: TypeAlias = Annotated[
+    Advice | MicroPrice | MidForecast | PooledForecast, Field(discriminator="kind")
+]
 
 _NEVER_NS = 2**62
 """It is after every time on a tape, and its negative is before every time."""
@@ -110,7 +112,7 @@ class ExpandingFits:
 
     def column(self, tape: Tape) -> NDArray[np.float32]:
         """Give the values of a feature that depends on the tape alone, as [event, slot]."""
-        models = [fit.model for fit in self.links if isinstance(fit.model, MidForecast)]
+        models = [fit.model for fit in self.links if isinstance(fit.model, LinearForecast)]
         first_events = [tape.count_until(end_ns) for end_ns in self._find_ends_on_tape(tape)]
         bounds = [*first_events, len(tape)]
 
@@ -121,7 +123,7 @@ class ExpandingFits:
                     values[first:end] = model.predict(tape, slice(first, end))
             return values
 
-        cache_key = (*bounds, *(model.cache_key for model in models))
+        cache_key = (*bounds, *(model.cache_key(tape.info) for model in models))
         return cached_column(tape, cache_key, compute, fitted=True)
 
     def timeline(self, timezone: str | None, tape: Tape | None = None) -> list[tuple[int, FeatureModel]]:
@@ -150,7 +152,7 @@ class ExpandingFits:
 
     @functools.cached_property
     def _state_models(self) -> list[Advice | MicroPrice]:
-        return [fit.model for fit in self.links if not isinstance(fit.model, MidForecast)]
+        return [fit.model for fit in self.links if not isinstance(fit.model, LinearForecast)]
 
     @functools.cached_property
     def _input_columns(self) -> dict[TaskKind, list[list[int]]]:

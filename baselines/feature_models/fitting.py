@@ -200,7 +200,7 @@ def fit_models_on_train(
     )
     models = []
     for name in view.fitted:
-        key = (data_key, train.task, model_key(name, view), here, later)
+        key = (data_key, train.market.is_panel, train.task, model_key(name, view), here, later)
         if key not in _train_fits:
             _train_fits[key] = data.chain(name, view, here, later)
         if not _train_fits[key].links:

@@ -7,7 +7,7 @@ import datetime
 import difflib
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -28,6 +28,8 @@ from harness_factory.plugins import features_with, file_of
 from harness_factory.registry import canonical, picks_any_size
 from lob_gym import Dataset, SettingError, Synthetic, Task
 from lob_gym.data import Data, as_dataset
+from lob_gym.data.panel import Holdout, Panel
+from lob_gym.data.source import TapeSource
 from lob_gym.sim import Features
 from lob_gym.storage import Model
 from lob_gym.tasks.task import env_settings
@@ -49,6 +51,9 @@ class Brief(Model):
         synthetic: The tape to use when there is no ``data``, if not the built-in one.
         dates: The first and the last date of ``data`` to use.
         days: How many dates go to the train split, and how many to the validation split.
+        holdout_tickers: The tickers to test on, which the search never reads. ``days`` then counts their dates.
+        panel: Whether several tickers count alike and share a forecast that is free of scale. If not, each counts by
+            its hours.
         task: The task.
         plugins: Python files that register features.
         features: Those of your own that the search may use. By default, all that are registered or in a plugin.
@@ -71,6 +76,8 @@ class Brief(Model):
     synthetic: Synthetic | None = None
     dates: tuple[str, str] | None = None
     days: tuple[int, int] | None = None
+    holdout_tickers: tuple[str, ...] = ()
+    panel: bool = True
     task: Task = Task()
     plugins: tuple[str, ...] = ()
     features: tuple[str, ...] | None = None
@@ -97,6 +104,8 @@ class Brief(Model):
     def _require_consistent(self) -> Brief:
         if self.data and self.synthetic:
             raise ValueError("give data or a [synthetic] table, not both")
+        if self.holdout_tickers and (self.classic or not self.panel):
+            raise ValueError("holdout_tickers needs a test split and a panel")
         unknown = set(self.frozen) - SETTINGS.keys()
         if unknown:
             raise ValueError(f"frozen names {min(unknown)!r}; a harness's fields are {', '.join(SETTINGS)}")
@@ -152,8 +161,18 @@ class Brief(Model):
             if not sources:
                 raise SettingError(f"the data has no date from {first} to {last}")
         days = self.days
-        if not days and len(sources) == len(dataset):
+        if not days and len(sources) == len(dataset) and not self.holdout_tickers:
             days = dataset.days
+        return self.arrange(dataset, sources, days)
+
+    def arrange(
+        self, dataset: Dataset, sources: Sequence[TapeSource], days: tuple[int, int] | None
+    ) -> Dataset:
+        """Make the campaign's kind of dataset from some of another's tapes."""
+        if self.holdout_tickers:
+            return dataset.share_tapes_with(Holdout(sources, days, self.holdout_tickers))
+        if self.panel and len({source.ticker for source in sources}) > 1:
+            return dataset.share_tapes_with(Panel(sources, days))
         return dataset.part(sources, days)
 
     def checked(self) -> Brief:
@@ -267,6 +286,9 @@ def _tidy_value(key: str, value: Any, folder: Path) -> Any:
         return _tidy_table(key, value, folder)
     if key in ("agent", "factory", "training_reward") and isinstance(value, str):
         return canonical(value, folder)
+    if key == "holdout_tickers":
+        texts = value if isinstance(value, list | tuple | set) else [value]
+        return sorted({ticker.upper() for text in texts for ticker in str(text).replace(",", " ").split()})
     if key in ("frozen", "features"):
         names = value if isinstance(value, list | tuple | Features) else [value]
         fold_case = str.lower if key == "frozen" else str.upper

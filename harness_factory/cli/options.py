@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 from harness_factory.latency_text import parse_latency
 from lob_gym.errors import SettingError
+from lob_gym.tasks.sizes import RelativeSize
 from lob_gym.tasks.task import Offsets, Queue, env_settings
 
 # The titles of the panels in which the help groups options.
@@ -24,6 +25,10 @@ DataOption = Annotated[
     typer.Option(
         "--data", help="An archive, a file or a folder; may be repeated. Default: the synthetic tape."
     ),
+]
+HoldoutOption = Annotated[
+    list[str] | None,
+    typer.Option("--holdout-tickers", metavar="A,B", help="Search on the other tickers, and test on these."),
 ]
 SeedOption = Annotated[int | None, typer.Option("--seed", min=0, help="Default: 0.")]
 PluginOption = Annotated[
@@ -84,15 +89,17 @@ def prompts_of(options: list[str] | None) -> dict[str, Path] | None:
     return files
 
 
-def _parse_size(text: str) -> float | tuple[float, float]:
-    """Read ``--size`` as one number, or as the least and the most of a range."""
+def _parse_size(text: str) -> float | tuple[float, float] | str:
+    """Read ``--size`` as one number, as the least and the most of a range, or as a relative size."""
+    if RelativeSize.parse(text):
+        return text
     with contextlib.suppress(ValueError):
         return float(text)
     with contextlib.suppress(ValueError):
         least, most = re.split(r":|\.\.|to|(?<!e)-", text.lower())  # the dash of 1e-3 does not separate
         return float(least), float(most)
     raise typer.BadParameter(
-        f"{text!r} is no size; write a number such as 5000, or a range such as 1000:5000"
+        f"{text!r} is no size; write a number such as 5000, a range such as 1000:5000, or 2lots or 5%"
     )
 
 
@@ -116,7 +123,7 @@ def _task_options(
         object,
         typer.Option(
             parser=_parse_size,
-            metavar="N|LEAST:MOST",
+            metavar="N|LEAST:MOST|Nlots|N%",
             help="In the instrument's units. Default: 100 US shares, else a typical trade; for a parent order, 5% of "
             "the usual volume.",
             rich_help_panel=_TASK_PANEL,

@@ -11,6 +11,7 @@ from lob_gym.features.expressions import (
     SCALES,
     SIDES,
     STREAMS,
+    USUAL_VALUES,
     MarketVariable,
 )
 from lob_gym.sim import Features
@@ -42,6 +43,10 @@ def reference(features: Features | None = None, kind: TaskKind | None = None) ->
             lines += _describe_values(heading, setting, features)
         if setting.field == "features":
             lines += _describe_expressions()
+        if setting.field == "features" and kind is None:  # one instrument's search has no use for them
+            lines.append(
+                f"    - `SIDE.VALUE` may also be a scale for a `RATIO`: {_describe_variables(USUAL_VALUES)}"
+            )
     return "\n".join(lines)
 
 

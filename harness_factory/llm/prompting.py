@@ -13,7 +13,6 @@ from baselines.typical_outcomes import TypicalOutcome
 from harness_factory.llm.templates import render
 from harness_factory.llm.units import FORECAST_SLOT, PlainUnits, describe_slot, format_number
 from lob_gym import Action, Quote, Task
-from lob_gym.data.tape import number_text
 from lob_gym.evaluation import NO_ACTION, Context
 from lob_gym.features.built_in import ADVICE
 from lob_gym.features.expressions import SCALES, SIDES
@@ -76,14 +75,14 @@ def rules_text(
     view = context.view
     groups = _group_features(view)
     prices, quantities = _list_choices(view)
-    sizes = [number_text(size).replace(",", "") for size in dict.fromkeys(context.task.sizes)]
+    size = "some" if context.task.relative_size else context.task.size_text.replace(",", "")
     has_window = any(feature.windowed for feature in view.shown_features)
     typical = typical_outcomes or {}
     return render(
         "agent",
         prompts,
         task=context.task,
-        size=" to ".join(sizes),
+        size=size,
         unit=context.unit,
         latency=_describe_latency(context.task),
         fees_ticks=context.fees_ticks,

@@ -1,5 +1,6 @@
 """Writes slots in plain units. A slot is scaled for a network; a language model reads quantities, seconds and words."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ from lob_gym.features.built_in import FORECAST
 from lob_gym.features.expressions import Expression
 from lob_gym.features.sets import BUILT_IN
 from lob_gym.sim.units import deepest_queue
-from lob_gym.tasks import TaskKind
+from lob_gym.tasks import Task, TaskKind
 from lob_gym.tasks.slots import EVENT, LEVEL, OWN, PAST, Slot
 
 (FORECAST_SLOT,) = BUILT_IN.menu[FORECAST].slots
@@ -97,9 +98,15 @@ class PlainUnits:
             return self.context.task.quantity
         return float(self.context.sizes[0])
 
+    @property
+    def _task(self) -> Task:
+        """The task, with the row's own size in place of a relative one."""
+        task = self.context.task
+        return dataclasses.replace(task, size=self.order_size) if task.relative_size else task
+
     def format_slot(self, slot: Slot, value: float) -> str:
         """Write a slot's value. That of a user's feature is written as it is."""
-        task = self.context.task
+        task = self._task
         name = slot.name
         if slot in task.kind.slots and name in _KIND_SLOTS_IN_ORDERS:
             return format_number(round(value, 6) * self.order_size)
@@ -127,10 +134,10 @@ class PlainUnits:
 
     def format_expression(self, expression: Expression, value: float) -> str:
         """Write an expression's slot, with a quantity in the instrument's units. A flow that has all but faded is 0."""
-        scale = self.context.task.quantity if expression.unit == "orders" else 1
+        scale = self._task.quantity if expression.unit == "orders" else 1
         return format_number(round(math.sinh(value), 3) * scale, 3)
 
     def _is_unknown_queue(self, value: float) -> bool:
         """Tell whether this is the value that stands for a queue deeper than the data shows, on any instrument."""
-        queues = [deepest_queue(self.context.task, is_stock) for is_stock in (True, False)]
+        queues = [deepest_queue(self._task, is_stock) for is_stock in (True, False)]
         return any(value == np.float32(math.log1p(queue)) for queue in queues)

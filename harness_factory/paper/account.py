@@ -97,14 +97,13 @@ class Ledger:
 
     def _list_trades(self, task: Task) -> pl.DataFrame:
         orders = self.orders
-        least_size, most_size = task.sizes
         quantities = np.array([order.quantity for order in orders])
         return pl.DataFrame(
             {
                 "date": [order.date for order in orders],
                 "time": np.array([order.time_ns for order in orders]) / NS,
                 "side": [order.side for order in orders],
-                "quantity": quantities.astype(np.float64) if least_size < most_size else quantities,
+                "quantity": quantities.astype(np.float64) if task.has_many_sizes else quantities,
                 **{name: [order.figures[name] for order in orders] for name in orders[0].figures},
                 "thinking_seconds": [order.thinking_seconds for order in orders],
                 "actions": [" ".join(map(task.kind.action_name, order.actions)) for order in orders],

@@ -19,6 +19,7 @@ from lob_gym.live import Instrument, LiveTrader
 from lob_gym.live.paper.recorded import RecordedSession
 from lob_gym.live.paper.session import PaperOrder, paper_settings
 from lob_gym.sim import Records
+from lob_gym.sim.sizing import task_on
 
 Tracker = Callable[[Sequence[int]], Iterable[int]]
 
@@ -78,10 +79,9 @@ def _trade(
 def _make_trader(policy: Policy, simulator: Simulator, number: int) -> LiveTrader:
     segment = simulator.market.segments[number]
     instrument = Instrument.of_tape(simulator, number, [segment])
-    playbook = make_playbook(
-        policy.agent, policy.view, simulator.task, segment.tape.info.timezone, segment.tape
-    )
-    return LiveTrader(playbook, instrument, paper_settings(simulator.task, instrument, instrument.levels))
+    task = task_on(simulator.market, segment.tape, simulator.task)
+    playbook = make_playbook(policy.agent, policy.view, task, segment.tape.info.timezone, segment.tape)
+    return LiveTrader(playbook, instrument, paper_settings(task, instrument, instrument.levels))
 
 
 def _note_data(setup: Setup, market: Market) -> Iterator[str]:

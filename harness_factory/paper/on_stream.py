@@ -8,7 +8,7 @@ from baselines.spans import spans_of
 from harness_factory.budget import BudgetExhaustedError
 from harness_factory.paper.account import Account, Ledger
 from harness_factory.paper.setup import Setup, note_policy
-from harness_factory.policies.going_live import find_instrument, make_playbook, with_known_fees
+from harness_factory.policies.going_live import find_instrument, make_playbook, task_for
 from lob_gym import DataError, SettingError, Task
 from lob_gym.data import Data
 from lob_gym.data.builder.conventions import day_start_ns
@@ -140,5 +140,5 @@ def _as_saved(setup: Setup) -> tuple[Instrument, Task]:
     if task.reaction or task.refill or task.impact != origin.task.impact:
         raise SettingError(f"reaction, refill and impact cannot be fitted on a stream: {_GIVE_EARLIER}")
     instrument = find_instrument(origin, task, None, None)
-    task = with_known_fees(dataclasses.replace(task, size=task.size or origin.task.size), instrument, origin)
+    task = task_for(dataclasses.replace(task, size=task.size or origin.task.size), instrument, origin)
     return instrument, task

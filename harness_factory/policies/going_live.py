@@ -9,6 +9,7 @@ from lob_gym import Market, SettingError, Simulator, Tape, Task, View
 from lob_gym.data import Data, venues
 from lob_gym.evaluation import Agent, Schedule
 from lob_gym.live import Instrument, Playbook
+from lob_gym.sim.sizing import resolve_size
 from lob_gym.tasks.task import FEE_SETTINGS
 
 _LAST_DAY_OF_ROUND_HUNDREDS = "2025-10-31"
@@ -63,8 +64,11 @@ def _infer_instrument(origin: Origin | None) -> Instrument:
     return unknown.model_copy(update={"info": info})
 
 
-def with_known_fees(task: Task, instrument: Instrument, origin: Origin | None) -> Task:
-    """State the fees that an agent was trained with, if its instrument's venue is unknown."""
+def task_for(task: Task, instrument: Instrument, origin: Origin | None) -> Task:
+    """Make a relative size a number, and state the fees that an agent was trained with if the venue is unknown."""
+    if task.relative_size:
+        size = resolve_size(task.relative_size, instrument.info, instrument.usual_volume)
+        task = dataclasses.replace(task, size=size)
     if origin is None or task.knows_fees(instrument.info):
         return task
     fees: dict[str, Any] = dict(zip(FEE_SETTINGS, origin.fees[0], strict=True))

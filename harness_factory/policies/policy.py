@@ -21,7 +21,7 @@ from harness_factory.audit import Audit, Leak, audit_agent
 from harness_factory.language import Harness
 from harness_factory.policies.checks import choose_task, require_fit, require_no_look_ahead
 from harness_factory.policies.contract import Contract
-from harness_factory.policies.going_live import find_instrument, make_playbook, with_known_fees
+from harness_factory.policies.going_live import find_instrument, make_playbook, task_for
 from harness_factory.wrappers.single import HarnessWrapper
 from harness_factory.wrappers.vector import HarnessVectorWrapper
 from lob_gym import SettingError, Simulator, Task, View
@@ -254,7 +254,7 @@ class Policy:
             raise SettingError(f"{self.name} was made for its own horizon and decisions, which cannot change")
         known = find_instrument(origin, played, ticker, data)
         instrument = known.but(tick, size_step, lot, timezone)
-        played = with_known_fees(played, instrument, origin)
+        played = task_for(played, instrument, origin)
         playbook = make_playbook(self.agent, self.view, played, known.known_timezone)
         if background is None:
             background = isinstance(self.source, LanguageModel)

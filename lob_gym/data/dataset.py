@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 Split: TypeAlias = Literal["train", "validation", "test", "all"]
 _DataItem: TypeAlias = "str | os.PathLike[str] | Tape | TapeSource"
 Data: TypeAlias = "_DataItem | Sequence[_DataItem] | Dataset | None"
+_AnyDataset = TypeVar("_AnyDataset", bound="Dataset")
 
 WHOLE_DAYS_FROM = 4
 """With this many dates or more, no day is shared between splits."""
@@ -101,7 +102,11 @@ class Dataset:
 
     def __reduce__(self) -> tuple[Callable[..., Dataset], tuple[object, ...]]:
         digests = tuple(self._get_known_digest(source) for source in self.sources)
-        return _unpickled, (self.sources, self.days, digests)
+        return _unpickled, (type(self), self._arguments, digests)
+
+    @property
+    def _arguments(self) -> tuple[object, ...]:
+        return self.sources, self.days
 
     def _get_known_digest(self, source: TapeSource) -> str | None:
         if source in self._open_tapes:
@@ -162,11 +167,32 @@ class Dataset:
         Returns:
             A dataset with splits of its own, which shares the tapes that are already open.
         """
-        part = Dataset(sources, days)
-        part._open_tapes = self._open_tapes
-        part._pinned_digests = self._pinned_digests
-        part._quote_hashes = self._quote_hashes
-        return part
+        return self.share_tapes_with(Dataset(sources, days))
+
+    def share_tapes_with(self, other: _AnyDataset) -> _AnyDataset:
+        """Let another dataset of the same sources use the tapes that this one opens.
+
+        Args:
+            other: One that has opened none.
+
+        Returns:
+            That dataset.
+        """
+        other._open_tapes = self._open_tapes
+        other._pinned_digests = self._pinned_digests
+        other._quote_hashes = self._quote_hashes
+        return other
+
+    def owner_of(self, split: Split) -> Dataset:
+        """Find the dataset on whose earlier splits the simulator's models and the static policy are fitted.
+
+        Args:
+            split: The split that is to be played.
+
+        Returns:
+            This one, unless it holds tickers out.
+        """
+        return self
 
     def segments(self, split: Split) -> list[Segment]:
         """List a split's share of each tape. Splits go by date across tickers, so test always comes last.
@@ -313,12 +339,12 @@ def _choose_days(date_count: int, days: tuple[int, int] | None) -> tuple[int, in
 
 @functools.lru_cache(maxsize=1)
 def _unpickled(
-    sources: tuple[TapeSource, ...], days: tuple[int, int] | None, digests: tuple[str | None, ...]
+    kind: Callable[..., Dataset], arguments: tuple[object, ...], digests: tuple[str | None, ...]
 ) -> Dataset:
     """Rebuild a pickled dataset. The last is kept, or a worker would open every tape again for each of its jobs."""
-    dataset = Dataset(sources, days)
+    dataset = kind(*arguments)
     dataset._pinned_digests = {
-        source: digest for source, digest in zip(sources, digests, strict=True) if digest
+        source: digest for source, digest in zip(dataset.sources, digests, strict=True) if digest
     }
     return dataset
 

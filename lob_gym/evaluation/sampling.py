@@ -1,5 +1,7 @@
 """Chooses the episodes that an evaluation plays, and groups them into blocks of time that count as independent."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,7 +9,8 @@ from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.layout import NS, SELL
 from lob_gym.errors import whole_number
 from lob_gym.evaluation.statistics import estimate
-from lob_gym.sim import Records, Simulator
+from lob_gym.evaluation.weights import ticker_weights
+from lob_gym.sim import Records, Simulator, Task
 
 BLOCKS = 20
 """Into how many blocks a split is cut, unless its days are the blocks."""
@@ -21,7 +24,8 @@ _MOST_OVERLAPPING_QUOTERS = 5
 def spread_episodes(simulator: Simulator, starts: int, seed: int = 0) -> Records:
     """Make a buy and a sell at each of some evenly spaced times.
 
-    A market maker has both sides, so it gets twice as many times instead, at least a tenth of its horizon apart.
+    A market maker has both sides, so it gets twice as many times instead, at least a tenth of its horizon apart. In a
+    campaign on several tickers, the dearer ones get fewer, so that every ticker counts alike in a mean.
 
     Args:
         simulator: The split and the task.
@@ -38,17 +42,46 @@ def spread_episodes(simulator: Simulator, starts: int, seed: int = 0) -> Records
         [1, -1, 1, -1, 1, -1]
     """
     starts = whole_number(starts, "the number of start times", 1, MAX_STARTS)
-    closest_ns = min(_CLOSEST_STARTS_NS, simulator.task.horizon_ns)
-    has_both_sides = simulator.task.kind.side_count > 1
+    if simulator.market.is_panel:
+        weights = ticker_weights(simulator)
+        return spread_by_ticker(simulator, {ticker: starts * weights[ticker] for ticker in weights}, seed)
+    return _play_at(simulator, _space_evenly(simulator.task, simulator.positions, starts, seed))
+
+
+def spread_by_ticker(simulator: Simulator, starts: Mapping[str, float], seed: int = 0) -> Records:
+    """Do as :func:`spread_episodes` does, with so many start times for each ticker."""
+    stretches = simulator.stretches
+    tickers = np.array([tape.info.ticker for tape in simulator.market.tapes])[stretches["tape"]]
+    positions = []
+    for ticker in np.unique(tickers).tolist():
+        own = stretches[tickers == ticker]
+        lengths_ns = own["until_ns"] - own["from_ns"]
+        begins_ns = np.cumsum(lengths_ns) - lengths_ns
+        elapsed_ns = _space_evenly(simulator.task, int(lengths_ns.sum()), round(starts[ticker]), seed)
+        numbers = np.searchsorted(begins_ns, elapsed_ns, "right") - 1
+        positions.append(own["position"][numbers] + elapsed_ns - begins_ns[numbers])
+    return _play_at(simulator, np.sort(np.concatenate(positions)))
+
+
+def _space_evenly(task: Task, length_ns: int, starts: int, seed: int) -> NDArray[np.int64]:
+    """Space start times over a length of time. A market maker gets two for each."""
+    closest_ns = min(_CLOSEST_STARTS_NS, task.horizon_ns)
+    has_both_sides = task.kind.side_count > 1
     if has_both_sides:
-        closest_ns = max(closest_ns, simulator.task.horizon_ns // _MOST_OVERLAPPING_QUOTERS)
-    starts = max(1, min(starts, simulator.positions // closest_ns))
-    gap_ns = simulator.positions // starts
+        closest_ns = max(closest_ns, task.horizon_ns // _MOST_OVERLAPPING_QUOTERS)
+    starts = max(1, min(starts, length_ns // closest_ns))
+    gap_ns = length_ns // starts
     shift_ns = int(np.random.default_rng(seed).integers(gap_ns))
     if has_both_sides:
-        episodes = simulator.episodes_at((shift_ns + gap_ns * np.arange(2 * starts)) // 2)
-    else:
-        episodes = simulator.episodes_at(shift_ns + gap_ns * np.arange(starts)).repeat(2)
+        return (shift_ns + gap_ns * np.arange(2 * starts)) // 2
+    return shift_ns + gap_ns * np.arange(starts)
+
+
+def _play_at(simulator: Simulator, positions: NDArray[np.int64]) -> Records:
+    """Make the episodes that start at these positions, and number their blocks."""
+    episodes = simulator.episodes_at(positions)
+    if simulator.task.kind.side_count == 1:
+        episodes = episodes.repeat(2)
         episodes["sign"][1::2] = SELL
     episodes["block"] = _number_blocks(simulator, episodes)
     return episodes

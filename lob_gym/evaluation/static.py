@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 from lob_gym.evaluation.arena import Arena, Run
 from lob_gym.evaluation.pegs import KEEP_THE_LEAD, LEAD_VARIATIONS, PEGS, REPEGGED, UNMOVED, UNPEGGED, Peg
 from lob_gym.evaluation.quoters import Quoter
-from lob_gym.evaluation.sampling import spread_episodes, thinned
+from lob_gym.evaluation.sampling import spread_by_ticker, spread_episodes, thinned
 from lob_gym.evaluation.schedules import Schedule
+from lob_gym.evaluation.weights import ticker_weights
 from lob_gym.sim import Action, Records, Simulator, View
 from lob_gym.tasks.quoting import QuotingRule
 from lob_gym.tasks.schedules import LEAVE, ScheduleRule
@@ -105,6 +106,25 @@ def _tickers_in(simulator: Simulator) -> set[str]:
     return {tape.info.ticker for tape in simulator.market.tapes}
 
 
+def _spread_alike(simulator: Simulator, starts: int) -> Records:
+    """Spread episodes over a split. Each of a panel's tickers gets as many, so that each has a well-chosen policy."""
+    if not simulator.market.is_panel:
+        return spread_episodes(simulator, starts)
+    tickers = _tickers_in(simulator)
+    return spread_by_ticker(simulator, dict.fromkeys(tickers, starts / len(tickers)))
+
+
+def _weigh_tickers(simulators: Sequence[Simulator]) -> dict[str, float]:
+    """Give what each ticker's episodes from :func:`_spread_alike` count for in the policy of all tickers."""
+    weights = dict.fromkeys(set().union(*map(_tickers_in, simulators)), 1.0)
+    if simulators[0].market.is_panel:
+        weights = dict.fromkeys(weights, 0.0)
+        for simulator in simulators:
+            for ticker, weight in ticker_weights(simulator).items():
+                weights[ticker] += weight
+    return weights
+
+
 def run_of(
     simulator: Simulator, episodes: Records, actions: NDArray[np.intp], view: View | None = None
 ) -> Run:
@@ -156,6 +176,7 @@ class ScheduleTuner:
         task = simulators[0].task
         self.tickers = sorted(set().union(*map(_tickers_in, simulators)))
         self._simulators = simulators
+        self._weights = _weigh_tickers(simulators)
         self._rules = task.kind.schedules
         self._quoters: dict[str | None, list[Quoter]] = {}
         self._tallies = _desk_tallies.setdefault(tuple(simulator.identity for simulator in simulators), {})
@@ -164,14 +185,14 @@ class ScheduleTuner:
         starts = max(_FEWEST_SCHEDULE_STARTS, _SCHEDULE_STEPS // task.decisions) * len(self.tickers)
         positions = sum(simulator.positions for simulator in simulators)
         self._episodes = [
-            spread_episodes(simulator, max(1, starts * simulator.positions // positions))
+            _spread_alike(simulator, max(1, starts * simulator.positions // positions))
             for simulator in simulators
         ]
 
     def cost(self, schedule: RuleAgent, ticker: str | None = None, peg: Peg = UNPEGGED) -> float:
         """Sum a schedule's cost over the episodes of one ticker, or of all."""
         if ticker is None:
-            return sum(self.cost(schedule, name, peg) for name in self.tickers)
+            return sum(self._weights[name] * self.cost(schedule, name, peg) for name in self.tickers)
         return self._tally(Static(schedule, peg), ticker).cost
 
     def mean_and_variance(self, schedule: RuleAgent) -> tuple[float, float]:
@@ -370,7 +391,7 @@ def _choose_constants(simulators: Sequence[Simulator], candidates: Sequence[Stat
     splits = []
     for simulator in simulators:
         starts = max(_STARTS, _STARTS_A_TICKER * len(_tickers_in(simulator)))
-        splits.append((simulator, spread_episodes(simulator, starts)))
+        splits.append((simulator, _spread_alike(simulator, starts)))
 
     played = _play_splits(splits, candidates, _SCREENING_EVERY)
     contenders = [_contenders(returns, candidates) for returns in (*played.by_ticker.values(), played.pooled)]
@@ -395,7 +416,8 @@ def _play_splits(
     returns = np.vstack(returns_by_split)
     tickers = np.concatenate(tickers_by_split)
     by_ticker = {ticker: returns[tickers == ticker] for ticker in np.unique(tickers).tolist()}
-    return _WeightedReturns(by_ticker, returns)
+    weights = _weigh_tickers([simulator for simulator, _ in splits])
+    return _WeightedReturns(by_ticker, returns * np.array([[weights[ticker]] for ticker in tickers.tolist()]))
 
 
 def _contenders(returns: Returns, candidates: Sequence[Static]) -> set[int]:

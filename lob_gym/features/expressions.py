@@ -55,7 +55,13 @@ BOOK_VALUES = {
     "GAP": MarketVariable("ticks", "gap between the best price and the next"),
 }
 """States of the book. A book value is read as it is, or through ``CHANGE``."""
-_VARIABLES = STREAMS | BOOK_VALUES
+USUAL_SECONDS = 120.0
+USUAL_VALUES = {
+    "USUAL_SIZE": MarketVariable("orders", "mean quantity at the best price over about two minutes"),
+    "USUAL_SPREAD": MarketVariable("ticks", "mean spread over about two minutes"),
+}
+"""An instrument's own scales. The ``RATIO`` of a term to one of these means the same on any instrument."""
+_VARIABLES = STREAMS | BOOK_VALUES | USUAL_VALUES
 
 OPERATORS = {
     "DECAY": "DECAY(SIDE.STREAM, TIME): the stream's sum, in which an event fades by 1/e every TIME",
@@ -74,7 +80,7 @@ class Term:
 
     Attributes:
         side: One of ``SIDES``.
-        source: One of ``STREAMS`` or ``BOOK_VALUES``.
+        source: One of ``STREAMS``, ``BOOK_VALUES`` or ``USUAL_VALUES``.
         seconds: The time of the decay or the change, from ``SCALES``. It is 0 for a book value as it is now.
     """
 

@@ -1,7 +1,8 @@
 """The inputs of ``MID_FORECAST`` at one event, and their weighted sum. ``baselines`` fits the weights.
 
 ``sources`` is the float32 values that they are made from, as [source, event, 2]: the feature ``SPREAD``, the feature
-``IMBALANCE``, and then each of ``TERMS`` for the bids and the asks. ``units`` has a divisor for each term.
+``IMBALANCE``, and then each of ``READ_TERMS`` for the bids and the asks. ``units`` makes each term's divisor, as
+[term, a constant | a multiple of the usual size at the touch | a multiple of the usual spread plus a tick].
 """
 
 import numpy as np
@@ -20,21 +21,31 @@ TERMS = (
     *(Term("SAME", stream, seconds) for stream in STREAMS for seconds in SCALES),
     *(Term("SAME", value) for value in BOOK_VALUES),
 )
+READ_TERMS = (*TERMS, Term("SAME", "USUAL_SIZE"), Term("SAME", "USUAL_SPREAD"))
 _SPREAD, _IMBALANCE, _FIRST_TERM = range(3)
+_USUAL_SIZE = _FIRST_TERM + len(TERMS)
+_USUAL_SPREAD = _USUAL_SIZE + 1
+UNIT_PARTS = 3
 _SIGNAL_COUNT = len(TERMS) + 2
 INPUT_COUNT = 2 * _SIGNAL_COUNT
 """Each signal comes again, times how unusually wide the spread is, as a narrow spread is news itself."""
 
 
-def units_of_terms(lot: int) -> NDArray[np.float64]:
-    """Give each term's divisor, which makes a quantity a number of lots."""
-    return np.array([lot if term.about.unit == "orders" else 1 for term in TERMS], np.float64)
+def units_in_lots(lot: int) -> NDArray[np.float64]:
+    """Give the units in which a quantity is a number of lots, and a move a number of ticks."""
+    return np.array([(lot if term.about.unit == "orders" else 1, 0, 0) for term in TERMS], np.float64)
+
+
+def relative_units() -> NDArray[np.float64]:
+    """Give the units in which quantities and moves are relative to the instrument's own recent scales."""
+    by_unit = {"trades": (1, 0, 0), "orders": (0, 1, 0), "ticks": (0, 0, 1)}
+    return np.array([by_unit[term.about.unit] for term in TERMS], np.float64)
 
 
 def list_sources(tape: Tape) -> list[NDArray[np.float32]]:
     """Give each source's column on a tape."""
     columns = [feature.column(tape, lookback) for feature, lookback in SIGNALS]
-    return columns + [series_column(tape, term) for term in TERMS]
+    return columns + [series_column(tape, term) for term in READ_TERMS]
 
 
 @inline
@@ -56,8 +67,11 @@ def _signal(sources: Array, units: Array, number: int, i: int) -> float:
     """Give the asinh of a term for the bids less the same for the asks or, after the terms, an imbalance."""
     if number >= len(units):
         return float(np.float64(sources[_IMBALANCE, i, number - len(units)]))
-    bids = sources[_FIRST_TERM + number, i, 0] / units[number]
-    asks = sources[_FIRST_TERM + number, i, 1] / units[number]
+    usual_size = max(1.0, (np.float64(sources[_USUAL_SIZE, i, 0]) + sources[_USUAL_SIZE, i, 1]) / 2)
+    usual_width = np.float64(sources[_USUAL_SPREAD, i, 0]) + 1
+    unit = units[number, 0] + units[number, 1] * usual_size + units[number, 2] * usual_width
+    bids = sources[_FIRST_TERM + number, i, 0] / unit
+    asks = sources[_FIRST_TERM + number, i, 1] / unit
     if bids == asks:
         return 0.0
     return float(np.log(_exp_asinh(bids) / _exp_asinh(asks)))

@@ -46,8 +46,9 @@ STATE = np.dtype(
         ("minute_shares", np.int64),
         ("trades_start", np.int64),
         ("trades_end", np.int64),
-        # A stream's sums, for the bids and the asks.
+        # A stream's sums or a usual value's means, for the bids and the asks, and the total weight behind a mean.
         ("decayed", np.float64, 2),
+        ("weight", np.float64),
     ],
     align=True,
 )

@@ -8,12 +8,26 @@ import numpy as np
 
 from lob_gym.data.layout import ADD, ASKS, BIDS, BUY, DELETE, EXECUTE, HIDDEN, NS, PRICE, SELL, SIZE
 from lob_gym.features.changes import note_market_order, note_quotes, note_time, note_touch
+from lob_gym.features.expressions import USUAL_SECONDS, USUAL_VALUES
 from lob_gym.jit import Array, Record, inline, kernel, routine
 from lob_gym.tick_grid import tick_above
 
-SOURCES = ("MOVE", "ORDER_FLOW", "TRADED", "HIDDEN", "TRADES", "NET_ADDS", "SIZE", "DEPTH", "GAP")
-"""The streams and book values, in the order of the numbers by which the kernels know them."""
-_MOVE, _ORDER_FLOW, _TRADED, _HIDDEN, _TRADES, _NET_ADDS, _SIZE, _DEPTH, _GAP = range(len(SOURCES))
+SOURCES = (
+    "MOVE",
+    "ORDER_FLOW",
+    "TRADED",
+    "HIDDEN",
+    "TRADES",
+    "NET_ADDS",
+    "SIZE",
+    "DEPTH",
+    "GAP",
+    *USUAL_VALUES,
+)
+"""The streams, book values and usual values, in the order of the numbers by which the kernels know them."""
+_MOVE, _ORDER_FLOW, _TRADED, _HIDDEN, _TRADES, _NET_ADDS, _SIZE, _DEPTH, _GAP, _USUAL_SIZE, _USUAL_SPREAD = (
+    range(len(SOURCES))
+)
 _DEEP_LEVELS = 5
 _NEGLIGIBLE = 1e-9
 
@@ -106,13 +120,35 @@ def update_book_value(states: Array, source: int, events: Array, books: Array, r
         rows[i, ASKS] = _shares_shown(books[i, ASKS], count)
 
 
+@routine
+def update_usual_value(states: Array, source: int, events: Array, books: Array, rows: Array) -> None:
+    """Give a mean over the events that left a valid book, in which an event's weight fades as in a stream."""
+    state = states[0]
+    means = state.decayed
+    for i in range(len(events)):
+        event = events[i]
+        gap_ns = note_time(state, event)
+        if gap_ns:
+            state.weight = _flush(state.weight * np.exp(-gap_ns / (USUAL_SECONDS * NS)))
+        if event.quoted:
+            state.weight += 1
+            spread_ticks = (event.ask - event.bid) / tick_above(state, event.bid)
+            for half in (BIDS, ASKS):
+                value = float(books[i, half, 0, SIZE]) if source == _USUAL_SIZE else spread_ticks
+                means[half] += (value - means[half]) / state.weight
+        rows[i, BIDS] = means[BIDS]
+        rows[i, ASKS] = means[ASKS]
+
+
 @inline
 def update_series(
     states: Array, source: int, decay_seconds: float, events: Array, books: Array, rows: Array
 ) -> None:
-    """Give a stream's sum or, if there is no decay, a book value."""
+    """Give a stream's sum or, if there is no decay, a book value or a usual value."""
     if decay_seconds:
         update_stream(states, source, decay_seconds, events, books, rows)
+    elif source >= _USUAL_SIZE:
+        update_usual_value(states, source, events, books, rows)
     else:
         update_book_value(states, source, events, books, rows)
 

@@ -14,7 +14,7 @@ from lob_gym.data.layout import NS, RESET
 from lob_gym.data.tape import Ticks
 from lob_gym.errors import SettingError
 from lob_gym.sim import Simulator
-from lob_gym.sim.models.volumes import volumes_of
+from lob_gym.sim.models.volumes import usual_volume, volumes_of
 from lob_gym.storage import Model
 from lob_gym.tasks.slots import BOOK_LEVELS
 
@@ -71,6 +71,9 @@ class Instrument(Model):
         tape = market.tapes[number]
         record = simulator.tape_records[number]
         curve = volumes_of(market, task.horizon_ns)[number].curve if task.kind.follows_volume else np.zeros(1)
+        usual_units = record["usual_volume"]
+        if task.relative_size and task.relative_size.unit == "%":
+            usual_units = usual_volume(market, tape, task.horizon_ns) / tape.info.size_step
         is_even = len(np.unique(np.diff(curve))) <= 1
         return cls(
             info=tape.info,
@@ -80,7 +83,7 @@ class Instrument(Model):
             longest_quiet_ns=max(_longest_quiet_ns(segment) for segment in segments),
             longest_unquoted_ns=max(_longest_unquoted_ns(segment) for segment in segments),
             never_inside=simulator.never_inside,
-            usual_volume=record["usual_volume"],
+            usual_volume=usual_units,
             volume_curve=() if is_even else curve.tolist(),
             impacts=record["impacts"].tolist(),
             impact_rates=record["impact_rates"].tolist(),

@@ -95,7 +95,7 @@ class Playbook:
     @functools.cached_property
     def terms(self) -> list[Term]:
         """The terms that it reads. Those of the forecast come first."""
-        terms = list(forecast.TERMS) if self.has_forecast else []
+        terms = list(forecast.READ_TERMS) if self.has_forecast else []
         for feature, _ in self.features:
             terms += [term for expression in feature.expressions for term in expression.terms]
         return terms

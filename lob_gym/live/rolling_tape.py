@@ -65,8 +65,7 @@ class RollingTape:
         self._playbook = playbook
         self._instrument = instrument
         self._longest_lag_ns = max([least_kept_ns, *map(lag_of, playbook.terms)])
-        self._forecast_units = forecast.units_of_terms(max(1, instrument.info.lot))
-        self._forecast_model = (np.zeros(0), np.zeros(0))
+        self._forecast_model: tuple[NDArray[np.float64], ...] = ()
         self._curve = np.array(instrument.volume_curve) if instrument.volume_curve else _EVEN_CURVE
         self._clock = np.array([0, 2**31 - 1], np.int32)  # one bucket, so a time is found by bisection
         self._numbers: dict[Hashable, int] = {}
@@ -182,9 +181,9 @@ class RollingTape:
         """Forecast by this model from the next event on. With ``None``, the forecast is 0."""
         self.feed["forecast_weights"] = 0
         if model is not None:
-            self._forecast_model = (np.array(model.weights, np.float64), np.array(model.limits, np.float64))
-            self.feed["forecast_weights"] = self._forecast_model[0].ctypes.data
-            self.feed["forecast_limits"] = self._forecast_model[1].ctypes.data
+            self._forecast_model = model.arrays_for(self._instrument.info)
+            for name, array in zip(("units", "weights", "limits"), self._forecast_model, strict=True):
+                self.feed[f"forecast_{name}"] = array.ctypes.data
 
     def forget(self) -> int:
         """Drop the events that nothing will read again, and return their number."""
@@ -265,7 +264,6 @@ class RollingTape:
         feed["sources"] = arrays["sources"].ctypes.data
         feed["source_count"] = len(arrays["sources"])
         feed["columns"] = arrays["columns"].ctypes.data
-        feed["forecast_units"] = self._forecast_units.ctypes.data
         for number, source in enumerate(arrays["sources"]):
             if f"window {number}" in arrays:
                 window = arrays[f"window {number}"]

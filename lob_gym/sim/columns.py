@@ -15,6 +15,8 @@ from lob_gym.features.formulas import OPERATOR_NUMBERS, TermSettings
 from lob_gym.features.states import Series, series_column
 from lob_gym.jit import Record
 from lob_gym.sim.kernels.columns import COLUMN
+from lob_gym.sim.market import Market
+from lob_gym.sim.sizing import task_on
 from lob_gym.sim.units import size_units
 from lob_gym.sim.view import View
 from lob_gym.tasks.task import Task
@@ -31,7 +33,7 @@ class Columns:
     """The addresses of some slots' columns. A tape's columns are computed only when it is bound.
 
     Args:
-        tapes: Those of the market.
+        market: Its tapes are read.
         task: Its size is the unit of an expression's quantities.
         view: It has the lookback, and the models of fitted features.
         slots: Each as its feature, and its number among that feature's slots.
@@ -41,9 +43,9 @@ class Columns:
         unbound: The numbers of the tapes that have not.
     """
 
-    def __init__(
-        self, tapes: Sequence[Tape], task: Task, view: View, slots: Sequence[tuple[Feature, int]]
-    ) -> None:
+    def __init__(self, market: Market, task: Task, view: View, slots: Sequence[tuple[Feature, int]]) -> None:
+        tapes = market.tapes
+        self._market = market
         self._tapes = tapes
         self._task = task
         self._slots = slots
@@ -59,7 +61,8 @@ class Columns:
     def bind(self, tapes: Iterable[int]) -> None:
         """Compute the columns of the tapes with these numbers, unless that has been done."""
         for number in self.unbound.intersection(tapes):
-            order_size = size_units(self._task.quantity, self._tapes[number].info)
+            tape = self._tapes[number]
+            order_size = size_units(task_on(self._market, tape, self._task).quantity, tape.info)
             for record, (feature, slot) in zip(self.records[number], self._slots, strict=True):
                 if feature.expressions:
                     column_of = functools.partial(self._series_column, number)

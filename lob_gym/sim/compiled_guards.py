@@ -97,7 +97,7 @@ class CompiledGuards:
         self.address = self._rules.address
         for feature, _ in self._rules.slots_read:
             feature.require(tapes)
-        self.columns = Columns(tapes, task, view, self._rules.slots_read)
+        self.columns = Columns(placebo or market, task, view, self._rules.slots_read)
         self.initial_state = self._rules.initial_state(self.columns.records).repeat(task.kind.side_count)
         if placebo:
             self._placebo_records = np.concatenate([bare_record(tape) for tape in tapes], dtype=TAPE)

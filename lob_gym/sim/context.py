@@ -36,7 +36,7 @@ class Context:
         earlier_actions: The agent's latest actions in its episode, after any fallback, as [row, age]. The latest comes
             first, and -1 stands for none. A continuous action is listed as 48 plus its price, or for a market maker
             as 64.
-        sizes: For each row, the size of its order, if the task's is a range.
+        sizes: For each row, the size of its order, if the task's is a range or is relative.
     """
 
     slots: tuple[str, ...]
@@ -84,7 +84,7 @@ class Context:
             episodes: Each row's episode.
             earlier_actions: Each row's latest actions.
             tick_bps: Each row's tick.
-            sizes: Each row's order, if the task's size is a range.
+            sizes: Each row's order, if the task's size is a range or is relative.
 
         Returns:
             The new context.

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from lob_gym.data import Data, Segment, Split, Tape, as_dataset, spans
 from lob_gym.data.clock import Hours, TradingClock
 from lob_gym.data.layout import NS
+from lob_gym.data.panel import Panel
 from lob_gym.errors import DataError
 from lob_gym.sim.kernels.layout import STRETCH
 from lob_gym.tasks.task import MARKOUT_NS, Task
@@ -47,8 +48,9 @@ class Market:
     """
 
     def __init__(self, data: Data = None, split: Split = "train") -> None:
-        self.dataset = as_dataset(data)
-        self._hold(self.dataset.segments(split), split)
+        whole = as_dataset(data)
+        self.dataset = whole.owner_of(split)
+        self._hold(whole.segments(split), split)
 
     def _hold(self, segments: Sequence[Segment], split: Split) -> None:
         self.split = split
@@ -58,6 +60,11 @@ class Market:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Market, (self.dataset, self.split)
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether its tickers count alike in a mean, and share a forecast that is free of their scales."""
+        return isinstance(self.dataset, Panel)
 
     @property
     def label(self) -> str:
@@ -97,7 +104,7 @@ class Market:
         Returns:
             The same split, from which the dataset's later splits cannot be reached.
         """
-        return _SealedMarket(self.segments, self.split, self.train_segments)
+        return _SealedMarket(self.segments, self.split, self.train_segments, self.is_panel)
 
     def of_ticker(self, ticker: str) -> Market:
         """Narrow the market to one ticker.
@@ -110,7 +117,7 @@ class Market:
         """
         segments = [segment for segment in self.segments if segment.tape.info.ticker == ticker]
         train_segments = [segment for segment in self.train_segments if segment.tape.info.ticker == ticker]
-        return _SealedMarket(segments, self.split, train_segments)
+        return _SealedMarket(segments, self.split, train_segments, self.is_panel)
 
     def followed_by(self, later: Market) -> Market:
         """Join this split and the next.
@@ -129,7 +136,7 @@ class Market:
                     break
             else:
                 segments.append(segment)
-        return _SealedMarket(segments, later.split, self.train_segments)
+        return _SealedMarket(segments, later.split, self.train_segments, self.is_panel)
 
     @functools.cached_property
     def _clock(self) -> TradingClock:
@@ -172,7 +179,9 @@ class Market:
                 until_ns = min(until_ns, clock.time_ns(date, round(high * clock.total_ns)) - 1)
             if from_ns <= until_ns:
                 segments.append(Segment(segment.tape.until(until_ns), from_ns, until_ns))
-        return _SealedMarket(segments, self.split, segments if high < 1 else self.train_segments)
+        return _SealedMarket(
+            segments, self.split, segments if high < 1 else self.train_segments, self.is_panel
+        )
 
     def starts(self, task: Task) -> Records:
         """Find the times at which an episode may start.
@@ -220,13 +229,15 @@ class Market:
 class _SealedMarket(Market):
     """A market whose dataset is only its own tapes, which end where the split does."""
 
-    def __init__(self, segments: Sequence[Segment], split: Split, train_segments: Sequence[Segment]) -> None:
+    def __init__(
+        self, segments: Sequence[Segment], split: Split, train_segments: Sequence[Segment], is_panel: bool
+    ) -> None:
         self._hold(segments, split)
         self.train_segments = train_segments
-        self.dataset = as_dataset(self.tapes)
+        self.dataset = Panel(self.tapes) if is_panel else as_dataset(self.tapes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _SealedMarket, (self.segments, self.split, self.train_segments)
+        return _SealedMarket, (self.segments, self.split, self.train_segments, self.is_panel)
 
 
 def instrument_of(tape: Tape) -> Instrument:

@@ -83,7 +83,7 @@ class Observer:
     def _find_feature_columns(self) -> Columns:
         read = slots_by_event(self.view)
         observed = self.simulator.observed
-        columns = Columns(observed.market.tapes, observed.task, self.view, read)
+        columns = Columns(observed.market, observed.task, self.view, read)
         columns.records["slot"] = [self._column_of[feature.slots[number].name] for feature, number in read]
         return columns
 

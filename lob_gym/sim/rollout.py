@@ -98,7 +98,7 @@ class Rollout:
         decisions_made[states["sign"][lanes] == 0] = 0  # a lane with no episode yet
         earlier_actions = self._answer_logs["played"][lanes]
         earlier_actions[decisions_made[:, None] <= _AGES] = NO_ACTION
-        sizes = self.batch.sizes[lanes] if isinstance(context.task.size, tuple) else None
+        sizes = self.batch.sizes[lanes] if task.has_many_sizes else None
         return context.about(episodes, earlier_actions, self._ticks_bps[states["tape"][lanes]], sizes)
 
     def begin(self, lanes: Numbers | None = None, forget: bool = False) -> None:

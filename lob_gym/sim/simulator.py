@@ -20,11 +20,12 @@ from lob_gym.sim.kernels.layout import AGENT_STATE, BARE_SLOTS, CONFIG, FILL, OU
 from lob_gym.sim.kernels.state import lane_type
 from lob_gym.sim.market import Market, Records
 from lob_gym.sim.models.footprint import Footprint, footprint_of
-from lob_gym.sim.models.volumes import default_sizes, volumes_of
+from lob_gym.sim.models.volumes import volumes_of
 from lob_gym.sim.reaction import answer_tables, spread_is_one_tick, why_no_reaction
+from lob_gym.sim.sizing import default_size, task_on
 from lob_gym.sim.starts import Starts
 from lob_gym.sim.threads import in_parts, thread_count
-from lob_gym.sim.units import contract_fields, default_size, fill_columns, one_size, record, tape_record
+from lob_gym.sim.units import contract_fields, fill_columns, record, tape_record
 from lob_gym.sim.view import View
 from lob_gym.tasks.actions import NO_ACTION
 from lob_gym.tasks.task import Queue, Task
@@ -72,7 +73,7 @@ class Simulator(Starts):
         terms.require_linear(market, task)
         if placebo and len(placebo.tapes) != len(market.tapes):
             raise SettingError("placebo data needs as many tapes as the data that it stands in for")
-        self.task = dataclasses.replace(task, size=task.size or self._default_size(task))
+        self.task = dataclasses.replace(task, size=task.size or default_size(market, task))
         self.lane_type = lane_type(task.kind.order_count)
         self.placebo = placebo
         self._footprint = footprint
@@ -89,11 +90,6 @@ class Simulator(Starts):
         self.tape_records = self._make_tape_records()
         self.configs = self._make_config()
 
-    def _default_size(self, task: Task) -> float:
-        if task.kind.follows_volume:
-            return one_size(default_sizes(self.market, task.horizon_ns), "a twentieth of the volume")
-        return default_size(self.market.dataset, self.market.tapes)
-
     def _make_tape_records(self) -> Records:
         """Describe each tape to the kernels, with the models that the task needs."""
         market = self.market
@@ -101,7 +97,10 @@ class Simulator(Starts):
         reacts = task.reaction and not self.never_inside
         tables = answer_tables(market) if reacts else [None] * len(market.tapes)
         self._kept_alive.append(tables)
-        parts = [tape_record(tape, task, table) for tape, table in zip(market.tapes, tables, strict=True)]
+        parts = [
+            tape_record(tape, task_on(market, tape, task), table)
+            for tape, table in zip(market.tapes, tables, strict=True)
+        ]
         records = np.concatenate(parts, dtype=TAPE)
         records["from_ns"] = [segment.from_ns for segment in market.segments]
         records["until_ns"] = [segment.until_ns for segment in market.segments]
@@ -179,7 +178,7 @@ class Simulator(Starts):
             tuple((part.tape.info, part.tape.digest, part.from_ns, part.until_ns) for part in segments)
             for segments in (self.market.segments, self.market.train_segments)
         ]
-        return (*spans, self.task, repr(self._footprint))
+        return (*spans, self.market.is_panel, self.task, repr(self._footprint))
 
     @property
     def fees(self) -> list[Fees]:

@@ -57,9 +57,8 @@ def require_linear(market: Market, task: Task) -> None:
 
 def in_words(tapes: Sequence[Tape], task: Task, never_inside: bool) -> str:
     """Describe the terms in one line. ``never_inside`` is the simulator's attribute of that name."""
-    sizes = " to ".join(number_text(size) for size in dict.fromkeys(task.sizes))
     parts = [
-        f"size {sizes} in {task.horizon:g} s",
+        f"size {task.size_text} in {task.horizon:g} s",
         "1 decision" if task.decisions == 1 else f"{task.decisions} decisions",
         f"latency {format_latency(task.latency)}",
         *([f"feed latency {format_latency(task.feed_latency)}"] if task.feed_latency else []),
@@ -74,7 +73,8 @@ def in_words(tapes: Sequence[Tape], task: Task, never_inside: bool) -> str:
 def _notes_on_task(task: Task, never_inside: bool) -> list[str]:
     notes = []
     if task.quoting:
-        notes.append(f"both sides quoted, with an inventory of at most {number_text(task.inventory_limit)}")
+        limit = f"{task.quotes_held:g} quotes" if task.relative_size else number_text(task.inventory_limit)
+        notes.append(f"both sides quoted, with an inventory of at most {limit}")
     if task.offsets == "spread":
         notes.append("offsets in parts of the spread")
     if task.multiplier:

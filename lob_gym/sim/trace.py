@@ -15,6 +15,7 @@ from lob_gym.sim.kernels.layout import MOMENT, SENT, UNBOUNDED
 from lob_gym.sim.kernels.state import LANE
 from lob_gym.sim.market import Records
 from lob_gym.sim.simulator import Batch, Simulator
+from lob_gym.sim.sizing import task_on
 from lob_gym.sim.units import tape_record
 from lob_gym.sim.view import View
 from lob_gym.tasks.task import IN_FLIGHT, Queue, Task
@@ -90,7 +91,7 @@ def trace(simulator: Simulator, episode: Records, actions: Sequence[int], view: 
     now_ns = int(trader["now_ns"])
     return Trace(
         tape=tape.until(now_ns),
-        task=simulator.task,
+        task=task_on(simulator.market, tape, simulator.task),
         sign=int(trader["sign"]),
         start_ns=int(trader["start_ns"]),
         now_ns=max(now_ns, int(trader["start_ns"])),

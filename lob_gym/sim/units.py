@@ -1,7 +1,6 @@
 """A task in the units of each tape: its size in integers, and its fees in price units."""
 
 import math
-import statistics
 import zlib
 from fractions import Fraction
 from typing import Any, get_args
@@ -9,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from lob_gym.data import Dataset, Tape, TapeInfo, venues
+from lob_gym.data import Tape, TapeInfo, venues
 from lob_gym.data.layout import MAX_SIZE, WIDE_EVENT
 from lob_gym.data.tape import number_text
 from lob_gym.data.venues import Fees
@@ -20,31 +19,7 @@ from lob_gym.tasks.task import Queue, Task
 
 CANCEL_POWER = 3.0
 """Under ``proportional``, a cancellation falls ahead and behind as these powers of the two queues."""
-_WIDEST_SIZES = 10
 _LOG1P = np.log1p(np.arange(LOGS)).astype(np.float32)
-
-
-def default_size(dataset: Dataset, tapes: list[Tape]) -> float:
-    """Choose 100 shares of US stocks, and elsewhere a typical trade from the start of each ticker's first tape.
-
-    Only tickers of the first date count, so it is the same on every split, and reads none but train.
-    """
-    if all(venues.is_us_stock(tape.info.venue) for tape in tapes):
-        return venues.US_LOT
-    infos = [dataset[n].info for n, source in enumerate(dataset.sources) if source.date == dataset.dates[0]]
-    sizes = {
-        info.ticker: venues.US_LOT if venues.is_us_stock(info.venue) else info.quantity(info.lot)
-        for info in infos
-    }
-    return one_size(sizes, "typical trades")
-
-
-def one_size(sizes: dict[str, float], what: str) -> float:
-    """Give the median of tickers' sizes, if they are near enough for one to serve."""
-    if max(sizes.values()) > _WIDEST_SIZES * min(sizes.values()):
-        named = ", ".join(f"{number_text(size)} {ticker}" for ticker, size in list(sizes.items())[:5])
-        raise SettingError(f"no one size suits {what} of {named}: pick one ticker, or give size (--size)")
-    return statistics.median_low(sizes.values())
 
 
 def size_units(size: float, info: TapeInfo, name: str = "size") -> int:

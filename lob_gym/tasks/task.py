@@ -20,6 +20,7 @@ from pydantic import (
 
 from lob_gym.data import TapeInfo, venues
 from lob_gym.data.layout import NS
+from lob_gym.data.tape import number_text
 from lob_gym.data.venues import Fees
 from lob_gym.errors import SettingError
 from lob_gym.tasks.actions import NamedAction
@@ -28,6 +29,7 @@ from lob_gym.tasks.latency import Delays, FeedLatency, Latency, check_feed_laten
 from lob_gym.tasks.market_making import MARKET_MAKING
 from lob_gym.tasks.parent_order import LADDER, PARENT_ORDER
 from lob_gym.tasks.placement import PLACEMENT
+from lob_gym.tasks.sizes import RelativeSize
 from lob_gym.tasks.slots import count_decisions_left
 
 Queue: TypeAlias = Literal["conservative", "fifo", "proportional"]
@@ -83,9 +85,14 @@ def _check_one_size(value: object) -> float:
 
 
 def _check_size(value: Any, _handler: object) -> object:
-    """Check one size, or a least and a most."""
+    """Check one size, a least and a most, or a relative size."""
     if value is None:
         return None
+    if isinstance(value, str):
+        relative = RelativeSize.parse(value)
+        if relative is None:
+            raise ValueError("Input should be a number, or a relative size such as '2 lots' or '5%'")
+        return str(relative)
     if not isinstance(value, list | tuple):
         return _check_one_size(value)
     if len(value) != 2:
@@ -107,7 +114,8 @@ class Task:
     Args:
         size: In the instrument's units, such as shares, contracts or coins. ``None`` is 100 shares of a US stock,
             and a typical trade of anything else; for a parent order, 5% of the train split's usual volume over the
-            horizon. Given a least and a most, each episode draws a size between them.
+            horizon. Given a least and a most, each episode draws a size between them. ``"2 lots"`` and ``"5%"``
+            of that volume are relative to each instrument, and so is the default where no one number suits all.
         horizon: The seconds to the deadline.
         decisions: How many decisions the agent makes, evenly spaced from the start.
         latency: The seconds from a decision to the exchange, for orders and cancels alike. It is a number; a least and
@@ -148,7 +156,7 @@ class Task:
         (10, 'placement')
     """
 
-    size: Annotated[float | tuple[float, float] | None, WrapValidator(_check_size)] = None
+    size: Annotated[float | tuple[float, float] | str | None, WrapValidator(_check_size)] = None
     horizon: Annotated[float, Field(ge=0.001, le=86_400), _NUMBER] = 30.0
     decisions: Annotated[int, Field(ge=1, le=10_000), _NUMBER] = 1
     latency: Annotated[Latency, BeforeValidator(check_latency)] = 0.001
@@ -200,6 +208,8 @@ class Task:
                 )
         elif self.parent or isinstance(self.size, tuple):
             raise SettingError("a market maker has one size, and no parent order")
+        elif self.max_inventory and self.relative_size:
+            raise SettingError(f"max_inventory is a quantity, so size must be a number too, not {self.size}")
         if self.reward not in self.kind.rewards:
             legal = " or ".join(self.kind.rewards)
             raise SettingError(f"reward is {self.reward!r}; that of a {self.kind.name} is {legal}")
@@ -239,10 +249,29 @@ class Task:
 
     @property
     def sizes(self) -> tuple[float, float]:
-        """The least and the most size. A simulator's task always has them."""
+        """The least and the most size. A simulator's task has them, unless its size is relative."""
         if self.size is None:
             raise SettingError("the default size depends on the data: read it from a Simulator's task")
+        if isinstance(self.size, str):
+            raise SettingError(f"a size of {self.size} depends on the instrument: read it from context.sizes")
         return self.size if isinstance(self.size, tuple) else (self.size, self.size)
+
+    @property
+    def relative_size(self) -> RelativeSize | None:
+        """The size, if it is relative to each instrument."""
+        return RelativeSize.parse(self.size) if isinstance(self.size, str) else None
+
+    @property
+    def has_many_sizes(self) -> bool:
+        """Whether episodes can differ in size, as with a range or a relative size."""
+        return isinstance(self.size, tuple | str)
+
+    @property
+    def size_text(self) -> str:
+        """The size in words, such as ``100``, ``1,000 to 5,000`` or ``2 lots``."""
+        if isinstance(self.size, str):
+            return self.size
+        return " to ".join(number_text(size) for size in dict.fromkeys(self.sizes))
 
     @property
     def quantity(self) -> float:
@@ -257,7 +286,7 @@ class Task:
     @property
     def quotes_held(self) -> float:
         """That limit, as a number of quotes."""
-        return self.inventory_limit / self.quantity
+        return _USUAL_QUOTES_HELD if self.relative_size else self.inventory_limit / self.quantity
 
     @property
     def fitted(self) -> bool:

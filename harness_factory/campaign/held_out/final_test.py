@@ -21,12 +21,13 @@ from harness_factory.campaign.results.explanation import Explanation, Worth
 from harness_factory.campaign.results.findings import EVOLVED, Costs, Findings, Money, Reaction, Saving
 from harness_factory.campaign.results.forecast import ForecastFigures
 from harness_factory.campaign.results.sensitivity import Sensitivity
-from harness_factory.campaign.results.verdict import verdict_of
+from harness_factory.campaign.results.verdict import describe_panel, verdict_of
 from harness_factory.campaign.results.yardstick import Yardstick
 from harness_factory.campaign.search.evaluator import KeepPolicy
 from harness_factory.factories.lineage import Lineage
 from harness_factory.language import Harness
 from lob_gym import Market, Simulator
+from lob_gym.data.panel import Holdout
 from lob_gym.data.venues import is_us_stock
 from lob_gym.evaluation import Run, spread_episodes
 from lob_gym.evaluation.sampling import DAYS_AS_BLOCKS_FROM
@@ -55,7 +56,12 @@ class FinalTest:
         episodes = spread_episodes(self._simulator, evaluator.effort.test_starts, evaluator.seed)
         self._player = RecordingPlayer(evaluator.recorder, self._simulator, episodes)
         bar_type = _WeakerBar if evaluator.yardstick is Yardstick.CONSTANTS else Bar
-        self._bar = bar_type(evaluator.static(delivered), evaluator.pegs_against(delivered))
+        pegs = evaluator.pegs_against(delivered)
+        # A held-out ticker has the stronger bar: its own static policy, from its own earlier data.
+        is_held_out = isinstance(evaluator.dataset, Holdout)
+        self._bar = bar_type(
+            choose_static(self._simulator, pegs) if is_held_out else evaluator.static(delivered), pegs
+        )
 
     def run(self, keep: KeepPolicy, parts: tuple[Worth, ...], passed_over: str) -> Findings:
         """Audit both harnesses on the test split, play them, and judge.
@@ -107,7 +113,10 @@ class FinalTest:
             sensitivity=sensitivity,
         )
         judged = dict(judgement)
-        judged["summary"] = f"{passed_over} {judgement.summary}".lstrip()
+        sentences = [passed_over, judgement.summary]
+        if self._simulator.market.is_panel:
+            sentences += describe_panel(evaluator.dataset, by_ticker)
+        judged["summary"] = " ".join(filter(None, sentences))
         judged["by_ticker"] = by_ticker or {self._simulator.market.tapes[0].info.ticker: test}
         run = _run_of(plain, EVOLVED)
         static_run = plain.static.run(self._simulator, run.episodes)

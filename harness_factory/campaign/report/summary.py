@@ -21,7 +21,6 @@ from harness_factory.campaign.results.yardstick import Yardstick
 from harness_factory.campaign.store.contents import FolderContents
 from harness_factory.campaign.store.manifest import Manifest
 from lob_gym import Task
-from lob_gym.data.tape import number_text
 from lob_gym.data.venues import Fees
 from lob_gym.evaluation import Estimate
 from lob_gym.evaluation.statistics import ALPHA, SMALLEST_GAIN
@@ -136,8 +135,8 @@ def _write_title(manifest: Manifest, result: Result) -> str:
     if len(tickers) > _MOST_TICKERS:
         instruments += f" and {len(tickers) - _MOST_TICKERS} more"
     task = manifest.brief.task
-    size = " to ".join(number_text(size) for size in dict.fromkeys(task.sizes))
-    unit = f" {_unit_of(result)}s" if _unit_of(result) else ""
+    size = task.size_text
+    unit = f" {_unit_of(result)}s" if _unit_of(result) and not task.relative_size else ""
     if task.quoting:
         return f"{instruments}: quoting {size}{unit} on each side for {task.horizon:g} s"
     return f"{instruments}: buying or selling {size}{unit} within {task.horizon:g} s"

@@ -14,7 +14,8 @@ from harness_factory.campaign.results.sensitivity import NOTHING_TO_LOSE, Sensit
 from harness_factory.campaign.results.yardstick import Yardstick
 from harness_factory.factories.lineage import Limits
 from harness_factory.language import Harness
-from lob_gym import SettingError
+from lob_gym import Dataset, SettingError
+from lob_gym.data.panel import Holdout
 from lob_gym.evaluation import Estimate, Risk
 from lob_gym.evaluation.risk import guessed_and_dearest
 from lob_gym.evaluation.static import in_words
@@ -224,6 +225,24 @@ def state_limits(saving: Saving, sensitivity: Sensitivity | None) -> list[str]:
     if sensitivity is None:
         return ["Other latencies and fees have not been tried: lob-gym sensitivity does that."]
     return list(sensitivity.sentences())
+
+
+def describe_panel(dataset: Dataset, by_ticker: Mapping[str, Costs]) -> list[str]:
+    """Say which tickers were held out, how they were weighed, and on which the policy lost."""
+    sentences = []
+    if isinstance(dataset, Holdout):
+        sentences.append(f"The test is of {', '.join(dataset.tickers)}, which the search never read.")
+    if len(by_ticker) > 1:
+        gains = {ticker: costs.gain_vs_static for ticker, costs in by_ticker.items() if costs.gain_vs_static}
+        ahead = sum(gain.mean > SMALLEST_GAIN for gain in gains.values())
+        sentences.append(
+            f"It is cheaper than the static policy on {ahead} of {len(gains)} tickers, and in every mean the dearer "
+            "tickers have fewer episodes, so that all count alike."
+        )
+        behind = [ticker for ticker, gain in gains.items() if (-gain).p_gain < ALPHA]
+        if behind:
+            sentences.append(f"On {', '.join(behind)} it is dearer, beyond noise.")
+    return sentences
 
 
 def _meets(target: Target, verdict: Verdict, conditions: Sequence[Costs]) -> bool:

@@ -165,7 +165,8 @@ class Manifest(Stored):
         if not pinned <= present:
             return brief.dataset(dataset)
         sources = [source for source in dataset.sources if (source.ticker, source.date) in pinned]
-        return dataset.part(sources, brief.days or self._count_days())
+        days = brief.days if brief.days or brief.holdout_tickers else self._count_days()
+        return brief.arrange(dataset, sources, days)
 
     def _count_days(self) -> tuple[int, int] | None:
         """Count the dates of the train and the validation split, if every split is made of whole days."""

@@ -17,6 +17,7 @@ def evolve(
     out: Annotated[Path | None, typer.Option(help="A new folder. Default: one under runs/.")] = None,
     brief: Annotated[Path | None, typer.Option(help="A TOML file of settings, which flags override.")] = None,
     resume: Annotated[Path | None, typer.Option(help="Finish the campaign in this folder.")] = None,
+    holdout_tickers: shared.HoldoutOption = None,
     seed: shared.SeedOption = None,
     harness: Annotated[Path | None, typer.Option(help="The starting harness's file.")] = None,
     agent: Annotated[
@@ -59,6 +60,7 @@ def evolve(
         )
     settings: dict[str, Any] = shared.given(
         data=data,
+        holdout_tickers=holdout_tickers,
         seed=seed,
         harness=harness,
         agent=agent,

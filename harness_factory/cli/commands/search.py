@@ -40,6 +40,7 @@ def open_command(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new folder, or a search to reopen.")],
     data: shared.DataOption = None,
+    holdout_tickers: shared.HoldoutOption = None,
     brief: Annotated[Path | None, typer.Option(help="A TOML file of settings, which flags override.")] = None,
     seed: shared.SeedOption = None,
     harness: Annotated[Path | None, typer.Option(help="The starting harness's file.")] = None,
@@ -56,6 +57,7 @@ def open_command(
 
     settings: dict[str, Any] = shared.given(
         data=data,
+        holdout_tickers=holdout_tickers,
         seed=seed,
         harness=harness,
         agent=agent,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lob_gym.data.layout import EXECUTE, HIDDEN
-from lob_gym.features.forecast import INPUT_COUNT, TERMS, forecast_at
+from lob_gym.features.forecast import INPUT_COUNT, TERMS, UNIT_PARTS, forecast_at
 from lob_gym.features.signals import update_signal
 from lob_gym.features.states import STATE
 from lob_gym.features.streams import update_series
@@ -29,7 +29,7 @@ def lanes_of(feed: Record) -> Array:
 
 @inline
 def _write_forecasts(feed: Record, columns: Array, first: int, rows: Array) -> None:
-    units = array_at(feed.forecast_units, (_TERM_COUNT,), np.float64)
+    units = array_at(feed.forecast_units, (_TERM_COUNT, UNIT_PARTS), np.float64)
     weights = array_at(feed.forecast_weights, (INPUT_COUNT,), np.float64)
     limits = array_at(feed.forecast_limits, (INPUT_COUNT,), np.float64)
     for k in range(len(rows)):

@@ -1,6 +1,5 @@
 """The market's volume, by which a large order is sized and paced: what has traded, and what usually does."""
 
-import math
 import statistics
 import weakref
 from collections.abc import Sequence
@@ -16,7 +15,6 @@ from lob_gym.errors import DataError
 from lob_gym.sim.kernels.layout import CURVE_NS
 from lob_gym.sim.market import Market
 
-DEFAULT_PARTICIPATION = 0.05
 _MINUTES_A_DAY = 24 * 60
 _SMOOTHING_MINUTES = 5
 _LOWEST_RATE = 0.01
@@ -63,22 +61,11 @@ def usual_volume(market: Market, tape: Tape, horizon_ns: int) -> float:
     )
     if not volume:
         raise DataError(
-            f"a parent order is worked against the market's volume, and the train split has no trades of "
+            f"the order is sized or paced by the market's volume, and the train split has no trades of "
             f"{tape.info.ticker}"
         )
     trading_ns = sum(segment.hours.trading_ns() for segment in segments)
     return float(volume * horizon_ns / trading_ns)
-
-
-def default_sizes(market: Market, horizon_ns: int) -> dict[str, float]:
-    """Give each ticker of the train split a twentieth of its usual volume, to two significant digits."""
-    tape_by_ticker = {segment.tape.info.ticker: segment.tape for segment in market.train_segments}
-    sizes = {}
-    for ticker, tape in tape_by_ticker.items():
-        units = max(1, DEFAULT_PARTICIPATION * usual_volume(market, tape, horizon_ns) / tape.info.size_step)
-        decimals = 1 - math.floor(math.log10(units))
-        sizes[ticker] = tape.info.quantity(round(round(units, decimals)))
-    return sizes
 
 
 def _running_totals(tape: Tape) -> NDArray[np.float64]:
