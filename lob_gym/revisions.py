@@ -7,6 +7,7 @@ _UNSEEN_LEVELS = (
     "the levels past the visible book are those usual on the tape, and a verdict counts their cost"
 )
 _VWAP = "our impact moves the VWAP too"
+_LASTING = "the part of a cost that is lasting impact is shown apart"
 
 REVISIONS = (
     "a p-value needs 10 blocks",
@@ -33,7 +34,12 @@ REVISIONS = (
     "past five lots, a resting order fills no more than trades at or through its price",
     _VWAP,
     "the tick may change with the price, and an inverse contract's fee is a share of its face value",
+    _LASTING,
 )
 
-REVISED_FIGURES = {_UNSEEN_LEVELS: "beyond_book_bps", _VWAP: "vwap_slippage_bps"}
+REVISED_FIGURES = {
+    _UNSEEN_LEVELS: "beyond_book_bps",
+    _VWAP: "vwap_slippage_bps",
+    _LASTING: "lasting_impact_bps",
+}
 """Maps a rule to the risk figure that it adds or redefines."""

@@ -10,6 +10,7 @@ from harness_factory.language import Harness
 from harness_factory.trainers.built_in import SB3Trainer
 from harness_factory.trainers.effort import Effort, Plan
 from harness_factory.trainers.trainer import RewardTrainer, Trainer, TrainingData
+from lob_gym import SettingError, Task
 from lob_gym.evaluation import Agent
 
 
@@ -71,4 +72,11 @@ class SB3Algorithm(Trained):
     def __init__(self, name: str, steps: int | None = None) -> None:
         super().__init__(SB3Trainer(name, steps), spec=name)
         self.picks_any_size = PARENT_RECIPES[name].continuous
-        self.needs_quantities = self.picks_any_size
+
+    def require(self, task: Task) -> None:
+        """Refuse a task for which the algorithm has no recipe."""
+        if self.picks_any_size and not task.kind.has_continuous_actions:
+            raise SettingError(
+                f"{self.name} works a parent order or makes a market: use --env LOBParentOrder-v0 or "
+                "LOBMarketMaking-v0 (in Python, env=)"
+            )

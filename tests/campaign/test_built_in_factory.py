@@ -9,7 +9,7 @@ import lob_gym
 from harness_factory import Harness, Mutation, evaluate, evolve, open_search
 from harness_factory.language.drafts import forecast_draft, lay_over
 from lob_gym import SettingError
-from lob_gym.evaluation.pegs import KEEP_THE_LEAD
+from lob_gym.evaluation.pegs import KEEP_THE_LEAD, REPEGGED
 from lob_gym.tasks import KINDS
 from tests.campaign.conftest import SHORT, Scripted
 from tests.campaign.test_open_search import warned_tape
@@ -21,7 +21,8 @@ pytestmark = pytest.mark.usefixtures("small_samples")
 def test_a_kinds_templates_are_in_the_language(kind):
     knowledge = kind.knowledge
     reference = forecast_draft(kind)
-    assert reference.compile().guards[1:] == KEEP_THE_LEAD.guards and reference.compile().kind == kind
+    peg = REPEGGED if kind.side_count > 1 else KEEP_THE_LEAD
+    assert reference.compile().guards[1:] == peg.guards and reference.compile().kind == kind
     unguarded = dataclasses.replace(reference, guards=())
     for template in (*knowledge.reflexes, knowledge.choices, knowledge.advice):
         assert lay_over(template.lines, unguarded) != unguarded

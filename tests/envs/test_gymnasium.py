@@ -80,6 +80,9 @@ def test_a_pickle_holds_no_tape(data):
 @every_id
 def test_rewards_sum_to_the_shortfall_and_counterfactuals_equal_playing(name, data):
     env, options = gym.make(name, data=data), {"time": 34_400.0, "side": "sell"}
+    task = env.unwrapped.simulator.task
+    if task.quoting:
+        del options["side"]
     for action in Action:
         assert env.reset(options=options)[1].items() >= options.items()
         total, done = 0.0, False
@@ -90,7 +93,7 @@ def test_rewards_sum_to_the_shortfall_and_counterfactuals_equal_playing(name, da
             total += reward
             assert not truncated
             assert done or info["signed_markout"] is None
-        assert total == pytest.approx(-info["shortfall_bps"])
+        assert total == pytest.approx(info["pnl"] if task.quoting else -info["shortfall_bps"])
         assert total == pytest.approx(env.unwrapped.counterfactuals()[action])
         assert (info["time_to_fill"] is None) == (info["signed_markout"] is None) == (info["fill_ratio"] == 0)
 

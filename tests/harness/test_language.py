@@ -138,7 +138,7 @@ def test_only_mutations_that_can_matter_are_offered():
 def test_the_json_schema_and_the_manual_follow_the_language():
     schema = Harness.json_schema()["properties"]
     fields = dataclasses.asdict(Harness.parse(TEXT))
-    assert schema.keys() == fields.keys() == SETTINGS.keys()
+    assert schema.keys() == fields.keys() == {*SETTINGS, "quoting"}
     assert fields["lookback"] in schema["lookback"]["enum"]
     assert reference() in (Path(__file__).parents[2] / "docs/reference/harness-language.md").read_text()
 

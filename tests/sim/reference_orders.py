@@ -70,7 +70,7 @@ class Leg(Episode):
 
 class QuoteLeg(Leg):
     def room(self):
-        return math.inf if self.events[self.i][1] == ADD else super().room()
+        return math.inf if self.events[self.i][1] == ADD else max(0, super().room())
 
     def reposted(self, price, size):
         return 0

@@ -119,10 +119,10 @@ def test_a_comparison_splits_each_profit_into_parts_that_add_up():
 def test_an_agent_trains_saves_and_plays(agent, env_id, task, tmp_path):
     pytest.importorskip("stable_baselines3")
     result = train([agent], DATA, env=env_id, task=task, starts=20, steps=1500, out=tmp_path)
-    again = evaluate([tmp_path / "agents" / f"{agent}-seed-0"], DATA, starts=20)
+    again = evaluate([tmp_path / "agents" / f"{agent}-1500-seed-0"], DATA, starts=20)
     costs = [each.episodes().filter(agent=agent)["cost_bps"].to_list() for each in (result, again)]
     assert costs[0] == costs[1] and any(costs[0])
-    assert load_policy(tmp_path / "agents" / f"{agent}-seed-0").task.kind.order_count > 1
+    assert load_policy(tmp_path / "agents" / f"{agent}-1500-seed-0").task.kind.order_count > 1
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_an_exported_network_plays_the_whole_action_space_as_its_task_reads_it(a
     simulator = lob_gym.Simulator(lob_gym.Market(DATA), lob_gym.Task.of(env_id, **settings))
     arena = Arena(simulator, lob_gym.View(levels=1))
     episodes = spread_episodes(simulator, 10)
-    network = Training(algorithm, arena, steps=300, episodes=episodes).finish()
+    network = Training(arena, algorithm, steps=300, episodes=episodes).finish()
     kind = simulator.task.kind
     if network.continuous:
         biases = np.array([0.3, -0.2])
