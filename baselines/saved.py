@@ -150,11 +150,13 @@ class Point(Model):
         steps: The steps of training so far.
         cost: The mean cost.
         training_return: The mean of the user's training reward, if there is one.
+        round_return: The mean of the task's own return in the round's training episodes, if any ended.
     """
 
     steps: int
     cost: float
     training_return: float | None = None
+    round_return: float | None = None
 
     @property
     def loss(self) -> float:

@@ -131,6 +131,7 @@ def _train(job: TrainingJob, on_round: OnRound | None) -> SavedAgent:
             network = training.train_round()
             steps = training.rounds * training.schedule.round_steps
             point = _validate(network, steps, validation, episodes, job.reward)
+            point = point.model_copy(update={"round_return": training.mean_return})
             earlier_points = saved.curve if saved else ()
             is_beaten = any(earlier.loss < point.loss for earlier in earlier_points)
             saved = SavedAgent(

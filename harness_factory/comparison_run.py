@@ -226,13 +226,8 @@ class ComparisonRun:
             for seed in self.seeds
         ]
 
-    def run(self, mapper: Mapper = map, on_round: OnRound | None = None) -> Comparison:
-        """Train what is missing, and score.
-
-        Args:
-            mapper: Runs each training, and then each tape.
-            on_round: Is told of each round of a training by reinforcement.
-        """
+    def prepare(self, mapper: Mapper = map, on_round: OnRound | None = None) -> list[Entry]:
+        """Train what is missing, audit every agent, and give their entries. The arguments are as for :meth:`run`."""
         fitting = OnTrainSplit(self._training_data())
         self._policies = [
             make_policy(source, self._harness_of(source), self.scored, fitting=fitting, audit=self._audit)
@@ -242,13 +237,21 @@ class ComparisonRun:
             leak = policy.audit_memory(self.train)
             if leak:
                 raise SettingError(f"{policy.agent.name} looks ahead: {leak}")
-        rounds = self._afford_rounds(self._models) if self._models else [self.episodes]
-
         networks = [
             make_policy(source, self.harness, self.scored, fitting=fitting, audit=self._audit)
             for source in self._train_networks(mapper, on_round)
         ]
-        entries = [policy.entry for policy in (*self._policies, *networks)]
+        return [policy.entry for policy in (*self._policies, *networks)]
+
+    def run(self, mapper: Mapper = map, on_round: OnRound | None = None) -> Comparison:
+        """Train what is missing, and score.
+
+        Args:
+            mapper: Runs each training, and then each tape.
+            on_round: Is told of each round of a training by reinforcement.
+        """
+        entries = self.prepare(mapper, on_round)
+        rounds = self._afford_rounds(self._models) if self._models else [self.episodes]
         advised = self._find_advised_view()
         if advised and ADVICE_RULE not in self.sources:
             entries.append(Entry(ADVICE_RULE.name, (AdviceFollower(),), advised, portable=False))

@@ -14,7 +14,7 @@ from baselines.comparison.details import EPISODES, FILLS, write_parquet
 from baselines.comparison.results import Comparison
 from baselines.comparison.rows import Row
 from baselines.comparison.table import plain
-from baselines.comparison.tensorboard import mean_curve, write_tensorboard
+from baselines.comparison.tensorboard import mean_curve, write_seed_curves, write_tensorboard
 from baselines.saved import FILE
 from lob_gym.evaluation.static import RuleAgent
 from lob_gym.figures import save_figure
@@ -81,6 +81,7 @@ def _write_logs(comparison: Comparison, folder: Path) -> None:
     pages = [table.markdown() for table in comparison.printed]
     pages += [plain(note) for note in comparison.notes]
     write_tensorboard(folder, comparison.split, comparison.rows, curves, pages, comparison.harness)
+    write_seed_curves(folder, {entry.name: entry.saved for entry in comparison.entries})
 
 
 def write_schedules(comparison: Comparison, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The one table of results, for a terminal, for Markdown and for a page."""
+"""The one table of results, for a terminal, for Markdown, for LaTeX and for a page."""
 
 from __future__ import annotations
 
@@ -42,6 +42,15 @@ _PROFIT_TITLE = "Each episode's mean profit and its parts, in currency"
 _MARKOUT_TITLE = (
     "The maker's fee at which the profit is 0, and the mid's move in our favour after a fill, in bps"
 )
+_LATEX_LETTERS = {
+    **{letter: f"\\{letter}" for letter in "&%$#_{}"},
+    **{letter: f"{{{letter}}}" for letter in "[*"},  # after the end of a line, either would be an option
+    **{letter: f"${letter}$" for letter in "<>|"},
+    "±": r"$\pm$",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+}
 _HEADERS = (
     *("agent", "cost", "seeds"),
     *("vs static", "p", "under reaction", "half impact", "twice impact"),
@@ -69,6 +78,11 @@ def printable(words: str) -> str:
 def plain(words: str) -> str:
     """Escape text, so that Markdown shows it as it is."""
     return "".join(f"&#{ord(letter)};" if letter in "\\`*_[]<>&|!#" else letter for letter in words)
+
+
+def _as_latex(words: str) -> str:
+    """Escape text, so that LaTeX shows it as it is."""
+    return "".join(_LATEX_LETTERS.get(letter, letter) for letter in printable(words))
 
 
 def _cells_of(row: Row) -> list[str]:
@@ -180,3 +194,22 @@ class Table:
         escaped = [[plain(cell) for cell in line] for line in self.lines]
         lines = [f"| {' | '.join(cells)} |" for cells in (self.headers, alignments, *escaped)]
         return f"{plain(self.title)}\n\n" + "\n".join(lines)
+
+    def latex(self) -> str:
+        """Write it in LaTeX, for the package ``booktabs``."""
+        header, *lines = (" & ".join(map(_as_latex, cells)) + r" \\" for cells in (self.headers, *self.lines))
+        return "\n".join(
+            [
+                r"\begin{table}",
+                r"\centering\small",
+                rf"\caption{{{_as_latex(self.title)}}}",
+                rf"\begin{{tabular}}{{l{'r' * (len(self.headers) - 1)}}}",
+                r"\toprule",
+                header,
+                r"\midrule",
+                *lines,
+                r"\bottomrule",
+                r"\end{tabular}",
+                r"\end{table}",
+            ]
+        )

@@ -36,7 +36,7 @@ def write_tensorboard(
     """
     main_rows = [row for row in rows if row.queue == rows[0].queue and row.ticker == POOLED]
     last_step = max((step for curve in curves.values() for step in curve), default=0)
-    for main_row, run_name in zip(main_rows, _name_runs(main_rows), strict=True):
+    for main_row, run_name in zip(main_rows, _name_runs([row.title for row in main_rows]), strict=True):
         curve = curves.get(main_row.agent, {})
         with SummaryWriter(str(folder / run_name)) as writer:
             for row in rows:
@@ -82,6 +82,21 @@ def _write_row(writer: SummaryWriter, prefix: str, row: Row) -> None:
         _write_scalar(writer, f"{prefix}_by_block/vs_static", excess, block)
 
 
+def write_seed_curves(folder: Path, seeds_by_agent: Mapping[str, Sequence[SavedAgent]]) -> None:
+    """Write a run for each seed that was trained in rounds, with its validation cost and its training return."""
+    named = [
+        (f"{name} seed {saved.origin.seed}", saved)
+        for name, seeds in seeds_by_agent.items()
+        for saved in seeds
+    ]
+    for (_, saved), run_name in zip(named, _name_runs([title for title, _ in named]), strict=True):
+        if saved.curve:
+            with SummaryWriter(str(folder / "seeds" / run_name)) as writer:
+                for point in saved.curve:
+                    _write_scalar(writer, "training/validation_cost", point.cost, point.steps)
+                    _write_scalar(writer, "training/return", point.round_return, point.steps)
+
+
 def mean_curve(seeds: Sequence[SavedAgent]) -> dict[int, float]:
     """Average the seeds' validation costs at each number of steps."""
     costs_by_steps: dict[int, list[float]] = {}
@@ -91,11 +106,11 @@ def mean_curve(seeds: Sequence[SavedAgent]) -> dict[int, float]:
     return {steps: float(np.mean(costs)) for steps, costs in sorted(costs_by_steps.items())}
 
 
-def _name_runs(rows: Sequence[Row]) -> Iterator[str]:
-    """Yield a name for each row that is safe as a folder's, and differs from the others in any letter case."""
+def _name_runs(titles: Sequence[str]) -> Iterator[str]:
+    """Yield a name for each title that is safe as a folder's, and differs from the others in any letter case."""
     taken: set[str] = set()
-    for row in rows:
-        name = re.sub(r"[^A-Za-z0-9]+", "-", row.title).strip("-")[:80] or "agent"
+    for title in titles:
+        name = re.sub(r"[^A-Za-z0-9]+", "-", title).strip("-")[:80] or "agent"
         while name.lower() in taken:
             name += "-2"
         taken.add(name.lower())

@@ -49,6 +49,7 @@ class Training:
         rounds: How many rounds are finished.
         state: The weights and the optimisers after them, as only tensors and numbers.
         model: The Stable-Baselines3 model of the latest round.
+        mean_return: The task's own return in that round's episodes, with exploration and without any scaling.
     """
 
     def __init__(
@@ -67,7 +68,9 @@ class Training:
         self.schedule = RoundPlan.of(self.recipe, self.recipe.steps if steps is None else steps)
         native_env = TrainingEnv(arena, self.schedule.lanes, self.recipe, episodes, reward)
         self.env = SB3VecEnv(native_env, infos=False)
+        self._native_env = native_env
         self.scaling = native_env.scaling
+        self.mean_return: float | None = None
         self.view = arena.view
         self._kind = arena.simulator.task.kind
         self.rounds = 0
@@ -92,6 +95,7 @@ class Training:
             self.model.learn(self.schedule.round_steps)
         self.state = {name: part.state_dict() for name, part in parts.items()}
         self.rounds += 1
+        self.mean_return = self._native_env.take_mean_return()
         return self._export(self.model)
 
     @property

@@ -54,6 +54,8 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         task = simulator.task
         self.num_envs = lanes
         self._episodes = episodes
+        self._return_sum = 0.0
+        self._ended_count = 0
 
         sample = episodes
         if sample is None:
@@ -117,8 +119,17 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
             adjustment = self._control_variate(self._lanes, self._observe_undisturbed(self._control_variate))
         rewards = self._play(self._rollout.allowed(actions)[0])
         ended = self._lanes.outcomes["done"] == 1
+        self._return_sum += float(self._lanes.outcomes["episode_return"][ended].sum())
+        self._ended_count += int(ended.sum())
         rows = self._begin_and_observe(np.flatnonzero(ended))
         return rows, (rewards + adjustment) * self._reward_gain, ended, np.zeros_like(ended), {}
+
+    def take_mean_return(self) -> float | None:
+        """Give the mean of the task's own return in the episodes that have ended since the last call, if any has."""
+        mean = self._return_sum / self._ended_count if self._ended_count else None
+        self._return_sum = 0.0
+        self._ended_count = 0
+        return mean
 
     def _play(self, actions: NDArray[np.int64]) -> NDArray[np.float64]:
         """Step every lane, and give the user's rewards or else the environment's."""

@@ -291,6 +291,8 @@ def synth(
     seed: Annotated[int, typer.Option(help="Of the first tape; each further one adds 1.")] = 0,
     signal: Annotated[float | None, typer.Option(help="Strength of the planted signal, 0 to 1.")] = None,
     carrier: Annotated[str | None, typer.Option(help="What carries it: trades, cancels or momentum.")] = None,
+    style: Annotated[str | None, typer.Option(help="plain (the default), large-tick or small-tick.")] = None,
+    warning: Annotated[float | None, typer.Option(help="Seconds from a burst of hints to its move.")] = None,
     seconds: Annotated[float | None, typer.Option(help="Length of a day. Default: 6.5 hours.")] = None,
     rate: Annotated[float | None, typer.Option(help="Traders' decisions a second.")] = None,
     levels: Annotated[int | None, typer.Option(help="Book levels, 1 to 50. Default: 10.")] = None,
@@ -309,7 +311,14 @@ def synth(
         raise SettingError("name the folder once: as FOLDER or with --out")
     folder = folder or out or Path("synthetic")
     settings: dict[str, Any] = shared.given(
-        signal=signal, carrier=carrier, seconds=seconds, rate=rate, levels=levels, date=date
+        signal=signal,
+        carrier=carrier,
+        style=style,
+        warning=warning,
+        seconds=seconds,
+        rate=rate,
+        levels=levels,
+        date=date,
     )
     first = Synthetic(seed=seed, **settings)
     sources = _list_synthetic_days(first, days, tickers)

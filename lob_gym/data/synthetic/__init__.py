@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import hashlib
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,37 @@ from lob_gym.errors import SettingError
 
 Carrier: TypeAlias = Literal["trades", "cancels", "momentum"]
 
+Style: TypeAlias = Literal["plain", "large-tick", "small-tick"]
+
+
+class _Shape(NamedTuple):
+    """What sets a style apart. Prices lie on a grid, whose *step* is some number of ticks.
+
+    Attributes:
+        spread: In steps.
+        move: The steps of one move of the price.
+        usual_orders: The higher it is, the longer the queues.
+        moves_permille: How many of a thousand decisions move the price.
+        market_orders_permille: How many are market orders.
+        ticks_a_step: It multiplies every price.
+        size_multiple: It multiplies every size.
+    """
+
+    spread: int
+    move: int
+    usual_orders: int
+    moves_permille: int
+    market_orders_permille: int
+    ticks_a_step: int = 1
+    size_multiple: int = 1
+
+
+_SHAPES = {
+    "plain": _Shape(2, 3, 3, 5, 30),
+    "large-tick": _Shape(1, 1, 3, 18, 12, size_multiple=15),
+    "small-tick": _Shape(2, 1, 0, 15, 4, ticks_a_step=10),
+}
+
 TICKER_PREFIX = "SYNTH"
 """Files of a ticker that starts with this are labelled synthetic when they are read back."""
 MAX_DRAWS = 20_000_000
@@ -30,6 +61,7 @@ _LIMITS = {
     "seconds": (1, 864_000),
     "rate": (0.01, 100_000),
     "levels": (1, 50),
+    "warning": (0, 60),
 }
 
 
@@ -47,6 +79,9 @@ class Synthetic:
         levels: The depth of the book, from 1 to 50.
         ticker: A name that starts with ``SYNTH``.
         date: The date, as ``YYYY-MM-DD``.
+        style: ``plain`` has a spread of 2 ticks. ``large-tick`` has one of 1 tick and long queues, and ``small-tick``
+            one of 20 ticks and short queues.
+        warning: If above 0, hints come in one burst, about so many seconds before their move, and not all along.
 
     Raises:
         SettingError: If a setting is out of range.
@@ -66,6 +101,8 @@ class Synthetic:
     levels: int = 10
     ticker: str = TICKER_PREFIX
     date: str = "2000-01-03"
+    style: Style = "plain"
+    warning: float = 0.0
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
@@ -77,6 +114,10 @@ class Synthetic:
             raise SettingError(
                 f"carrier is {self.carrier!r}; it must be one of {', '.join(get_args(Carrier))}"
             )
+        if self.style not in _SHAPES:
+            raise SettingError(f"style is {self.style!r}; it must be one of {', '.join(_SHAPES)}")
+        if self.warning and (self.carrier == "momentum" or self.warning < 0.001):
+            raise SettingError("a warning is of at least 0.001 s, and is carried by trades or cancels")
         if not (self.ticker.startswith(TICKER_PREFIX) and self.ticker.isalnum()):
             raise SettingError(f"a synthetic ticker is {TICKER_PREFIX} and then only letters or digits")
         try:
@@ -99,13 +140,11 @@ class Synthetic:
         Returns:
             The tape.
         """
-        exchange = engine.make_engine(int(2 * self.seconds * self.rate) + 1000, self.levels)
-        exchange.state["time"] = US_OPEN_NS
-        close_ns = US_OPEN_NS + round(self.seconds * NS)
-        order_flow.run_market(exchange, self._make_flow(), close_ns)
-
-        count = int(exchange.state[0]["event_count"])
-        messages = Messages._make(exchange.messages[name][:count] for name in Messages._fields)
+        shape = _SHAPES[self.style]
+        rows, book = self._run()
+        rows["price"] *= shape.ticks_a_step
+        rows["size"] *= shape.size_multiple
+        book *= np.array([shape.ticks_a_step, shape.size_multiple], book.dtype)
         info = TapeInfo(
             ticker=self.ticker,
             date=self.date,
@@ -115,9 +154,30 @@ class Synthetic:
             lot=US_LOT,
             timezone=NEW_YORK,
             open_ns=US_OPEN_NS,
-            close_ns=close_ns,
+            close_ns=self._close_ns,
         )
-        return Tape.build(info, messages, exchange.book[:count])
+        return Tape.build(info, Messages._make(rows[name] for name in Messages._fields), book)
+
+    def planted(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Reveal the planted signal, which no tape shows.
+
+        Returns:
+            The time of each event, and what the hints then stand for: 1 for a rise, -1 for a fall, and 0 for nothing.
+        """
+        rows, _ = self._run()
+        return rows["time"].copy(), rows["planted"] * (self.signal > 0)
+
+    @property
+    def _close_ns(self) -> int:
+        return US_OPEN_NS + round(self.seconds * NS)
+
+    def _run(self) -> tuple[NDArray[Any], NDArray[np.int32]]:
+        """Run the market, and give its messages and its books."""
+        exchange = engine.make_engine(int(2 * self.seconds * self.rate) + 1000, self.levels)
+        exchange.state["time"] = US_OPEN_NS
+        order_flow.run_market(exchange, self._make_flow(), self._close_ns)
+        count = int(exchange.state[0]["event_count"])
+        return exchange.messages[:count], exchange.book[:count]
 
     def _make_flow(self) -> NDArray[Any]:
         """Make the one row of ``order_flow.FLOW`` that these settings describe."""
@@ -127,4 +187,8 @@ class Synthetic:
         flow["true_hints_permille"] = round(500 * (1 + self.signal))
         flow["mean_gap_ns"] = round(NS / self.rate)
         flow["reference"] = engine.GRID // 2
+        flow["warning_ns"] = round(self.warning * NS)
+        for name, value in _SHAPES[self.style]._asdict().items():
+            if name in (order_flow.FLOW.names or ()):
+                flow[name] = value
         return flow

@@ -22,16 +22,24 @@ _ORDER = np.dtype(
 )
 _LEVEL = np.dtype([("size", np.int32), ("order_count", np.int32), ("first", np.int32), ("last", np.int32)])
 _STATE = np.dtype(
-    [("time", np.int64), ("event_count", np.int64), ("order_count", np.int64), ("best", np.int64, 2)]
+    [
+        ("time", np.int64),
+        ("event_count", np.int64),
+        ("order_count", np.int64),
+        ("best", np.int64, 2),
+        ("planted", np.int64),
+    ]
 )
-_MESSAGE = np.dtype([(name, np.int64) for name in ("time", "kind", "order_id", "size", "price", "side")])
+_MESSAGE = np.dtype(
+    [(name, np.int64) for name in ("time", "kind", "order_id", "size", "price", "side", "planted")]
+)
 
 
 class Engine(NamedTuple):
     """The arrays of a matching engine.
 
     Attributes:
-        state: One row with the time, the counts so far, and each side's best price.
+        state: One row with the time, the counts so far, each side's best price, and the planted signal.
         orders: Every order, by its number.
         levels: The queue at each [half, price].
         messages: The recorded events.
@@ -80,6 +88,7 @@ def record_event(
     message.size = size
     message.price = price_units
     message.side = 1 - 2 * half
+    message.planted = state.planted
     for book_half in range(2):
         outwards = 2 * book_half - 1
         price = state.best[book_half]
