@@ -46,14 +46,14 @@ class _Shape(NamedTuple):
 
 _SHAPES = {
     "plain": _Shape(2, 3, 3, 5, 30),
-    "large-tick": _Shape(1, 1, 3, 18, 12, size_multiple=15),
-    "small-tick": _Shape(2, 1, 0, 15, 4, ticks_a_step=10),
+    "large-tick": _Shape(1, 2, 3, 6, 15, size_multiple=15),
+    "small-tick": _Shape(2, 3, 0, 3, 8, ticks_a_step=10),
 }
 
 TICKER_PREFIX = "SYNTH"
 """Files of a ticker that starts with this are labelled synthetic when they are read back."""
 MAX_DRAWS = 20_000_000
-_VERSION = 2
+_VERSION = 3
 """Part of the cache key. Raise it when the same settings start to give another tape."""
 _LIMITS = {
     "seed": (0, 2**63 - 1),
