@@ -1,6 +1,8 @@
 """How much each ticker of a panel counts, so that no one expensive ticker decides a mean."""
 
+import statistics
 import weakref
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,21 +21,30 @@ def ticker_weights(simulator: Simulator) -> dict[str, float]:
     """Give each ticker that has episodes a weight in inverse proportion to its *stake*. The weights add up to 1.
 
     A stake is what one order stands to win or lose, in bps: half the spread, plus the mid's mean absolute move over
-    the horizon. It is measured on the train split, or for a ticker that has none, on the market itself.
+    the horizon. It is measured on the train split, or for a ticker that has none, on the market itself. A ticker with
+    less time than the median counts for that much less, or a few minutes could decide the mean.
     """
     market = simulator.market
     horizon_ns = simulator.task.horizon_ns
     known = _weights.setdefault(market, {})
     if horizon_ns not in known:
-        tickers = {market.tapes[number].info.ticker for number in np.unique(simulator.stretches["tape"])}
+        lengths_ns = _count_start_times(simulator)
+        usual_ns = statistics.median(lengths_ns.values())
         inverses = {}
-        for ticker in sorted(tickers):
-            earlier = _measure_stake_bps(_of_ticker(market.train_segments, ticker), horizon_ns)
-            inverses[ticker] = 1 / (
-                earlier or _measure_stake_bps(_of_ticker(market.segments, ticker), horizon_ns)
-            )
+        for ticker, length_ns in sorted(lengths_ns.items()):
+            stake_bps = _measure_stake_bps(_of_ticker(market.train_segments, ticker), horizon_ns)
+            stake_bps = stake_bps or _measure_stake_bps(_of_ticker(market.segments, ticker), horizon_ns)
+            inverses[ticker] = min(1, length_ns / usual_ns) / stake_bps
         known[horizon_ns] = {ticker: inverse / sum(inverses.values()) for ticker, inverse in inverses.items()}
     return known[horizon_ns]
+
+
+def _count_start_times(simulator: Simulator) -> Counter[str]:
+    """Count the nanoseconds at which each ticker's episodes can start."""
+    lengths_ns: Counter[str] = Counter()
+    for number, from_ns, until_ns in simulator.stretches[["tape", "from_ns", "until_ns"]].tolist():
+        lengths_ns[simulator.market.tapes[number].info.ticker] += until_ns - from_ns
+    return lengths_ns
 
 
 def _of_ticker(segments: Sequence[Segment], ticker: str) -> list[Segment]:
