@@ -1,4 +1,32 @@
-"""Harnesses, and the campaigns that evolve them."""
+"""Harnesses, and the campaigns that evolve them.
+
+A campaign runs as follows:
+
+1. A Factory submits harnesses to ``SearchOperations``, which tunes their ``?`` in a ``Rehearsal``. Or it reads the
+   ``Experience`` so far, and proposes one ``Mutation``.
+2. ``make_policy`` turns an agent and a harness into a ``Policy``, which it checks, audits for look-ahead and fits.
+3. An ``Evaluator``, usually ``ExpandingWindow``, scores the harness forward in time, with agents that are fitted on
+   earlier data alone. The gate decides whether it becomes the best so far.
+4. Each generation is a line of the ledger, and follows from the brief and the lines before it. A language model's
+   replies are stored. That makes resuming and verifying exact.
+5. ``FinalTest`` plays the test split once, and ``campaign/results/verdict.py`` turns its figures into a verdict.
+
+Where to add things:
+
+- A built-in Factory is a class in ``factories`` that takes no arguments, with a ``name`` and either ``drive(search)``
+  or ``propose(experience)``. List it in ``registry.FACTORIES``. To teach the default Factory something, add a template
+  to the task kind's ``Knowledge``.
+- A built-in agent is a ``Trainer`` in ``trainers/built_in.py`` or a rule in ``agents/rules.py``. List it in
+  ``registry.REFERENCES``.
+- A kind of campaign subclasses ``Search`` and ``Evaluator``, as ``campaign/classic.py`` does, and is described in
+  ``campaign/kinds.py``.
+- A tool of the search subclasses ``Tool`` in ``llm/search_tools.py``, and is listed in ``SEARCH_TOOLS``. The model
+  Factory, the MCP server and ``lob-gym search`` all serve that list.
+- A command is a module of ``cli/commands`` with a function ``register(app)``.
+- A stored file subclasses ``lob_gym.storage.Stored``. If its shape changes, raise its ``format`` and add a step to
+  ``lob_gym/older_formats.py``. The files of each released format in ``tests/stored`` must always open, and play the
+  same actions.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -1,6 +1,20 @@
 """Holds a folder for each format of market data, and tells which format a file is in.
 
 Each folder's ``__init__`` sets ``FORMAT``, and leaves slow imports until a file is parsed.
+
+Some choices of the readers cannot be seen on a tape:
+
+- ITCH: a replace is a delete and an add. A non-printable execution is a cancel, because the cross reports its volume
+  as an auction.
+- Databento MBO: a snapshot is one reset, and never fresh adds. A resting order that turns aggressor is deleted, and
+  what is left of it is added again. A publisher that shows only the top of its book gives quotes, and one without a
+  book is left out.
+- Tardis: rows that share a ``local_timestamp`` are one message, and updates before the first snapshot are skipped. An
+  empty gzip file is a day without data, but a file of no bytes is a failed download.
+- Binance: the part of an ``aggTrade`` beyond its ``nq``, and a ``trade`` whose ``X`` is not ``MARKET``, met no
+  displayed order and so are hidden.
+- LOBSTER: a halt lasts until its resume row or the next trade. Crossed and one-sided books are kept as they are.
+- Lean: quotes and trades share no sequence number, so trades are matched to the falls of the quote.
 """
 
 import functools
