@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 import uuid
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +20,9 @@ from lob_gym import SettingError, Simulator, Task
 from lob_gym.evaluation import Arena, Run
 from lob_gym.evaluation.agent import is_rowwise
 from lob_gym.evaluation.openings import note_opening
-from lob_gym.evaluation.static import run_of
+from lob_gym.evaluation.static import Mapper, run_of
 from lob_gym.sim import Records
 from lob_gym.sim.reaction import why_no_reaction
-
-Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-"""Like ``map``, or a pool's: it gives the results in order."""
 
 
 def score(

@@ -18,7 +18,7 @@ from lob_gym import Market, Simulator
 from lob_gym.data import Split
 from lob_gym.evaluation import Run
 from lob_gym.evaluation.pegs import PEGS, Peg
-from lob_gym.evaluation.static import ScheduleTuner, StaticPolicy
+from lob_gym.evaluation.static import Mapper, ScheduleTuner, StaticPolicy
 from lob_gym.sim import Records
 
 CHOSEN_ON: dict[str, tuple[Split, ...]] = {
@@ -40,9 +40,9 @@ class Player(Protocol):
         """Play every agent of every entry on all of the episodes."""
 
 
-def choose_static(scored: Simulator, pegs: Sequence[Peg] = PEGS) -> StaticPolicy:
+def choose_static(scored: Simulator, pegs: Sequence[Peg] = PEGS, mapper: Mapper = map) -> StaticPolicy:
     """Choose the best static policy for a simulator's task, on other splits than the one that it scores."""
-    return StaticPolicy.chosen_on(*_other_splits(scored), pegs=pegs)
+    return StaticPolicy.chosen_on(*_other_splits(scored), pegs=pegs, mapper=mapper)
 
 
 def _other_splits(scored: Simulator) -> list[Simulator]:
@@ -57,10 +57,12 @@ class Bar:
     Attributes:
         usual: The one that was chosen for the task's own conditions.
         pegs: The pegs that compete when it is chosen again.
+        mapper: Runs that choice for each of a panel's tickers.
     """
 
     usual: StaticPolicy
     pegs: Sequence[Peg] = PEGS
+    mapper: Mapper = map
 
     def choose_under(self, condition: Condition, simulator: Simulator, episodes: Records) -> StaticPolicy:
         """Take the cheaper of the usual policy and the one that is chosen for the condition.
@@ -72,7 +74,7 @@ class Bar:
         """
         if condition == AS_GIVEN:
             return self.usual.or_idle(simulator, episodes)
-        cheaper = self.usual.or_cheaper(choose_static(simulator, self.pegs), simulator, episodes)
+        cheaper = self.usual.or_cheaper(choose_static(simulator, self.pegs, self.mapper), simulator, episodes)
         return cheaper.or_idle(simulator, episodes)
 
 
@@ -85,7 +87,7 @@ class QuickBar(Bar):
     """
 
     def __init__(self, bar: Bar, as_given: Simulator) -> None:
-        super().__init__(bar.usual, bar.pegs)
+        super().__init__(bar.usual, bar.pegs, bar.mapper)
         self._as_given = as_given
 
     def choose_under(self, condition: Condition, simulator: Simulator, episodes: Records) -> StaticPolicy:

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -33,10 +33,12 @@ from harness_factory.policies.checks import require_fit
 from harness_factory.policies.policy import Policy
 from harness_factory.registry import AgentLike, FactoryLike, Registry, reward_of
 from harness_factory.trainers.effort import Effort, Plan
+from harness_factory.workers import spread
 from lob_gym import Dataset, Market, SettingError, Simulator, Synthetic
 from lob_gym.data import Data
 from lob_gym.errors import StorageError
 from lob_gym.evaluation.openings import note_opening
+from lob_gym.evaluation.static import Mapper
 
 Listener: TypeAlias = Callable[[Campaign, int], None]
 """Is shown the campaign when it starts and after each generation, with the most generations that it may run."""
@@ -47,6 +49,8 @@ def evolve(
     *,
     out: str | os.PathLike[str] | None = None,
     listener: Listener | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
     **settings: Any,
 ) -> Campaign:
     """Evolve a harness on the train and validation splits, and judge it once on the test split.
@@ -55,6 +59,9 @@ def evolve(
         brief: A TOML file of settings.
         out: A new folder. By default, one under ``runs``.
         listener: Is called with the campaign and its most generations, at the start and after each generation.
+        workers: With several tickers, a number of local processes to share the test's work for each. Without it,
+            threads use every core.
+        ray: In their place, the address of a Ray cluster.
         settings: A brief's keys, which override it. ``data`` may also be tapes or a dataset, and ``agent``, ``factory``
             and ``training_reward`` objects or functions of your own. A resume must be given these again.
 
@@ -76,7 +83,13 @@ def evolve(
         'no_evidence'
     """
     objects = Objects.take_from(settings)
-    return begin(brief_with_agent_defaults(brief, settings).checked(), out, objects, listener)
+    checked = brief_with_agent_defaults(brief, settings).checked()
+    with _pool_for(checked, workers, ray) as mapper:
+        return begin(checked, out, objects, listener, mapper=mapper)
+
+
+def _pool_for(brief: Brief, workers: int | None, ray: str | None) -> AbstractContextManager[Mapper]:
+    return nullcontext(map) if workers is None and ray is None else spread(workers, ray, brief.code_files)
 
 
 def begin(
@@ -86,9 +99,11 @@ def begin(
     listener: Listener | None = None,
     pooled: bool = False,
     yardstick: Yardstick = Yardstick.SIGNAL_FREE,
+    mapper: Mapper = map,
 ) -> Campaign:
     """Run a checked brief. A campaign whose test is ``pooled`` with others need not have blocks enough of its own."""
     with begun(brief, out, objects, pooled, yardstick) as (campaign, search):
+        search.evaluator.mapper = mapper
         return _carry_on(campaign, search, listener)
 
 
@@ -118,12 +133,21 @@ def begun(
         yield campaign, search
 
 
-def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **settings: Any) -> Campaign:
+def resume(
+    path: str | os.PathLike[str],
+    *,
+    listener: Listener | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    **settings: Any,
+) -> Campaign:
     """Finish a campaign as if it had never stopped.
 
     Args:
         path: Its folder.
         listener: As for :func:`evolve`.
+        workers: As for :func:`evolve`.
+        ray: As for :func:`evolve`.
         settings: Another budget, the new places of its files, and any objects that it was started with.
 
     Returns:
@@ -133,7 +157,11 @@ def resume(path: str | os.PathLike[str], *, listener: Listener | None = None, **
         StorageError: If its data, its files or any other setting has changed.
     """
     with reopened(path, settings) as (campaign, search):
-        return _carry_on(campaign, search, listener) if search else campaign
+        if search is None:
+            return campaign
+        with _pool_for(search.brief, workers, ray) as mapper:
+            search.evaluator.mapper = mapper
+            return _carry_on(campaign, search, listener)
 
 
 @contextmanager

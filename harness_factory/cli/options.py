@@ -124,8 +124,8 @@ def _task_options(
         typer.Option(
             parser=_parse_size,
             metavar="N|LEAST:MOST|Nlots|N%",
-            help="In the instrument's units. Default: 100 US shares, else a typical trade; for a parent order, 5% of "
-            "the usual volume.",
+            help="In the instrument's units, in its lots, or as a part of its usual volume. Default: 100 US shares, "
+            "else 1 lot, which is a typical trade; for a parent order, 5%.",
             rich_help_panel=_TASK_PANEL,
         ),
     ] = None,

@@ -49,11 +49,11 @@ def spread_episodes(simulator: Simulator, starts: int, seed: int = 0) -> Records
 
 
 def spread_by_ticker(simulator: Simulator, starts: Mapping[str, float], seed: int = 0) -> Records:
-    """Do as :func:`spread_episodes` does, with so many start times for each ticker."""
+    """Do as :func:`spread_episodes` does, with so many start times for each of some tickers that have any."""
     stretches = simulator.stretches
     tickers = np.array([tape.info.ticker for tape in simulator.market.tapes])[stretches["tape"]]
     positions = []
-    for ticker in np.unique(tickers).tolist():
+    for ticker in starts:
         own = stretches[tickers == ticker]
         lengths_ns = own["until_ns"] - own["from_ns"]
         begins_ns = np.cumsum(lengths_ns) - lengths_ns

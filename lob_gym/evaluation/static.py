@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from cachetools import LRUCache
@@ -27,6 +27,8 @@ from lob_gym.tasks.schedules import LEAVE, ScheduleRule
 
 Returns: TypeAlias = NDArray[np.float64]
 """As [episode, policy]."""
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""Like ``map``, or a pool's: it gives the results in order."""
 RuleAgent: TypeAlias = Schedule | Quoter
 """An agent that plays a static policy with settings."""
 
@@ -38,6 +40,7 @@ _SCREENING_EVERY = 10
 _SCREENING_ERRORS = 4.0
 """A constant that is then more than this many standard errors behind plays no more."""
 _FINALISTS = 4
+_MOST_NAMES = 2
 _SCHEDULE_STEPS = 15_000
 """Start times, times decisions, on which a ticker's schedules are tuned."""
 _FEWEST_SCHEDULE_STARTS = 200
@@ -110,12 +113,12 @@ def _spread_alike(simulator: Simulator, starts: int) -> Records:
     """Spread episodes over a split. Each of a panel's tickers gets as many, so that each has a well-chosen policy."""
     if not simulator.market.is_panel:
         return spread_episodes(simulator, starts)
-    tickers = _tickers_in(simulator)
+    tickers = ticker_weights(simulator)
     return spread_by_ticker(simulator, dict.fromkeys(tickers, starts / len(tickers)))
 
 
 def _weigh_tickers(simulators: Sequence[Simulator]) -> dict[str, float]:
-    """Give what each ticker's episodes from :func:`_spread_alike` count for in the policy of all tickers."""
+    """Give what each ticker's mean counts for in the policy of all tickers."""
     weights = dict.fromkeys(set().union(*map(_tickers_in, simulators)), 1.0)
     if simulators[0].market.is_panel:
         weights = dict.fromkeys(weights, 0.0)
@@ -308,12 +311,15 @@ class StaticPolicy:
     pooled: Static
 
     @classmethod
-    def chosen_on(cls, *simulators: Simulator, pegs: Sequence[Peg] = PEGS) -> StaticPolicy:
+    def chosen_on(
+        cls, *simulators: Simulator, pegs: Sequence[Peg] = PEGS, mapper: Mapper = map
+    ) -> StaticPolicy:
         """Choose by the mean return: among the task kind's schedules if it has any, and else among its constants.
 
         Args:
             simulators: The splits, each with the task. None should be the split that is scored.
             pegs: Those that compete, which must include ``UNPEGGED``.
+            mapper: A pool's ``map``, which then chooses among the constants of each of a panel's tickers.
         """
         kind = simulators[0].task.kind
         if kind.schedules:
@@ -322,7 +328,11 @@ class StaticPolicy:
             return cls(by_ticker, tuner.best_static(None, pegs))
         key = (tuple(pegs), _STARTS, *(simulator.identity for simulator in simulators))
         if key not in _chosen_constants:
-            _chosen_constants[key] = _choose_constants(simulators, constants_under(pegs, kind.constants))
+            candidates = constants_under(pegs, kind.constants)
+            if simulators[0].market.is_panel:
+                _chosen_constants[key] = _choose_for_panel(simulators, candidates, mapper)
+            else:
+                _chosen_constants[key] = _choose_constants(_sample_splits(simulators), candidates)[0]
         return _chosen_constants[key]
 
     def or_cheaper(self, other: StaticPolicy, simulator: Simulator, episodes: Records) -> StaticPolicy:
@@ -366,6 +376,8 @@ class StaticPolicy:
         played = [static for static, _ in self.parts(simulator, episodes)]
         played.sort(key=lambda static: (str(static.base), PEGS.index(static.peg)))
         names = [str(static) if settings else static.name for static in played]
+        if simulator.market.is_panel and len(set(names)) > _MOST_NAMES:
+            return "each ticker's own static policy"
         return "/".join(dict.fromkeys(names))
 
     def run(self, simulator: Simulator, episodes: Records) -> Run:
@@ -386,20 +398,54 @@ class _WeightedReturns(NamedTuple):
     pooled: Returns
 
 
-def _choose_constants(simulators: Sequence[Simulator], candidates: Sequence[Static]) -> StaticPolicy:
-    """Play all candidates on a sample of the episodes, and on the rest only those that may be best for some ticker."""
+def _sample_splits(simulators: Sequence[Simulator]) -> list[tuple[Simulator, Records]]:
     splits = []
     for simulator in simulators:
         starts = max(_STARTS, _STARTS_A_TICKER * len(_tickers_in(simulator)))
-        splits.append((simulator, _spread_alike(simulator, starts)))
+        splits.append((simulator, spread_episodes(simulator, starts)))
+    return splits
 
+
+def _choose_for_panel(
+    simulators: Sequence[Simulator], candidates: Sequence[Static], mapper: Mapper
+) -> StaticPolicy:
+    """Choose for each ticker alone, and for all by their weights."""
+    weights = {ticker: weight for ticker, weight in sorted(_weigh_tickers(simulators).items()) if weight}
+    starts = max(_STARTS // len(weights), _STARTS_A_TICKER)
+    chosen = list(mapper(functools.partial(_choose_for_ticker, simulators, candidates, starts), weights))
+    mean_returns = np.array(
+        [returns * weight for (_, returns), weight in zip(chosen, weights.values(), strict=True)]
+    )
+    by_ticker = {ticker: static for ticker, (static, _) in zip(weights, chosen, strict=True)}
+    return StaticPolicy(by_ticker, _best_of(candidates, mean_returns))
+
+
+def _choose_for_ticker(
+    simulators: Sequence[Simulator], candidates: Sequence[Static], starts: int, ticker: str
+) -> tuple[Static, NDArray[np.float64]]:
+    """Give one ticker's best policy, and the mean return of each candidate."""
+    with_episodes = [simulator for simulator in simulators if ticker in ticker_weights(simulator)]
+    splits = [(simulator, spread_by_ticker(simulator, {ticker: starts})) for simulator in with_episodes]
+    policy, totals = _choose_constants(splits, candidates)
+    return policy.pooled, totals / sum(simulator.positions for simulator in with_episodes)
+
+
+def _choose_constants(
+    splits: Sequence[tuple[Simulator, Records]], candidates: Sequence[Static]
+) -> tuple[StaticPolicy, NDArray[np.float64]]:
+    """Play all candidates on a sample of the episodes, and on the rest only those that may be best for some ticker.
+
+    Returns:
+        The choice, and each candidate's weighted return on the sample.
+    """
     played = _play_splits(splits, candidates, _SCREENING_EVERY)
+    totals = played.pooled.sum(axis=0)
     contenders = [_contenders(returns, candidates) for returns in (*played.by_ticker.values(), played.pooled)]
     if any(len(numbers) > 1 for numbers in contenders):
         candidates = [candidates[number] for number in sorted(set().union(*contenders))]
         played = _play_splits(splits, candidates, 1)
     by_ticker = {ticker: _best_of(candidates, returns) for ticker, returns in played.by_ticker.items()}
-    return StaticPolicy(by_ticker, _best_of(candidates, played.pooled))
+    return StaticPolicy(by_ticker, _best_of(candidates, played.pooled)), totals
 
 
 def _play_splits(
@@ -416,8 +462,7 @@ def _play_splits(
     returns = np.vstack(returns_by_split)
     tickers = np.concatenate(tickers_by_split)
     by_ticker = {ticker: returns[tickers == ticker] for ticker in np.unique(tickers).tolist()}
-    weights = _weigh_tickers([simulator for simulator, _ in splits])
-    return _WeightedReturns(by_ticker, returns * np.array([[weights[ticker]] for ticker in tickers.tolist()]))
+    return _WeightedReturns(by_ticker, returns)
 
 
 def _contenders(returns: Returns, candidates: Sequence[Static]) -> set[int]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lob_gym.data import Tape
 from lob_gym.data.layout import ASKS, BIDS
-from lob_gym.features.cache import Column
+from lob_gym.features.cache import Column, on_disk
 from lob_gym.features.expressions import Expression, Term
 from lob_gym.features.feature import Feature
 from lob_gym.features.formulas import OPERATOR_NUMBERS, TermSettings
@@ -20,6 +20,9 @@ from lob_gym.sim.sizing import task_on
 from lob_gym.sim.units import size_units
 from lob_gym.sim.view import View
 from lob_gym.tasks.task import Task
+
+_MOST_BYTES_KEPT = 512 * 2**20
+"""Of columns in memory, unless one tape alone needs more."""
 
 
 class EventFeatureModel(Protocol):
@@ -55,6 +58,7 @@ class Columns:
         }
         # Kernels read these by address, so they must outlive their stay in the cache.
         self._kept: dict[tuple[int, Feature | Series], Column] = {}
+        self._bytes_kept = 0
         self.records = np.zeros((len(tapes), len(slots)), COLUMN)
         self.unbound = set(range(len(tapes)) if slots else ())
 
@@ -76,14 +80,22 @@ class Columns:
         if key not in self._kept:
             tape = self._tapes[tape_number]
             model = self._models.get(feature)
-            self._kept[key] = model.column(tape) if model else feature.column(tape, self._lookback)
+            self._keep(key, model.column(tape) if model else feature.column(tape, self._lookback))
         return self._kept[key]
 
     def _series_column(self, tape_number: int, term: Term) -> Column:
         key = (tape_number, Series.of(term))
         if key not in self._kept:
-            self._kept[key] = series_column(self._tapes[tape_number], term)
+            self._keep(key, series_column(self._tapes[tape_number], term))
         return self._kept[key]
+
+    def _keep(self, key: tuple[int, Feature | Series], column: Column) -> None:
+        """Keep a column alive. Past a bound it is kept on disk, so that memory does not grow with the tapes."""
+        if not isinstance(column.base, np.memmap):
+            self._bytes_kept += column.nbytes
+            if self._bytes_kept > _MOST_BYTES_KEPT and key[0] != next(iter(self._kept), key)[0]:
+                column = on_disk(column)
+        self._kept[key] = column
 
 
 def point_at_slot(record: Record, feature: Feature, slot: int, column: Column) -> None:

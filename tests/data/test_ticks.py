@@ -1,9 +1,12 @@
 """Ticks that change with the price."""
 
+from datetime import datetime, timedelta
+
 import numpy as np
+import polars as pl
 import pytest
 
-from lob_gym import Action, DataError, Market, Simulator, Task
+from lob_gym import Action, DataError, Market, Simulator, Task, from_tables, load_tape
 from lob_gym.evaluation import spread_episodes
 from tests.data.markets import stamped, tape_of
 
@@ -65,3 +68,17 @@ def test_three_ticks_in_a_day_are_refused():
     grid = [*range(1950, 2000), *range(2000, 3000, 5), *range(3000, 4000, 10)]
     with pytest.raises(DataError, match="tick changes"):
         wandering_tape(np.array(grid, float))
+
+
+@pytest.mark.parametrize("busy", ["bid", "ask"])
+def test_one_price_that_has_nearly_every_order_is_not_the_tick(busy):
+    times = [datetime(2025, 1, 6, 12) + timedelta(seconds=n) for n in range(900)]
+    sizes = {
+        "bid_size_1": 2.0,
+        "ask_size_1": 2.0,
+        f"{busy}_size_1": pl.Series([1.0 + n % 7 for n in range(900)]),
+    }
+    book = pl.DataFrame({"time": times}).with_columns(bid_price_1=99.9, ask_price_1=100.0, **sizes)
+    trades = pl.DataFrame({"time": times[7::7]}).with_columns(price=99.9, size=0.5, side=pl.lit("sell"))
+    info = load_tape(from_tables(book=book, trades=trades, ticker="XYZ")).info
+    assert info.tick / info.price_scale == pytest.approx(0.1)

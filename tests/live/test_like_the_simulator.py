@@ -6,13 +6,14 @@ import random
 import numpy as np
 import pytest
 
-from baselines.feature_models.mid_forecast import MidForecast
+from baselines.feature_models.mid_forecast import MidForecast, PooledForecast
 from lob_gym import Market, Simulator, Task, View
 from lob_gym.evaluation import Arena, spread_episodes
 from lob_gym.features.built_in import FORECAST
 from lob_gym.features.forecast import INPUT_COUNT
 from lob_gym.live import Instrument, LiveSettings, LiveTrader, Playbook
 from lob_gym.sim import BUILT_IN
+from lob_gym.sim.guards import Guard
 from scripts.check_live import compare
 from tests.live.helpers import DAY, Plays, view_with
 from tests.sim.test_guards import random_view
@@ -38,7 +39,9 @@ EVERYTHING = View(
 def compared(task, agent, view, starts, names_events=True, live_agent=None):
     simulator = Simulator(Market(DAY, "all"), task)
     view = view.on(simulator.task)
-    playbook = Playbook(live_agent or agent, view, simulator.task, {FORECAST: [(0, MODEL)]})
+    playbook = Playbook(
+        live_agent or agent, view, simulator.task, {FORECAST: [(0, view.feature_models.get(FORECAST, MODEL))]}
+    )
     instrument = Instrument.all_of(simulator)[0]
     episodes = spread_episodes(simulator, starts)
     episodes = episodes[episodes["start_ns"] > 34_205 * 10**9]
@@ -116,3 +119,18 @@ def test_the_agent_sees_the_simulators_observations(parent):
         for (row, context), step in zip(seen, steps, strict=True):
             np.testing.assert_allclose(row, step.observations[0], rtol=1e-5, atol=1e-5)
             assert context.earlier_actions.tolist() == step.context.earlier_actions.tolist()
+
+
+def test_a_pooled_forecast_and_the_usual_scales_are_the_simulators():
+    weights = MODEL.weights
+    pooled = PooledForecast(-weights, MODEL.limits, {DAY.ticker: weights})
+    guards = (
+        "WHEN MID_FORECAST > 0.1 THEN CROSS",
+        "WHEN RATIO(SAME.SIZE, SAME.USUAL_SIZE) > 0.9 THEN IMPROVE",
+    )
+    view = View(
+        levels=1, guards=tuple(map(Guard.parse, guards)), known=BUILT_IN, feature_models={FORECAST: pooled}
+    )
+    simulator, episodes, played = compared(Task(decisions=3, horizon=12), ByState([0, 1]), view, 25)
+    assert simulator.play(episodes, 0, view)["guard_fires"][:, :2].any(axis=0).all()
+    assert [episode.sent for episode in played] == [episode.expected for episode in played]

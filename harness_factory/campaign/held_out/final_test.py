@@ -57,11 +57,12 @@ class FinalTest:
         self._player = RecordingPlayer(evaluator.recorder, self._simulator, episodes)
         bar_type = _WeakerBar if evaluator.yardstick is Yardstick.CONSTANTS else Bar
         pegs = evaluator.pegs_against(delivered)
-        # A held-out ticker has the stronger bar: its own static policy, from its own earlier data.
-        is_held_out = isinstance(evaluator.dataset, Holdout)
-        self._bar = bar_type(
-            choose_static(self._simulator, pegs) if is_held_out else evaluator.static(delivered), pegs
-        )
+        usual = evaluator.static(delivered)
+        if isinstance(
+            evaluator.dataset, Holdout
+        ):  # the stronger bar is a ticker's own, from its own earlier data
+            usual = choose_static(self._simulator, pegs, evaluator.mapper)
+        self._bar = bar_type(usual, pegs, evaluator.mapper)
 
     def run(self, keep: KeepPolicy, parts: tuple[Worth, ...], passed_over: str) -> Findings:
         """Audit both harnesses on the test split, play them, and judge.

@@ -22,6 +22,7 @@ from harness_factory.language import Harness
 from harness_factory.policies.policy import Policy
 from harness_factory.trainers.effort import Effort
 from lob_gym import Dataset, Simulator, Task
+from lob_gym.evaluation.static import Mapper
 
 KeepPolicy: TypeAlias = Callable[[Policy], None]
 """Is handed each policy with which a campaign ends, before that plays, so that it can be stored."""
@@ -42,6 +43,7 @@ class Evaluator(ABC):
         notebook: Keeps what the ledger does not.
         yardstick: What the saving is measured against.
         judges_reaction: Whether the test is played under reaction too.
+        mapper: Runs the work that is done for each ticker alone.
         simulator: Where harnesses are scored.
         train: Where agents learn.
         generations: The most generations that it can score.
@@ -58,6 +60,7 @@ class Evaluator(ABC):
     notebook: Notebook = field(default_factory=Notebook, kw_only=True)
     yardstick: Yardstick = field(default=Yardstick.SIGNAL_FREE, kw_only=True)
     judges_reaction: bool = field(default=True, kw_only=True)
+    mapper: Mapper = field(default=map, kw_only=True)
 
     simulator: Simulator = field(init=False)
     train: Simulator = field(init=False)

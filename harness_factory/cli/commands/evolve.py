@@ -84,10 +84,8 @@ def evolve(
             )
         days = [int(count) for count in walk_forward.split(",")]
         run_walk(plan_walk(brief, days=days, out=out, **settings), workers, ray)
-    elif workers not in (None, 1) or ray:
-        raise SettingError("one campaign runs in one process; --workers and --ray go with --walk-forward")
     else:
-        _run_campaign(brief, out, resume, settings)
+        _run_campaign(brief, out, resume, settings | shared.given(workers=workers, ray=ray))
 
 
 def _run_campaign(

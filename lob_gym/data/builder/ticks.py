@@ -110,6 +110,7 @@ def _find_common_step(prices: NDArray[np.int64]) -> int:
         finer_step = math.gcd(step, price)
         if finer_step != step:
             step = finer_step
-            if counts[distinct % step == 0].sum() >= 0.99 * counts.sum():
+            # One price alone shows no grid, however common it is.
+            if step != price and counts[distinct % step == 0].sum() >= 0.99 * counts.sum():
                 break
     return step
