@@ -123,7 +123,7 @@ def test_the_agent_sees_the_simulators_observations(parent):
 
 def test_a_pooled_forecast_and_the_usual_scales_are_the_simulators():
     weights = MODEL.weights
-    pooled = PooledForecast(-weights, MODEL.limits, {DAY.ticker: weights})
+    pooled = PooledForecast(-weights, MODEL.limits, {DAY.info.ticker: weights})
     guards = (
         "WHEN MID_FORECAST > 0.1 THEN CROSS",
         "WHEN RATIO(SAME.SIZE, SAME.USUAL_SIZE) > 0.9 THEN IMPROVE",
@@ -132,5 +132,5 @@ def test_a_pooled_forecast_and_the_usual_scales_are_the_simulators():
         levels=1, guards=tuple(map(Guard.parse, guards)), known=BUILT_IN, feature_models={FORECAST: pooled}
     )
     simulator, episodes, played = compared(Task(decisions=3, horizon=12), ByState([0, 1]), view, 25)
-    assert simulator.play(episodes, 0, view)["guard_fires"][:, :2].any(axis=0).all()
+    assert simulator.play(episodes, 0, view)["fires"][:, :2].any(axis=0).all()
     assert [episode.sent for episode in played] == [episode.expected for episode in played]

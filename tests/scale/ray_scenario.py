@@ -46,6 +46,8 @@ def scenario(folder):
         for name, where in (("ray", ["--ray", cluster.address]), ("here", ["--workers", 1])):
             walk = ["--walk-forward", "1,1,1", "--generations", 3, "--agent", "ridge", "--factory", "random"]
             run("evolve", "--data", days, *walk, "--out", folder / f"walk-{name}", *where)
+            held_out = ["--holdout-tickers", "SYNTH2", "--generations", 0, "--agent", "constant:JOIN"]
+            run("evolve", "--data", days, *held_out, "--out", folder / f"held-out-{name}", *where)
             trained = "ppo" if importlib.util.find_spec("stable_baselines3") else "random"
             agents = [
                 "--agent",

@@ -49,5 +49,7 @@ def test_a_cluster_gives_one_machines_results_and_survives_a_lost_worker(cli, tm
         "walk-{}/walk-forward.json",
         "walk-{}/fold-2000-01-05/ledger.jsonl",
         "table-{}/results.csv",
+        "held-out-{}/ledger.jsonl",
+        "held-out-{}/episodes.parquet",
     ):
-        assert (tmp_path / name.format("ray")).read_text() == (tmp_path / name.format("here")).read_text()
+        assert (tmp_path / name.format("ray")).read_bytes() == (tmp_path / name.format("here")).read_bytes()

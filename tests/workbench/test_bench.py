@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 
-from harness_factory import Mutation
 from harness_factory.bench import BenchResult, reference_scores, run_bench
 from harness_factory.bench.suite import CASES, VERSION
-from harness_factory.campaign.protocols import Proposal
 from lob_gym import SettingError, Synthetic
 
 
@@ -59,18 +57,10 @@ def test_a_run_repeats_the_shipped_bound_and_is_written_in_three_forms(cli, tmp_
 
 @pytest.mark.usefixtures("small_samples")
 def test_a_factory_is_scored_by_what_it_delivers():
-    class Guarding:
-        name = "guarding"
-
-        def propose(self, experience):
-            if len(experience.lineage) > 1:
-                return None
-            return Proposal(
-                Mutation.parse("add_guard WHEN MID_FORECAST > ? THEN CROSS"), "Cross on the forecast."
-            )
-
-    (case,) = run_bench(factories=[Guarding], cases="placement/large-cancels", seeds=1).cases
-    score = case["guarding"]
+    (case,) = run_bench(
+        factories=["evidence"], cases="placement/large-momentum", seeds=1, budget={"generations": 2}
+    ).cases
+    score = case["evidence"]
     assert score.role == "factory" and "MID_FORECAST" in score.harness
     assert 0 < case.share_of_bound(score) < 1
 
@@ -82,7 +72,9 @@ def test_the_markets_are_described_beside_the_users(cli, tmp_path):
         for line in cli("bench", "--markets", "--data", tmp_path).stdout.splitlines()
         if line
     }
-    assert [round(float(lines[name][0])) for name in ("nothing", "small-trades", "SYNTH")] == [1, 20, 20]
+    assert [float(lines[name][0]) for name in ("nothing", "small-trades", "SYNTH")] == pytest.approx(
+        [1, 20, 20], rel=0.1
+    )
 
 
 @pytest.mark.parametrize("settings", [{"suite": "all"}, {"cases": ["placement/x"]}, {"seeds": 0}])

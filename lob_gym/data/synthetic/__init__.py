@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lob_gym.data.builder.conventions import NEW_YORK, US_OPEN_NS, US_PRICE_SCALE
 from lob_gym.data.cache import cached_tape
-from lob_gym.data.layout import NS
+from lob_gym.data.layout import NS, PRICE, SIZE
 from lob_gym.data.synthetic import engine, order_flow
 from lob_gym.data.tape import SYNTHETIC, Messages, Tape, TapeInfo
 from lob_gym.data.venues import US_LOT
@@ -53,7 +53,7 @@ _SHAPES = {
 TICKER_PREFIX = "SYNTH"
 """Files of a ticker that starts with this are labelled synthetic when they are read back."""
 MAX_DRAWS = 20_000_000
-_VERSION = 3
+_VERSION = 4
 """Part of the cache key. Raise it when the same settings start to give another tape."""
 _LIMITS = {
     "seed": (0, 2**63 - 1),
@@ -142,9 +142,10 @@ class Synthetic:
         """
         shape = _SHAPES[self.style]
         rows, book = self._run()
-        rows["price"] *= shape.ticks_a_step
+        rows["price"] = _widen(rows["price"], shape.ticks_a_step)
+        book[..., PRICE] = _widen(book[..., PRICE], shape.ticks_a_step)
         rows["size"] *= shape.size_multiple
-        book *= np.array([shape.ticks_a_step, shape.size_multiple], book.dtype)
+        book[..., SIZE] *= shape.size_multiple
         info = TapeInfo(
             ticker=self.ticker,
             date=self.date,
@@ -192,3 +193,11 @@ class Synthetic:
             if name in (order_flow.FLOW.names or ()):
                 flow[name] = value
         return flow
+
+
+def _widen(prices: NDArray[Any], ticks_a_step: int) -> NDArray[Any]:
+    """Spread the grid's prices over finer ticks. They lie unevenly, or a reader would take a step for a tick."""
+    if ticks_a_step == 1:
+        return prices
+    places = (prices + engine.UNITS_PER_TICK // 2) // engine.UNITS_PER_TICK
+    return prices * ticks_a_step + places % 3 * engine.UNITS_PER_TICK
