@@ -375,11 +375,11 @@ class ComparisonRun:
             yield f"Every agent played the {starts:,} start times that the budget allowed."
 
 
-def as_list(agents: Iterable[AgentLike] | AgentLike) -> list[AgentLike]:
-    """Let one agent stand for a list of it."""
-    if isinstance(agents, Iterable) and not isinstance(agents, str):
-        return list(agents)
-    return [agents]
+def as_list(entrants: Any) -> list[Any]:
+    """Let one agent, or one Factory, stand for a list of it."""
+    if isinstance(entrants, Iterable) and not isinstance(entrants, str):
+        return list(entrants)
+    return [entrants]
 
 
 def _find_sources(

@@ -43,6 +43,7 @@ def search(tapes: list[Tape], holdout_tickers: list[str], task: dict[str, float]
             out=folder,
         )
     print(campaign.harness.text, file=sys.stderr)
+    assert campaign.result and campaign.result.saving
     return campaign.result.saving.gain_bps
 
 
@@ -61,7 +62,7 @@ def main() -> None:
         if arguments.only and ticker not in arguments.only:
             continue
         began = time.process_time()
-        task = {"decisions": 10}
+        task: dict[str, float] = {"decisions": 10}
         if usual_fees(tapes[0].info.venue) is None:
             task |= {"maker_fee": 0, "taker_fee": 0}
         own = search(tapes, [], task)

@@ -15,7 +15,7 @@ from lob_gym.features.feature import Feature
 from lob_gym.sim import Features, Records
 from lob_gym.sim.guards import Guard
 from lob_gym.tasks.slots import Slot
-from lob_gym.tasks.tuning import descend
+from lob_gym.tasks.tuning import Alternatives, descend
 
 BOUND = "bound"
 _SLOT = Slot("planted", "1 if the mid is foretold to move against us, and -1 if our way", directional=True)
@@ -65,7 +65,7 @@ def find_bound(data: Synthetic, simulator: Simulator, episodes: Records, static:
     if kind.quantities:
         crossings = ["CROSS SLICE", "CROSS QUADRUPLE", "CROSS ALL"]
     actions = [*_PRICES, *crossings]
-    groups = [[{name: action} for action in actions] for name in _CONDITIONS]
+    groups: list[Alternatives] = [[{name: action} for action in actions] for name in _CONDITIONS]
     bases = [Quoter("touch")] if simulator.task.quoting else [static.base]
     pegs = (UNPEGGED, REPEGGED, UNMOVED, KEEP_THE_LEAD)
     groups.append([{"static": Static(base, peg)} for base in bases for peg in pegs])

@@ -41,7 +41,7 @@ def measure_market(data: Data) -> MarketFigures:
     market = Market(data, "train")
     simulator = Simulator(market, _TASK)
     episodes = spread_episodes(simulator, _STARTS)
-    samples = []
+    samples: list[tuple[float, ...]] = []
     for number, start_ns in episodes[["tape", "start_ns"]][::2].tolist():
         tape = market.tapes[number]
         now = tape.count_until(start_ns) - 1

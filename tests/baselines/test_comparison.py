@@ -224,9 +224,14 @@ def test_compare_trains_what_is_missing_and_logs_every_agent_alike(sb3, cli, tmp
     for suffix, start in (("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xml")):
         assert (folder / f"comparison.{suffix}").read_bytes().startswith(start)
     runs = {run.name: EventAccumulator(str(run)).Reload() for run in (folder / "tensorboard").glob("*/")}
+    del runs["seeds"]
     tags = {frozenset(run.Tags()["scalars"]) for run in runs.values()}
     assert (len(runs), len(tags)) == (17, 1)
     assert runs["ppo"].Scalars("test/cost")[0].value == pytest.approx(rows["ppo"]["cost"])
+    seeds = [
+        EventAccumulator(str(path.parent)).Reload() for path in folder.glob("tensorboard/seeds/**/events*")
+    ]
+    assert len(seeds) == 6 and all(seed.Scalars("training/validation_cost") for seed in seeds)
     assert all(run.PluginTagToContent("hparams") for run in runs.values())
     text = EventAccumulator(str(folder / "tensorboard")).Reload().Tensors("harness/text_summary")
     assert WIDE_HARNESS.text in text[0].tensor_proto.string_val[0].decode()

@@ -7,6 +7,7 @@ import pytest
 
 from baselines.feature_models.fitting import fitted_on_train
 from harness_factory import Campaign, Harness, evolve, load_policy
+from harness_factory.campaign.verify import mismatches
 from lob_gym import DataError, Dataset, Market, SettingError, Simulator, Synthetic, Tape, Task, View
 from lob_gym.data.panel import Holdout, Panel
 from lob_gym.evaluation import Arena, spread_episodes, static
@@ -122,9 +123,8 @@ def test_a_policy_is_found_on_some_tickers_and_pays_on_another(coins, tmp_path):
 
     other = evolve(data=[*coins[:2], coin("NEW", 3, prices=3)], out=tmp_path / "b", **settings)
     assert other.folder.ledger.read_bytes() == campaign.folder.ledger.read_bytes()
-    assert (
-        verify(tmp_path / "a", data=coins) == [] and Campaign.open(tmp_path / "a").verdict == campaign.verdict
-    )
+    assert mismatches(tmp_path / "a", data=coins) == []
+    assert Campaign.open(tmp_path / "a").verdict == campaign.verdict
 
     trader = load_policy(tmp_path / "a").trader(data=coins[2])
     trader.on_book(

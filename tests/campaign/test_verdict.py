@@ -105,7 +105,7 @@ def test_a_target_over_the_start_must_hold_under_reaction_too(tmp_path, harsh):
 def dear_choices(monkeypatch):
     """Under any condition but the default task's, the choice of a static policy goes wrong."""
 
-    def choose(*simulators, pegs=()):
+    def choose(*simulators, pegs=(), mapper=map):
         task = simulators[0].task
         usual = (task.reaction, task.queue, task.latency) == (False, Task().queue, Task().latency)
         return StaticPolicy({}, Static(Action.JOIN if usual else Action.CROSS))

@@ -132,5 +132,5 @@ def test_a_pooled_forecast_and_the_usual_scales_are_the_simulators():
         levels=1, guards=tuple(map(Guard.parse, guards)), known=BUILT_IN, feature_models={FORECAST: pooled}
     )
     simulator, episodes, played = compared(Task(decisions=3, horizon=12), ByState([0, 1]), view, 25)
-    assert simulator.play(episodes, 0, view)["fires"][:, :2].any(axis=0).all()
+    assert all(simulator.play(episodes, 0, view)[name].any() for name in ("fires_1", "fires_2"))
     assert [episode.sent for episode in played] == [episode.expected for episode in played]

@@ -203,8 +203,7 @@ def test_the_default_size_is_a_typical_early_trade_on_every_split(day):
         coin(f"2024-01-0{k}", k, day=load_tape(Synthetic(seconds=300, seed=100 + k))) for k in range(2, 6)
     ]
     assert sizes(coin("2024-01-01", 1), *later) == {size}
-    with pytest.raises(SettingError, match="pick one ticker"):
-        sizes(coin("2024-01-01", 1), coin("2024-01-01", 100, "OTHER"))
+    assert sizes(coin("2024-01-01", 1), coin("2024-01-01", 100, "OTHER")) == {"1 lot"}
 
 
 @pytest.mark.parametrize(

@@ -200,4 +200,4 @@ def _widen(prices: NDArray[Any], ticks_a_step: int) -> NDArray[Any]:
     if ticks_a_step == 1:
         return prices
     places = (prices + engine.UNITS_PER_TICK // 2) // engine.UNITS_PER_TICK
-    return prices * ticks_a_step + places % 3 * engine.UNITS_PER_TICK
+    return np.asarray(prices * ticks_a_step + places % 3 * engine.UNITS_PER_TICK)

@@ -8,7 +8,7 @@ from lob_gym.jit import Array, Record, inline, lane_kernel, routine
 from lob_gym.sim.kernels.episode import begin_episode, draw_episode
 from lob_gym.sim.kernels.feedback import add_to_history
 from lob_gym.sim.kernels.guards import attach_guards
-from lob_gym.sim.kernels.layout import OUTCOME
+from lob_gym.sim.kernels.layout import LEVEL_SLOTS, OUTCOME, OWN_SLOTS
 from lob_gym.sim.kernels.memory import LINE_BYTES, address_of, array_at, stream_zeros
 from lob_gym.sim.kernels.observing import write_bare_row, write_selected_row
 from lob_gym.sim.kernels.play import step_lane, write_lane_state
@@ -49,19 +49,26 @@ def _observe(config: Record, lane: Record, state: Record, viewer: Viewer, k: int
         write_bare_row(config, state, row)
 
 
-@routine
-def _blank_rows(rows: Array, streamed: bool) -> None:
-    """Zero rows in one piece, which is over twice as fast as one by one. Zeros that are ``streamed`` evict nothing."""
-    start = np.int64(rows.ctypes.data)
-    end = start + 4 * rows.size
-    lines_start = (start + LINE_BYTES - 1) & -LINE_BYTES
-    lines_end = end & -LINE_BYTES
-    if streamed and lines_start < lines_end:
-        for line in range(lines_start, lines_end, LINE_BYTES):
-            stream_zeros(line)
-        blank(array_at(lines_end, ((end - lines_end) // 4,), np.float32))
-        end = lines_start
+@inline
+def _blank_between(start: int, end: int) -> None:
     blank(array_at(start, ((end - start) // 4,), np.float32))
+
+
+@routine
+def _blank_rows(rows: Array, cached_slots: int) -> None:
+    """Zero rows in as few pieces as can be. Past each row's first ``cached_slots``, the zeros evict nothing."""
+    start = np.int64(rows.ctypes.data)
+    row_bytes = 4 * rows.shape[1]
+    blanked = start
+    for row in range(start, start + 4 * rows.size, row_bytes):
+        lines_start = (row + 4 * cached_slots + LINE_BYTES - 1) & -LINE_BYTES
+        lines_end = (row + row_bytes) & -LINE_BYTES
+        if lines_start < lines_end:
+            _blank_between(blanked, lines_start)
+            for line in range(lines_start, lines_end, LINE_BYTES):
+                stream_zeros(line)
+            blanked = lines_end
+    _blank_between(blanked, start + 4 * rows.size)
 
 
 @lane_kernel
@@ -87,12 +94,15 @@ def step_and_reset(
     """
     config = configs[0]
     part_start, part_end = part
-    streamed = len(viewer.selections) > 0 and rows.size > _MOST_CACHED_SLOTS
+    cached_slots = viewer.slots
+    if len(viewer.selections) and rows.size > _MOST_CACHED_SLOTS:
+        # The own state and the book are written next, which would wait for zeros that had gone to main memory.
+        cached_slots = OWN_SLOTS + LEVEL_SLOTS * viewer.selections[0].levels
     for first in range(part_start, part_end, GROUP):
         end = min(first + GROUP, part_end)
         drawn = 0  # a bit for each of the group's lanes that gets a new episode
         prefetch_steps(config, lanes[first + 2 : min(end + 2, part_end)])
-        _blank_rows(rows[1, first:end], streamed)
+        _blank_rows(rows[1, first:end], cached_slots)
         for k in range(first, end):
             lane = lanes[k]
             if k + 1 < part_end:
@@ -124,6 +134,6 @@ def step_and_reset(
                 prefetch_book(tape_of(config, lanes[k].book.tape), lanes[k].book.cursor)
 
         if len(viewer.selections):
-            _blank_rows(rows[0, first:end], streamed)
+            _blank_rows(rows[0, first:end], cached_slots)
         for k in range(first, end):
             _observe(config, lanes[k], states[k], viewer, k, rows[0, k])
