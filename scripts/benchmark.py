@@ -190,7 +190,7 @@ def compare_speed(peer: Peer, tape: Tape, rounds: int) -> None:
     )
     report_ratio("vector environment, one thread, against hftbacktest on the same episodes", same, theirs, 30)
     report_ratio("the same, on episodes that it draws", drawn, theirs, 30)
-    report_ratio("the same, through the starting harness", starting, theirs, 20)
+    report_ratio("the same, through the starting harness", starting, theirs, 25)
     report_ratio("the same, through a harness with everything on", everything, theirs, 5)
     report_ratio(
         f"through a harness with `{guard}`, against hftbacktest with that rule", guarded, theirs_guarded, 10
@@ -347,6 +347,7 @@ def main(
         list[Path] | None, typer.Option(help="Another tape to check fills and speed on; may be repeated.")
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Times that each rate is measured.")] = 9,
+    speed_only: Annotated[bool, typer.Option(help="Only time the first tape against hftbacktest.")] = False,
 ) -> None:
     """Print a Markdown table of each measure and its target, for 30 s JOIN episodes."""
     tapes = [load_tape(path) for path in [data, *(also or [])]]
@@ -357,6 +358,10 @@ def main(
         )
     print("\n| Measure | Result | Target |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
+        if speed_only and peer:
+            with peer_on(tapes[0], peer, Path(folder)) as running:
+                compare_speed(running, tapes[0], rounds)
+            return
         for tape in tapes:
             noun = "levels" if tape.levels > 1 else "level"
             name = f"{tape.info.ticker} at {tape.levels} {noun}"

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lob_gym.errors import SettingError
+from lob_gym.sim.array_pool import ArrayPool
 from lob_gym.sim.kernels import autoreset, play, shared_book
 from lob_gym.sim.kernels.columns import COLUMN
 from lob_gym.sim.kernels.layout import ADDED_LEVEL, HISTORY_RING, OUTCOME, SELECTION
@@ -40,6 +41,8 @@ class Lanes(Batch):
         draws["position"] = -1
         self.last_agent_states = np.zeros_like(self.agent_states)
         self._every = np.arange(len(self))
+        self._row_pool = ArrayPool(np.float32)
+        self._outcome_pool = ArrayPool(np.uint8)
         self._kind = self.simulator.task.kind
         self._action_count = self._kind.action_count
         self._slot_count = len(self._kind.bare_names)
@@ -138,8 +141,8 @@ class Lanes(Batch):
         count = len(self.records)
         viewer = viewer or self._bare_viewer
         # New arrays each step, as the caller may keep the last ones. Bytes are far quicker to make than records.
-        self.outcomes = np.ndarray(count, OUTCOME, np.empty(count * OUTCOME.itemsize, np.uint8).data)
-        rows = np.empty((2, count, viewer.slots), np.float32)
+        self.outcomes = np.ndarray(count, OUTCOME, self._outcome_pool.empty((count * OUTCOME.itemsize,)).data)
+        rows = self._row_pool.empty((2, count, viewer.slots))
         step_part = functools.partial(
             autoreset.step_and_reset,
             self.simulator.configs,

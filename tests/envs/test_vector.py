@@ -112,3 +112,14 @@ def test_bad_actions_are_refused(actions, data):
     envs.reset()
     with pytest.raises(SettingError):
         envs.step(actions)
+
+
+def test_a_large_steps_memory_is_used_again_only_once_no_view_of_it_is_left():
+    envs = gym.make_vec("LOBPlacement-v0", num_envs=4096)
+    envs.reset(seed=0)
+    actions = np.zeros(4096, int)
+    kept = [envs.step(actions)[0][7, 2:], envs.step(actions)[4]["final_obs"].T[3]]
+    kept.append(envs.step(actions)[4]["shortfall_bps"])
+    copies = [view.copy() for view in kept]
+    addresses = {envs.step(actions)[0].ctypes.data for _ in range(5)}
+    assert len(addresses) == 1 and all(map(np.array_equal, kept, copies))

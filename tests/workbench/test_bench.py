@@ -67,11 +67,8 @@ def test_a_factory_is_scored_by_what_it_delivers():
 
 def test_the_markets_are_described_beside_the_users(cli, tmp_path):
     cli("data", "synth", tmp_path, "--seconds", 600, "--style", "small-tick")
-    lines = {
-        line.split()[0]: line.split()[1:]
-        for line in cli("bench", "--markets", "--data", tmp_path).stdout.splitlines()
-        if line
-    }
+    printed = cli("bench", "--markets", "--data", tmp_path).stdout
+    lines = {line.split()[0]: line.split()[1:] for line in reversed(printed.splitlines()) if line}
     assert [float(lines[name][0]) for name in ("nothing", "small-trades", "SYNTH")] == pytest.approx(
         [1, 20, 20], rel=0.1
     )
