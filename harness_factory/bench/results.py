@@ -11,6 +11,7 @@ from baselines.comparison.table import WIDEST, Table, printable
 from harness_factory.bench.bound import BOUND
 from harness_factory.bench.suite import NAME, VERSION
 from lob_gym.evaluation import Estimate
+from lob_gym.evaluation.statistics import SeededEstimate
 from lob_gym.files import write_text
 from lob_gym.storage import Model, Stored
 
@@ -36,7 +37,7 @@ class BenchScore(Model):
 
     name: str
     role: Role
-    saving_bps: Estimate
+    saving_bps: SeededEstimate | Estimate
     seed_savings_bps: tuple[float, ...]
     steps: int = 0
     harness: str = ""
@@ -156,6 +157,6 @@ def reference_scores() -> BenchResult:
     """Load the scores that ship with lob-gym.
 
     Returns:
-        Those of the built-in agents and Factory on the full suite.
+        Those of the built-in agents on the full suite.
     """
     return BenchResult.load(_REFERENCE)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from harness_factory import Campaign, Harness, load_policy, resume
+from harness_factory.bench import BenchResult
 from harness_factory.campaign.results.yardstick import WEAKER_YARDSTICK, Yardstick
 from harness_factory.campaign.verify import mismatches
 from harness_factory.campaign.walk import plan_walk, walk_forward
@@ -18,6 +19,7 @@ from lob_gym.evaluation import NO_ACTION, Arena, spread_episodes
 from tests.workbench.test_tables import assert_adds_up
 
 FORMAT_2 = Path(__file__).parent / "format-2"
+FORMAT_3 = Path(__file__).parent / "format-3"
 LATER = Synthetic(1, seconds=3000)
 
 
@@ -33,6 +35,7 @@ def copies(pattern):
 
 campaign, first_campaign = copies("format-*/campaign*/"), copies("format-1/campaign*/")
 first_agent, second_agent = copies("format-1/*/"), copies("format-2/*/")
+third_campaign, older_campaign = copies("format-3/*/"), copies("format-[12]/campaign*/")
 second_campaign = copies("format-2/campaign-of-a-parent-order/")
 
 
@@ -46,8 +49,8 @@ def test_a_campaign_opens_verifies_and_trades(campaign):
 
 
 @pytest.mark.usefixtures("small_samples")
-def test_a_campaign_is_summarised_and_scored_at_another_fee(campaign):
-    opened = Campaign.open(campaign)
+def test_a_campaign_is_summarised_and_scored_at_another_fee(older_campaign):
+    opened = Campaign.open(older_campaign)
     assert (
         "lob-gym sensitivity does that" in " ".join(opened.explain().split()) or opened.verdict != "improved"
     )
@@ -114,6 +117,23 @@ def test_an_agent_of_format_2_plays_every_decision_as_it_did(second_agent):
     assert same.all()
 
 
+def test_a_campaign_of_format_3_has_its_tables_and_plays_every_decision_as_it_did(third_campaign):
+    lines = json.loads((FORMAT_3 / "expected.json").read_text())["actions"][third_campaign.name]
+    assert actions_of(third_campaign).T.tolist() == [list(map(int, line.split())) for line in lines]
+    opened = Campaign.open(third_campaign)
+    assert opened.result.saving and opened.episodes().height == 3 * opened.result.test.episodes
+
+
+def test_a_campaign_with_a_held_out_ticker_verifies(tmp_path):
+    data = [Synthetic(seed=seed, seconds=6000, ticker=f"SYNTH{seed}") for seed in (1, 2, 3)]
+    assert mismatches(shutil.copytree(FORMAT_3 / "panel", tmp_path / "panel"), data) == []
+
+
+def test_a_benchmarks_result_opens():
+    result = BenchResult.load(FORMAT_3 / "bench.json")
+    assert "+0.49 ± 0.15" in result.markdown() and result.version == 1
+
+
 def test_a_harness_file_keeps_its_meaning():
     assert {path.name: Harness.load(path).hash for path in FORMAT_2.glob("*.harness")} == expected(
         "harnesses"
@@ -128,8 +148,8 @@ def test_a_campaign_of_format_2_has_its_tables_and_goes_on_from_its_ledger(secon
     assert after.lineage == before.lineage and after.result.test.episodes == before.result.test.episodes
 
 
-def test_a_stored_campaign_keeps_its_yardstick_and_says_so(campaign):
-    opened = Campaign.open(campaign)
+def test_a_stored_campaign_keeps_its_yardstick_and_says_so(older_campaign):
+    opened = Campaign.open(older_campaign)
     assert opened.manifest.yardstick is Yardstick.CONSTANTS and opened.result.saving is None
     assert WEAKER_YARDSTICK in opened.notes()
 

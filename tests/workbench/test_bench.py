@@ -21,6 +21,12 @@ def test_the_shipped_scores_are_of_this_version_and_these_tapes():
         )
 
 
+def test_a_stored_score_keeps_the_doubt_that_few_seeds_leave(tmp_path):
+    result = run_bench(["random"], cases="placement/nothing", seeds=2, out=tmp_path)
+    stored = BenchResult.load(tmp_path / "bench.json")
+    assert stored == result and len(stored["placement/nothing"]["random"].saving_bps.noises) == 2
+
+
 @pytest.mark.parametrize("settings", [{}, {"warning": 0.3}, {"carrier": "cancels", "style": "large-tick"}])
 def test_the_planted_signal_is_the_way_of_the_next_move(settings):
     day = Synthetic(seconds=3000, **settings)
