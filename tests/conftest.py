@@ -13,6 +13,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In these folders, the tests that take small samples run whole campaigns and comparisons."""
+    for item in items:
+        if item.path.parent.name in ("campaign", "llm", "workbench") and "small_samples" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Tests never touch the user's cache, their data sets, or their count of test openings."""
