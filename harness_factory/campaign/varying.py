@@ -11,7 +11,9 @@ from harness_factory.campaign.store.contents import FolderContents
 from harness_factory.policies.policy import Policy
 from harness_factory.trainers.effort import Effort
 from lob_gym import Dataset, Market, Simulator
+from lob_gym.data.panel import Holdout
 from lob_gym.evaluation import spread_episodes
+from lob_gym.evaluation.static import StaticPolicy
 
 
 def find_stored(campaign: FolderContents, values: Values) -> Sensitivity | None:
@@ -42,7 +44,16 @@ def play_again(campaign: FolderContents, dataset: Dataset, policy: Policy, value
         simulator,
         Entry(EVOLVED, (policy.agent,), policy.view),
         RecordingPlayer(Recorder(), simulator, episodes),
-        Bar(choose_static(simulator)),
+        Bar(_choose_as_tested(simulator, manifest.agent.effort)),
         result.saving.rule_of(result.reaction) if result.saving else None,
     )
     return sweep.run(values or list_usual_values(simulator, Effort().latencies))
+
+
+def _choose_as_tested(test: Simulator, effort: Effort) -> StaticPolicy:
+    """Choose the static policy on the episodes that the campaign chose it on. On others, a close rival can win."""
+    dataset = test.market.dataset
+    if not effort.folds or isinstance(dataset, Holdout):
+        return choose_static(test)
+    before_test = Market(dataset, "train").followed_by(Market(dataset, "validation"))
+    return StaticPolicy.chosen_on(Simulator(before_test, test.task))

@@ -43,6 +43,14 @@ def test_a_guard_with_a_quantity_is_scored_against_pegged_schedules_too(tmp_path
     assert campaign.result.explanation.guards[0].episodes > 0.5 and not mismatches(tmp_path)
 
 
+@pytest.mark.parametrize("env", ["LOBParentOrder-v0", "LOBMarketMaking-v0", "LOBExecution-v0"])
+def test_a_later_sensitivity_starts_from_the_tested_saving(tmp_path, env):
+    settings = SETTINGS | {"env": env, "task": SETTINGS["task"] | {"maker_fee": -0.008, "taker_fee": 0.009}}
+    campaign = evolve(out=tmp_path, budget={"generations": 0}, **settings)
+    tested = next(point for point in campaign.find_sensitivity(latency=[0.017]).points if point.as_given)
+    assert tested.saving.mean == pytest.approx(campaign.result.saving.gain_bps.mean, abs=1e-9)
+
+
 def test_a_brief_gives_a_parent_order_its_quantities_and_no_other_task_any():
     assert make_brief(env="lobparentorder-v0").start.quantities == ("SLICE",)
     assert len(make_brief(env="LOBParentOrder-v0", harness=Harness()).start.quantities) == 6
