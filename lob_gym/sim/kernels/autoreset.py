@@ -57,7 +57,7 @@ def _blank_between(start: int, end: int) -> None:
 @routine
 def _blank_rows(rows: Array, cached_slots: int) -> None:
     """Zero rows in as few pieces as can be. Past each row's first ``cached_slots``, the zeros evict nothing."""
-    start = np.int64(rows.ctypes.data)
+    start = int(np.int64(rows.ctypes.data))
     row_bytes = 4 * rows.shape[1]
     blanked = start
     for row in range(start, start + 4 * rows.size, row_bytes):
