@@ -88,7 +88,7 @@ def test_every_interval_includes_the_variance_between_seeds():
 def test_the_best_static_policy_is_chosen_without_the_split_scored(split, used, monkeypatch):
     seen = []
 
-    def choose(*simulators, pegs):
+    def choose(*simulators, pegs, mapper):
         seen.extend(simulator.market.split for simulator in simulators)
         return StaticPolicy({}, Static(Action.MID))
 
@@ -228,10 +228,10 @@ def test_compare_trains_what_is_missing_and_logs_every_agent_alike(sb3, cli, tmp
     tags = {frozenset(run.Tags()["scalars"]) for run in runs.values()}
     assert (len(runs), len(tags)) == (17, 1)
     assert runs["ppo"].Scalars("test/cost")[0].value == pytest.approx(rows["ppo"]["cost"])
-    seeds = [
-        EventAccumulator(str(path.parent)).Reload() for path in folder.glob("tensorboard/seeds/**/events*")
-    ]
-    assert len(seeds) == 6 and all(seed.Scalars("training/validation_cost") for seed in seeds)
+    seeds = {run.name: EventAccumulator(str(run)).Reload() for run in folder.glob("tensorboard/seeds/*")}
+    assert set(seeds) == {"ppo-seed-0", "ppo-seed-1"}
+    for seed in seeds.values():
+        assert set(seed.Tags()["scalars"]) == {"training/validation_cost", "training/return"}
     assert all(run.PluginTagToContent("hparams") for run in runs.values())
     text = EventAccumulator(str(folder / "tensorboard")).Reload().Tensors("harness/text_summary")
     assert WIDE_HARNESS.text in text[0].tensor_proto.string_val[0].decode()
