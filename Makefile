@@ -7,6 +7,8 @@ CORE_TESTS = tests/data tests/sim tests/envs tests/evaluation tests/harness test
 	tests/campaign/test_brief.py tests/campaign/test_paper_and_report.py
 PYTEST = pytest -q -n auto --maxprocesses 4 --dist worksteal
 test test-slow test-floors: export OMP_NUM_THREADS = 1
+# The tests start many processes, and without bytecode each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-all test-floors lint
 

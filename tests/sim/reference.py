@@ -1,5 +1,6 @@
 """The rules of docs/reference/fills.md in slow, plain Python. It reads every event, and no index of the tape."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -15,6 +16,17 @@ TICKS_BEHIND = {Action.JOIN: 0, Action.BEHIND_1: 1, Action.BEHIND_2: 2, Action.B
 
 def is_valid(book):
     return book[BUY] and book[SELL] and book[BUY][0][0] < book[SELL][0][0]
+
+
+@functools.lru_cache(maxsize=1)
+def events_and_books(tape):
+    """A tape as plain tuples, which all of its episodes share."""
+    events = tuple(zip(*(column.tolist() for column in tape.messages()), strict=True))
+    books = tuple(
+        {BUY: [level for level in bids if level[1]], SELL: [level for level in asks if level[1]]}
+        for bids, asks in tape.book.tolist()
+    )
+    return events, books
 
 
 class Order:
@@ -50,11 +62,7 @@ class Order:
 class Episode:
     def __init__(self, tape, task, start_ns, side):
         self.info, self.task, self.side, self.levels = tape.info, task, side, tape.levels
-        self.events = list(zip(*(column.tolist() for column in tape.messages()), strict=True))
-        self.books = [
-            {BUY: [level for level in bids if level[1]], SELL: [level for level in asks if level[1]]}
-            for bids, asks in tape.book.tolist()
-        ]
+        self.events, self.books = events_and_books(tape)
         self.network, self.start_ns = Network(tape, task, start_ns), start_ns
         self.clock_ns = max(start_ns, self.network.received(self.network.first_quote_ns))
         self.now_ns = self.network.known(start_ns)  # the exchange's time, as far as the trader has heard
