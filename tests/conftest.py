@@ -7,11 +7,15 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever modules have been imported, so even seeded examples would depend on
+# the order of the tests. It has no setting that stops this.
+providers._get_local_constants = lambda: providers._local_constants
 gc.set_threshold(50_000)  # with every library loaded, the usual collections take a sixth of the time
 
 

@@ -213,8 +213,7 @@ class Episode:
         if book[BUY] and book[SELL]:  # the same book, unless it is crossed
             book, best = self.valid_book(self.i), book[-self.side][0][0]
         for price, size in book[-self.side]:
-            if not self.worse(price, best):
-                yield price, size, True
+            yield price, 0 if self.worse(price, best) else size, True
         gap = self.side * tick * self.info.unseen_ticks
         first = best if self.worse(price + gap, best) else price + gap
         for price in itertools.count(first, gap):
@@ -344,7 +343,7 @@ class Episode:
         traded_through = kind == EXECUTE and side == self.side and self.worse(price, front.price)
         crossing = side != self.side and kind <= EXECUTE and not self.worse(front.price, price)
         offered_through = crossing and kind == ADD and side == -self.side
-        if crossing:
+        if crossing and kind in (ADD, EXECUTE):
             self.bar_refill(time_ns, front.price)
         if traded_through or offered_through:
             for order in self.orders:

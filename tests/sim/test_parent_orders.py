@@ -42,7 +42,8 @@ def random_parent(seed, task, count):
     task = dataclasses.replace(task, decisions=rng.choice([task.decisions, 20]), latency=latency)
     simulator, episodes, prices, table = random_reaction(seed, task, count)
     size = min(task.size, 12 * simulator.market.tapes[0].info.quantity(simulator.market.tapes[0].info.lot))
-    footprint = Footprint(rng.choice([0.13, 1.7, 23]), (0.3, rng.choice([0, 0.1]), 0.05), (0.7, 6, math.inf))
+    refill = rng.choice([0.1337, 1.7137, 23])  # off the grid of times, where half a share would be a tie
+    footprint = Footprint(refill, (0.3, rng.choice([0, 0.1]), 0.05), (0.7, 6, math.inf))
     changes = {"refill": rng.random() < 0.7, "impact": rng.choice([0, 1, 2]), "parent": rng.random() < 0.8}
     changes["participation"] = rng.choice([None, None, 0.3]) if changes["parent"] else None
     simulator = as_parent(simulator, footprint, size=size, reaction=False, **changes)

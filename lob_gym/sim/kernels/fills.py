@@ -43,7 +43,7 @@ def _apply_event(tape: Record, book: Record, trader: Record, order: Record, i: i
     if price <= order.price and event.kind <= EXECUTE:
         is_bid = event.side == order.sign
         is_ask = event.side == -order.sign
-        if tape.refill_rate and not is_bid:
+        if tape.refill_rate and not is_bid and event.kind in (ADD, EXECUTE):
             bar_refill(tape, side.used, order.price, event.time)
         if is_bid and event.kind == EXECUTE and side.met_until < i:
             side.met += size_at(tape, i)
