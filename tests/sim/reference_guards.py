@@ -95,16 +95,18 @@ class Guarding:
             self.thoughts.append((self.clock_ns + delay_ns, name, held, message))
         self.decisions += 1
         until_ns = self.start_ns + self.task.horizon_ns * self.decisions // self.task.decisions
-        due_ns = self.clock_ns
-        while True:
+        while (
+            self.clock_ns <= until_ns
+        ):  # at the tape's start, the first quote may not have been heard by then
+            self.check()
+            due_ns = min(self.retry_ns, self.thoughts[0][0] if self.thoughts else math.inf)
             stamp_ns = self.events[self.i + 1][0] if self.i + 1 < len(self.events) else math.inf
             heard_ns = self.network.received(stamp_ns) if stamp_ns < math.inf else math.inf
             if min(heard_ns, due_ns) > until_ns:
-                return self.end_step()
+                break
             self.hear(stamp_ns if heard_ns <= due_ns else self.network.known(due_ns))
             self.clock_ns = max(self.clock_ns, min(heard_ns, due_ns))
-            self.check()
-            due_ns = min(self.retry_ns, self.thoughts[0][0] if self.thoughts else math.inf)
+        self.end_step()
 
     def figures(self):
         fires = {f"fires_{k + 1}": count for k, count in enumerate(self.fires)}

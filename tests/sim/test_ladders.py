@@ -45,7 +45,12 @@ def ladder_case(seed, task, count):
 @settings(max_examples=200)
 @given(seeds, ladder_tasks)
 def test_kernels_equal_the_reference(seed, task):
-    assert_equals_reference(*ladder_case(seed, task, 6), Laddered)
+    simulator, episodes, actions = ladder_case(seed, task, 6)
+    info = simulator.market.tapes[0].info
+    size = min(
+        task.size, 12 * info.quantity(info.lot)
+    )  # so that the table of used shares has room for each price
+    assert_equals_reference(simulator.but(size=size), episodes, actions, Laddered)
 
 
 @given(seeds, ladder_tasks, st.sampled_from([None, GUARDED]))
