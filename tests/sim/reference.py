@@ -385,12 +385,17 @@ class Episode:
         arrives_ns = self.acts_ns(self.network.arrives(sent_ns))
         self.messages.append((max([arrives_ns, *(at for at, *_ in self.messages)]), limit, inside, held))
 
+    def is_everything(self, held):
+        return not held
+
     def request(self, sent_ns, limit, inside, held):
         """Amend the order; or cancel it, and leave the new one for when that is confirmed."""
         if self.task.amend:
             return self.transmit(sent_ns, limit, inside, held)
         old_limit, _, old_held, _ = self.wanted_order
         if limit == old_limit and (held == old_held or limit is None):
+            return None
+        if old_limit == self.side * math.inf and self.is_everything(old_held):
             return None
         self.wanted_order = limit, inside, held, sent_ns
         if not self.cancelling and old_limit is not None and self.unfilled > old_held:

@@ -61,6 +61,9 @@ class Leg(Episode):
         arrives_ns = self.acts_ns(self.network.arrives(sent_ns))
         wire.append((max([arrives_ns, *(at for at, *_ in wire)]), self, limit, held))
 
+    def is_everything(self, held):
+        return ENDLESS - held == self.trader.size
+
     def ask_for(self, limit, quantity):
         self.request(self.trader.clock_ns, limit, False, ENDLESS - quantity)
 

@@ -11,9 +11,12 @@ from lob_gym import Action, DataError, Market, SettingError, Simulator, Syntheti
 from lob_gym.data import Messages
 from lob_gym.data.layout import NS
 from lob_gym.evaluation import spread_episodes
+from lob_gym.jit import kernel
 from lob_gym.sim import Observer
 from lob_gym.sim.guards import Guard
-from tests.sim.cases import seeds
+from lob_gym.sim.kernels.latency import known_ns, received_ns
+from lob_gym.sim.kernels.tape_access import tape_of
+from tests.sim.cases import random_case, seeds, tasks
 from tests.sim.tapes import BUY, SELL, Script
 
 FEATURES = ("IMBALANCE", "ORDER_FLOW", "VOLUME", "SCALES(TRADED)", "CHANGE(SAME.SIZE, 0.5s)")
@@ -165,3 +168,24 @@ def test_a_long_table_keeps_its_distribution():
     assert np.quantile(kept, [0.1, 0.5, 0.99]) == pytest.approx(
         np.quantile(measured, [0.1, 0.5, 0.99]), rel=0.03
     )
+
+
+@kernel
+def hear_and_know(configs, lanes, times_ns, received, known):
+    config, trader = configs[0], lanes[0].trader
+    tape = tape_of(config, lanes[0].book.tape)
+    for k, time_ns in enumerate(times_ns):
+        received[k] = received_ns(config, tape, trader, time_ns)
+        known[k, 0] = known_ns(config, tape, trader, received[k] - 1)
+        known[k, 1] = known_ns(config, tape, trader, received[k])
+
+
+@given(seeds, tasks)
+def test_a_moment_is_known_from_the_nanosecond_at_which_it_is_received(seed, task):
+    """Otherwise a guard that waits for news of a message would be woken without it, for ever."""
+    simulator, episodes, _ = random_case(seed, task, 1)
+    tape = simulator.market.tapes[0]
+    times_ns = np.random.default_rng(seed).integers(tape.quoted_ns[0, 0] + 1, tape.events["time"][-1], 200)
+    received, known = np.zeros(200, np.int64), np.zeros((200, 2), np.int64)
+    hear_and_know(simulator.configs, simulator.begin(episodes).records, times_ns, received, known)
+    assert (known[:, 0] < times_ns).all() and (times_ns <= known[:, 1]).all()

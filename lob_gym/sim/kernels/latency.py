@@ -95,7 +95,8 @@ def _known_late_ns(config: Record, tape: Record, trader: Record, clock_ns: int) 
     period = (clock_ns - config.feed_delays.most_ns) >> config.feed_shift
     while True:
         heard_ns = clock_ns - _feed_delay(config, tape, trader, period)
-        if heard_ns < (period + 1) << config.feed_shift:
+        # With a period's last moment comes all of the next that it held up.
+        if heard_ns < ((period + 1) << config.feed_shift) - 1:
             return int(max(heard_ns, (period << config.feed_shift) - 1))
         period += 1
 

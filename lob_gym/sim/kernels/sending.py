@@ -2,7 +2,7 @@
 
 from lob_gym.jit import Record, inline, routine
 from lob_gym.sim.kernels.latency import arrival_ns, received_ns
-from lob_gym.sim.kernels.layout import SENT, WITHDRAWN
+from lob_gym.sim.kernels.layout import SENT, UNBOUNDED, WITHDRAWN
 from lob_gym.sim.kernels.memory import array_at
 from lob_gym.sim.kernels.messages import last_due_ns, message_at, message_count, push_message
 
@@ -98,6 +98,8 @@ def _replace(
     order = trader.orders[slot]
     wanted = order.wanted
     if limit == wanted.limit and (quantity == wanted.quantity or limit == WITHDRAWN):
+        return
+    if wanted.limit == UNBOUNDED and wanted.quantity == trader.size:  # a crossing of everything is final
         return
     may_be_live = wanted.limit != WITHDRAWN and order.filled < wanted.quantity
     wanted.due_ns = sent_ns
