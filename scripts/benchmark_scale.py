@@ -43,7 +43,7 @@ def measure(sources: list[Synthetic], campaign: bool) -> tuple[float, float]:
     if campaign:
         evolve(data=sources, out=Path(os.environ["LOB_GYM_CACHE"], f"run-{len(sources)}"))
     else:
-        evaluate(["learner", "constants", "imbalance"], sources, split="test", starts=1000 * len(sources))
+        evaluate(["learner", "constants", "imbalance"], sources, split="test", starts=20_000)
     done.set()
     return time.thread_time() - began, peak_mb
 
