@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 from rich.table import Table
@@ -65,3 +66,9 @@ def test_commands_run_on_a_narrow_console(encoding, monkeypatch, tmp_path, small
     assert "error" in run("explain", folder / HOSTILE.replace("\x00", ""), code=1)
     for command in build_app().registered_commands:
         run(command.name or command.callback.__name__.strip("_").replace("_", "-"), "--help")
+
+
+def test_the_version_is_the_changelogs_newest(cli):
+    changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text(encoding="utf-8")
+    newest = re.findall(r"^## (\S+)", changelog, re.M)[0]
+    assert cli("--version").stdout == f"lob-gym {newest}\n"

@@ -4,14 +4,30 @@ Each module in ``commands`` adds its subcommands through a function ``register(a
 """
 
 import importlib
+import importlib.metadata
 import pkgutil
 import warnings
+from typing import Annotated
 
 import typer
 
 from harness_factory.cli import commands
 from harness_factory.cli.console import errors, tolerate_any_encoding
 from lob_gym.errors import LobGymError
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"lob-gym {importlib.metadata.version('lob-gym')}")
+        raise typer.Exit
+
+
+def _take_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Declare the options that come before a subcommand."""
 
 
 def build_app() -> typer.Typer:
@@ -22,7 +38,7 @@ def build_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,  # its tracebacks can show local variables, and so keys
     )
-    app.callback()(lambda: None)  # keeps it a group of subcommands, however few there are
+    app.callback()(_take_options)
     for module_info in pkgutil.iter_modules(commands.__path__):
         module = importlib.import_module(f"{commands.__name__}.{module_info.name}")
         module.register(app)
