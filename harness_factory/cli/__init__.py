@@ -4,7 +4,6 @@ Each module in ``commands`` adds its subcommands through a function ``register(a
 """
 
 import importlib
-import importlib.metadata
 import pkgutil
 import warnings
 from typing import Annotated
@@ -13,12 +12,13 @@ import typer
 
 from harness_factory.cli import commands
 from harness_factory.cli.console import errors, tolerate_any_encoding
+from lob_gym import __version__
 from lob_gym.errors import LobGymError
 
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        typer.echo(f"lob-gym {importlib.metadata.version('lob-gym')}")
+        typer.echo(f"lob-gym {__version__}")
         raise typer.Exit
 
 

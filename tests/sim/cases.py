@@ -35,3 +35,9 @@ def random_case(seed, task, count):
     episodes["sign"] = rng.choice([1, -1], count)
     chances = np.array([6, 3, 2, 2, 3, 3, 1, 6])
     return simulator, episodes, rng.choice(8, (count, task.decisions), p=chances / chances.sum())
+
+
+def size_within_table(simulator):
+    """The task's size, cut so that the table of used shares has room for each price that it takes."""
+    info = simulator.market.tapes[0].info
+    return min(simulator.task.size, 12 * info.quantity(info.lot))

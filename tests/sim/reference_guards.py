@@ -95,9 +95,8 @@ class Guarding:
             self.thoughts.append((self.clock_ns + delay_ns, name, held, message))
         self.decisions += 1
         until_ns = self.start_ns + self.task.horizon_ns * self.decisions // self.task.decisions
-        while (
-            self.clock_ns <= until_ns
-        ):  # at the tape's start, the first quote may not have been heard by then
+        # At the tape's start, the first quote may not have been heard by the step's end.
+        while self.clock_ns <= until_ns:
             self.check()
             due_ns = min(self.retry_ns, self.thoughts[0][0] if self.thoughts else math.inf)
             stamp_ns = self.events[self.i + 1][0] if self.i + 1 < len(self.events) else math.inf

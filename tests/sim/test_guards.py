@@ -110,9 +110,7 @@ def assert_same(outcomes, expected, but=()):
 
 
 @given(seeds, tasks)
-@example(
-    5196896, Task(size=1, horizon=2, decisions=8, latency=(0, 0.6), amend=False)
-)  # a crossing that waits
+@example(5196896, Task(size=1, horizon=2, decisions=8, latency=(0, 0.6), amend=False))  # a waiting cross
 def test_guards_that_never_hold_change_nothing(seed, task):
     simulator, episodes, actions, _ = random_reaction(seed, task, 6)
     delays = np.random.default_rng(seed).choice([0, 0, 0.25, 3], actions.shape)

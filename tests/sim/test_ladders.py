@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lob_gym import LadderAction, ParentAction, Quantity, SettingError, Simulator, Task, View, with_rungs
 from lob_gym.sim.guards import Guard
 from lob_gym.sim.trace import trace
-from tests.sim.cases import random_case, seeds, tasks
+from tests.sim.cases import random_case, seeds, size_within_table, tasks
 from tests.sim.reference_orders import Laddered
 from tests.sim.tapes import BUY, SELL, Script
 from tests.sim.test_market_making import assert_equals_reference
@@ -46,10 +46,7 @@ def ladder_case(seed, task, count):
 @given(seeds, ladder_tasks)
 def test_kernels_equal_the_reference(seed, task):
     simulator, episodes, actions = ladder_case(seed, task, 6)
-    info = simulator.market.tapes[0].info
-    size = min(
-        task.size, 12 * info.quantity(info.lot)
-    )  # so that the table of used shares has room for each price
+    size = size_within_table(simulator)
     assert_equals_reference(simulator.but(size=size), episodes, actions, Laddered)
 
 

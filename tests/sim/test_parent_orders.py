@@ -14,7 +14,7 @@ from lob_gym.sim.models.volumes import usual_volume
 from lob_gym.sim.trace import trace
 from lob_gym.tasks.actions import price_of, with_quantity
 from lob_gym.tasks.grades import continuous_numbers, grade_of, graded
-from tests.sim.cases import random_case, seeds, tasks
+from tests.sim.cases import random_case, seeds, size_within_table, tasks
 from tests.sim.reference_footprint import Pushing
 from tests.sim.reference_guards import Guarding
 from tests.sim.reference_reaction import Reacting
@@ -41,7 +41,7 @@ def random_parent(seed, task, count):
     latency = np.minimum(task.latency, 1).tolist()
     task = dataclasses.replace(task, decisions=rng.choice([task.decisions, 20]), latency=latency)
     simulator, episodes, prices, table = random_reaction(seed, task, count)
-    size = min(task.size, 12 * simulator.market.tapes[0].info.quantity(simulator.market.tapes[0].info.lot))
+    size = size_within_table(simulator)
     refill = rng.choice([0.1337, 1.7137, 23])  # off the grid of times, where half a share would be a tie
     footprint = Footprint(refill, (0.3, rng.choice([0, 0.1]), 0.05), (0.7, 6, math.inf))
     changes = {"refill": rng.random() < 0.7, "impact": rng.choice([0, 1, 2]), "parent": rng.random() < 0.8}

@@ -34,7 +34,7 @@ from lob_gym.sim.kernels.messages import (
 from lob_gym.sim.kernels.orders import is_post_only
 from lob_gym.sim.kernels.own_state import write_state
 from lob_gym.sim.kernels.pricing import seen_touch
-from lob_gym.sim.kernels.sending import send
+from lob_gym.sim.kernels.sending import is_final, send
 from lob_gym.sim.kernels.slot_values import blank
 from lob_gym.sim.kernels.state import GUARD_STATE
 from lob_gym.sim.kernels.tape_access import event_at, tape_of
@@ -142,7 +142,7 @@ def _is_open(trader: Record, guards: Record) -> bool:
     """Tell whether a message could still matter: something is unfilled, and no market order for it has been sent."""
     if is_post_only(trader, order_of(trader, guards)):
         return True
-    has_crossed = guards.sent_limit == UNBOUNDED and guards.sent_quantity == trader.size
+    has_crossed = is_final(trader, guards.sent_limit, guards.sent_quantity)
     return bool(unfilled(trader) > 0 and not has_crossed)
 
 
@@ -228,7 +228,7 @@ def _enforce(
     limit, quantity = _wanted(config, tape, trader, guards, near, far)
     if _is_news(trader, guards, limit, quantity):
         is_crowded = message_count(trader.wire) >= IN_FLIGHT // 2  # the other half is kept for the agent
-        is_last = limit == UNBOUNDED and quantity == trader.size
+        is_last = is_final(trader, limit, quantity)
         if not is_last and is_crowded:
             guards.due_ns = min(guards.due_ns, received_ns(config, tape, trader, next_due_ns(trader.wire)))
             return

@@ -16,6 +16,12 @@ def has_rungs(config: Record, trader: Record) -> bool:
 
 
 @inline
+def is_final(trader: Record, limit: int, quantity: int) -> bool:
+    """Tell whether these terms cross for all that is left, after which no message can matter."""
+    return bool(limit == UNBOUNDED and quantity == trader.size)
+
+
+@inline
 def _most_filled(config: Record, trader: Record, slot: int) -> int:
     """Give the most that an order can come to have filled, by its terms now and by those on their way."""
     order = trader.orders[slot]
@@ -99,7 +105,7 @@ def _replace(
     wanted = order.wanted
     if limit == wanted.limit and (quantity == wanted.quantity or limit == WITHDRAWN):
         return
-    if wanted.limit == UNBOUNDED and wanted.quantity == trader.size:  # a crossing of everything is final
+    if is_final(trader, wanted.limit, wanted.quantity):
         return
     may_be_live = wanted.limit != WITHDRAWN and order.filled < wanted.quantity
     wanted.due_ns = sent_ns
